@@ -1,0 +1,69 @@
+cmake_minimum_required(VERSION 3.22)
+project(plugsmith VERSION 0.1.0 LANGUAGES CXX)
+
+option(PLUGSMITH_TESTS "Build the tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra)
+
+set(Protobuf_USE_STATIC_LIBS ON)  # So that the wheel stands alone
+find_package(Protobuf REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Threads REQUIRED)
+find_package(Python REQUIRED COMPONENTS Interpreter)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+include(cmake/Onnx.cmake)
+
+add_library(plugsmith_sdk INTERFACE)
+target_include_directories(plugsmith_sdk INTERFACE sdk ops)
+
+# Driving a plugin library needs no ONNX, so this part also goes into a small library for Python.
+file(GLOB driver_sources CONFIGURE_DEPENDS src/base/*.cpp src/host/driver/*.cpp)
+list(FILTER driver_sources EXCLUDE REGEX "c_api")
+add_library(plugsmith_base STATIC ${driver_sources})
+target_include_directories(plugsmith_base PUBLIC src)
+target_include_directories(plugsmith_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(plugsmith_base PUBLIC plugsmith_sdk fmt::fmt-header-only nlohmann_json::nlohmann_json
+                      Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(plugsmith_driver MODULE src/host/driver/c_api.cpp)
+target_link_libraries(plugsmith_driver PRIVATE plugsmith_base)
+
+file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} sdk/* src/project/templates/*)
+file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ops/*/*.h ops/*/*.cuh ops/*/*.cu)
+list(APPEND embedded ${kernels} python/plugsmith/worker.py)
+add_custom_command(
+  OUTPUT embedded.cpp
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${embedded}" -DOUTPUT=embedded.cpp
+          -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${embedded} cmake/Embed.cmake
+  VERBATIM)
+
+file(GLOB core_sources CONFIGURE_DEPENDS
+     src/model/*.cpp src/target/*.cpp src/plan/*.cpp src/project/*.cpp src/host/*.cpp src/report/*.cpp
+     ops/*.cpp ops/*/tool/*.cpp)
+add_library(plugsmith_core STATIC ${core_sources} embedded.cpp)
+target_link_libraries(plugsmith_core PUBLIC plugsmith_base onnx::onnx)
+target_precompile_headers(plugsmith_core PRIVATE <onnx/onnx_pb.h> <fmt/ranges.h> <nlohmann/json.hpp> <filesystem>
+                          <random>)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(plugsmith ${cli_sources})
+target_compile_definitions(plugsmith PRIVATE PLUGSMITH_VERSION="${PROJECT_VERSION}")
+target_link_libraries(plugsmith PRIVATE plugsmith_core CLI11::CLI11)
+target_link_options(plugsmith PRIVATE LINKER:--gc-sections)
+
+install(TARGETS plugsmith plugsmith_driver DESTINATION plugsmith/native)
+
+if(PLUGSMITH_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,54 @@
+# `make demo` and `make test` set everything up first. See docs/development.md for the other targets.
+PYTHON ?= python3
+BIN := .venv/bin
+JOBS := $(shell nproc)
+SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
+
+.PHONY: install demo test gpu-tests lint format clean
+
+install: .venv/ready
+	$(BIN)/pip install --quiet --no-build-isolation --no-deps --force-reinstall \
+	  -Cbuild-dir=build -Ccmake.define.PLUGSMITH_TESTS=ON .
+
+.venv/ready: requirements-dev.txt scripts/install-packages
+	scripts/install-packages build
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --upgrade pip
+	$(BIN)/pip install --quiet -r requirements-dev.txt
+	touch $@
+
+# Real TensorRT, for the tests. Each release needs a folder of its own.
+TENSORRT := .venv/tensorrt/rtx-1.7.1.116 .venv/tensorrt/lean-10.16.1.11 .venv/tensorrt/lean-11.4.0.106
+.venv/tensorrt/%: | .venv/ready
+	flavour=$(word 1,$(subst -, ,$*)) version=$(word 2,$(subst -, ,$*)); \
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $@.partial \
+	  tensorrt-$$flavour-cu13-libs==$$version tensorrt-$$flavour-cu13-bindings==$$version
+	mv $@.partial $@
+
+demo: install
+	$(BIN)/python examples/demo.py out
+
+test: install $(TENSORRT)
+	cmake --build build --target unit_tests --parallel $(JOBS)
+	ctest --test-dir build --output-on-failure --no-tests=error --parallel $(JOBS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile
+
+gpu-tests: install
+	cmake --build build --target gpu_tests --parallel $(JOBS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/gpu-tests
+
+lint: install
+	scripts/install-packages lint
+	clang-format --dry-run --Werror $(SOURCES)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/python scripts/tidy.py
+
+format: .venv/ready
+	clang-format -i $(SOURCES)
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+clean:
+	rm -rf .venv build out

@@ -1,0 +1,79 @@
+// Chooses the kernel, from the shapes alone. TensorRT is not asked to time the three as tactics: it would do so on an
+// arbitrary grid, and how the grid scatters is exactly what decides between them.
+#pragma once
+
+#include "grid_sample/direct.cuh"
+#include "grid_sample/repacked.cuh"
+#include "grid_sample/staged.cuh"
+
+namespace plugsmith::grid_sample {
+
+/// Whether every index that the kernels form from the extents fits in 32 bits, with room for their margins.
+inline bool has_narrow_indices(const Problem& problem) {
+  constexpr int64_t kPlane = int64_t{1} << 28;
+  constexpr int64_t kCount = int64_t{1} << 30;
+  return problem.texels() < kPlane && problem.pixels() < kPlane && problem.batch * problem.pixels() < kCount &&
+         problem.batch * problem.channels < kCount;
+}
+
+/// Whether to use one of the kernels that first copy the input. With a single tap, a second pass never pays.
+inline bool wants(Kernel kernel, const Problem& problem) {
+  if (problem.options.kernel != Kernel::kAuto) {
+    return problem.options.kernel == kernel;
+  }
+  const bool worth_it = kernel == Kernel::kStaged
+                            ? problem.channels >= kFewestChannelsToStage
+                            : problem.channels >= kFewestChannelsToRepack && problem.options.mode != Mode::kNearest;
+  return worth_it && problem.texels() <= kMostTexelsPerPixelToCopy * problem.pixels();
+}
+
+template <class T, int Rank, Mode M>
+Status run_narrow(const Problem& problem, const DeviceLimits& device) {
+  if constexpr (Rank == 2) {
+    constexpr int kLarge = 16 / sizeof(T);
+    constexpr int kSmall = 8 / sizeof(T);
+    const StagedPlan large(problem, device, kLarge, sizeof(T));
+    const StagedPlan small(problem, device, kSmall, sizeof(T));
+    if (large.fits() && problem.channels > kSmall && wants(Kernel::kStaged, problem)) {
+      return launch_staged<T, M, kLarge>(problem, large);
+    }
+    if (small.fits() && wants(Kernel::kStaged, problem)) {
+      return launch_staged<T, M, kSmall>(problem, small);
+    }
+  }
+  if constexpr (M != Mode::kNearest && kTaps<Rank, M> <= 16) {
+    const RepackedPlan plan(problem, kPacketSize<T>);
+    if (plan.fits(problem) && wants(Kernel::kRepacked, problem)) {
+      return (plan.lanes == 1 ? launch_repacked<T, Rank, M, 1> : launch_repacked<T, Rank, M, kLongRecord>)(problem,
+                                                                                                           plan);
+    }
+  }
+  constexpr int kStep = greater(1, lesser(4, 16 / kTaps<Rank, M>));  // At most 16 loads in flight
+  return (problem.channels == 1 ? launch_direct<T, uint32_t, Rank, M, 1>
+                                : launch_direct<T, uint32_t, Rank, M, kStep>)(problem, device);
+}
+
+template <class T, int Rank, Mode M>
+Status run_mode(const Problem& problem) {
+  return (has_narrow_indices(problem) ? run_narrow<T, Rank, M>
+                                      : launch_direct<T, uint64_t, Rank, M, 1>)(problem, device_limits());
+}
+
+template <class T, int Rank>
+Status run_rank(const Problem& problem) {
+  switch (problem.options.mode) {
+    case Mode::kNearest: return run_mode<T, Rank, Mode::kNearest>(problem);
+    case Mode::kCubic: return run_mode<T, Rank, Mode::kCubic>(problem);
+    default: return run_mode<T, Rank, Mode::kLinear>(problem);
+  }
+}
+
+template <class T>
+Status run(const Problem& problem) {
+  if (problem.batch * problem.channels * problem.pixels() == 0) {
+    return {};
+  }
+  return problem.rank == 2 ? run_rank<T, 2>(problem) : run_rank<T, 3>(problem);
+}
+
+}  // namespace plugsmith::grid_sample

@@ -1,0 +1,209 @@
+#include "grid_sample/tool/nodes.h"
+
+#include <onnx/defs/parser.h>
+
+#include "base/error.h"
+#include "grid_sample/tool/reference.h"
+
+namespace plugsmith::grid_sample {
+namespace {
+
+using model::Array;
+using model::Extents;
+using model::Type;
+using Proto = onnx::TensorProto;
+
+onnx::FunctionProto parse_function(int opset, const std::string& body) {
+  const std::string text = fmt::format("<opset_import: [\"\" : {}]> definition (X, grid) => (Y) {{ {} }}", opset, body);
+  onnx::FunctionProto function;
+  if (const auto status = onnx::OnnxParser::Parse(function, text.c_str()); !status.IsOK()) {
+    throw std::logic_error(status.ErrorMessage());
+  }
+  return function;
+}
+
+std::string sampling_attributes(const Options& options, int opset) {
+  constexpr std::array kModes = {"linear", "nearest", "cubic"};
+  constexpr std::array kPaddings = {"zeros", "border", "reflection"};
+  return fmt::format(R"(mode = "{}{}", padding_mode = "{}", align_corners = {:d})",
+                     opset < 20 && options.mode != Mode::kNearest ? "bi" : "",
+                     kModes.at(static_cast<int>(options.mode)), kPaddings.at(static_cast<int>(options.padding)),
+                     options.align_corners);
+}
+
+/// A 4-D node is assumed where nothing tells.
+int rank_of(const std::vector<Type>& inputs) { return inputs[0].rank().value_or(inputs[1].rank().value_or(4)); }
+
+/// The extent of `axis` if that is wanted and known, else `fallback`.
+int64_t extent_or(const Type& type, int axis, bool wanted, int64_t fallback) {
+  const Extents extents = type.extents();
+  return wanted && axis < std::ssize(extents) && extents[axis] >= 0 ? extents[axis] : fallback;
+}
+
+/// Uniform in [-reach, reach]. One value in eight is a multiple of reach/5, which finds edges and ties.
+Array random_array(const Type& type, const Extents& extents, double reach, std::mt19937& random) {
+  Array array = Array::zeros(model::is_float(type.element()) ? type.element() : Proto::FLOAT, extents);
+  std::uniform_real_distribution<double> uniform(-1, 1);
+  for (int64_t index = 0, count = array.size(); index < count; ++index) {
+    const double value = uniform(random);
+    array.set(index, reach * (random() % 8 == 0 ? std::round(value * 5) / 5 : value));
+  }
+  return array;
+}
+
+std::vector<double> values_of(const Array& array) {
+  std::vector<double> values(array.size());
+  for (size_t index = 0; index < values.size(); ++index) {
+    values[index] = array.get(static_cast<int64_t>(index));
+  }
+  return values;
+}
+
+Array array_of(const Extents& extents, const std::vector<double>& values) {
+  return {Proto::DOUBLE, extents,
+          std::string(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double))};
+}
+
+/// Runtimes convert positions to int, each with its own answer to those that do not fit, and to NaN.
+bool has_wild_values(const Array& coordinates, double texels_per_unit) {
+  constexpr double kFarthest = 1 << 22;
+  const std::vector<double> values = values_of(coordinates);
+  return !std::all_of(values.begin(), values.end(),
+                      [&](double x) { return std::abs(x) * texels_per_unit < kFarthest; });
+}
+
+}  // namespace
+
+std::optional<std::string> GridSampleNode::adapt(const std::vector<Type>& inputs) {
+  op.fp32_grid = inputs[1].element() == Proto::FLOAT;
+  const int rank = rank_of(inputs);
+  if (rank == 4 || rank == 5) {
+    return std::nullopt;
+  }
+  return fmt::format("the tuned kernel takes 4-D and 5-D inputs, but this one is {}-D; reshape it in the model", rank);
+}
+
+std::optional<onnx::FunctionProto> GridSampleNode::definition(int opset, const std::vector<Type>& inputs) const {
+  const int rank = rank_of(inputs);
+  if (opset < (rank == 4 ? 16 : 20)) {
+    return std::nullopt;
+  }
+  const std::string attributes = sampling_attributes(op.options, opset);
+  const bool channel_last = op.options.grid_layout == GridLayout::kChannelLast;
+  if (channel_last && op.options.grid_range == 1) {
+    return parse_function(opset, fmt::format("Y = GridSample <{}> (X, grid)", attributes));
+  }
+  const char* order =
+      channel_last ? (rank == 4 ? "0, 1, 2, 3" : "0, 1, 2, 3, 4") : (rank == 4 ? "0, 2, 3, 1" : "0, 2, 3, 4, 1");
+  return parse_function(opset, fmt::format(R"(
+      wide = Cast <to = 1> (grid)
+      moved = Transpose <perm = [{}]> (wide)
+      range = Constant <value_float = {:.9e}> ()
+      scaled = Div (moved, range)
+      Y = GridSample <{}> (X, scaled))",
+                                           order, op.options.grid_range, attributes));
+}
+
+std::vector<Array> GridSampleNode::sample(const std::vector<Type>& inputs, bool full_size, std::mt19937& random) const {
+  const int spatial = rank_of(inputs) - 2;
+  const bool channel_last = op.options.grid_layout == GridLayout::kChannelLast;
+  const int64_t batch = extent_or(inputs[0], 0, full_size, extent_or(inputs[1], 0, full_size, 2));
+  Extents data = {batch, extent_or(inputs[0], 1, full_size, 7)};
+  Extents grid = {batch};
+  for (int axis = 0; axis < spatial; ++axis) {
+    data.push_back(extent_or(inputs[0], 2 + axis, full_size, spatial == 2 ? 9 + 2 * axis : 3 + axis));
+    grid.push_back(
+        extent_or(inputs[1], (channel_last ? 1 : 2) + axis, full_size, spatial == 2 ? 5 + 2 * axis : 2 + axis));
+  }
+  grid.insert(channel_last ? grid.end() : grid.begin() + 1, spatial);
+  return {random_array(inputs[0], data, 2, random),
+          random_array(inputs[1], grid, 1.25 * op.options.grid_range, random)};
+}
+
+bool GridSampleNode::undefined_for(const std::vector<Array>& inputs) const {
+  const int64_t longest = *std::max_element(inputs[0].extents.begin() + 2, inputs[0].extents.end());
+  return has_wild_values(inputs[1], static_cast<double>(longest) / op.options.grid_range);
+}
+
+std::vector<Array> GridSampleNode::reference(const std::vector<Array>& inputs) const {
+  const Extents& data = inputs[0].extents;
+  Extents output = inputs[1].extents;
+  output.erase(op.options.grid_layout == GridLayout::kChannelLast ? output.end() - 1 : output.begin() + 1);
+  output.insert(output.begin() + 1, data[1]);
+
+  Problem problem{op.options, inputs[0].rank() - 2, data[0], data[1]};
+  std::copy(data.rbegin(), data.rend() - 2, problem.input_extents);
+  std::copy(output.rbegin(), output.rend() - 2, problem.output_extents);
+  return {array_of(output, reference_grid_sample(problem, values_of(inputs[0]), values_of(inputs[1])))};
+}
+
+std::optional<std::string> DenseWarpNode::adapt(const std::vector<Type>& inputs) {
+  op.fp32_grid = inputs[1].element() == Proto::FLOAT;
+  return std::nullopt;
+}
+
+std::string DenseWarpNode::caveat() const {
+  return "its vendor publishes no definition, so it is taken to be TensorFlow's dense_image_warp; compare the model's "
+         "outputs with the original's";
+}
+
+std::optional<onnx::FunctionProto> DenseWarpNode::definition(int opset, const std::vector<Type>& /*inputs*/) const {
+  if (opset < 16) {
+    return std::nullopt;
+  }
+  // Positions are found in float, as the kernel finds them, and made relative in double, which loses nothing.
+  return parse_function(opset, fmt::format(R"(
+      zero = Constant <value = int64 {{0}}> ()
+      one = Constant <value = int64 {{1}}> ()
+      second = Constant <value = int64[1] {{1}}> ()
+      last = Constant <value = int64[1] {{-1}}> ()
+      swap = Constant <value = int64[2] {{1, 0}}> ()
+      two = Constant <value = double {{2}}> ()
+      unit = Constant <value = double {{1}}> ()
+      size = Shape <start = 1, end = 3> (X)
+      height = Gather (size, zero)
+      width = Gather (size, one)
+      rows = Range (zero, height, one)
+      columns = Range (zero, width, one)
+      row_vector = Unsqueeze (rows, second)
+      y = Expand (row_vector, size)
+      x = Expand (columns, size)
+      y_column = Unsqueeze (y, last)
+      x_column = Unsqueeze (x, last)
+      pixels = Concat <axis = -1> (y_column, x_column)
+      origins = Cast <to = 1> (pixels)
+      flow = Cast <to = 1> (grid)
+      positions = Sub (origins, flow)
+      wide = Cast <to = 11> (positions)
+      extents = Cast <to = 11> (size)
+      doubled = Mul (wide, two)
+      centred = Add (doubled, unit)
+      fraction = Div (centred, extents)
+      relative = Sub (fraction, unit)
+      x_first = Gather <axis = 3> (relative, swap)
+      planar = Transpose <perm = [0, 3, 1, 2]> (X)
+      image = Cast <to = 11> (planar)
+      sampled = GridSample <{}> (image, x_first)
+      interleaved = Transpose <perm = [0, 2, 3, 1]> (sampled)
+      Y = CastLike (interleaved, X))",
+                                           sampling_attributes({Mode::kLinear, Padding::kBorder}, opset)));
+}
+
+std::vector<Array> DenseWarpNode::sample(const std::vector<Type>& inputs, bool full_size, std::mt19937& random) const {
+  Extents image = {2, 9, 11, 8};
+  for (int axis = 0; axis < 4; ++axis) {
+    image[axis] = extent_or(inputs[0], axis, full_size, extent_or(inputs[1], axis, full_size && axis < 3, image[axis]));
+  }
+  return {random_array(inputs[0], image, 2, random),
+          random_array(inputs[1], {image[0], image[1], image[2], 2}, 5, random)};
+}
+
+bool DenseWarpNode::undefined_for(const std::vector<Array>& inputs) const { return has_wild_values(inputs[1], 1); }
+
+std::vector<Array> DenseWarpNode::reference(const std::vector<Array>& inputs) const {
+  const Extents& image = inputs[0].extents;
+  const Problem problem{{}, 2, image[0], image[3], {image[2], image[1], 1}, {image[2], image[1], 1}};
+  return {array_of(image, reference_warp(problem, values_of(inputs[0]), values_of(inputs[1])))};
+}
+
+}  // namespace plugsmith::grid_sample

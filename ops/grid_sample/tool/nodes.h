@@ -1,0 +1,38 @@
+// What the tool needs to know of this folder's two plugins, beyond their operator structs.
+#pragma once
+
+#include "grid_sample/op.h"
+#include "model/tuned.h"
+
+namespace plugsmith::grid_sample {
+
+class GridSampleNode final : public model::TunedAs<GridSample> {
+ public:
+  explicit GridSampleNode(const Options& options) { op.options = options; }
+
+  model::PluginType plugin() const override {
+    return {GridSample::kName, GridSample::kVersion, "grid_sample", "GridSample"};
+  }
+  std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
+  std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, bool full_size,
+                                   std::mt19937& random) const override;
+  bool undefined_for(const std::vector<model::Array>& inputs) const override;
+  std::vector<model::Array> reference(const std::vector<model::Array>& inputs) const override;
+};
+
+class DenseWarpNode final : public model::TunedAs<DenseWarp> {
+ public:
+  model::PluginType plugin() const override {
+    return {DenseWarp::kName, DenseWarp::kVersion, "grid_sample", "DenseWarp"};
+  }
+  std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
+  std::string caveat() const override;
+  std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, bool full_size,
+                                   std::mt19937& random) const override;
+  bool undefined_for(const std::vector<model::Array>& inputs) const override;
+  std::vector<model::Array> reference(const std::vector<model::Array>& inputs) const override;
+};
+
+}  // namespace plugsmith::grid_sample

@@ -1,0 +1,141 @@
+#include "grid_sample/tool/spellings.h"
+
+#include <cstring>
+
+#include "base/text.h"
+#include "grid_sample/tool/nodes.h"
+#include "model/node.h"
+#include "model/plugin_node.h"
+
+namespace plugsmith::grid_sample {
+namespace {
+
+using onnx::NodeProto;
+using Names = std::vector<std::string>;
+
+const Names kModes = {"linear", "nearest", "cubic"};
+const Names kOldModes = {"bilinear", "nearest", "bicubic"};
+const Names kPaddings = {"zeros", "border", "reflection"};
+
+template <class Enum>
+Enum by_name(const NodeProto& node, const std::string& attribute, const Names& names, const Names& aliases) {
+  const std::string value = model::string_attribute(node, attribute, names[0]);
+  for (size_t index = 0; index < names.size(); ++index) {
+    if (value == names[index] || value == aliases[index]) {
+      return static_cast<Enum>(index);
+    }
+  }
+  throw model::error_at(node, "attribute {} must be one of {}, but is {}; correct it in the export", quote(attribute),
+                        quote_all(names), quote(value));
+}
+
+template <class Enum>
+Enum by_number(const NodeProto& node, const std::string& what, int64_t value, const Names& names) {
+  if (value < 0 || value >= std::ssize(names)) {
+    throw model::error_at(node, "{} must be from 0 to {} ({}), but is {}; correct it in the export", quote(what),
+                          names.size() - 1, fmt::join(names, ", "), value);
+  }
+  return static_cast<Enum>(value);
+}
+
+bool read_flag(const NodeProto& node, const std::string& what, int64_t value) {
+  return by_number<bool>(node, what, value, {"false", "true"});
+}
+
+/// ONNX's and ONNX Runtime's. Either generation of mode names is taken at any opset, as converters mix them up.
+Options read_named(const NodeProto& node) {
+  return {by_name<Mode>(node, "mode", kModes, kOldModes), by_name<Padding>(node, "padding_mode", kPaddings, kPaddings),
+          read_flag(node, "align_corners", model::int_attribute(node, "align_corners", 0))};
+}
+
+/// PyTorch's numbers, under the names of mmcv and mmdeploy or without their underscores.
+Options read_numbered(const NodeProto& node) {
+  const auto read = [&](const std::string& name) {
+    std::string joined = name;
+    std::erase(joined, '_');
+    return model::int_attribute(node, name, model::int_attribute(node, joined, 0));
+  };
+  return {by_number<Mode>(node, "interpolation_mode", read("interpolation_mode"), kOldModes),
+          by_number<Padding>(node, "padding_mode", read("padding_mode"), kPaddings),
+          read_flag(node, "align_corners", read("align_corners"))};
+}
+
+/// A serialized plugin: five int64 extents, two int32 modes, a byte for align_corners, and an int32 type.
+Options read_serialized(const NodeProto& node) {
+  const std::string data = model::string_attribute(node, "data", "");
+  if (data.size() != 53) {
+    throw model::error_at(
+        node, "a GridSampler's \"data\" must be 53 bytes, but is {}; export a GridSample node instead", data.size());
+  }
+  const auto int32_at = [&](size_t offset) {
+    int32_t value = 0;
+    std::memcpy(&value, data.data() + offset, sizeof value);
+    return value;
+  };
+  return {by_number<Mode>(node, "interpolation", int32_at(40), kOldModes),
+          by_number<Padding>(node, "padding", int32_at(44), kPaddings), read_flag(node, "align_corners", data[48])};
+}
+
+std::optional<Options> read_options(const NodeProto& node) {
+  const std::string& op = node.op_type();
+  if (op == "GridSample" && (model::is_standard(node.domain()) || node.domain() == "com.microsoft")) {
+    return read_named(node);
+  }
+  if (op == "GridSampler" || op == "grid_sampler" || op == "GridSample3D") {
+    return read_numbered(node);
+  }
+  if (op == "GridSampler2DTRT" || op == "GridSampler2DTRT2" || op == "GridSampler3DTRT" || op == "GridSampler3DTRT2") {
+    Options options = read_numbered(node);
+    options.grid_layout = GridLayout::kChannelFirst;
+    options.grid_range = 10;
+    return options;
+  }
+  if (op == "TRT_PluginV2" && model::string_attribute(node, "name", "") == "GridSampler") {
+    return read_serialized(node);
+  }
+  return std::nullopt;
+}
+
+/// An attribute that a vendor's spelling does not have may change its meaning, so it is not passed over in silence.
+void check_attribute_names(const NodeProto& node) {
+  static const Names known = {"interpolation_mode", "padding_mode", "align_corners",  "interpolationmode",
+                              "paddingmode",        "aligncorners", "plugin_version", "plugin_namespace"};
+  for (const auto& attribute : node.attribute()) {
+    if (std::find(known.begin(), known.end(), attribute.name()) == known.end()) {
+      throw model::error_at(node,
+                            "expected the attributes {}, but it has {}; export a standard GridSample node instead",
+                            quote_all({known.begin(), known.begin() + 3}), quote(attribute.name()));
+    }
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<model::Tuned> match(const NodeProto& node) {
+  std::unique_ptr<model::Tuned> tuned;
+  int outputs = 1;
+  if (model::is_plugin_node(node, GridSample::kName)) {
+    tuned = std::make_unique<GridSampleNode>(Options{});
+  } else if (node.op_type() == "DenseWarpLayer_TRT" || model::is_plugin_node(node, DenseWarp::kName)) {
+    tuned = std::make_unique<DenseWarpNode>();
+  } else if (const auto options = read_options(node)) {
+    tuned = std::make_unique<GridSampleNode>(*options);
+    if (node.op_type() != "GridSample" && node.op_type() != "TRT_PluginV2") {
+      check_attribute_names(node);
+    }
+  } else {
+    return nullptr;
+  }
+  if (node.domain() == model::kPluginDomain) {
+    model::read_attributes(node, tuned->attributes());
+    outputs = node.output_size();  // It may have a scratch output.
+  }
+  if (node.input_size() != 2 || !model::has_input(node, 0) || !model::has_input(node, 1) ||
+      node.output_size() != outputs || !model::has_output(node, 0)) {
+    throw model::error_at(node, "expected 2 named inputs and 1 output, but it has {} and {}; check the export",
+                          node.input_size(), node.output_size());
+  }
+  return tuned;
+}
+
+}  // namespace plugsmith::grid_sample

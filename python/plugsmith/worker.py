@@ -1,0 +1,241 @@
+"""The native program's helper for all that lives in Python: ONNX Runtime, ONNX's evaluator, NumPy's files, TensorRT.
+
+The program carries this file and talks to it over descriptor 3 (src/host/python.h). A message is its length, as 8
+bytes, and then its bytes. A request is a JSON header, an attachment, and one message per array; a reply has no
+attachment. Libraries are imported only when they are needed, to start quickly.
+"""
+
+import ctypes
+import functools
+import importlib
+import json
+import os
+import pickle
+import signal
+import socket
+import warnings
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+Header = dict[str, Any]
+Model = Callable[[dict[str, Any]], list[Any]]
+
+OPAQUE = 0
+"""The element type of a value that the native side only passes on: a sequence, or strings."""
+
+NUMPY_TYPES = {
+    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64",
+    9: "bool", 10: "float16", 11: "float64", 12: "uint32", 13: "uint64",
+}  # fmt: skip
+BFLOAT16 = 16
+
+
+class RequestError(Exception):
+    """Its message is for the user."""
+
+
+@dataclass
+class Request:
+    header: Header
+    attachment: bytes
+    values: list[Any]
+
+    @property
+    def path(self) -> str:
+        return os.fsdecode(bytes(self.header["path"]))
+
+
+def first_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:400]
+
+
+def element_of(value: Any) -> int:
+    name = getattr(getattr(value, "dtype", None), "name", None)
+    return (
+        BFLOAT16 if name == "bfloat16" else next((code for code, known in NUMPY_TYPES.items() if known == name), OPAQUE)
+    )
+
+
+def decode(description: Header, data: bytes) -> Any:
+    import numpy as np
+
+    if description["element"] == OPAQUE:
+        return pickle.loads(data)  # Only ever what `encode` wrote.
+    is_bfloat16 = description["element"] == BFLOAT16
+    dtype = importlib.import_module("ml_dtypes").bfloat16 if is_bfloat16 else NUMPY_TYPES[description["element"]]
+    return np.frombuffer(data, dtype).reshape(description["extents"])
+
+
+def encode(value: Any) -> tuple[Header, bytes]:
+    element = element_of(value)
+    description = {"element": element, "extents": list(getattr(value, "shape", ()))}
+    if element == OPAQUE:
+        return description, pickle.dumps(value)
+    return description, (value if value.dtype.isnative else value.byteswap()).tobytes()
+
+
+def type_of(value: Any) -> tuple[int, int | None]:
+    """A tensor's element type and rank, or a sequence's element type and None."""
+    from onnx import helper
+
+    if isinstance(value, list):
+        return (helper.np_dtype_to_tensor_dtype(value[0].dtype) if value else 1), None
+    return helper.np_dtype_to_tensor_dtype(value.dtype), value.ndim
+
+
+def start_onnxruntime(model: Any, folder: str) -> Model:
+    import numpy as np
+    import onnxruntime as ort
+
+    ort.set_default_logger_severity(4)
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+    session = ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0)
+    if not any("bfloat16" in value.type for value in (*session.get_inputs(), *session.get_outputs())):
+        return lambda feeds: list(session.run(None, feeds))
+
+    # NumPy has no bfloat16 of its own, so those tensors cross as their bits.
+    def wrap(array: Any) -> Any:
+        array = np.array(array, order="C")
+        return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(f"u{array.itemsize}"), type_of(array)[0])
+
+    def unwrap(value: Any) -> Any:
+        data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+        return decode({"element": value.element_type(), "extents": value.shape()}, data)
+
+    return lambda feeds: [unwrap(v) for v in session.run_with_ort_values(None, {k: wrap(v) for k, v in feeds.items()})]
+
+
+def start_reference(model: Any, folder: str) -> Model:
+    from onnx import external_data_helper, inliner
+    from onnx.reference import ReferenceEvaluator
+
+    external_data_helper.load_external_data_for_model(model, folder)
+    evaluator = ReferenceEvaluator(inliner.inline_local_functions(model) if model.functions else model)
+    return lambda feeds: list(evaluator.run(None, feeds))
+
+
+@functools.lru_cache(maxsize=8)  # A loop's body is run many times.
+def start(engine: str, serialized: bytes, folder: str, inputs: tuple[tuple[str, tuple[int, int | None]], ...]) -> Model:
+    import onnx
+
+    model = onnx.ModelProto.FromString(serialized)
+    model.ir_version = min(max(model.ir_version, 4), 10)  # ONNX Runtime refuses newer ones, whatever they hold.
+    for name, (element, rank) in inputs:
+        model.graph.input.append(
+            onnx.helper.make_tensor_sequence_value_info(name, element, None)
+            if rank is None
+            else onnx.helper.make_tensor_value_info(name, element, [None] * rank)
+        )
+    return (start_onnxruntime if engine == "onnxruntime" else start_reference)(model, folder)
+
+
+def evaluate(request: Request) -> tuple[Header, list[Any]]:
+    feeds = dict(zip(request.header["names"], request.values, strict=True))
+    reasons = []
+    for engine in request.header["engines"]:
+        try:
+            inputs = tuple((name, type_of(value)) for name, value in feeds.items())
+            return {}, start(engine, request.attachment, request.path, inputs)(feeds)
+        except Exception as error:  # Each has many kinds, and all mean that the next should try.
+            reasons.append(f"{engine} says: {first_line(error)}")
+    raise RequestError("; ".join(reasons))
+
+
+def load(request: Request) -> tuple[Header, list[Any]]:
+    import numpy as np
+
+    try:
+        with open(request.path, "rb") as file:
+            if not file.read(6).startswith((b"\x93NUMPY", b"PK")):
+                raise ValueError("it is something else")
+        loaded = np.load(request.path, allow_pickle=False)
+        arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+        if not all(isinstance(array, np.ndarray) for array in arrays.values()):
+            raise ValueError("the archive holds other files")
+    except OSError as error:
+        raise RequestError(f"{request.path}: cannot read it: {error.strerror or error}") from error
+    except Exception as error:  # NumPy's parser lets several kinds through.
+        raise RequestError(
+            f"{request.path}: expected a .npy or .npz file, but {first_line(error)}; write it with numpy.save or numpy.savez"
+        ) from error
+    return {"names": list(arrays)}, [a.astype(object) if a.dtype.kind == "U" else a for a in arrays.values()]
+
+
+def save(request: Request) -> tuple[Header, list[Any]]:
+    import numpy as np
+
+    partial = f"{request.path}.{os.getpid()}.partial"
+    try:
+        os.makedirs(os.path.dirname(request.path) or ".", exist_ok=True)
+        with zipfile.ZipFile(partial, "w") as archive:  # numpy.savez would take some names for its own parameters.
+            for name, value in zip(request.header["names"], request.values, strict=True):
+                array = np.asarray(value)
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array.astype(str) if array.dtype == object else array, allow_pickle=False)
+        os.replace(partial, request.path)
+    except (OSError, ValueError) as error:
+        raise RequestError(f"{request.path}: cannot write it: {getattr(error, 'strerror', None) or error}") from error
+    finally:
+        if os.path.exists(partial):
+            os.remove(partial)
+    return {}, []
+
+
+def tensorrt_version(_: Request) -> tuple[Header, list[Any]]:
+    for module in ("tensorrt", "tensorrt_bindings", "tensorrt_lean", "tensorrt_lean_bindings"):
+        try:
+            if module.endswith("_bindings"):
+                importlib.import_module(module.replace("_bindings", "_libs"))
+            return {"version": importlib.import_module(module).__version__}, []
+        except (ImportError, AttributeError):
+            continue
+    for name in ("libnvinfer.so", "libnvinfer.so.11", "libnvinfer.so.10", "libnvinfer.so.8"):
+        try:
+            number = ctypes.CDLL(name).getInferLibVersion()
+        except OSError:
+            continue
+        major, rest = divmod(number, 10000 if number >= 10000 else 1000)
+        return {"version": f"{major}.{rest // 100}"}, []
+    raise RequestError(
+        "--trt installed: there is no tensorrt package in this Python, and no libnvinfer; name the release, such as --trt 10.3"
+    )
+
+
+HANDLERS = {handler.__name__: handler for handler in (evaluate, load, save, tensorrt_version)}
+
+
+def serve(stream: BinaryIO) -> None:
+    def receive() -> bytes:
+        prefix = stream.read(8)
+        if len(prefix) < 8:
+            os._exit(0)  # Skips the clean-up of libraries, some of which crash in it.
+        return stream.read(int.from_bytes(prefix, "little"))
+
+    while True:
+        header, attachment = json.loads(receive()), receive()
+        data = [receive() for _ in header["arrays"]]
+        try:
+            request = Request(header, attachment, list(map(decode, header["arrays"], data)))
+            reply, values = HANDLERS[header["do"]](request)
+        except RequestError as error:
+            reply, values = {"error": str(error)}, []
+        except ImportError as error:
+            reply, values = {"error": f"Python lacks {error.name}; install it with pip"}, []
+        encoded = [encode(value) for value in values]
+        text = json.dumps({**reply, "arrays": [description for description, _ in encoded]}, ensure_ascii=False)
+        for message in (text.encode(errors="replace"), *(payload for _, payload in encoded)):
+            stream.write(len(message).to_bytes(8, "little"))
+            stream.write(message)
+        stream.flush()
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    warnings.simplefilter("ignore")
+    serve(socket.socket(fileno=3).makefile("rwb"))  # type: ignore[arg-type]

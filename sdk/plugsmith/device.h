@@ -1,0 +1,11 @@
+// The device layer. Kernels written against it build with nvcc, and with a plain C++ compiler for the emulator.
+//
+// Kernels are ordinary CUDA (__global__, __launch_bounds__, threadIdx, __syncthreads), except that they are started by
+// `launch`, get shared memory from `shared_memory`, and use the functions of device/ for vectors, warps and atomics.
+#pragma once
+
+#include "plugsmith/device/atomic.h"
+#include "plugsmith/device/launch.h"
+#include "plugsmith/device/math.h"
+#include "plugsmith/device/memory.h"
+#include "plugsmith/device/warp.h"

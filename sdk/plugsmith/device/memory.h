@@ -1,0 +1,128 @@
+// Shared memory, and vector accesses of up to 16 bytes. The emulator checks their alignment.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "plugsmith/device/runtime.h"
+#include "plugsmith/scalar.h"
+
+namespace plugsmith {
+
+/// N elements that move in one instruction. Its address must be a multiple of its size.
+template <class T, int N>
+struct alignas(sizeof(T) * N) Vector {
+  T elements[N];
+
+  PLUGSMITH_HOST_DEVICE T& operator[](int index) { return elements[index]; }
+  PLUGSMITH_HOST_DEVICE const T& operator[](int index) const { return elements[index]; }
+};
+
+PLUGSMITH_HOST_DEVICE bool is_aligned(const void* address, size_t bytes) {
+  return reinterpret_cast<uintptr_t>(address) % bytes == 0;
+}
+
+/// `base`, in global memory, moved by `index * stride` bytes. With 32-bit factors that is one instruction. Left to
+/// itself, the compiler takes such sums apart and spends four or five on each address of an inner loop.
+template <class T, class Index>
+PLUGSMITH_DEVICE T* advance(T* base, Index index, Index stride = sizeof(T)) {
+  static_assert(std::is_unsigned_v<Index>);
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(Index) == 4) {
+    asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(base) : "r"(index), "r"(stride));
+    __builtin_assume(__isGlobal(base));
+    return base;
+  }
+#endif
+  using Byte = std::conditional_t<std::is_const_v<T>, const char, char>;
+  return reinterpret_cast<T*>(reinterpret_cast<Byte*>(base) + uint64_t{index} * stride);
+}
+
+namespace detail {
+
+#ifdef __CUDACC__
+/// The built-in type of V's size. Moving that, and not V's members, is what guarantees a single instruction.
+template <class V>
+using Word =
+    std::conditional_t<sizeof(V) == 16, uint4,
+                       std::conditional_t<sizeof(V) == 8, uint2,
+                                          std::conditional_t<sizeof(V) == 4, uint32_t,
+                                                             std::conditional_t<sizeof(V) == 2, uint16_t, uint8_t>>>>;
+#else
+inline void check_alignment(const char* access, const void* address, size_t bytes) {
+  if (!is_aligned(address, bytes)) {
+    emulator::fault("misaligned ", access, ": ", bytes, " bytes at an address that is ",
+                    reinterpret_cast<uintptr_t>(address) % bytes, " past a multiple of ", bytes);
+  }
+}
+#endif
+
+}  // namespace detail
+
+/// Reads a V, a scalar or a Vector, from global or shared memory.
+template <class V>
+PLUGSMITH_DEVICE V load(const void* address) {
+#ifdef __CUDACC__
+  const detail::Word<V> word = *static_cast<const detail::Word<V>*>(address);
+  return bit_cast<V>(word);
+#else
+  detail::check_alignment("load", address, sizeof(V));
+  V value;
+  memcpy(&value, address, sizeof value);
+  return value;
+#endif
+}
+
+/// Like `load`, for global memory that nothing writes while the kernel runs. The compiler may move it past stores.
+template <class V>
+PLUGSMITH_DEVICE V load_read_only(const void* address) {
+#ifdef __CUDACC__
+  return bit_cast<V>(__ldg(static_cast<const detail::Word<V>*>(address)));
+#else
+  return load<V>(address);
+#endif
+}
+
+/// Like `load_read_only`, for data that is not needed again: it is the first to leave L2, so it displaces little.
+template <class V>
+PLUGSMITH_DEVICE V load_once(const void* address) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  detail::Word<V> word;
+  if constexpr (sizeof(V) == 2) {
+    asm volatile("ld.global.nc.L2::cache_hint.b16 %0, [%1], %2;" : "=h"(word) : "l"(address), "l"(policy));
+  } else if constexpr (sizeof(V) == 4) {
+    asm volatile("ld.global.nc.L2::cache_hint.b32 %0, [%1], %2;" : "=r"(word) : "l"(address), "l"(policy));
+  } else {
+    word = __ldcs(static_cast<const detail::Word<V>*>(address));
+  }
+  return bit_cast<V>(word);
+#else
+  return load_read_only<V>(address);
+#endif
+}
+
+template <class V>
+PLUGSMITH_DEVICE void store(void* address, const V& value) {
+#ifdef __CUDACC__
+  *static_cast<detail::Word<V>*>(address) = bit_cast<detail::Word<V>>(value);
+#else
+  detail::check_alignment("store", address, sizeof(V));
+  memcpy(address, &value, sizeof value);
+#endif
+}
+
+/// The block's Launch::shared_bytes, aligned to 16. Its contents are undefined: the emulator fills it with NaNs.
+template <class T>
+PLUGSMITH_DEVICE T* shared_memory() {
+#ifdef __CUDACC__
+  extern __shared__ uint4 plugsmith_shared_memory[];
+  return reinterpret_cast<T*>(plugsmith_shared_memory);
+#else
+  return static_cast<T*>(emulator::Block::current().shared_memory());
+#endif
+}
+
+}  // namespace plugsmith

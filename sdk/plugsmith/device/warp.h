@@ -1,0 +1,87 @@
+// Exchanges within a warp. Every lane in `lanes` must make the same call; the emulator reports those that do not.
+#pragma once
+
+#include <cstdint>
+
+#include "plugsmith/device/runtime.h"
+
+namespace plugsmith {
+
+constexpr int kWarpSize = 32;
+constexpr uint32_t kAllLanes = 0xffffffffU;
+
+PLUGSMITH_DEVICE int lane_index() {
+  return static_cast<int>(((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x) % kWarpSize);
+}
+
+#ifdef __CUDACC__
+
+/// The `value` of lane `source`.
+template <class T>
+PLUGSMITH_DEVICE T shuffle(T value, int source, uint32_t lanes = kAllLanes) {
+  return __shfl_sync(lanes, value, source);
+}
+
+/// The `value` of the lane whose index is this one's xor `bits`.
+template <class T>
+PLUGSMITH_DEVICE T shuffle_xor(T value, int bits, uint32_t lanes = kAllLanes) {
+  return __shfl_xor_sync(lanes, value, bits);
+}
+
+/// One bit per lane whose `predicate` holds.
+PLUGSMITH_DEVICE uint32_t ballot(bool predicate, uint32_t lanes = kAllLanes) { return __ballot_sync(lanes, predicate); }
+
+/// A barrier for one warp, which also orders its accesses to memory.
+PLUGSMITH_DEVICE void sync_warp(uint32_t lanes = kAllLanes) { __syncwarp(lanes); }
+
+#else
+
+template <class T>
+T shuffle(T value, int source, uint32_t lanes = kAllLanes, emulator::Site site = emulator::Site::here()) {
+  struct Offer {
+    T value;
+    int source;
+    T result;
+  } mine{value, source & (kWarpSize - 1), {}};
+  emulator::meet("shuffle", lanes, site, mine, [&](const auto& offers) {
+    for (Offer* offer : offers) {
+      if (offer != nullptr) {
+        if (offers[offer->source] == nullptr) {
+          emulator::fault("divergent shuffle at ", site.text(), ": lane ", offer->source, " is read but takes no part");
+        }
+        offer->result = offers[offer->source]->value;
+      }
+    }
+  });
+  return mine.result;
+}
+
+template <class T>
+T shuffle_xor(T value, int bits, uint32_t lanes = kAllLanes, emulator::Site site = emulator::Site::here()) {
+  return shuffle(value, lane_index() ^ bits, lanes, site);
+}
+
+inline uint32_t ballot(bool predicate, uint32_t lanes = kAllLanes, emulator::Site site = emulator::Site::here()) {
+  uint32_t mine = predicate ? 1U << lane_index() : 0;
+  emulator::meet("ballot", lanes, site, mine, [](const auto& votes) {
+    uint32_t all = 0;
+    for (const uint32_t* vote : votes) {
+      all |= vote != nullptr ? *vote : 0;
+    }
+    for (uint32_t* vote : votes) {
+      if (vote != nullptr) {
+        *vote = all;
+      }
+    }
+  });
+  return mine;
+}
+
+inline void sync_warp(uint32_t lanes = kAllLanes, emulator::Site site = emulator::Site::here()) {
+  int nothing = 0;
+  emulator::meet("warp barrier", lanes, site, nothing, [](const auto& /*lanes*/) {});
+}
+
+#endif
+
+}  // namespace plugsmith

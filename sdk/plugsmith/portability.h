@@ -1,0 +1,18 @@
+// The few spellings that differ between nvcc and a plain C++ compiler.
+#pragma once
+
+#ifdef __CUDACC__
+#define PLUGSMITH_HOST_DEVICE __host__ __device__ __forceinline__
+#define PLUGSMITH_DEVICE __device__ __forceinline__
+#else
+#define PLUGSMITH_HOST_DEVICE inline
+#define PLUGSMITH_DEVICE inline
+#endif
+
+#ifdef __CUDA_ARCH__
+#define PLUGSMITH_UNROLL _Pragma("unroll")
+#define PLUGSMITH_NO_UNROLL _Pragma("unroll 1")
+#else
+#define PLUGSMITH_UNROLL
+#define PLUGSMITH_NO_UNROLL
+#endif

@@ -1,0 +1,49 @@
+// The result of a call that can fail. Plugins must not throw, so failures travel as values.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+namespace plugsmith {
+
+class [[nodiscard]] Status {
+ public:
+  /// Success, which allocates nothing.
+  Status() = default;
+
+  /// A failure whose message is the text and numbers of `parts`, joined.
+  template <class... Parts>
+  static Status error(const Parts&... parts) {
+    Status status;
+    (status.append(parts), ...);
+    return status;
+  }
+
+  bool ok() const { return message_.empty(); }
+  const std::string& message() const { return message_; }
+
+ private:
+  template <class Part>
+  void append(const Part& part) {
+    if constexpr (std::is_arithmetic_v<Part>) {
+      message_ += std::to_string(part);
+    } else {
+      message_ += std::string_view(part);
+    }
+  }
+
+  std::string message_;
+};
+
+}  // namespace plugsmith
+
+/// Returns from the enclosing function if `expression` gives a failed Status.
+#define PLUGSMITH_TRY(expression)                         \
+  do {                                                    \
+    ::plugsmith::Status plugsmith_status_ = (expression); \
+    if (!plugsmith_status_.ok()) {                        \
+      return plugsmith_status_;                           \
+    }                                                     \
+  } while (false)

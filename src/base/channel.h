@@ -1,0 +1,34 @@
+// Messages between this process and a child. Each is its length, as 8 little-endian bytes, and then its bytes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace plugsmith {
+
+class Channel {
+ public:
+  /// Two connected ends.
+  static std::pair<Channel, Channel> pair();
+
+  Channel(Channel&& other) noexcept : socket_(std::exchange(other.socket_, -1)) {}
+  ~Channel() { close(); }
+
+  int descriptor() const { return socket_; }
+  void close();
+
+  /// If the other end is gone, the message is lost; the next `receive` tells.
+  void send(std::string_view message) const;
+
+  /// Nothing once the other end is gone.
+  std::optional<std::string> receive() const;
+
+ private:
+  explicit Channel(int socket) : socket_(socket) {}
+
+  int socket_;
+};
+
+}  // namespace plugsmith

@@ -1,0 +1,58 @@
+// Whole files, their hashes, and folders that clean up after themselves.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace plugsmith {
+
+namespace fs = std::filesystem;
+
+/// A file descriptor that is closed with its owner. Every failure throws an Error that names the file.
+class File {
+ public:
+  static File open(const fs::path& path);
+  static File create(const fs::path& path);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  int descriptor() const { return descriptor_; }
+  uint64_t size() const;
+  std::string read(uint64_t offset, size_t bytes) const;
+  void write(uint64_t offset, std::string_view bytes) const;
+
+ private:
+  File(fs::path path, int flags);
+
+  fs::path path_;
+  int descriptor_;
+};
+
+std::string read_file(const fs::path& path);
+
+/// Makes the folders above it too.
+void write_file(const fs::path& path, std::string_view bytes);
+
+/// 32 hexadecimal digits.
+std::string hash_of(std::string_view bytes);
+std::string hash_of_file(const fs::path& path);
+
+/// A new folder in `parent`, removed with its owner. Those of killed processes are removed by the next to make one.
+class ScratchFolder {
+ public:
+  explicit ScratchFolder(const fs::path& parent);
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+  int lock_;
+};
+
+}  // namespace plugsmith

@@ -1,0 +1,97 @@
+#include "base/isolate.h"
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+
+#include "base/channel.h"
+#include "base/error.h"
+#include "base/process.h"
+
+namespace plugsmith {
+namespace {
+
+using Activity = std::array<char, 512>;
+
+/// Shared with the children, so that it survives their death.
+Activity& activity() {
+  static void* const shared =
+      mmap(nullptr, sizeof(Activity), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  return *static_cast<Activity*>(shared);
+}
+
+[[noreturn]] void serve(const std::function<void(const Send&)>& work, const Channel& parent) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  dup2(STDERR_FILENO, STDOUT_FILENO);  // Whatever a library prints is no part of our results.
+  Json last = {{"end", true}};
+  try {
+    work([&](const Json& value) { parent.send(dump({{"value", value}})); });
+  } catch (const Fault& fault) {
+    last = {{"fault", fault.what()}, {"kind", fault.kind()}};
+  } catch (const std::bad_alloc&) {
+    last = {{"error", "out of memory"}};
+  } catch (const std::exception& error) {
+    last = {{"error", error.what()}};
+  }
+  std::fflush(nullptr);
+  parent.send(dump(last));
+  _exit(0);
+}
+
+}  // namespace
+
+void set_activity(std::string_view activity_now) {
+  Activity& shared = activity();
+  shared[activity_now.copy(shared.data(), shared.size() - 1)] = '\0';
+}
+
+void isolate(const std::function<void(const Send&)>& work, const Send& receive) {
+  set_activity("starting");
+  auto [ours, theirs] = Channel::pair();
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child < 0) {
+    throw Error("cannot start a child process: {}", std::strerror(errno));
+  }
+  if (child == 0) {
+    ours.close();
+    serve(work, theirs);
+  }
+  theirs.close();
+
+  Json last;
+  while (last.is_null()) {
+    const auto message = ours.receive();
+    if (!message) {
+      break;
+    }
+    if (Json json = Json::parse(*message); json.contains("value")) {
+      receive(json["value"]);
+    } else {
+      last = std::move(json);
+    }
+  }
+  const auto failure = wait_for(child);
+  if (last.is_null()) {
+    throw Fault("crash", "the process died ({}) in {}", failure.value_or("exit status 0"), activity().data());
+  }
+  if (last.contains("fault")) {
+    throw Fault(last["kind"], "{}", last["fault"].get<std::string>());
+  }
+  if (last.contains("error")) {
+    throw Error("{}", last["error"].get<std::string>());
+  }
+}
+
+Json isolate(const std::function<Json()>& work) {
+  Json result;
+  isolate([&](const Send& send) { send(work()); }, [&](const Json& value) { result = value; });
+  return result;
+}
+
+}  // namespace plugsmith

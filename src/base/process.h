@@ -1,0 +1,31 @@
+// Other programs. Arguments go to them as they are, never through a shell.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+namespace plugsmith {
+
+/// The executable of that name on PATH, or at that path if it has a slash.
+std::optional<fs::path> find_program(const std::string& name);
+
+/// Starts `command`, whose first word is a path. Each pair of `descriptors` is {ours, the child's}.
+pid_t spawn(const std::vector<std::string>& command, const std::vector<std::pair<int, int>>& descriptors,
+            const fs::path& folder = {});
+
+/// Waits for a child. Gives nothing if it succeeded, else how it ended: "exit status 1", "Segmentation fault".
+std::optional<std::string> wait_for(pid_t child);
+
+struct Outcome {
+  std::optional<std::string> failure;
+  std::string output;  ///< Standard output and standard error together.
+};
+
+Outcome run_program(const std::vector<std::string>& command, const fs::path& folder = {});
+
+}  // namespace plugsmith

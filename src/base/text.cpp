@@ -1,0 +1,76 @@
+#include "base/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cstdio>
+
+namespace plugsmith {
+
+std::string escape(std::string_view text) {
+  std::string escaped;
+  for (const char character : text) {
+    const auto byte = static_cast<unsigned char>(character);
+    if (byte < 0x20 || byte == 0x7f) {
+      escaped += fmt::format("\\x{:02x}", byte);
+    } else {
+      escaped += character == '"' || character == '\\' ? "\\" : "";
+      escaped += character;
+    }
+  }
+  return escaped;
+}
+
+std::string quote(std::string_view text) { return '"' + escape(text) + '"'; }
+
+std::string quote_all(const std::vector<std::string>& texts) {
+  constexpr size_t kMostShown = 8;
+  std::string list;
+  for (size_t index = 0; index < std::min(texts.size(), kMostShown); ++index) {
+    list += (index == 0 ? "" : ", ") + quote(texts[index]);
+  }
+  if (texts.size() > kMostShown) {
+    list += fmt::format(" and {} more", texts.size() - kMostShown);
+  }
+  return texts.empty() ? "none" : list;
+}
+
+std::string shell_word(std::string_view text) {
+  const auto plain = [](unsigned char byte) {
+    return std::isalnum(byte) != 0 || std::string_view("_-./=:,+@").find(static_cast<char>(byte)) != std::string::npos;
+  };
+  if (!text.empty() && std::all_of(text.begin(), text.end(), plain)) {
+    return std::string(text);
+  }
+  std::string word = "'";
+  for (const char character : text) {
+    word += character == '\'' ? std::string("'\\''") : std::string(1, character);
+  }
+  return word + "'";
+}
+
+std::string count_of(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(separator, start), text.size());
+    parts.emplace_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+  return parts;
+}
+
+std::optional<int64_t> parse_integer(std::string_view text) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
+}
+
+void note(std::string_view line) { fmt::print(stderr, "{}\n", line); }
+
+}  // namespace plugsmith

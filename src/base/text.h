@@ -1,0 +1,35 @@
+// Small tools for text, above all for names that come from users' files.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace plugsmith {
+
+/// With quotes, backslashes and control characters escaped, so that it stays one harmless line on a terminal.
+std::string escape(std::string_view text);
+
+/// Escaped, and in double quotes.
+std::string quote(std::string_view text);
+
+/// Each quoted, joined by commas; the tail of a long list is only counted.
+std::string quote_all(const std::vector<std::string>& texts);
+
+/// As one word for a POSIX shell, for commands that are shown to the user.
+std::string shell_word(std::string_view text);
+
+/// "1 node", "2 nodes".
+std::string count_of(size_t count, std::string_view noun);
+
+std::vector<std::string> split(std::string_view text, char separator);
+
+/// The whole text as a decimal integer.
+std::optional<int64_t> parse_integer(std::string_view text);
+
+/// Writes a line of progress, or a warning, to standard error.
+void note(std::string_view line);
+
+}  // namespace plugsmith

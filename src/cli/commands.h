@@ -1,0 +1,42 @@
+// The commands. Each prints its result, and returns the exit status: 0, or 1 for a finding.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "host/compare.h"
+
+namespace plugsmith::cli {
+
+/// The minimum, the optimum and the maximum, as they are named in flags and in report.json.
+constexpr std::array<const char*, 3> kShapeKinds = {"min", "opt", "max"};
+
+/// Every command's flags. docs/command-line.md says which takes which.
+struct Arguments {
+  std::string subject;  ///< The model or the folder
+  std::string output;
+  std::string tensorrt = "any";
+  std::string device = "auto";
+  std::string architectures;
+  std::optional<std::string> name_space;
+  std::vector<std::string> op_types;
+  std::vector<std::string> node_names;
+  std::vector<std::string> inputs;
+  std::vector<std::string> plugins;
+  std::array<std::string, kShapeKinds.size()> shapes;
+  host::Tolerance tolerance;
+  bool optimize = false;
+  bool portable = false;
+  bool no_check = false;
+  bool json = false;
+};
+
+int scan(const Arguments& arguments);
+int build(const Arguments& arguments);
+int run(const Arguments& arguments);
+int check(const Arguments& arguments);
+int bench(const Arguments& arguments);
+
+}  // namespace plugsmith::cli

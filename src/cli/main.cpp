@@ -1,0 +1,135 @@
+// The command line: flags, and exit statuses.
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+
+namespace plugsmith::cli {
+namespace {
+
+class Parser {
+ public:
+  Parser() {
+    app_.require_subcommand(1);
+    app_.set_version_flag("--version", "plugsmith " PLUGSMITH_VERSION);
+
+    add("scan", "List the nodes that TensorRT refuses or gets wrong", scan).model().target().plugins().json();
+
+    add("build", "Write a plugin library, and a model that is wired to it", build).model().target().plugins();
+    option("-o,--output", arguments_.output, "The folder to write")->required()->type_name("DIR");
+    option("-t,--op-types", arguments_.op_types, "Also replace the nodes of these types")->type_name("OP_TYPE");
+    option("-n,--nodes", arguments_.node_names, "Also replace the nodes of these names")->type_name("NODE");
+    command_->add_flag("--optimize", arguments_.optimize, "Also replace every node that has a tuned kernel");
+    for (size_t index = 0; index < kShapeKinds.size(); ++index) {
+      option(fmt::format("--{}-shapes", kShapeKinds.at(index)), arguments_.shapes.at(index),
+             "Shapes to check at, such as image:1x3x64x64")
+          ->type_name("SHAPES");
+    }
+    option("--arch", arguments_.architectures, "Compute capabilities, such as 87,90 (default: this machine's GPU)")
+        ->type_name("LIST");
+    option("--namespace", arguments_.name_space, "The plugins' namespace (default: a hash of the graph)")
+        ->type_name("NAME");
+    command_->add_flag("--portable", arguments_.portable,
+                       "Add local functions, so that the model also runs without the library");
+    command_->add_flag("--no-check", arguments_.no_check, "Do not compare the plugins with an oracle");
+    inputs().device().tolerance();
+
+    add("run", "Run the rewired model", run).folder().inputs().device().plugins();
+    option("-o,--output", arguments_.output, "Where the outputs go, keyed by name")->required()->type_name("FILE.npz");
+
+    add("check", "Compare the plugins with an oracle", check).folder().inputs().device().plugins().tolerance().json();
+    add("bench", "Time the plugins on the GPU", bench).folder().inputs().plugins().json();
+  }
+
+  int execute(int count, char** words) {
+    try {
+      app_.parse(count, words);
+    } catch (const CLI::Success& success) {
+      return app_.exit(success);
+    } catch (const CLI::ParseError& error) {
+      if (!app_.get_subcommands().empty()) {
+        throw Error("{}; see `plugsmith {} --help`", error.what(), app_.get_subcommands().front()->get_name());
+      }
+      throw Error("expected one of the commands scan, build, run, check and bench{}; see `plugsmith --help`",
+                  count > 1 ? ", but got " + quote(words[1]) : "");
+    }
+    return action_(arguments_);
+  }
+
+ private:
+  using Action = int (*)(const Arguments&);
+
+  template <class T>
+  CLI::Option* option(const std::string& name, T& value, const std::string& help) {
+    return command_->add_option(name, value, help);
+  }
+
+  Parser& add(const std::string& name, const std::string& help, Action action) {
+    command_ = app_.add_subcommand(name, help)->callback([this, action] { action_ = action; });
+    return *this;
+  }
+
+  Parser& model() { return option("MODEL", arguments_.subject, "An ONNX file")->required(), *this; }
+  Parser& folder() { return option("DIR", arguments_.subject, "A folder that `build` wrote")->required(), *this; }
+  Parser& json() { return command_->add_flag("--json", arguments_.json, "Print JSON"), *this; }
+
+  Parser& target() {
+    option("--trt", arguments_.tensorrt, "The TensorRT release: such as 10.3, installed, or any (default: 10.3 on)")
+        ->type_name("RELEASE");
+    return *this;
+  }
+
+  Parser& plugins() {
+    option("--plugins", arguments_.plugins, "Libraries that serve some nodes already")->type_name("LIBRARY.so");
+    return *this;
+  }
+
+  Parser& inputs() {
+    option("--input", arguments_.inputs, "NAME=FILE.npy, or FILE.npz keyed by input name; may be repeated")
+        ->type_name("INPUT");
+    return *this;
+  }
+
+  Parser& device() {
+    option("--device", arguments_.device, "Where plugins run; cpu is the emulator")
+        ->check(CLI::IsMember({"auto", "gpu", "cpu"}));
+    return *this;
+  }
+
+  Parser& tolerance() {
+    option("--rtol", arguments_.tolerance.rtol, "Relative tolerance (default: by type)")
+        ->check(CLI::NonNegativeNumber.description(""));
+    option("--atol", arguments_.tolerance.atol, "Absolute tolerance (default: by type)")
+        ->check(CLI::NonNegativeNumber.description(""));
+    return *this;
+  }
+
+  CLI::App app_{"From an ONNX model that TensorRT refuses to a fast, checked plugin library.", "plugsmith"};
+  CLI::App* command_ = nullptr;
+  Arguments arguments_;
+  Action action_ = nullptr;
+};
+
+int fail(int status, std::string_view message) {
+  std::fprintf(stderr, "plugsmith: error: %.*s\n", static_cast<int>(message.size()), message.data());
+  return status;
+}
+
+}  // namespace
+}  // namespace plugsmith::cli
+
+int main(int count, char** words) {
+  using plugsmith::cli::fail;
+  std::signal(SIGXFSZ, SIG_IGN);  // A file that grows too large is then an error like any other.
+  try {
+    return plugsmith::cli::Parser().execute(count, words);
+  } catch (const plugsmith::Fault& fault) {
+    return fail(1, fault.what());
+  } catch (const std::bad_alloc&) {
+    return fail(2, "out of memory");
+  } catch (const std::exception& error) {
+    return fail(2, error.what());
+  }
+}

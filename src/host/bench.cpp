@@ -1,0 +1,48 @@
+#include "host/bench.h"
+
+#include <set>
+
+#include "base/isolate.h"
+
+namespace plugsmith::host {
+namespace {
+
+Json time_case(const Plugins& plugins, const Case& test) {
+  auto& gpu = dynamic_cast<Gpu&>(plugins.device());
+  Invocation invocation(plugins, test.node, test.inputs);
+  Json row = {
+      {"node", test.node.name()}, {"plugin", test.node.op_type()}, {"gpu", gpu.name()}, {"source", test.source}};
+  for (const Value& input : test.inputs) {
+    row["inputs"].push_back(model::Array{input.element(), input.extents(), ""}.describe());
+  }
+  for (const int32_t tactic : invocation.tactics()) {
+    invocation.run(tactic);
+    const double microseconds = gpu.time([&] { invocation.enqueue(); });
+    if (!row.contains("tactic") || microseconds < row["plugsmith_us"].get<double>()) {
+      row["tactic"] = tactic;
+      row["plugsmith_us"] = microseconds;
+    }
+  }
+  row["floor_us"] = gpu.time_copy(invocation.traffic());
+  row["bytes"] = invocation.traffic();
+  return row;
+}
+
+}  // namespace
+
+Json bench(const Subject& subject) {
+  return isolate([&] {
+    const Plugins plugins(subject.setup);
+    Python python;
+    Json rows = Json::array();
+    std::set<std::string> timed;
+    for_each_case(subject, plugins, python, false, [&](const Case& test) {
+      if (timed.insert(test.node.name()).second) {
+        rows.push_back(time_case(plugins, test));
+      }
+    });
+    return rows;
+  });
+}
+
+}  // namespace plugsmith::host

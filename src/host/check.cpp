@@ -1,0 +1,177 @@
+#include "host/check.h"
+
+#include "base/isolate.h"
+#include "host/oracle.h"
+#include "model/node.h"
+
+namespace plugsmith::host {
+namespace {
+
+using model::Array;
+
+std::vector<Array> on_host(const std::vector<Value>& values) {
+  std::vector<Array> arrays;
+  std::transform(values.begin(), values.end(), std::back_inserter(arrays),
+                 [](const Value& value) { return value.on_host(); });
+  return arrays;
+}
+
+/// One execution of the plugin.
+struct Run {
+  std::string setting;  ///< Empty for the first
+  std::vector<Array> outputs;
+};
+
+/// Each tactic; and on the emulator each again backwards, which a kernel with a race does not survive.
+std::vector<Run> run_all_ways(const Plugins& plugins, const Case& test) {
+  Invocation invocation(plugins, test.node, test.inputs);
+  std::vector<Run> runs;
+  for (const int32_t tactic : invocation.tactics()) {
+    const std::string setting = tactic == 0 ? "" : fmt::format(" with tactic {}", tactic);
+    plugins.reverse_threads(false);
+    runs.push_back({setting, on_host(invocation.run(tactic))});
+    if (!plugins.device().is_gpu()) {
+      plugins.reverse_threads(true);
+      runs.push_back(
+          {setting + " when threads run in reverse order (is a barrier missing?)", on_host(invocation.run(tactic))});
+      plugins.reverse_threads(false);
+    }
+  }
+  return runs;
+}
+
+/// The first disagreement, or else the largest error. Outputs after the oracle's are size tensors and scratch.
+Comparison compare_runs(const std::vector<Run>& runs, const std::vector<Array>& expected, const Tolerance& tolerance) {
+  Comparison all;
+  for (const Run& run : runs) {
+    for (size_t index = 0; index < expected.size(); ++index) {
+      if (&run != &runs.front() && run.outputs.at(index).bytes == runs.front().outputs.at(index).bytes) {
+        continue;
+      }
+      Comparison one = compare(run.outputs.at(index), expected[index], tolerance);
+      if (!one.kind.empty()) {
+        one.message = fmt::format("output {}{} {}", index, run.setting, one.message);
+        return one;
+      }
+      all.max_abs_error = std::max(all.max_abs_error, one.max_abs_error);
+    }
+  }
+  return all;
+}
+
+/// Each foreign oracle has its faults, so agreeing with any one passes.
+Json judge(const Case& test, const std::vector<Run>& runs, const Tolerance& tolerance, Python& python) {
+  set_activity("asking the oracle");
+  const std::vector<Array> inputs = on_host(test.inputs);
+  std::vector<Oracle> oracles = foreign_oracles(test.original, test.tuned, inputs, python);
+  const size_t foreign = oracles.size();
+  oracles.push_back(plain_reference(test.tuned, inputs));
+
+  Json dissent;
+  for (size_t index = 0; index < oracles.size() && (index < foreign || dissent.is_null()); ++index) {
+    const auto expected = oracles[index].outputs();
+    if (!expected) {
+      continue;
+    }
+    const Comparison comparison = compare_runs(runs, *expected, tolerance);
+    Json verdict = {{"oracle", oracles[index].name}, {"error", comparison.max_abs_error}};
+    if (comparison.kind.empty()) {
+      if (!dissent.is_null()) {
+        verdict["note"] = fmt::format("it agrees with {}, but not with {}", oracles[index].name,
+                                      dissent["oracle"].get<std::string>());
+      } else if (foreign == 0) {
+        verdict["note"] = "some inputs are NaN or huge, for which ONNX defines no result";
+      }
+      return verdict;
+    }
+    if (dissent.is_null()) {
+      dissent = verdict;
+      dissent["kind"] = comparison.kind;
+      dissent["message"] = fmt::format("against {}, {}", oracles[index].name, comparison.message);
+    }
+  }
+  return dissent;
+}
+
+std::string describe(const Case& test) {
+  std::vector<std::string> inputs;
+  for (const Value& input : test.inputs) {
+    inputs.push_back(model::Array{input.element(), input.extents(), ""}.describe());
+  }
+  return fmt::format("{} on {} {}", model::place_of(test.node), test.source, fmt::join(inputs, ", "));
+}
+
+/// Sends a message when a case begins, so that a crash can be laid at its door, and another with its result.
+void check_in_child(const Subject& subject, const Tolerance& tolerance, const Send& send) {
+  const Plugins plugins(subject.setup);
+  Python python;
+  send({{"device", plugins.device().name()}});
+  std::set<std::string> failed;
+  for_each_case(subject, plugins, python, true, [&](const Case& test) {
+    send({{"plugin", test.node.op_type()},
+          {"node", test.node.name()},
+          {"source", test.source},
+          {"case", describe(test)}});
+    if (failed.contains(test.node.name())) {
+      return;
+    }
+    Json result;
+    try {
+      result = judge(test, run_all_ways(plugins, test), tolerance, python);
+    } catch (const Fault& fault) {
+      if (plugins.device().is_gpu() && (fault.kind() == "crash" || fault.kind() == "misaligned")) {
+        throw;  // The GPU's context is lost.
+      }
+      result = {{"kind", fault.kind()}, {"message", fault.what()}};
+    }
+    if (result.contains("kind")) {
+      failed.insert(test.node.name());
+    }
+    send(result);
+  });
+}
+
+}  // namespace
+
+CheckResult check(const Subject& subject, const Tolerance& tolerance) {
+  CheckResult result;
+  result.device = subject.setup.on_gpu ? "gpu" : "cpu";
+  Json current;
+  const auto add_finding = [&](const std::string& kind, const std::string& message) {
+    result.plugins[current["plugin"]].failed = true;
+    result.findings.push_back(
+        {current["plugin"], kind, fmt::format("{}: {}", current["case"].get<std::string>(), message)});
+  };
+  const auto receive = [&](const Json& message) {
+    if (message.contains("device")) {
+      result.device_name = message["device"];
+    } else if (message.contains("case")) {
+      current = message;
+    } else if (message.contains("oracle")) {
+      PluginCheck& plugin = result.plugins[current["plugin"]];
+      plugin.compared_nodes.insert(current["node"]);
+      plugin.sources.insert(current["source"]);
+      plugin.oracles.insert(message["oracle"]);
+      plugin.max_abs_error = std::max(plugin.max_abs_error, message["error"].get<double>());
+      if (message.contains("note")) {
+        plugin.notes.insert(message["note"]);
+      }
+    }
+    if (message.contains("kind")) {
+      add_finding(message["kind"], message["message"]);
+    }
+  };
+  try {
+    isolate([&](const Send& send) { check_in_child(subject, tolerance, send); }, receive);
+  } catch (const Fault& fault) {
+    if (current.is_null()) {
+      throw;
+    }
+    if (!result.plugins[current["plugin"]].failed) {  // Else the model's run met the fault that the check had found.
+      add_finding(fault.kind(), fault.what());
+    }
+  }
+  return result;
+}
+
+}  // namespace plugsmith::host

@@ -1,0 +1,85 @@
+#include "host/compare.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+
+namespace plugsmith::host {
+namespace {
+
+using Proto = onnx::TensorProto;
+
+/// One step of a 16-bit type; for float32, what a short sum in another order may differ by.
+double default_rtol(model::Element element) {
+  return element == Proto::BFLOAT16 ? 0x1p-7 : element == Proto::FLOAT16 ? 0x1p-10 : element == Proto::FLOAT ? 1e-5 : 0;
+}
+
+/// A sum may cancel to nearly zero while keeping the rounding errors of its terms, so this scales with the largest
+/// value.
+double default_atol(model::Element element, const model::Array& expected) {
+  double largest = 0;
+  for (int64_t index = 0, count = expected.size(); index < count; ++index) {
+    const double magnitude = std::abs(expected.get(index));
+    largest = std::isfinite(magnitude) ? std::max(largest, magnitude) : largest;
+  }
+  return model::is_float(element) ? 1e-5 * largest + (element == Proto::FLOAT16 ? 0x1p-24 : 0) : 0;
+}
+
+model::Extents coordinates_of(int64_t index, model::Extents extents) {
+  for (auto axis = extents.rbegin(); axis != extents.rend(); ++axis) {
+    index /= std::exchange(*axis, index % *axis);
+  }
+  return extents;
+}
+
+bool is_untouched(const model::Array& array, int64_t index) {
+  const size_t size = model::size_of(array.element);
+  return std::string_view(array.bytes).substr(index * size, size).find_first_not_of('\xff') == std::string::npos;
+}
+
+}  // namespace
+
+Comparison compare(const model::Array& got, const model::Array& expected, const Tolerance& tolerance) {
+  if (got.extents != expected.extents && !(got.size() == 0 && expected.size() == 0)) {
+    return {0, "shape",
+            fmt::format("has the shape {}, but should have {}", model::text_of(got.extents),
+                        model::text_of(expected.extents))};
+  }
+  const double rtol = tolerance.rtol.value_or(default_rtol(got.element));
+  const double atol = tolerance.atol ? *tolerance.atol : default_atol(got.element, expected);
+  model::Array rounded = model::Array::zeros(got.element, {});
+
+  Comparison result;
+  int64_t wrong = 0;
+  int64_t untouched = 0;
+  int64_t worst = 0;
+  double worst_error = -1;
+  for (int64_t index = 0, count = got.size(); index < count; ++index) {
+    const double value = got.get(index);
+    const double wanted = expected.get(index);
+    double error = std::abs(value - wanted);
+    if (std::isfinite(error)) {
+      result.max_abs_error = std::max(result.max_abs_error, error);
+    } else {
+      rounded.set(0, wanted);  // It may overflow the output's type.
+      error = value == rounded.get(0) || (std::isnan(value) && std::isnan(wanted)) ? 0 : INFINITY;
+    }
+    if (std::isinf(error) || error > atol + rtol * std::abs(wanted)) {
+      ++wrong;
+      untouched += is_untouched(got, index) ? 1 : 0;
+      worst = error > worst_error ? index : worst;
+      worst_error = std::max(worst_error, error);
+    }
+  }
+  if (wrong > 0) {
+    result.kind = untouched == wrong ? "unwritten" : "mismatch";
+    result.message = fmt::format(
+        "has {} of {} elements {}; the worst, at {}, is {:.7g} but should be {:.7g} (rtol {:.3g}, atol {:.3g})", wrong,
+        got.size(), untouched == wrong ? "never written" : "wrong", model::text_of(coordinates_of(worst, got.extents)),
+        got.get(worst), expected.get(worst), rtol, atol);
+  }
+  return result;
+}
+
+}  // namespace plugsmith::host

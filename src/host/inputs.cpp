@@ -1,0 +1,193 @@
+#include "host/inputs.h"
+
+#include <random>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "model/type.h"
+
+namespace plugsmith::host {
+namespace {
+
+using Proto = onnx::TensorProto;
+
+/// Those that have no initializer to fall back on.
+std::vector<const onnx::ValueInfoProto*> required_inputs(const onnx::GraphProto& graph) {
+  std::set<std::string_view> initialized;
+  for (const auto& initializer : graph.initializer()) {
+    initialized.insert(initializer.name());
+  }
+  std::vector<const onnx::ValueInfoProto*> inputs;
+  for (const auto& input : graph.input()) {
+    if (!initialized.contains(input.name())) {
+      inputs.push_back(&input);
+    }
+  }
+  return inputs;
+}
+
+std::string input_names(const onnx::GraphProto& graph) {
+  std::vector<std::string> names;
+  for (const auto* input : required_inputs(graph)) {
+    names.push_back(input->name());
+  }
+  return quote_all(names);
+}
+
+const onnx::ValueInfoProto* find_input(const onnx::GraphProto& graph, const std::string& name) {
+  const auto found =
+      std::find_if(graph.input().begin(), graph.input().end(), [&](const auto& input) { return input.name() == name; });
+  return found != graph.input().end() ? &*found : nullptr;
+}
+
+model::Type declared_type(const onnx::GraphProto& graph, const std::string& name, const std::string& place) {
+  const onnx::ValueInfoProto* input = find_input(graph, name);
+  if (input == nullptr) {
+    throw Error("{}: the model has no input {}; its inputs are {}", place, quote(name), input_names(graph));
+  }
+  return model::Type(&input->type());
+}
+
+void check_shape(const model::Type& type, const std::string& name, const model::Extents& given,
+                 const std::string& place) {
+  const model::Extents declared = type.extents();
+  if (type.rank() && !std::equal(declared.begin(), declared.end(), given.begin(), given.end(),
+                                 [](int64_t wanted, int64_t extent) { return wanted < 0 || wanted == extent; })) {
+    throw Error("{}: input {} must have the shape {}, but has {}", place, quote(name), model::text_of(declared),
+                model::text_of(given));
+  }
+}
+
+void add_input(const onnx::GraphProto& graph, const std::string& name, model::Array array, const std::string& place,
+               Arrays& inputs) {
+  const model::Type type = declared_type(graph, name, place);
+  if (type.element() == Proto::BFLOAT16 && array.element == Proto::FLOAT) {
+    array = array.converted(Proto::BFLOAT16);
+  }
+  if (array.element != type.element() && type.element() != Proto::STRING) {
+    const std::string wanted = model::name_of(type.element() == Proto::BFLOAT16 ? Proto::FLOAT : type.element());
+    throw Error("{}: input {} must be {}, but is {}; save it with .astype(\"{}\")", place, quote(name), wanted,
+                model::name_of(array.element), wanted);
+  }
+  check_shape(type, name, array.extents, place);
+  inputs[name] = std::move(array);
+}
+
+/// A name and a path may both contain "=". The split that names an input wins, then a whole that names a file.
+std::pair<std::optional<std::string>, fs::path> split_spec(const onnx::GraphProto& graph, const std::string& spec) {
+  for (size_t at = spec.find('='); at != std::string::npos; at = spec.find('=', at + 1)) {
+    if (find_input(graph, spec.substr(0, at)) != nullptr) {
+      return {spec.substr(0, at), spec.substr(at + 1)};
+    }
+  }
+  if (const size_t at = spec.find('='); at != std::string::npos && !fs::exists(spec)) {
+    declared_type(graph, spec.substr(0, at), "--input");
+  }
+  return {std::nullopt, spec};
+}
+
+void load_file(const onnx::GraphProto& graph, const std::string& spec, Python& python, Arrays& inputs) {
+  const auto [name, file] = split_spec(graph, spec);
+  Arrays arrays = python.load(file);
+  const auto required = required_inputs(graph);
+  if (arrays.contains("") != name.has_value() && !(arrays.contains("") && required.size() == 1)) {
+    throw Error("--input: expected NAME=FILE.npy or FILE.npz, but got {}; the model's inputs are {}", quote(spec),
+                input_names(graph));
+  }
+  for (auto& [key, array] : arrays) {
+    // A test case may keep its inputs as "in:NAME" beside its expected outputs, "out:NAME".
+    const bool exact = find_input(graph, key) != nullptr;
+    if (key.empty()) {
+      add_input(graph, name ? *name : required[0]->name(), std::move(array), file, inputs);
+    } else if (exact || !key.starts_with("out:")) {
+      add_input(graph, !exact && key.starts_with("in:") ? key.substr(3) : key, std::move(array), file, inputs);
+    }
+  }
+}
+
+}  // namespace
+
+Arrays load_inputs(const onnx::GraphProto& graph, const std::vector<std::string>& specs, Python& python) {
+  Arrays inputs;
+  for (const std::string& spec : specs) {
+    load_file(graph, spec, python, inputs);
+  }
+  for (const auto* input : required_inputs(graph)) {
+    if (!inputs.contains(input->name())) {
+      throw Error("--input: the model's input {} has no value; add --input {}", quote(input->name()),
+                  shell_word(escape(input->name()) + "=FILE.npy"));
+    }
+  }
+  return inputs;
+}
+
+InputShapes parse_shapes(const onnx::GraphProto& graph, const std::string& text, const std::string& flag) {
+  InputShapes shapes;
+  for (const std::string& item : split(text, ',')) {
+    const size_t colon = item.rfind(':');
+    const auto malformed = [&] {
+      return Error("{}: expected shapes such as image:1x3x64x64, but got {}", flag, quote(item));
+    };
+    if (colon == std::string::npos) {
+      throw malformed();
+    }
+    std::string name = item.substr(0, colon);
+    name.erase(0, name.find_first_not_of(' '));
+    if (name.size() >= 2 && name.front() == '\'' && name.back() == '\'') {
+      name = name.substr(1, name.size() - 2);
+    }
+    std::string dims = item.substr(colon + 1);
+    std::replace(dims.begin(), dims.end(), 'X', 'x');
+    std::erase(dims, ' ');
+    model::Extents extents;
+    for (const std::string& part : dims == "scalar" ? std::vector<std::string>() : split(dims, 'x')) {
+      if (extents.emplace_back(parse_integer(part).value_or(-1)) < 0) {
+        throw malformed();
+      }
+    }
+    check_shape(declared_type(graph, name, flag), name, extents, flag);
+    shapes[name] = extents;
+  }
+  return shapes;
+}
+
+Arrays invent_inputs(const onnx::GraphProto& graph, const InputShapes& shapes) {
+  std::map<std::string, int64_t> symbols;
+  for (const auto& [name, extents] : shapes) {
+    const auto& dims = declared_type(graph, name, "shapes").shape().dim();
+    for (int axis = 0; axis < dims.size(); ++axis) {
+      symbols[dims[axis].dim_param()] = extents[axis];
+    }
+  }
+  symbols.erase("");
+
+  std::mt19937 random(1);
+  std::uniform_real_distribution<double> uniform(-1, 1);
+  Arrays inputs;
+  for (const auto* input : required_inputs(graph)) {
+    const model::Type type(&input->type());
+    model::Extents extents = type.extents();
+    for (int axis = 0; axis < std::ssize(extents); ++axis) {
+      const auto symbol = symbols.find(type.shape().dim(axis).dim_param());
+      extents[axis] = extents[axis] >= 0 ? extents[axis] : (symbol != symbols.end() ? symbol->second : 1);
+    }
+    model::Array array =
+        model::Array::zeros(type.element(), shapes.contains(input->name()) ? shapes.at(input->name()) : extents);
+    for (int64_t index = 0, count = array.size(); index < count; ++index) {
+      array.set(index, model::is_float(array.element) ? uniform(random) : 1);
+    }
+    inputs[input->name()] = std::move(array);
+  }
+  return inputs;
+}
+
+bool has_dynamic_inputs(const onnx::GraphProto& graph) {
+  const auto inputs = required_inputs(graph);
+  return std::any_of(inputs.begin(), inputs.end(), [](const auto* input) {
+    const model::Extents extents = model::Type(&input->type()).extents();
+    return std::find(extents.begin(), extents.end(), -1) != extents.end();
+  });
+}
+
+}  // namespace plugsmith::host

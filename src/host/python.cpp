@@ -1,0 +1,109 @@
+#include "host/python.h"
+
+#include <unistd.h>
+
+#include "base/embedded.h"
+#include "base/error.h"
+#include "base/process.h"
+
+namespace plugsmith::host {
+namespace {
+
+constexpr int kWorkerDescriptor = 3;
+
+/// Paths are bytes, which JSON cannot hold, so they travel as numbers.
+Json path_of(const fs::path& path) { return std::vector<unsigned char>(path.native().begin(), path.native().end()); }
+
+}  // namespace
+
+Python::~Python() { stop(); }
+
+void Python::start() {
+  const char* chosen = std::getenv("PLUGSMITH_PYTHON");
+  const auto python = find_program(chosen != nullptr ? chosen : "python3");
+  if (!python) {
+    throw Error("this step needs Python with onnx and onnxruntime, but there is none; set $PLUGSMITH_PYTHON to one");
+  }
+  auto [ours, theirs] = Channel::pair();
+  // With -c, Python would import from the current folder, where an "onnx" may be anything.
+  const std::string program = "import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv[1])";
+  child_ = spawn({*python, "-c", program, std::string(embedded_files().at("python/plugsmith/worker.py"))},
+                 {{theirs.descriptor(), kWorkerDescriptor}, {STDERR_FILENO, STDOUT_FILENO}});
+  channel_.emplace(std::move(ours));
+}
+
+std::optional<std::string> Python::stop() {
+  if (!channel_) {
+    return std::nullopt;
+  }
+  channel_.reset();
+  return wait_for(child_);
+}
+
+Python::Reply Python::ask(Json header, const std::vector<const model::Array*>& arrays, std::string_view attachment) {
+  if (!channel_) {
+    start();
+  }
+  header["arrays"] = Json::array();
+  for (const model::Array* array : arrays) {
+    header["arrays"].push_back({{"element", array->element}, {"extents", array->extents}});
+  }
+  channel_->send(dump(header));
+  channel_->send(attachment);
+  for (const model::Array* array : arrays) {
+    channel_->send(array->bytes);
+  }
+
+  const auto receive = [&] {
+    auto message = channel_->receive();
+    if (!message) {
+      throw Error("the Python worker died ({})", stop().value_or("exit status 0"));
+    }
+    return std::move(*message);
+  };
+  Reply reply{Json::parse(receive()), {}};
+  if (reply.header.contains("error")) {
+    throw Error("{}", reply.header["error"].get<std::string>());
+  }
+  for (const Json& array : reply.header["arrays"]) {
+    reply.arrays.push_back({array["element"], array["extents"], receive()});
+  }
+  return reply;
+}
+
+std::vector<model::Array> Python::evaluate(const std::string& model, const std::vector<std::string>& names,
+                                           const std::vector<const model::Array*>& inputs, Engine engine,
+                                           const fs::path& folder) {
+  Json engines = Json::array();
+  if (engine != Engine::kReferenceEvaluator) {
+    engines.push_back("onnxruntime");
+  }
+  if (engine != Engine::kOnnxRuntime) {
+    engines.push_back("reference");
+  }
+  return ask({{"do", "evaluate"}, {"names", names}, {"engines", engines}, {"path", path_of(folder)}}, inputs, model)
+      .arrays;
+}
+
+Arrays Python::load(const fs::path& file) {
+  Reply reply = ask({{"do", "load"}, {"path", path_of(file)}});
+  Arrays arrays;
+  for (size_t index = 0; index < reply.arrays.size(); ++index) {
+    arrays[reply.header["names"][index]] = std::move(reply.arrays[index]);
+  }
+  return arrays;
+}
+
+void Python::save(const fs::path& file, const Arrays& arrays) {
+  std::vector<std::string> names;
+  std::vector<const model::Array*> values;
+  for (const auto& [name, array] : arrays) {
+    names.push_back(name);
+    values.push_back(&array);
+  }
+  ask({{"do", "save"}, {"names", names}, {"path", path_of(file)}}, values);
+}
+
+std::string Python::tensorrt_version() { return ask({{"do", "tensorrt_version"}}).header["version"]; }
+
+}  // namespace plugsmith::host

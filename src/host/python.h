@@ -1,0 +1,58 @@
+// The Python worker (python/plugsmith/worker.py). ONNX Runtime, ONNX's evaluator and NumPy run there, because they may
+// abort, and so that plugsmith need not link to them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/channel.h"
+#include "base/files.h"
+#include "base/json.h"
+#include "model/array.h"
+
+namespace plugsmith::host {
+
+using Arrays = std::map<std::string, model::Array>;
+
+enum class Engine { kOnnxRuntime, kReferenceEvaluator, kFirstThatWorks };
+
+/// It starts when first needed, and again after a crash. Whatever it cannot do is an Error.
+class Python {
+ public:
+  Python() = default;
+  Python(const Python&) = delete;
+  Python& operator=(const Python&) = delete;
+  ~Python();
+
+  /// Runs a serialized model. Its graph declares only the names of its outputs, which come back in that order; inputs
+  /// are declared from their values. External data is sought in `folder`.
+  std::vector<model::Array> evaluate(const std::string& model, const std::vector<std::string>& names,
+                                     const std::vector<const model::Array*>& inputs, Engine engine,
+                                     const fs::path& folder = {});
+
+  /// A .npy file gives one array, with an empty name.
+  Arrays load(const fs::path& file);
+  void save(const fs::path& file, const Arrays& arrays);
+
+  /// That of the installed TensorRT.
+  std::string tensorrt_version();
+
+ private:
+  struct Reply {
+    Json header;
+    std::vector<model::Array> arrays;
+  };
+
+  void start();
+  std::optional<std::string> stop();
+  Reply ask(Json header, const std::vector<const model::Array*>& arrays = {}, std::string_view attachment = {});
+
+  std::optional<Channel> channel_;
+  pid_t child_ = 0;
+};
+
+}  // namespace plugsmith::host

@@ -1,0 +1,47 @@
+// A tensor while a model runs. It is copied between host and device only when it is needed on the other side.
+#pragma once
+
+#include <memory>
+
+#include "host/driver/device.h"
+#include "model/array.h"
+
+namespace plugsmith::host {
+
+/// Copies share their contents, which never change.
+class Value {
+ public:
+  explicit Value(model::Array array) : state_(std::make_shared<State>(State{std::move(array), true, nullptr})) {}
+  Value(model::Element element, model::Extents extents, std::shared_ptr<Buffer> buffer)
+      : state_(std::make_shared<State>(State{{element, std::move(extents), ""}, false, std::move(buffer)})) {}
+
+  model::Element element() const { return state_->array.element; }
+  const model::Extents& extents() const { return state_->array.extents; }
+
+  const model::Array& on_host() const {
+    if (!state_->is_on_host) {
+      state_->array.bytes = state_->buffer->download(state_->array.size() * model::size_of(element()));
+      state_->is_on_host = true;
+    }
+    return state_->array;
+  }
+
+  Buffer& on(Device& device) const {
+    if (state_->buffer == nullptr) {
+      state_->buffer = device.allocate(state_->array.bytes.size());
+      state_->buffer->upload(state_->array.bytes);
+    }
+    return *state_->buffer;
+  }
+
+ private:
+  struct State {
+    model::Array array;
+    bool is_on_host;
+    std::shared_ptr<Buffer> buffer;
+  };
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace plugsmith::host

@@ -1,0 +1,90 @@
+#include "model/analysis.h"
+
+#include "model/inference.h"
+#include "model/weights.h"
+
+namespace plugsmith::model {
+namespace {
+
+/// Records what a node's outputs inherit from its inputs.
+void propagate(const Site& site, Scope& scope) {
+  const onnx::NodeProto& node = *site.node;
+  const std::vector<std::string> reads = reads_of(node);
+  const bool is_static =
+      is_standard(node, "Shape") || is_standard(node, "Size") ||
+      std::all_of(reads.begin(), reads.end(), [&](const std::string& name) { return scope.find(name).is_static; });
+  for (const std::string& name : node.output()) {
+    if (name.empty()) {
+      continue;
+    }
+    Scope::Tensor& output = scope.tensors[name];
+    output.is_static = is_static;
+    if (is_standard(node, "Constant")) {
+      const onnx::AttributeProto* value = find_attribute(node, "value");
+      output.is_constant = true;
+      output.values = value != nullptr ? &value->t() : nullptr;
+    } else if (is_standard(node, "Identity")) {
+      output.is_constant = site.input(0).is_constant;
+      output.values = site.input(0).values;
+    }
+  }
+}
+
+}  // namespace
+
+const Scope::Tensor& Scope::find(const std::string& name) const {
+  static const Tensor unknown;
+  if (const auto found = tensors.find(name); found != tensors.end()) {
+    return found->second;
+  }
+  return outer != nullptr ? outer->find(name) : unknown;
+}
+
+std::vector<Type> Site::input_types() const {
+  std::vector<Type> types;
+  types.reserve(node->input_size());
+  for (int index = 0; index < node->input_size(); ++index) {
+    types.push_back(input(index).type);
+  }
+  return types;
+}
+
+std::optional<Array> Site::constant(int index) const {
+  const onnx::TensorProto* values = input(index).values;
+  const bool readable =
+      values != nullptr && has_values(*values) && size_of(static_cast<Element>(values->data_type())) > 0;
+  return readable ? std::optional(read_tensor(*values, {})) : std::nullopt;
+}
+
+Analysis::Analysis(onnx::ModelProto model) : model_(std::move(model)) {
+  infer_types(model_);
+  collect(model_.graph(), nullptr);
+}
+
+void Analysis::collect(const onnx::GraphProto& graph, const Scope* outer) {
+  Scope& scope = scopes_.emplace_back(Scope{outer, &graph, {}});
+  for (const auto* list : {&graph.input(), &graph.value_info(), &graph.output()}) {
+    for (const onnx::ValueInfoProto& value : *list) {
+      if (value.type().value_case() != onnx::TypeProto::VALUE_NOT_SET) {
+        scope.tensors[value.name()].type = Type(&value.type());
+      }
+    }
+  }
+  for (const onnx::ValueInfoProto& input : graph.input()) {
+    scope.tensors[input.name()].is_model_input = outer == nullptr;
+  }
+  for (const onnx::TensorProto& tensor : graph.initializer()) {
+    const auto& type = initializer_types_.emplace_back(
+        tensor_type(static_cast<Element>(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}));
+    scope.tensors[tensor.name()] = {Type(&type), true, true, &tensor};
+  }
+  for (const onnx::NodeProto& node : graph.node()) {
+    sites_.push_back({&node, &scope, opset_of(model_.opset_import(), "")});
+    propagate(sites_.back(), scope);
+    for (const onnx::GraphProto* subgraph : subgraphs_of(node)) {
+      collect(*subgraph, &scope);
+    }
+  }
+}
+
+}  // namespace plugsmith::model

@@ -1,0 +1,57 @@
+// A tensor's values in host memory.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plugsmith/scalar.h"
+
+namespace plugsmith::model {
+
+/// ONNX's element types, a superset of those that can cross a plugin's boundary.
+using Element = onnx::TensorProto::DataType;
+using Extents = std::vector<int64_t>;
+
+/// As NumPy spells it: "float32".
+std::string name_of(Element element);
+
+/// 0 for strings and for types of less than a byte.
+size_t size_of(Element element);
+
+bool is_float(Element element);
+std::optional<DataType> boundary_type(Element element);
+Element element_of(DataType type);
+
+int64_t volume(const Extents& extents);
+
+/// "[2,3]", with "?" for a negative extent.
+std::string text_of(const Extents& extents);
+
+/// Row-major. With an UNDEFINED element, `bytes` is a value that only the Python worker can read, such as a sequence.
+struct Array {
+  Element element = onnx::TensorProto::UNDEFINED;
+  Extents extents;
+  std::string bytes;
+
+  static Array zeros(Element element, Extents extents);
+
+  int64_t size() const { return volume(extents); }
+  int rank() const { return static_cast<int>(extents.size()); }
+
+  /// For booleans, integers and floating-point types of 16 bits or more.
+  double get(int64_t index) const;
+  void set(int64_t index, double value);
+  Array converted(Element to) const;
+
+  /// Exact for every integer type.
+  int64_t integer(int64_t index) const;
+
+  /// "float32[2,3]"
+  std::string describe() const;
+};
+
+}  // namespace plugsmith::model

@@ -1,0 +1,26 @@
+// A model's local functions.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <functional>
+#include <set>
+#include <string>
+
+namespace plugsmith::model {
+
+/// "domain::name". All overloads share it.
+std::string function_id(const onnx::FunctionProto& function);
+std::string function_id(const onnx::NodeProto& call);
+
+/// Refuses recursion, and a model that inlining would take past kMaxNesting or kMaxNodes.
+void check_size(const onnx::ModelProto& model);
+
+/// The functions with a node that satisfies `wanted`.
+std::set<std::string> functions_with(const onnx::ModelProto& model,
+                                     const std::function<bool(const onnx::NodeProto&)>& wanted);
+
+/// Inlines the functions `ids`, and those that call them. The others stay. Nodes remember their origin: see label_of.
+void inline_functions(onnx::ModelProto& model, std::set<std::string> ids);
+
+}  // namespace plugsmith::model

@@ -1,0 +1,83 @@
+// Reading nodes, and walking the graphs that hold them.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "base/error.h"
+
+namespace plugsmith::model {
+
+using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+using Opsets = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
+
+inline bool is_standard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+inline bool is_standard(const onnx::NodeProto& node, std::string_view op_type) {
+  return node.op_type() == op_type && is_standard(node.domain());
+}
+
+/// The imported version of a domain, or 0.
+int opset_of(const Opsets& opsets, const std::string& domain);
+void import_opset(Opsets& opsets, const std::string& domain, int version);
+
+/// What users know the node by: its name, else its first output's. Inlining does not change it.
+std::string label_of(const onnx::NodeProto& node);
+
+/// Where a message is about: node "warp_3" (GridSample).
+std::string place_of(const onnx::NodeProto& node);
+
+template <class... Arguments>
+Error error_at(const onnx::NodeProto& node, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  return Error("{}: {}", place_of(node), fmt::format(format, std::forward<Arguments>(arguments)...));
+}
+
+/// The value of a metadata entry, or nothing.
+const std::string* find_metadata(const onnx::NodeProto& node, std::string_view key);
+
+/// The metadata that an inlined node keeps: the function that it came from, and its label there.
+constexpr std::string_view kFunctionKey = "plugsmith.function";
+constexpr std::string_view kLabelKey = "plugsmith.node";
+
+// An attribute of another type than the one asked for is an Error.
+const onnx::AttributeProto* find_attribute(const onnx::NodeProto& node, std::string_view name);
+int64_t int_attribute(const onnx::NodeProto& node, std::string_view name, int64_t fallback);
+float float_attribute(const onnx::NodeProto& node, std::string_view name, float fallback);
+std::string string_attribute(const onnx::NodeProto& node, std::string_view name, std::string_view fallback);
+std::vector<int64_t> ints_attribute(const onnx::NodeProto& node, std::string_view name);
+
+inline bool has_input(const onnx::NodeProto& node, int index) {
+  return index < node.input_size() && !node.input(index).empty();
+}
+inline bool has_output(const onnx::NodeProto& node, int index) {
+  return index < node.output_size() && !node.output(index).empty();
+}
+
+/// The graphs in a node's attributes.
+std::vector<const onnx::GraphProto*> subgraphs_of(const onnx::NodeProto& node);
+std::vector<onnx::GraphProto*> subgraphs_of(onnx::NodeProto& node);
+
+/// Everything that a node reads from the graph around it: its inputs, and what its subgraphs capture.
+std::vector<std::string> reads_of(const onnx::NodeProto& node);
+
+/// Visits each node, and then the nodes of its subgraphs. `nodes` may be const or not.
+template <class NodeList, class Visit>
+void for_each_node(NodeList& nodes, Visit&& visit) {
+  for (auto& node : nodes) {
+    visit(node);
+    for (auto* graph : subgraphs_of(node)) {
+      if constexpr (std::is_const_v<NodeList>) {
+        for_each_node(graph->node(), visit);
+      } else {
+        for_each_node(*graph->mutable_node(), visit);
+      }
+    }
+  }
+}
+
+}  // namespace plugsmith::model

@@ -1,0 +1,35 @@
+// How a node and a plugin's fields correspond, by the rules of TensorRT's ONNX parser.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <string>
+#include <vector>
+
+#include "plugsmith/attribute.h"
+#include "plugsmith/tensorrt/fields.h"
+
+namespace plugsmith::model {
+
+/// What TensorRT looks a plugin up by.
+struct PluginKey {
+  std::string name;
+  std::string version;
+  std::string name_space;
+
+  bool operator==(const PluginKey&) const = default;
+};
+
+/// The keys under which TensorRT seeks a node's plugin, in order: from 10.10 it also tries the domain as namespace.
+std::vector<PluginKey> plugin_keys(const onnx::NodeProto& node);
+
+/// The node's attributes as the parser would pass them: integers cut to 32 bits, strings with their final NUL.
+tensorrt::FieldList fields_of(const onnx::NodeProto& node);
+
+/// Writes attributes so that the parser passes them on whole. Integers too wide for it become decimal text.
+void write_attributes(const std::vector<Attribute>& attributes, onnx::NodeProto& node);
+
+/// Reads attributes as the plugin would.
+void read_attributes(const onnx::NodeProto& node, const std::vector<Attribute>& attributes);
+
+}  // namespace plugsmith::model

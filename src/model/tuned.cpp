@@ -1,0 +1,107 @@
+#include "model/tuned.h"
+
+#include <set>
+
+#include "base/error.h"
+
+namespace plugsmith::model {
+namespace {
+
+/// Symbols are ONNX's dimensions, which can be passed on but take no arithmetic: a result is simply unknown.
+class OnnxDims final : public DimAlgebra {
+ public:
+  Dim apply(DimOp /*op*/, const Dim& /*a*/, const Dim& /*b*/) override { return unknown(); }
+  Dim unknown() { return {*this, nullptr}; }
+
+  Shape read(const onnx::TensorShapeProto& proto) {
+    Shape shape;
+    for (const auto& dim : proto.dim()) {
+      shape.push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? Dim(dim.dim_value()) : Dim(*this, &dim));
+    }
+    return shape;
+  }
+
+  static void write(const Shape& shape, onnx::TensorShapeProto& proto) {
+    for (const Dim& dim : shape) {
+      auto* written = proto.add_dim();
+      if (dim.known()) {
+        written->set_dim_value(dim.value());
+      } else if (dim.symbol() != nullptr) {
+        *written = *static_cast<const onnx::TensorShapeProto::Dimension*>(dim.symbol());
+      }
+    }
+  }
+};
+
+bool fits(const Signature& signature, const std::vector<Type>& inputs) {
+  return std::equal(signature.inputs.begin(), signature.inputs.end(), inputs.begin(), inputs.end(),
+                    [](DataType type, const Type& input) {
+                      return input.element() == onnx::TensorProto::UNDEFINED || input.element() == element_of(type);
+                    });
+}
+
+/// An output's type is known where all the signatures that fit agree on it.
+void infer_elements(const std::vector<Signature>& signatures, const std::vector<Type>& inputs,
+                    std::vector<onnx::TypeProto>& outputs) {
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    std::set<Element> candidates;
+    for (const Signature& signature : signatures) {
+      if (fits(signature, inputs)) {
+        candidates.insert(element_of(signature.outputs[index]));
+      }
+    }
+    if (candidates.size() == 1) {
+      outputs[index].mutable_tensor_type()->set_elem_type(*candidates.begin());
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> Tuned::reject_types(const std::vector<Type>& inputs) const {
+  std::set<std::string> accepted;
+  for (const Signature& signature : signatures()) {
+    if (fits(signature, inputs)) {
+      return std::nullopt;
+    }
+    for (const DataType type : signature.inputs) {
+      accepted.insert(plugsmith::name_of(type));
+    }
+  }
+  std::vector<std::string> given;
+  given.reserve(inputs.size());
+  for (const Type& input : inputs) {
+    given.push_back(name_of(input.element()));
+  }
+  return fmt::format("the tuned kernel takes {}, but the inputs are {}; cast them in the model",
+                     fmt::join(accepted, ", "), fmt::join(given, ", "));
+}
+
+std::vector<onnx::TypeProto> Tuned::infer(const std::vector<Type>& inputs) const {
+  std::vector<onnx::TypeProto> outputs(signatures().front().outputs.size());
+  infer_elements(signatures(), inputs, outputs);
+
+  OnnxDims dims;
+  Shapes rule;
+  for (const Type& input : inputs) {
+    if (input.rank().value_or(kMaxRank + 1) > kMaxRank) {
+      return outputs;
+    }
+    rule.inputs.push_back(dims.read(input.shape()));
+  }
+  rule.outputs.resize(outputs.size());
+  rule.data_dependent = [&](int /*output*/, const Dim& /*typical*/, const Dim& /*most*/) { return dims.unknown(); };
+  if (const Status status = shapes(rule); !status.ok()) {
+    throw Error("{}; check the export", status.message());
+  }
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    OnnxDims::write(rule.outputs[index], *outputs[index].mutable_tensor_type()->mutable_shape());
+  }
+  return outputs;
+}
+
+bool is_plugin_node(const onnx::NodeProto& node, const std::string& name) {
+  return node.domain() == kPluginDomain && (node.op_type() == name || node.op_type().starts_with(name + "_"));
+}
+
+}  // namespace plugsmith::model

@@ -1,0 +1,82 @@
+// The registry of tuned operators. Each folder of ops/ signs in through its onnx.cpp and the list in ops/registry.cpp.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <memory>
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "model/array.h"
+#include "model/type.h"
+#include "plugsmith/operator.h"
+
+namespace plugsmith::model {
+
+/// The domain of every node that plugsmith writes.
+constexpr const char* kPluginDomain = "plugsmith";
+
+struct PluginType {
+  std::string name;
+  std::string version;
+  std::string folder;  ///< In ops/
+  std::string type;    ///< The operator struct, in the namespace plugsmith::FOLDER
+
+  bool operator==(const PluginType&) const = default;
+};
+
+/// One node, read by the tuned operator that answers to its spelling.
+class Tuned {
+ public:
+  virtual ~Tuned() = default;
+
+  // These come from the operator struct: see TunedAs.
+  virtual PluginType plugin() const = 0;
+  virtual std::vector<Attribute> attributes() = 0;
+  virtual std::vector<Signature> signatures() const = 0;
+  virtual Status shapes(Shapes& shapes) const = 0;
+
+  /// Sets the attributes that depend on the inputs. Gives the reason if the operator cannot take inputs of these ranks.
+  virtual std::optional<std::string> adapt(const std::vector<Type>& inputs) = 0;
+
+  /// What the user should know about how the node was read, if anything.
+  virtual std::string caveat() const { return ""; }
+
+  /// What the node computes, in standard operators of `opset`; nothing if that opset cannot say it.
+  virtual std::optional<onnx::FunctionProto> definition(int opset, const std::vector<Type>& inputs) const = 0;
+
+  /// Inputs that exercise the operator. They have the extents of `inputs` if `full_size`, and else small, odd ones.
+  virtual std::vector<Array> sample(const std::vector<Type>& inputs, bool full_size, std::mt19937& random) const = 0;
+
+  /// Whether ONNX leaves the result undefined for these inputs, so that only `reference` can be asked.
+  virtual bool undefined_for(const std::vector<Array>& inputs) const = 0;
+
+  /// The outputs, by a naive method in double precision.
+  virtual std::vector<Array> reference(const std::vector<Array>& inputs) const = 0;
+
+  /// Why no signature fits, if none does. An unknown type fits any.
+  std::optional<std::string> reject_types(const std::vector<Type>& inputs) const;
+
+  /// As much as follows from `inputs`. Shapes that the operator refuses are an Error.
+  std::vector<onnx::TypeProto> infer(const std::vector<Type>& inputs) const;
+};
+
+template <class Op>
+class TunedAs : public Tuned {
+ public:
+  std::vector<Attribute> attributes() override { return op.attributes(); }
+  std::vector<Signature> signatures() const override { return op.signatures(); }
+  Status shapes(Shapes& shapes) const override { return op.shapes(shapes); }
+
+  Op op;
+};
+
+/// Null if no tuned operator answers to the node. If one does and finds it malformed, that is an Error.
+std::unique_ptr<Tuned> match_tuned(const onnx::NodeProto& node);
+
+/// Whether plugsmith wrote the node, for the plugin of that name.
+bool is_plugin_node(const onnx::NodeProto& node, const std::string& name);
+
+}  // namespace plugsmith::model

@@ -1,0 +1,60 @@
+// What is known of a tensor's type and shape.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <optional>
+
+#include "model/array.h"
+
+namespace plugsmith::model {
+
+/// A view of a TypeProto, or of none.
+class Type {
+ public:
+  Type() = default;
+  explicit Type(const onnx::TypeProto* proto) : proto_(proto) {}
+
+  const onnx::TypeProto& proto() const { return proto_ != nullptr ? *proto_ : onnx::TypeProto::default_instance(); }
+
+  /// A sequence, a map or an optional.
+  bool is_container() const {
+    return proto().has_sequence_type() || proto().has_map_type() || proto().has_optional_type();
+  }
+
+  /// UNDEFINED if it is not known.
+  Element element() const { return static_cast<Element>(proto().tensor_type().elem_type()); }
+
+  std::optional<int> rank() const {
+    return proto().tensor_type().has_shape() ? std::optional(shape().dim_size()) : std::nullopt;
+  }
+
+  /// -1 for each that is not a number; none if the rank is not known.
+  Extents extents() const {
+    Extents extents;
+    for (const auto& dim : shape().dim()) {
+      extents.push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? dim.dim_value() : -1);
+    }
+    return extents;
+  }
+
+  const onnx::TensorShapeProto& shape() const { return proto().tensor_type().shape(); }
+
+ private:
+  const onnx::TypeProto* proto_ = nullptr;
+};
+
+inline onnx::TypeProto tensor_type(Element element, const Extents& extents) {
+  onnx::TypeProto type;
+  type.mutable_tensor_type()->set_elem_type(element);
+  auto* shape = type.mutable_tensor_type()->mutable_shape();
+  for (const int64_t extent : extents) {
+    auto* dim = shape->add_dim();
+    if (extent >= 0) {
+      dim->set_dim_value(extent);
+    }
+  }
+  return type;
+}
+
+}  // namespace plugsmith::model

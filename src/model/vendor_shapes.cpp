@@ -1,0 +1,108 @@
+#include "model/vendor_shapes.h"
+
+#include <map>
+
+#include "base/text.h"
+#include "model/node.h"
+
+namespace plugsmith::model {
+namespace {
+
+using Proto = onnx::TensorProto;
+
+/// `shape` is "=0" for that of input 0, or extents separated by commas. Each is a number, "1:2" for axis 2 of input 1,
+/// the name of an integer attribute, or "?".
+struct Rule {
+  std::string_view shape;
+  Element element = Proto::UNDEFINED;  ///< If UNDEFINED, that of input `like`.
+  size_t like = 0;
+};
+
+struct Row {
+  std::string_view op_types;
+  std::vector<Rule> outputs;
+};
+
+// As in TensorRT, the domain is ignored.
+const std::vector<Row> kRows = {
+    {"Gelu FastGelu BiasGelu QuickGelu Trilu Inverse InverseTRT ComplexMul ComplexMulConj SkipLayerNormalization "
+     "SkipSimplifiedLayerNormalization SimplifiedLayerNormalization MMCVCornerPool RotateTRT GroupNormalizationPlugin "
+     "InstanceNormalization_TRT",
+     {{"=0"}}},
+    {"cummax cummin", {{"=0"}, {"=0", Proto::INT32}}},
+    {"MMCVMultiScaleDeformableAttention MSDeformAttentionPlugin", {{"0:0,3:1,?"}}},
+    {"MultiscaleDeformableAttnPlugin_TRT MultiScaleDeformableAttnTRT", {{"0:0,3:1,0:2,0:3"}}},
+    {"MMCVModulatedDeformConv2d ModulatedDeformableConv2dTRT ModulatedDeformConv2d", {{"0:0,3:0,1:2,1:3"}}},
+    {"MMCVDeformConv2d", {{"0:0,2:0,1:2,1:3"}}},
+    {"deform_conv2d", {{"0:0,1:0,2:2,2:3"}}},
+    {"TRTDCNv3", {{"0:0,1:1,1:2,0:3"}}},
+    {"MMCVRoiAlign MMCVRoIAlignRotated ROIAlign_TRT", {{"1:0,0:1,output_height,output_width"}}},
+    {"MMCVMultiLevelRoiAlign", {{"0:0,1:1,output_height,output_width", Proto::UNDEFINED, 1}}},
+    {"NMSRotated", {{"?,3", Proto::INT64}}},
+    {"TRTBatchedNMS", {{"0:0,keep_topk,5"}, {"0:0,keep_topk", Proto::INT32}, {"0:0,keep_topk", Proto::INT32}}},
+    {"TRTBatchedRotatedNMS", {{"0:0,keep_topk,6"}, {"0:0,keep_topk", Proto::INT32}}},
+    {"EfficientNMS_TRT",
+     {{"0:0,1", Proto::INT32},
+      {"0:0,max_output_boxes,4"},
+      {"0:0,max_output_boxes"},
+      {"0:0,max_output_boxes", Proto::INT32}}},
+    {"bev_pool_v2 BEVPoolV2TRT", {{"1,out_height,out_width,1:3"}}},
+    {"PillarScatterPlugin", {{"0:0,0:2,?,?"}}},
+    {"PPScatterPlugin", {{"1,0:1,?,?"}}},
+    {"QuickCumsumCuda", {{"batch_size,dimension,height,width,0:1"}}},
+    {"SparseConvolution ImplicitGemm IndiceConv", {{"?,1:0"}}},
+};
+
+const std::vector<Rule>* find_rules(const std::string& op_type) {
+  static const auto index = [] {
+    std::map<std::string, const std::vector<Rule>*> by_name;
+    for (const Row& row : kRows) {
+      for (const std::string& name : split(row.op_types, ' ')) {
+        by_name[name] = &row.outputs;
+        if (name.ends_with("TRT")) {  // BEVFormer_tensorrt has a second version of each of its nodes.
+          by_name[name + "2"] = &row.outputs;
+        }
+      }
+    }
+    return by_name;
+  }();
+  const auto found = index.find(op_type);
+  return found != index.end() ? found->second : nullptr;
+}
+
+Type input_at(const std::vector<Type>& inputs, size_t index) { return index < inputs.size() ? inputs[index] : Type(); }
+
+onnx::TensorShapeProto::Dimension extent_of(const std::string& term, const onnx::NodeProto& node,
+                                            const std::vector<Type>& inputs) {
+  onnx::TensorShapeProto::Dimension dim;
+  if (term.size() == 3 && term[1] == ':') {
+    const Type input = input_at(inputs, term[0] - '0');
+    return term[2] - '0' < input.rank().value_or(0) ? input.shape().dim(term[2] - '0') : dim;
+  }
+  if (const int64_t value = parse_integer(term).value_or(int_attribute(node, term, -1)); value >= 0) {
+    dim.set_dim_value(value);
+  }
+  return dim;
+}
+
+}  // namespace
+
+std::vector<onnx::TypeProto> infer_vendor_node(const onnx::NodeProto& node, const std::vector<Type>& inputs) {
+  std::vector<onnx::TypeProto> outputs;
+  const std::vector<Rule>* rules = find_rules(node.op_type());
+  for (size_t index = 0; rules != nullptr && index < rules->size(); ++index) {
+    const Rule& rule = (*rules)[index];
+    auto& output = *outputs.emplace_back().mutable_tensor_type();
+    if (rule.shape == "=0") {
+      output = input_at(inputs, 0).proto().tensor_type();
+    } else {
+      for (const std::string& term : split(rule.shape, ',')) {
+        *output.mutable_shape()->add_dim() = extent_of(term, node, inputs);
+      }
+    }
+    output.set_elem_type(rule.element != Proto::UNDEFINED ? rule.element : input_at(inputs, rule.like).element());
+  }
+  return outputs;
+}
+
+}  // namespace plugsmith::model

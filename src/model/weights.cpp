@@ -1,0 +1,236 @@
+#include "model/weights.h"
+
+#include <functional>
+#include <map>
+
+#include "base/text.h"
+#include "model/node.h"
+
+namespace plugsmith::model {
+namespace {
+
+using onnx::TensorProto;
+using Visit = std::function<void(TensorProto&)>;
+
+constexpr int64_t kLargestSmallTensor = 1024;
+
+void visit_sparse(onnx::SparseTensorProto& tensor, const Visit& visit) {
+  visit(*tensor.mutable_values());
+  visit(*tensor.mutable_indices());
+}
+
+void visit_initializers(onnx::GraphProto& graph, const Visit& visit) {
+  for (auto& tensor : *graph.mutable_initializer()) {
+    visit(tensor);
+  }
+  for (auto& tensor : *graph.mutable_sparse_initializer()) {
+    visit_sparse(tensor, visit);
+  }
+}
+
+void visit_attribute(onnx::AttributeProto& attribute, const Visit& visit) {
+  if (attribute.has_t()) {
+    visit(*attribute.mutable_t());
+  }
+  for (auto& tensor : *attribute.mutable_tensors()) {
+    visit(tensor);
+  }
+  if (attribute.has_sparse_tensor()) {
+    visit_sparse(*attribute.mutable_sparse_tensor(), visit);
+  }
+}
+
+void for_each_tensor(onnx::ModelProto& model, const Visit& visit) {
+  const auto visit_node = [&](onnx::NodeProto& node) {
+    for (auto& attribute : *node.mutable_attribute()) {
+      visit_attribute(attribute, visit);
+    }
+    for (auto* graph : subgraphs_of(node)) {
+      visit_initializers(*graph, visit);
+    }
+  };
+  visit_initializers(*model.mutable_graph(), visit);
+  for_each_node(*model.mutable_graph()->mutable_node(), visit_node);
+  for (auto& function : *model.mutable_functions()) {
+    for (auto& attribute : *function.mutable_attribute_proto()) {
+      visit_attribute(attribute, visit);
+    }
+    for_each_node(*function.mutable_node(), visit_node);
+  }
+}
+
+bool is_external(const TensorProto& tensor) { return tensor.data_location() == TensorProto::EXTERNAL; }
+Extents extents_of(const TensorProto& tensor) { return {tensor.dims().begin(), tensor.dims().end()}; }
+uint64_t byte_count(const TensorProto& tensor) {
+  return volume(extents_of(tensor)) * size_of(static_cast<Element>(tensor.data_type()));
+}
+
+bool is_inside(const fs::path& path, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
+}
+
+/// Where an external tensor's bytes are.
+struct Stretch {
+  fs::path file;
+  uint64_t offset = 0;
+  uint64_t length = 0;
+
+  bool operator<(const Stretch& other) const {
+    return std::tie(file, offset, length) < std::tie(other.file, other.offset, other.length);
+  }
+};
+
+fs::path locate_file(const TensorProto& tensor, const std::string& location, const fs::path& model_path) {
+  const fs::path folder = fs::canonical(model_path.parent_path());
+  const fs::path file = fs::weakly_canonical(folder / location);
+  // A download cache may link both the model and its data to files in another folder.
+  const bool inside = is_inside((folder / location).lexically_normal(), folder) &&
+                      (is_inside(file, folder) || is_inside(file, fs::weakly_canonical(model_path).parent_path()));
+  if (!inside) {
+    throw Error("the data of tensor {} must be inside the model's folder, but is at {}; move it beside the model",
+                quote(tensor.name()), quote(location));
+  }
+  if (!fs::is_regular_file(file)) {
+    throw Error("tensor {} has external data in {}, but that file is missing; copy it beside the model",
+                quote(tensor.name()), quote(location));
+  }
+  return file;
+}
+
+Stretch locate(const TensorProto& tensor, const fs::path& model_path) {
+  std::map<std::string, std::string> entries;
+  for (const auto& entry : tensor.external_data()) {
+    entries[entry.key()] = entry.value();
+  }
+  const auto number = [&](const std::string& key, uint64_t fallback) -> uint64_t {
+    const auto value = entries.contains(key) ? parse_integer(entries[key]) : static_cast<int64_t>(fallback);
+    if (!value || *value < 0) {
+      throw Error("the external {} of tensor {} must be a count of bytes, but is {}; export the model again", key,
+                  quote(tensor.name()), quote(entries[key]));
+    }
+    return *value;
+  };
+  Stretch stretch{locate_file(tensor, entries["location"], model_path), number("offset", 0)};
+  const uint64_t size = fs::file_size(stretch.file);
+  const uint64_t needed = byte_count(tensor);
+  const bool size_known = size_of(static_cast<Element>(tensor.data_type())) > 0;
+  stretch.length = number("length", size_known ? needed : size - std::min(size, stretch.offset));
+  if (stretch.offset + std::max(stretch.length, needed) > size || stretch.length < needed) {
+    throw Error(
+        "tensor {} needs {} bytes at offset {} of {}, but they are not there (the file has {}); it is truncated or "
+        "a Git LFS pointer, so fetch it again",
+        quote(tensor.name()), std::max(stretch.length, needed), stretch.offset, quote(entries["location"]), size);
+  }
+  return stretch;
+}
+
+/// ONNX keeps values that are not raw in a field of a wider type, with 16-bit floats as their bits.
+template <class Field>
+void append_narrowed(const Field& values, size_t bytes, std::string& raw) {
+  for (const auto value : values) {
+    raw.append(reinterpret_cast<const char*>(&value), std::min(bytes, sizeof value));
+  }
+}
+
+}  // namespace
+
+void check_weights(Model& model) {
+  for_each_tensor(model.proto, [&](TensorProto& tensor) {
+    if (is_external(tensor)) {
+      locate(tensor, model.path);
+    } else if (tensor.has_raw_data() && tensor.raw_data().size() < byte_count(tensor)) {
+      throw Error("tensor {} needs {} bytes, but has {}; export the model again", quote(tensor.name()),
+                  byte_count(tensor), tensor.raw_data().size());
+    }
+  });
+}
+
+void move_external_data(Model& model, const fs::path& file) {
+  constexpr uint64_t kChunk = 1 << 22;
+  constexpr uint64_t kPage = 4096;
+  std::map<Stretch, uint64_t> offsets;
+  uint64_t end = 0;
+  for_each_tensor(model.proto, [&](TensorProto& tensor) {
+    if (!is_external(tensor)) {
+      return;
+    }
+    const Stretch stretch = locate(tensor, model.path);
+    const uint64_t alignment = stretch.length >= kPage ? kPage : 16;  // So that runtimes can map it
+    const auto [entry, is_new] = offsets.try_emplace(stretch, (end + alignment - 1) / alignment * alignment);
+    end = is_new ? entry->second + stretch.length : end;
+    tensor.clear_external_data();
+    for (const auto& [key, value] :
+         {std::pair("location", file.filename().string()), std::pair("offset", std::to_string(entry->second)),
+          std::pair("length", std::to_string(stretch.length))}) {
+      auto* field = tensor.add_external_data();
+      field->set_key(key);
+      field->set_value(value);
+    }
+  });
+  if (offsets.empty()) {
+    return;
+  }
+  const File target = File::create(file);
+  for (const auto& [stretch, offset] : offsets) {
+    const File source = File::open(stretch.file);
+    for (uint64_t done = 0; done < stretch.length; done += kChunk) {
+      target.write(offset + done, source.read(stretch.offset + done, std::min(kChunk, stretch.length - done)));
+    }
+  }
+  fs::resize_file(file, end);  // The last tensor may be empty.
+}
+
+Array read_tensor(const TensorProto& tensor, const fs::path& model_path) {
+  Array array{static_cast<Element>(tensor.data_type()), extents_of(tensor), tensor.raw_data()};
+  const size_t size = size_of(array.element);
+  if (is_external(tensor)) {
+    const Stretch stretch = locate(tensor, model_path);
+    array.bytes = File::open(stretch.file).read(stretch.offset, stretch.length);
+  } else if (!tensor.has_raw_data()) {
+    append_narrowed(tensor.float_data(), size, array.bytes);
+    append_narrowed(tensor.double_data(), size, array.bytes);
+    append_narrowed(tensor.int32_data(), size, array.bytes);
+    append_narrowed(tensor.int64_data(), size, array.bytes);
+    append_narrowed(tensor.uint64_data(), size, array.bytes);
+  }
+  if (array.bytes.size() < byte_count(tensor)) {
+    throw Error("tensor {} is {}, but has only {} bytes; export the model again", quote(tensor.name()),
+                array.describe(), array.bytes.size());
+  }
+  return array;
+}
+
+bool has_values(const TensorProto& tensor) { return volume(extents_of(tensor)) <= kLargestSmallTensor; }
+
+onnx::ModelProto without_weights(Model& model) {
+  // The large tensors step aside while the model is copied, so that they are never held twice.
+  std::vector<std::pair<TensorProto*, TensorProto>> aside;
+  for_each_tensor(model.proto, [&](TensorProto& tensor) {
+    if (!has_values(tensor)) {
+      TensorProto header;
+      header.set_name(tensor.name());
+      header.set_data_type(tensor.data_type());
+      *header.mutable_dims() = tensor.dims();
+      aside.emplace_back(&tensor, std::move(header));
+    }
+  });
+  const auto exchange = [&] {
+    for (auto& [tensor, other] : aside) {
+      tensor->Swap(&other);
+    }
+  };
+  exchange();
+  onnx::ModelProto copy = model.proto;
+  exchange();
+
+  for_each_tensor(copy, [&](TensorProto& tensor) {
+    if (is_external(tensor)) {
+      tensor.set_raw_data(read_tensor(tensor, model.path).bytes);
+      tensor.clear_external_data();
+      tensor.clear_data_location();
+    }
+  });
+  return copy;
+}
+
+}  // namespace plugsmith::model

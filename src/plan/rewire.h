@@ -1,0 +1,31 @@
+// Turns the planned nodes into plugin nodes. TensorRT's rules for those are kept here, so that no operator has to.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "plan/plan.h"
+
+namespace plugsmith::plan {
+
+/// One creator of the library, and the nodes that use it.
+struct Plugin {
+  std::string name;  ///< That of `type`, or with a suffix
+  model::PluginType type;
+  std::vector<std::string> nodes;
+};
+
+struct Rewiring {
+  std::vector<Plugin> plugins;
+
+  /// For checks: each replaced node, alone in a function that is named after the node that took its place.
+  onnx::ModelProto originals;
+};
+
+/// A hash of the graph's structure, which does not depend on its weights or its path.
+std::string default_namespace(const onnx::ModelProto& model);
+
+/// With `portable`, each plugin node also gets a local function, which other runtimes use in its place.
+Rewiring rewire(model::Model& model, const Plan& plan, const std::string& name_space, bool portable);
+
+}  // namespace plugsmith::plan

@@ -1,0 +1,45 @@
+#include "project/cache.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "base/error.h"
+
+namespace plugsmith::project {
+namespace {
+
+fs::path choose_folder() {
+  for (const auto& [variable, below] :
+       {std::pair("PLUGSMITH_CACHE", "."), std::pair("XDG_CACHE_HOME", "plugsmith/objects"),
+        std::pair("HOME", ".cache/plugsmith/objects")}) {
+    if (const char* value = std::getenv(variable); value != nullptr && *value != '\0') {
+      return fs::absolute(fs::path(value) / below).lexically_normal();
+    }
+  }
+  throw Error("there is no place for the compile cache, since $HOME is not set; set $PLUGSMITH_CACHE to a folder");
+}
+
+}  // namespace
+
+Cache::Cache() : folder_(choose_folder()) {
+  std::error_code error;
+  if (fs::create_directories(folder_, error); error) {
+    throw Error("{}: cannot make the compile cache there: {}; set $PLUGSMITH_CACHE to another folder", folder_.string(),
+                error.message());
+  }
+}
+
+bool Cache::has(const std::string& key) const {
+  const fs::path sum = path_of(key + ".sum");
+  return fs::is_regular_file(path_of(key)) && fs::is_regular_file(sum) && read_file(sum) == hash_of_file(path_of(key));
+}
+
+void Cache::add(const std::string& key, const fs::path& file) const {
+  // Two builds may give different bytes for one key. The lock keeps one's file from being paired with the other's sum.
+  const File lock = File::create(path_of("lock"));
+  flock(lock.descriptor(), LOCK_EX);
+  write_file(path_of(key + ".sum"), hash_of_file(file));
+  fs::rename(file, path_of(key));
+}
+
+}  // namespace plugsmith::project

@@ -1,0 +1,189 @@
+#include "project/folder.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace plugsmith::project {
+namespace {
+
+/// Hashes by relative path.
+using Manifest = std::map<std::string, std::string>;
+
+/// Everything but folders, as relative paths. Links are not followed.
+std::set<std::string> list_files(const fs::path& folder) {
+  std::set<std::string> files;
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.is_symlink() || !entry.is_directory()) {
+      files.insert(entry.path().lexically_relative(folder));
+    }
+  }
+  return files;
+}
+
+/// Null if the folder has no report of ours.
+Json find_report(const fs::path& folder) {
+  const fs::path path = folder / kReportFile;
+  Json report = fs::is_regular_file(path) ? Json::parse(read_file(path), nullptr, false) : Json();
+  if (!report.is_object() || !report["format"].is_number_integer() || !report["plugins"].is_array()) {
+    return nullptr;
+  }
+  if (report["format"] > kFolderFormat) {
+    throw Error("{}: it has format {}, but this plugsmith reads up to {}; upgrade plugsmith", path.string(),
+                report["format"].get<int>(), kFolderFormat);
+  }
+  return report;
+}
+
+/// What an earlier build wrote. A report can be edited, so only paths that stay in the folder are believed.
+Manifest read_manifest(const fs::path& folder) {
+  Manifest manifest;
+  if (Json report = find_report(folder); report.is_object()) {
+    for (const auto& [path, hash] : report["files"].items()) {
+      const fs::path normal = fs::path(path).lexically_normal();
+      if (hash.is_string() && normal.is_relative() && !normal.empty() && *normal.begin() != "..") {
+        manifest[path] = hash;
+      }
+    }
+    manifest[kReportFile] = hash_of_file(folder / kReportFile);
+  }
+  return manifest;
+}
+
+bool present(const fs::path& path) { return fs::exists(fs::symlink_status(path)); }
+
+/// Copies each file that is about to be replaced or removed, and is not as we left it, into the new folder.
+void back_up_edits(const fs::path& folder, const Manifest& old, std::set<std::string> affected, const fs::path& fresh) {
+  for (const auto& [path, hash] : old) {
+    affected.insert(path);
+  }
+  for (const std::string& path : affected) {
+    if (!fs::is_regular_file(folder / path) || (old.contains(path) && old.at(path) == hash_of_file(folder / path))) {
+      continue;
+    }
+    std::string backup = path + ".bak";
+    for (int number = 2; present(folder / backup); ++number) {
+      backup = fmt::format("{}.bak{}", path, number);
+    }
+    fs::create_directories((fresh / backup).parent_path());
+    fs::copy_file(folder / path, fresh / backup);
+    note(fmt::format("warning: {} was changed by hand; that version is kept as {}", (folder / path).string(),
+                     (folder / backup).string()));
+  }
+}
+
+/// Swaps the two folders in one step. That would take the user's own files away, and strand a shell that is inside.
+bool exchange(const fs::path& folder, const Manifest& old, const fs::path& fresh) {
+  if (!fs::current_path().lexically_relative(folder).string().starts_with("..")) {
+    return false;
+  }
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    const std::string path = entry.path().lexically_relative(folder);
+    const auto next = old.lower_bound(path + "/");
+    if (!old.contains(path) && (next == old.end() || !next->first.starts_with(path + "/"))) {
+      return false;
+    }
+  }
+  fs::permissions(fresh, fs::status(folder).permissions());
+  return renameat2(AT_FDCWD, fresh.c_str(), AT_FDCWD, folder.c_str(), RENAME_EXCHANGE) == 0;
+}
+
+/// File by file, each in one step, with the report last.
+void merge(const fs::path& folder, const Manifest& old, const fs::path& fresh) {
+  std::set<std::string> files = list_files(fresh);
+  for (const auto& [path, hash] : old) {
+    if (!files.contains(path) && fs::is_regular_file(folder / path)) {
+      fs::remove(folder / path);
+    }
+  }
+  files.erase(kReportFile);
+  for (const std::string& path : files) {
+    fs::create_directories((folder / path).parent_path());
+    fs::rename(fresh / path, folder / path);
+  }
+  fs::rename(fresh / kReportFile, folder / kReportFile);
+}
+
+/// Beside the folder if files can be renamed from there into it; else inside, as when it is a mounted volume.
+fs::path staging_place(const fs::path& folder) {
+  struct statx status {};
+  const bool is_mount =
+      statx(AT_FDCWD, folder.c_str(), 0, 0, &status) == 0 && (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+  return present(folder) && (is_mount || access(folder.parent_path().c_str(), W_OK) != 0) ? folder
+                                                                                          : folder.parent_path();
+}
+
+}  // namespace
+
+Json read_report(const fs::path& folder) {
+  Json report = find_report(folder);
+  if (report.is_null()) {
+    throw Error("{}: expected a folder that `plugsmith build` wrote, but {}; build it first", folder.string(),
+                fs::is_directory(folder) ? "it has no valid report.json" : "there is no such folder");
+  }
+  return report;
+}
+
+Files read_sources(const fs::path& folder) {
+  if (!fs::is_regular_file(folder / "src/plugsmith/tensorrt/exports.map")) {
+    throw Error("{}: its library is missing, and so are the sources in src/; build it again", folder.string());
+  }
+  Files sources;
+  for (const std::string& path : list_files(folder / "src")) {
+    sources["src/" + path] = read_file(folder / "src" / path);
+  }
+  return sources;
+}
+
+void check_destination(const fs::path& folder, const fs::path& input) {
+  if (folder.empty() || (present(folder) && !fs::is_directory(folder))) {
+    throw Error("-o: expected a folder, but {} is not one; choose another path", quote(folder.string()));
+  }
+  if (fs::exists(folder / kModelFile) && fs::equivalent(folder / kModelFile, input)) {
+    throw Error("-o: the result would replace the input, {}; choose another folder", input.string());
+  }
+  if (!find_report(folder).is_null()) {
+    return;
+  }
+  for (const char* name : {kModelFile, "model.onnx.data", kOriginalsFile, kReportFile, kGpuLibrary, kEmulatorLibrary,
+                           "README.md", "CMakeLists.txt", "src"}) {
+    if (present(folder / name)) {
+      throw Error("-o: {} is in the way, and plugsmith did not write it; choose a new or empty folder",
+                  (folder / name).string());
+    }
+  }
+}
+
+void write_folder(const fs::path& folder, Json report, const std::function<void(const fs::path&)>& fill) {
+  fs::path target = fs::weakly_canonical(fs::absolute(folder));
+  target = target.has_filename() ? target : target.parent_path();
+  fs::create_directories(target.parent_path());
+  const ScratchFolder scratch(staging_place(target));
+  const fs::path fresh = scratch.path() / "new";
+  fs::create_directory(fresh);
+  fill(fresh);
+
+  const std::set<std::string> files = list_files(fresh);
+  for (const std::string& path : files) {
+    report["files"][path] = hash_of_file(fresh / path);
+  }
+  write_file(fresh / kReportFile, dump(report, 2) + "\n");
+
+  if (!present(target)) {
+    fs::rename(fresh, target);
+    return;
+  }
+  const Manifest old = read_manifest(target);
+  back_up_edits(folder, old, files, fresh);
+  if (!exchange(target, old, fresh)) {
+    merge(target, old, fresh);
+  }
+}
+
+}  // namespace plugsmith::project

@@ -1,0 +1,33 @@
+// The output folder: where things are in it, and how it is replaced without losing anything of the user's.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "project/sources.h"
+
+namespace plugsmith::project {
+
+constexpr int kFolderFormat = 1;
+constexpr const char* kModelFile = "model.onnx";
+constexpr const char* kOriginalsFile = "originals.onnx";
+constexpr const char* kReportFile = "report.json";
+constexpr const char* kGpuLibrary = "libplugins.so";
+constexpr const char* kEmulatorLibrary = "cpu/libplugins.so";
+
+/// The report of a folder that `build` wrote. Any other folder is an Error.
+Json read_report(const fs::path& folder);
+
+/// What is under src/, with the user's edits.
+Files read_sources(const fs::path& folder);
+
+/// Refuses, before any work is done, a folder in which `build` would have to overwrite the user's files or `input`.
+void check_destination(const fs::path& folder, const fs::path& input);
+
+/// Calls `fill` on an empty folder, adds the report, and puts the result in the place of `folder`. Files that plugsmith
+/// did not write stay; those that it wrote and the user changed are kept as NAME.bak.
+void write_folder(const fs::path& folder, Json report, const std::function<void(const fs::path&)>& fill);
+
+}  // namespace plugsmith::project

@@ -1,0 +1,110 @@
+#include "project/toolchain.h"
+
+#include <set>
+
+#include "base/error.h"
+#include "base/process.h"
+#include "base/text.h"
+
+namespace plugsmith::project {
+namespace {
+
+constexpr const char* kExports = "--version-script=src/plugsmith/tensorrt/exports.map";
+
+std::string environment(const char* name, const std::string& fallback = "") {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : fallback;
+}
+
+std::string ask(const fs::path& compiler, const std::string& flag) {
+  const Outcome outcome = run_program({compiler, flag});
+  if (outcome.failure) {
+    throw Error("{} {} failed ({}); repair that compiler:\n{}", compiler.string(), flag, *outcome.failure,
+                outcome.output);
+  }
+  return outcome.output;
+}
+
+Command operator+(Command command, const Command& more) {
+  command.insert(command.end(), more.begin(), more.end());
+  return command;
+}
+
+void check_architectures(const fs::path& nvcc, const std::vector<std::string>& architectures) {
+  std::vector<std::string> known = split(ask(nvcc, "--list-gpu-code"), '\n');
+  std::erase(known, "");
+  for (const std::string& architecture : architectures) {
+    if (std::find(known.begin(), known.end(), "sm_" + architecture) == known.end()) {
+      throw Error("--arch: {} builds for {}, but not for sm_{}; choose among those, or use another CUDA release",
+                  nvcc.string(), fmt::join(known, " "), architecture);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<fs::path> find_nvcc() {
+  if (const std::string chosen = environment("CUDACXX"); !chosen.empty()) {
+    return find_program(chosen);
+  }
+  const auto on_path = find_program("nvcc");
+  return on_path ? on_path : find_program(environment("CUDA_HOME", "/usr/local/cuda") + "/bin/nvcc");
+}
+
+Toolchain gpu_toolchain(const std::vector<std::string>& architectures) {
+  const auto nvcc = find_nvcc();
+  if (!nvcc) {
+    throw Error(
+        "building for the GPU needs nvcc, but there is none in $CUDACXX, on PATH or in $CUDA_HOME; install the CUDA "
+        "toolkit, or use --device cpu");
+  }
+  check_architectures(*nvcc, architectures);
+  Command targets;
+  for (const std::string& architecture : architectures) {
+    const bool newest = architecture == architectures.back();
+    targets.push_back(fmt::format(fmt::runtime(newest ? "-gencode=arch=compute_{0},code=[sm_{0},compute_{0}]"
+                                                      : "-gencode=arch=compute_{0},code=sm_{0}"),
+                                  architecture));
+  }
+  const Command common = {*nvcc, "-c", "-std=c++17", "-Isrc", "-Xcompiler=-fPIC,-fvisibility=hidden"};
+  const auto host_compiler = find_program("g++");
+  return {fmt::format("sm_{}", fmt::join(architectures, ",")),
+          ask(*nvcc, "--version") + (host_compiler ? ask(*host_compiler, "--version") : "") +
+              environment("NVCC_PREPEND_FLAGS") + environment("NVCC_APPEND_FLAGS") + environment("NVCC_CCBIN"),
+          common + targets + Command{"-O2", "--threads=0"}, common + Command{"-O1"},
+          Command{*nvcc, "-shared", "-cudart=static", "-ldl", "-Xlinker", kExports, targets.back()}};
+}
+
+Toolchain emulator_toolchain() {
+  const std::string name = environment("CXX", "c++");
+  auto compiler = find_program(name);
+  if (compiler = compiler ? compiler : find_program(environment("CXX", "g++")); !compiler) {
+    throw Error("building for the emulator needs a C++17 compiler, but {} is not on PATH; install g++, or set $CXX",
+                quote(name));
+  }
+  const Command compile = {
+      *compiler, "-c", "-xc++", "-std=c++17", "-Isrc", "-O1", "-fPIC", "-fvisibility=hidden", "-DPLUGSMITH_EMULATOR"};
+  return {"emulator",
+          ask(*compiler, "--version"),
+          compile,
+          compile,
+          {*compiler, "-shared", "-Wl,--no-as-needed", "-ldl", "-Xlinker", kExports}};
+}
+
+std::vector<std::string> parse_architectures(const std::string& text) {
+  std::set<int64_t> numbers;
+  for (std::string part : split(text, ',')) {
+    std::erase_if(part, [](char character) { return character == '.' || character == ' '; });
+    const auto number = parse_integer(part.starts_with("sm_") ? part.substr(3) : part);
+    if (!number || *number < 10) {
+      throw Error("--arch: expected compute capabilities such as 87,90, but got {}", quote(text));
+    }
+    numbers.insert(*number);
+  }
+  std::vector<std::string> architectures;
+  std::transform(numbers.begin(), numbers.end(), std::back_inserter(architectures),
+                 [](int64_t n) { return std::to_string(n); });
+  return architectures;
+}
+
+}  // namespace plugsmith::project

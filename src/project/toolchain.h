@@ -1,0 +1,38 @@
+// The compilers, and the commands that build a library with them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+namespace plugsmith::project {
+
+using Command = std::vector<std::string>;
+
+/// Commands run in a folder that holds src/. They still lack their inputs and "-o OUTPUT".
+struct Toolchain {
+  std::string label;     ///< For progress: "sm_90", "emulator"
+  std::string identity;  ///< Changes whenever the compilers do
+  Command compile_kernel;
+  Command compile_host;
+  Command link;
+};
+
+/// $CUDACXX if that is set; else from PATH, $CUDA_HOME or the toolkit's usual place.
+std::optional<fs::path> find_nvcc();
+
+/// Code for each architecture, and PTX for the newest, from which the driver can serve later GPUs.
+Toolchain gpu_toolchain(const std::vector<std::string>& architectures);
+
+/// Uses $CXX, or c++.
+Toolchain emulator_toolchain();
+
+/// "87,90", also written "sm_87" or "8.7", as {"87", "90"} in ascending order.
+std::vector<std::string> parse_architectures(const std::string& text);
+
+/// For a machine without a GPU to ask.
+inline const std::vector<std::string> kDefaultArchitectures = {"75", "80", "90"};
+
+}  // namespace plugsmith::project

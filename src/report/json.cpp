@@ -1,0 +1,75 @@
+#include "report/json.h"
+
+#include "base/error.h"
+#include "project/folder.h"
+
+namespace plugsmith::report {
+namespace {
+
+Json plugin_check_json(const host::CheckResult& check, const std::string& name) {
+  const auto found = check.plugins.find(name);
+  const host::PluginCheck plugin = found != check.plugins.end() ? found->second : host::PluginCheck();
+  const bool compared = !plugin.compared_nodes.empty();
+  return {{"status", plugin.status()},
+          {"device", check.device.empty() ? Json() : Json(check.device)},
+          {"oracle", compared ? Json(fmt::format("{}", fmt::join(plugin.oracles, ", "))) : Json()},
+          {"max_abs_error", compared ? Json(plugin.max_abs_error) : Json()},
+          {"device_name", check.device_name},
+          {"inputs", plugin.sources},
+          {"notes", plugin.notes}};
+}
+
+Json findings_json(const host::CheckResult& check) {
+  Json findings = Json::array();
+  for (const host::Finding& finding : check.findings) {
+    findings.push_back({{"plugin", finding.plugin}, {"kind", finding.kind}, {"message", finding.message}});
+  }
+  return findings;
+}
+
+}  // namespace
+
+Json scan_json(const plan::Survey& survey, const target::Target& target) {
+  Json nodes = Json::array();
+  for (const plan::Need& need : survey.needs) {
+    nodes.push_back({{"name", need.name},
+                     {"op_type", need.op_type},
+                     {"domain", need.domain},
+                     {"verdict", name_of(need.problem.value().verdict)},
+                     {"reason", need.problem.value().reason},
+                     {"remedy", need.remedy()},
+                     {"advice", need.advice}});
+  }
+  return {{"tensorrt", target.text}, {"nodes", nodes}};
+}
+
+Json build_json(const plan::Plan& plan, const plan::Rewiring& rewiring, const target::Target& target,
+                const host::CheckResult& check) {
+  Json unresolved = Json::array();
+  for (const plan::Need& need : plan.unresolved()) {
+    unresolved.push_back(need.name);
+  }
+  Json plugins = Json::array();
+  for (const plan::Plugin& plugin : rewiring.plugins) {
+    plugins.push_back({{"name", plugin.name},
+                       {"version", plugin.type.version},
+                       {"kind", "tuned"},
+                       {"nodes", plugin.nodes},
+                       {"check", plugin_check_json(check, plugin.name)}});
+  }
+  return {{"format", project::kFolderFormat},
+          {"tensorrt", target.text},
+          {"unresolved", unresolved},
+          {"plugins", plugins},
+          {"findings", findings_json(check)}};
+}
+
+Json check_json(const host::CheckResult& check) {
+  Json plugins = Json::array();
+  for (const auto& [name, plugin] : check.plugins) {
+    plugins.push_back({{"name", name}, {"check", plugin_check_json(check, name)}});
+  }
+  return {{"passed", check.findings.empty()}, {"findings", findings_json(check)}, {"plugins", plugins}};
+}
+
+}  // namespace plugsmith::report

@@ -1,0 +1,137 @@
+#include "report/text.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "project/folder.h"
+
+namespace plugsmith::report {
+namespace {
+
+std::string target_text(const target::Target& target) {
+  return target.text == "any" ? "TensorRT " + target.oldest.text() + " and later" : "TensorRT " + target.text;
+}
+
+/// Nodes with the same story share a paragraph, in the order of their first appearance.
+std::string paragraphs(const std::vector<plan::Need>& needs) {
+  constexpr size_t kMostListed = 20;
+  std::vector<std::pair<std::string, std::vector<std::string>>> groups;
+  std::map<std::string, size_t> indices;
+  for (const plan::Need& need : needs) {
+    std::string story = need.problem ? fmt::format("{}: {}\n", name_of(need.problem->verdict), need.problem->reason)
+                                     : "selected: TensorRT could import it\n";
+    story += need.tuned != nullptr ? fmt::format("  plugin: {}, tuned\n", need.tuned->plugin().name)
+                                   : fmt::format("  unresolved: {}\n", need.advice);
+    if (need.tuned != nullptr && !need.tuned->caveat().empty()) {
+      story += fmt::format("  note: {}\n", need.tuned->caveat());
+    }
+    const auto [entry, is_new] = indices.try_emplace(story, groups.size());
+    if (is_new) {
+      groups.push_back({story, {}});
+    }
+    groups[entry->second].second.push_back(need.place);
+  }
+  std::string text;
+  for (const auto& [story, places] : groups) {
+    text += story;
+    for (size_t index = 0; index < std::min(places.size(), kMostListed); ++index) {
+      text += fmt::format("    {}\n", places[index]);
+    }
+    text += places.size() > kMostListed
+                ? fmt::format("    and {} more; the JSON lists them all\n\n", places.size() - kMostListed)
+                : "\n";
+  }
+  return text;
+}
+
+std::string native_text(const plan::Survey& survey) {
+  return survey.left_native == 0 ? ""
+                                 : fmt::format(
+                                       "TensorRT has a native layer for {} that plugsmith has a tuned kernel for; "
+                                       "`build --optimize` uses ours.\n",
+                                       count_of(survey.left_native, "node"));
+}
+
+}  // namespace
+
+std::string scan_text(const plan::Survey& survey, const target::Target& target, const fs::path& model) {
+  if (survey.needs.empty()) {
+    return fmt::format("No plugin is needed for {}: {}, all native.\n{}", target_text(target),
+                       count_of(survey.nodes, "node"), native_text(survey));
+  }
+  const auto solved =
+      std::count_if(survey.needs.begin(), survey.needs.end(), [](const auto& need) { return need.tuned != nullptr; });
+  std::string text = paragraphs(survey.needs);
+  text += fmt::format("Plugins are needed for {} of {} on {}, and plugsmith has kernels for {}.\n", survey.needs.size(),
+                      count_of(survey.nodes, "node"), target_text(target), solved);
+  if (solved > 0) {
+    text += fmt::format("Next: plugsmith build {} -o out{}\n", shell_word(model.string()),
+                        target.text == "any" ? "" : " --trt " + target.text);
+  }
+  return text;
+}
+
+std::string plan_text(const plan::Plan& plan, const target::Target& target) {
+  const size_t unresolved = plan.unresolved().size();
+  return paragraphs(plan.survey.needs) +
+         fmt::format("Replaced {} of {} for {}{}.\n", plan.replacements.size(), count_of(plan.survey.nodes, "node"),
+                     target_text(target), unresolved > 0 ? fmt::format("; {} unresolved", unresolved) : "") +
+         native_text(plan.survey);
+}
+
+std::string check_text(const host::CheckResult& check) {
+  if (check.device.empty()) {
+    return "Checks skipped.\n";
+  }
+  std::string text =
+      check.plugins.empty() ? "Checks skipped: no plugin of this model was compared with anything.\n" : "";
+  for (const auto& [name, plugin] : check.plugins) {
+    text += fmt::format("Check {}: {} on the {}", plugin.status(), escape(name), check.device_name);
+    if (!plugin.compared_nodes.empty()) {
+      text += fmt::format(", {} against {}, largest error {:.2g}\n  inputs: {}",
+                          count_of(plugin.compared_nodes.size(), "node"), fmt::join(plugin.oracles, " and "),
+                          plugin.max_abs_error, fmt::join(plugin.sources, "; "));
+    }
+    text += "\n";
+    for (const std::string& remark : plugin.notes) {
+      text += fmt::format("  note: {}\n", remark);
+    }
+  }
+  for (const host::Finding& finding : check.findings) {
+    text += fmt::format("{}: {}\n", finding.kind, finding.message);
+  }
+  return text;
+}
+
+std::string usage_text(const fs::path& folder, bool has_gpu_library, const std::string& shape_flags) {
+  const fs::path library =
+      (folder.has_parent_path() || folder.is_absolute() ? folder : "." / folder) / project::kGpuLibrary;
+  std::string text;
+  if (!has_gpu_library) {
+    text = "It has the emulator's library only. Build the GPU's with CMake and nvcc, as its README.md shows.\n";
+  }
+  return text + fmt::format(
+                    "Load it with\n  trtexec --onnx={} --staticPlugins={}{}\nor in Python\n  "
+                    "tensorrt.get_plugin_registry().load_library({})\n",
+                    shell_word((folder / project::kModelFile).string()), shell_word(library.string()), shape_flags,
+                    quote(library.string()));
+}
+
+std::string bench_text(const Json& rows) {
+  if (rows.empty()) {
+    return "The model has no plugin of plugsmith's to time.\n";
+  }
+  std::string text = fmt::format(
+      "{}: CUDA graph replay, cold L2, median. The floor is a copy of the inputs' and outputs' bytes.\n"
+      "{:>10} {:>10} {:>8}  node\n",
+      rows[0]["gpu"].get<std::string>(), "time (us)", "floor (us)", "GB/s");
+  for (const Json& row : rows) {
+    const auto microseconds = row["plugsmith_us"].get<double>();
+    text +=
+        fmt::format("{:10.1f} {:10.1f} {:8.0f}  {} on {} {}\n", microseconds, row["floor_us"].get<double>(),
+                    row["bytes"].get<double>() / microseconds / 1e3, quote(row["node"].get<std::string>()),
+                    row["source"].get<std::string>(), fmt::join(row["inputs"].get<std::vector<std::string>>(), ", "));
+  }
+  return text;
+}
+
+}  // namespace plugsmith::report

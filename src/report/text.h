@@ -1,0 +1,24 @@
+// Results for people.
+#pragma once
+
+#include <string>
+
+#include "base/json.h"
+#include "host/check.h"
+#include "plan/rewire.h"
+
+namespace plugsmith::report {
+
+std::string scan_text(const plan::Survey& survey, const target::Target& target, const fs::path& model);
+
+/// What was replaced and why, and what was not.
+std::string plan_text(const plan::Plan& plan, const target::Target& target);
+
+std::string check_text(const host::CheckResult& check);
+
+/// How to load the result. `shape_flags` are trtexec's.
+std::string usage_text(const fs::path& folder, bool has_gpu_library, const std::string& shape_flags);
+
+std::string bench_text(const Json& rows);
+
+}  // namespace plugsmith::report

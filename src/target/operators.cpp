@@ -1,0 +1,82 @@
+#include "target/operators.h"
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/text.h"
+
+namespace plugsmith::target {
+namespace {
+
+struct Importers {
+  Release since;
+  std::string_view op_types;
+};
+
+constexpr Importers kImporters[] = {
+    {{},
+     "Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh AveragePool BatchNormalization Cast Ceil Celu Clip "
+     "Concat Constant ConstantOfShape Conv ConvTranspose Cos Cosh CumSum DepthToSpace DequantizeLinear Div Dropout "
+     "Einsum Elu Equal Erf Exp Expand EyeLike Flatten Floor GRU Gather GatherElements GatherND Gemm GlobalAveragePool "
+     "GlobalLpPool GlobalMaxPool Greater GreaterOrEqual GridSample GroupNormalization HardSigmoid HardSwish Identity "
+     "If "
+     "ImageScaler InstanceNormalization IsInf IsNaN LRN LSTM LayerNormalization LeakyRelu Less LessOrEqual Log "
+     "LogSoftmax Loop LpNormalization LpPool MatMul Max MaxPool Mean MeanVarianceNormalization Min Mod Mul Neg "
+     "NonMaxSuppression NonZero Not OneHot Or PRelu Pad ParametricSoftplus Pow QuantizeLinear RNN RandomNormal "
+     "RandomNormalLike RandomUniform RandomUniformLike Range Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp "
+     "ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Resize ReverseSequence RoiAlign "
+     "Round ScaledTanh Scan Scatter ScatterElements ScatterND Selu Shape Shrink Sigmoid Sign Sin Sinh Size Slice "
+     "Softmax Softplus Softsign SpaceToDepth Split Sqrt Squeeze Sub Sum Tan Tanh ThresholdedRelu Tile TopK Transpose "
+     "Trilu Unsqueeze Upsample Where Xor TRT_FP8QuantizeLinear TRT_FP8DequantizeLinear"},
+    {{10, 0}, "CastLike Gelu Hardmax Mish TRT_INT4QuantizeLinear TRT_INT4DequantizeLinear"},
+    {{10, 1}, "DeformConv"},
+    {{10, 4}, "BlackmanWindow HammingWindow HannWindow"},
+    {{10, 5}, "STFT"},
+    {{10, 8}, "TRT_FP4DynamicQuantize"},
+    {{10, 12}, "TRT_MXFP8DynamicQuantize TRT_MXFP8QuantizeLinear TRT_MXFP8DequantizeLinear"},
+    {{10, 14}, "Attention"},
+    {{10, 15}, "RMSNormalization RotaryEmbedding TensorScatter"},
+    {{10, 16}, "DistCollective"},
+    {{11, 0}, "Swish TRT_Attention TRT_KVCacheUpdate TRT_MoE"},
+    {{11, 2}, "DFT"},
+    {kNever,
+     "AffineGrid Bernoulli BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor CenterCropPad Col2Im Compress "
+     "ConcatFromSequence ConvInteger Det DynamicQuantizeLinear ImageDecoder MatMulInteger MaxRoiPool MaxUnpool "
+     "MelWeightMatrix Multinomial NegativeLogLikelihoodLoss Optional OptionalGetElement OptionalHasElement QLinearConv "
+     "QLinearMatMul RegexFullMatch SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert "
+     "SequenceLength SequenceMap SoftmaxCrossEntropyLoss SplitToSequence StringConcat StringNormalizer StringSplit "
+     "TfIdfVectorizer Unique"},
+};
+
+constexpr std::string_view kStockPlugins =
+    "CropAndResizeDynamic CustomEmbLayerNormPluginDynamic CustomQKVToContextPluginDynamic "
+    "CustomSkipLayerNormPluginDynamic DecodeBbox3DPlugin DetectionLayer_TRT DisentangledAttention_TRT "
+    "EfficientNMS_Explicit_TF_TRT EfficientNMS_Implicit_TF_TRT EfficientNMS_TRT FlattenConcat_TRT "
+    "GenerateDetection_TRT "
+    "GridAnchorRect_TRT GridAnchor_TRT GroupNormalizationPlugin InstanceNormalization_TRT ModulatedDeformConv2d "
+    "MultilevelCropAndResize_TRT MultilevelProposeROI_TRT MultiscaleDeformableAttnPlugin_TRT PillarScatterPlugin "
+    "PriorBox_TRT ProposalLayer_TRT PyramidROIAlign_TRT ROIAlign_TRT RPROI_TRT Region_TRT Reorg_TRT ResizeNearest_TRT "
+    "TopkLastDim VoxelGeneratorPlugin";
+
+}  // namespace
+
+std::optional<Release> importer_since(const std::string& op_type) {
+  static const auto index = [] {
+    std::unordered_map<std::string, Release> by_name;
+    for (const Importers& importers : kImporters) {
+      for (const std::string& name : split(importers.op_types, ' ')) {
+        by_name[name] = importers.since;
+      }
+    }
+    return by_name;
+  }();
+  const auto found = index.find(op_type);
+  return found != index.end() ? std::optional(found->second) : std::nullopt;
+}
+
+bool is_stock_plugin(const std::string& op_type) {
+  static const std::vector<std::string> names = split(kStockPlugins, ' ');
+  return std::find(names.begin(), names.end(), op_type) != names.end();
+}
+
+}  // namespace plugsmith::target

@@ -1,0 +1,31 @@
+// TensorRT releases, and the range of them that a model is meant for.
+#pragma once
+
+#include <compare>
+#include <string>
+
+namespace plugsmith::target {
+
+struct Release {
+  int major = 0;
+  int minor = 0;
+
+  auto operator<=>(const Release&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm of clang-tidy 14
+  std::string text() const { return std::to_string(major) + "." + std::to_string(minor); }
+};
+
+/// Later than every release.
+constexpr Release kNever = {1000, 0};
+
+struct Target {
+  Release oldest;
+  std::string text;  ///< "any", or such as "10.3"
+
+  /// Takes "any", or a release with or without its later parts: "10.3", "10.3.0.26", "10".
+  static Target parse(const std::string& text);
+
+  /// Releases only gain abilities, so a target suffers from whatever its oldest does.
+  bool lacks(Release fixed_in) const { return oldest < fixed_in; }
+};
+
+}  // namespace plugsmith::target

@@ -1,0 +1,6 @@
+# The same sources again, with nvcc. A source's language belongs to the folder, hence this one.
+set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "The GPU that the tests are built for")
+enable_language(CUDA)
+set_directory_properties(PROPERTIES COMPILE_OPTIONS -lineinfo)
+add_device_targets(_gpu)
+add_custom_target(gpu_tests DEPENDS device_tests_gpu samples_gpu)

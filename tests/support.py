@@ -1,0 +1,136 @@
+"""Making small models, and running the command on them as a user would."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime as ort
+import pytest
+
+import real_tensorrt
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+
+DEVICE = os.environ.get("PLUGSMITH_TEST_DEVICE", "cpu")
+LIBRARY = "libplugins.so" if DEVICE == "gpu" else "cpu/libplugins.so"
+SAMPLES = ROOT / ("build/tests/gpu/libsamples_gpu.so" if DEVICE == "gpu" else "build/tests/libsamples.so")
+
+needs_nvcc = pytest.mark.skipif(shutil.which("nvcc") is None, reason="there is no nvcc")
+needs_gpu = pytest.mark.skipif(DEVICE != "gpu", reason="needs a GPU; `make gpu-tests` runs it")
+needs_no_gpu = pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="needs a machine without a GPU")
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="there is no ../shared folder of exported models")
+
+WARP = """
+warp (float[N, C, H, W] x, float[N, A, B, 2] grid) => (float[N, C, A, B] y) {
+    [sample] sampled = GridSample <mode = "linear"> (x, grid)
+    y = Relu (sampled)
+}"""
+
+
+def plugsmith(*arguments, status=0, env=None, **options):
+    result = subprocess.run(
+        [sys.executable, "-m", "plugsmith", *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        env={**os.environ, **(env or {})},
+        **options,
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def error_of(*arguments, **options):
+    """The one message of a command that is given bad input."""
+    result = plugsmith(*arguments, status=2, **options)
+    assert result.stdout == ""
+    assert result.stderr.count("plugsmith: error: ") == 1, result.stderr
+    return result.stderr.partition("plugsmith: error: ")[2]
+
+
+def parse(graph, opset=20, **domains):
+    """A model from ONNX's text syntax. In the name of a domain, "_" stands for "."."""
+    imports = "".join(f', "{name.replace("_", ".")}": {version}' for name, version in domains.items())
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}{imports}]>\n{graph}')
+
+
+def warp_inputs(batch=2):
+    random = np.random.default_rng(0)
+    return {
+        "x": random.standard_normal((batch, 7, 6, 5), np.float32),
+        "grid": random.uniform(-1.2, 1.2, (batch, 4, 9, 2)).astype(np.float32),
+    }
+
+
+def onnxruntime_outputs(model, inputs):
+    session = ort.InferenceSession(model.SerializeToString() if isinstance(model, onnx.ModelProto) else model)
+    return dict(zip([output.name for output in session.get_outputs()], session.run(None, inputs), strict=True))
+
+
+def assert_close(outputs, expected, rtol=1e-5, atol=1e-5):
+    assert outputs.keys() == expected.keys()
+    for name, value in expected.items():
+        np.testing.assert_allclose(outputs[name], value, rtol=rtol, atol=atol, err_msg=name, strict=True)
+
+
+class Workshop:
+    """A folder with one model in it, and that model's output folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.model = folder / "input.onnx"
+        self.out = folder / "out"
+
+    def save(self, model):
+        onnx.save(parse(model) if isinstance(model, str) else model, self.model)
+        return self.model
+
+    def npz(self, arrays, name="inputs.npz"):
+        np.savez(self.folder / name, **arrays)
+        return self.folder / name
+
+    def scan(self, model, *flags):
+        self.save(model)
+        result = subprocess.run(
+            [sys.executable, "-m", "plugsmith", "scan", self.model, "--json", *flags], capture_output=True
+        )
+        nodes = json.loads(result.stdout)["nodes"]
+        assert result.returncode == (1 if nodes else 0)
+        return nodes
+
+    def build(self, model, *flags, inputs=None, engine=True):
+        """Also puts the result before ONNX's checker, and before TensorRT's parser and builder."""
+        if model is not None:
+            self.save(model)
+        given = ["--input", self.npz(inputs)] if inputs else []
+        plugsmith("build", self.model, "-o", self.out, "--device", DEVICE, *given, *flags)
+        onnx.checker.check_model(self.out / "model.onnx", full_check=True)
+        if engine and real_tensorrt.available():
+            shapes = {name: [array.shape] for name, array in (inputs or warp_inputs()).items()}
+            built = real_tensorrt.build_engine(self.out / "model.onnx", [self.out / LIBRARY], shapes)
+            assert built["plugins"] == sum(len(plugin["nodes"]) for plugin in self.report["plugins"])
+            assert not [problem for problem in built["problems"] if "not found in plugin node" in problem]
+        return self.report
+
+    def run(self, inputs, *flags):
+        outputs = self.folder / "outputs.npz"
+        plugsmith("run", self.out, "--input", self.npz(inputs), "--output", outputs, "--device", DEVICE, *flags)
+        return dict(np.load(outputs))
+
+    def assert_same_as_original(self, inputs):
+        assert_close(self.run(inputs), onnxruntime_outputs(self.model, inputs))
+
+    @property
+    def report(self):
+        return json.loads((self.out / "report.json").read_text())
+
+    @property
+    def rewired(self):
+        return onnx.load(self.out / "model.onnx", load_external_data=False)

@@ -1,0 +1,59 @@
+"""Real exports, end to end."""
+
+import numpy as np
+import onnx
+import pytest
+
+import real_tensorrt
+from support import LIBRARY, SHARED, assert_close, needs_shared
+
+pytestmark = needs_shared
+
+
+def cases_of(name):
+    for path in sorted((SHARED / "models" / name).glob("case*.npz")):
+        arrays = np.load(path)
+        yield [
+            {key.partition(":")[2]: arrays[key] for key in arrays if key.startswith(side)} for side in ("in:", "out:")
+        ]
+
+
+@pytest.mark.parametrize(
+    "name, flags, nodes, atol",
+    [
+        ("voxelmorph", [], 3, 1e-4),
+        ("raft", ["-t", "GridSample"], 4, 1e-3),
+        ("deformable_detr", ["-t", "GridSample"], 9, 1e-4),
+    ],
+)
+def test_one_library_reproduces_every_case(shop, name, flags, nodes, atol):
+    cases = list(cases_of(name))
+    shop.model = SHARED / "models" / name / "model.onnx"
+    (plugin,) = shop.build(None, *flags, inputs=cases[0][0])["plugins"]
+    assert (len(plugin["nodes"]), plugin["check"]["status"], plugin["check"]["oracle"]) == (
+        nodes,
+        "passed",
+        "onnxruntime",
+    )
+    for inputs, expected in cases:
+        assert_close(shop.run(inputs), expected, rtol=1e-3, atol=atol)
+    if real_tensorrt.available():
+        shapes = {key: [inputs[key].shape for inputs, _ in cases] for key in cases[0][0]}
+        real_tensorrt.build_engine(shop.out / "model.onnx", [shop.out / LIBRARY], shapes, route="dlopen")
+
+
+@pytest.mark.parametrize(
+    "name, release, op_types",
+    [
+        ("voxelmorph", "any", ["GridSample"] * 3),
+        ("voxelmorph", "11.2", []),
+        ("raft", "any", []),
+        ("segnet", "11.4", ["MaxPool"] * 4),
+        ("lama_fourier_unit", "11.1", ["DFT"] * 4),
+        ("lama_fourier_unit", "11.2", []),
+        ("deformable_detr", "8.6", []),
+    ],
+)
+def test_scan(shop, name, release, op_types):
+    nodes = shop.scan(onnx.load(SHARED / "models" / name / "model.onnx"), "--trt", release)
+    assert [(node["op_type"], node["verdict"]) for node in nodes] == [(op_type, "refused") for op_type in op_types]

@@ -1,0 +1,96 @@
+"""Models with external data."""
+
+import os
+
+import numpy as np
+import onnx
+import pytest
+
+from support import DEVICE, WARP, assert_close, error_of, onnxruntime_outputs, parse, plugsmith, warp_inputs
+
+
+def weighted_model():
+    model = parse(
+        """g (float[2,7,6,5] x) => (float[2,7,36] y) {
+            shifted = Add (x, bias)
+            sampled = GridSample <mode = "linear"> (shifted, grid)
+            y = Reshape (sampled, shape)
+        }"""
+    )
+    weights = {"bias": warp_inputs()["x"][::-1], "grid": warp_inputs()["grid"], "shape": np.array([2, 7, 36])}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in weights.items())
+    return model
+
+
+def set_location(tensor, **entries):
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    del tensor.external_data[:]
+    for key, value in entries.items():
+        tensor.external_data.add(key=key, value=str(value))
+
+
+@pytest.mark.parametrize("one_file", [True, False])
+def test_the_folder_stands_alone(shop, one_file):
+    inputs = {"x": warp_inputs()["x"]}
+    expected = onnxruntime_outputs(weighted_model(), inputs)
+    onnx.save(
+        weighted_model(), shop.model, save_as_external_data=True, all_tensors_to_one_file=one_file, size_threshold=0
+    )
+    plugsmith("build", shop.model, "-o", shop.out, "--device", DEVICE, "--input", shop.npz(inputs))
+    for path in shop.folder.iterdir():
+        if path.is_file():
+            path.unlink()
+    assert onnx.load(shop.out / "model.onnx").graph.initializer[1].raw_data == warp_inputs()["grid"].tobytes()
+    assert_close(shop.run(inputs), expected)
+
+
+def test_weights_of_more_than_2_gb(shop):
+    count = 2**29 + 5
+    model = parse(WARP.replace("y = Relu (sampled)", "last = Gather (table, at) y = Mul (sampled, last)"))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(count - 1), "at"))
+    set_location(model.graph.initializer.add(name="table", data_type=1, dims=[count]), location="table.bin", offset=12)
+    with open(shop.folder / "table.bin", "wb") as file:
+        file.seek(12 + 4 * (count - 1))
+        file.write(np.float32(3).tobytes())
+    shop.model.write_bytes(model.SerializeToString())
+    try:
+        shop.build(None, engine=False)
+        assert (shop.out / "model.onnx.data").stat().st_size == 4 * count
+        expected = 3 * onnxruntime_outputs(parse(WARP.replace("Relu", "Identity")), warp_inputs())["y"]
+        assert_close(shop.run(warp_inputs()), {"y": expected})
+    finally:
+        (shop.out / "model.onnx.data").unlink(missing_ok=True)
+
+
+def test_model_and_data_may_both_be_links_into_a_cache(shop):
+    (blobs := shop.folder / "blobs").mkdir()
+    onnx.save(weighted_model(), blobs / "1", save_as_external_data=True, location="weights", size_threshold=0)
+    shop.model.symlink_to(blobs / "1")
+    (shop.folder / "weights").symlink_to(blobs / "weights")
+    shop.build(None)
+    shop.run({"x": warp_inputs()["x"]})
+
+
+@pytest.mark.parametrize(
+    "entries, words",
+    [
+        ({"location": "absent.bin"}, 'external data in "absent.bin", but that file is missing'),
+        ({"location": "short.bin"}, "needs 1680 bytes at offset 0"),
+        ({"location": "short.bin", "offset": "-4"}, "must be a count of bytes"),
+        ({"location": "../outside.bin"}, "must be inside the model's folder"),
+        ({"location": "link.bin"}, "must be inside the model's folder"),
+    ],
+)
+def test_bad_external_data(shop, entries, words):
+    (folder := shop.folder / "model").mkdir()
+    (folder / "short.bin").write_bytes(bytes(100))
+    (shop.folder / "outside.bin").write_bytes(bytes(4000))
+    os.symlink(shop.folder / "outside.bin", folder / "link.bin")
+    model = weighted_model()
+    model.graph.initializer[0].ClearField("raw_data")
+    set_location(model.graph.initializer[0], **entries)
+    (folder / "m.onnx").write_bytes(model.SerializeToString())
+    message = error_of("build", folder / "m.onnx", "-o", shop.out)
+    assert '"bias"' in message
+    assert words in message
+    assert not shop.out.exists()

@@ -7,6 +7,7 @@ SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp
 .PHONY: install demo test gpu-tests lint format clean
 
 install: .venv/ready
+	@echo "Building plugsmith. The first time, this takes several minutes."
 	$(BIN)/pip install --quiet --no-build-isolation --no-deps --force-reinstall \
 	  -Cbuild-dir=build -Ccmake.define.PLUGSMITH_TESTS=ON .
 

@@ -145,6 +145,10 @@ def measure(workload: GridSample, libraries: dict[str, str], folder: Path) -> di
     }
 
 
+def missed(row: dict[str, Any]) -> bool:
+    return bool(row["speedup"] < row["target"])
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", metavar="NAME", choices=[workload.name for workload in WORKLOADS])
@@ -167,12 +171,12 @@ def main() -> int:
                 peers = "  ".join(f"{name} {time:6.1f}" for name, time in row["peers_us"].items())
                 print(
                     f"{row['workload']:36} {row['plugsmith_us']:6.1f} us  floor {row['floor_us']:5.1f}  {peers}  "
-                    f"{row['speedup']:.2f}x, target {row['target']}{'' if row['speedup'] >= row['target'] else '  MISSED'}",
+                    f"{row['speedup']:.2f}x, target {row['target']}{'  MISSED' if missed(row) else ''}",
                     flush=True,
                 )
     if arguments.json:
         arguments.json.write_text(json.dumps(rows, indent=2) + "\n")
-    return int(any(row["speedup"] < row["target"] for row in rows))
+    return int(any(map(missed, rows)))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ import onnxruntime
 # Registers one volume to another: a convolution predicts a displacement, and a 5-D GridSample applies it.
 MODEL = """
 <ir_version: 9, opset_import: ["": 20]>
-register (float[batch, 8, 12, 16, 16] moving, float[batch, 8, 12, 16, 16] fixed) => (float[batch, 8, 12, 16, 16] warped) {
+register (float[N, 8, 12, 16, 16] moving, float[N, 8, 12, 16, 16] fixed) => (float[N, 8, 12, 16, 16] warped) {
     pair = Concat <axis = 1> (moving, fixed)
     field = Conv <pads = [1, 1, 1, 1, 1, 1]> (pair, weights)
     displacement = Transpose <perm = [0, 2, 3, 4, 1]> (field)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -27,7 +28,7 @@ def units() -> dict[Path, list[str]]:
         stands_alone = "tests" in source.relative_to(ROOT).parts
         key = source if stands_alone else source.parent
         groups[key].append(source)
-        includes = [f"-isystem{path}" for flag, path in zip(words, words[1:], strict=False) if flag == "-isystem"]
+        includes = [f"-isystem{path}" for flag, path in pairwise(words) if flag == "-isystem"]
         flags[key] = flags.get(key, []) + includes + [word for word in words if word.startswith(("-I", "-D", "-std="))]
 
     found = {}

@@ -1,10 +1,12 @@
 """Making small models, and running the command on them as a user would."""
 
+import functools
 import json
 import os
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +61,16 @@ def parse(graph, opset=20, **domains):
     """A model from ONNX's text syntax. In the name of a domain, "_" stands for "."."""
     imports = "".join(f', "{name.replace("_", ".")}": {version}' for name, version in domains.items())
     return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}{imports}]>\n{graph}')
+
+
+@functools.cache
+def node_cases():
+    """ONNX's own test cases, with their expected outputs."""
+    from onnx.backend.test.case.node import collect_testcases
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return collect_testcases(None)
 
 
 def warp_inputs(batch=2):

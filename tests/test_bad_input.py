@@ -65,13 +65,11 @@ def test_malformed_graph(shop, body, words):
 @pytest.mark.parametrize("depth, calls, words", [(70, 1, "may nest 64 deep"), (30, 2, "may have 1000000 nodes")])
 def test_limits(shop, depth, calls, words):
     header = '<domain: "f", opset_import: ["": 20, "f": 1]>'
-    functions = [
-        f"{header} F{i} (a0) => (a{calls}) {{ {' '.join(f'a{k + 1} = f.F{i + 1} (a{k})' for k in range(calls))} }}"
-        for i in range(depth)
-    ]
-    shop.save(
-        f"g (float[1] x) => (float[1] y) {{ y = f.F0 (x) }} {' '.join(functions)} {header} F{depth} (a) => (b) {{ b = Relu (a) }}"
-    )
+    text = f"g (float[1] x) => (float[1] y) {{ y = f.F0 (x) }} {header} F{depth} (a) => (b) {{ b = Relu (a) }}"
+    for level in range(depth):
+        body = " ".join(f"a{call + 1} = f.F{level + 1} (a{call})" for call in range(calls))
+        text += f" {header} F{level} (a0) => (a{calls}) {{ {body} }}"
+    shop.save(text)
     assert words in build_error(shop)
 
 
@@ -82,7 +80,8 @@ def test_damaged_models_never_crash(shop):
             b, i = MaxPool <kernel_shape = [2, 2], pads = [0, 0, 1, 1]> (a)
             d = Reshape (b, s)
             e, j = TopK (d, k)
-            y = If (c) <then_branch = t () => (float u) { u = f.F (e) }, else_branch = n () => (float v) { v = Det (e) }>
+            y = If (c) <then_branch = t () => (float u) { u = f.F (e) },
+                        else_branch = n () => (float v) { v = Det (e) }>
         } <domain: "f", opset_import: ["": 20]> F (p) => (q) { q = Einsum <equation = "ii"> (p) }""",
         f=1,
     )

@@ -38,7 +38,10 @@ def test_everything_else_stays_as_it_was(shop):
 
 def test_selection(shop):
     model = parse(
-        f"g ({INPUTS}) => (float[N,C,A,B] a, float[N,C,A,B] b) {{ [first] a = GridSample (x, grid) b = GridSample (x, grid) }}",
+        f"""g ({INPUTS}) => (float[N,C,A,B] a, float[N,C,A,B] b) {{
+            [first] a = GridSample (x, grid)
+            b = GridSample (x, grid)
+        }}""",
         16,
     )
     assert shop.build(model, "-n", "first")["plugins"][0]["nodes"] == ["first"]
@@ -94,7 +97,8 @@ def test_plugins_inside_if(shop, portable):
 
 def test_plugins_inside_loop(shop):
     model = """g (float[2,7,4,4] x, float[2,4,4,2] grid, int64 count) => (float[2,7,4,4] y) <bool yes = {1}> {
-        y = Loop (count, yes, x) <body = step (int64 i, bool go, float[2,7,4,4] image) => (bool again, float[2,7,4,4] next) {
+        y = Loop (count, yes, x) <body = step (int64 i, bool go, float[2,7,4,4] image)
+                                        => (bool again, float[2,7,4,4] next) {
             again = Identity (go)
             next = GridSample <mode = "linear", padding_mode = "border"> (image, grid)
         }>
@@ -120,7 +124,8 @@ def test_loop_with_a_condition_and_a_scan_output(shop):
 
 def test_plugins_inside_scan(shop):
     model = """g (float[2,7,4,4] x, float[2,3,4,4,2] grids) => (float[2,7,4,4] y, float[2,7,3,4,4] all) {
-        y, all = Scan (x, grids) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1], scan_output_axes = [2],
+        y, all = Scan (x, grids) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+            scan_output_axes = [2],
             body = step (float[2,7,4,4] image, float[2,4,4,2] grid) => (float[2,7,4,4] next, float[2,7,4,4] seen) {
                 next = GridSample <mode = "linear"> (image, grid)
                 seen = Neg (next)
@@ -139,9 +144,12 @@ def test_only_functions_with_a_replaced_node_are_inlined(shop):
             c = local.Native (x, grid)
             y = Sum (a, b, c)
         }}
-        <domain: "local", opset_import: ["": 20, "local": 1]> Outer <how> (p, q) => (r) {{ r = local.Inner <kind: string = @how> (p, q) }}
-        <domain: "local", opset_import: ["": 20]> Inner <kind> (p, q) => (r) {{ [inner] r = GridSample <mode: string = @kind> (p, q) }}
-        <domain: "local", opset_import: ["": 20]> Native (p, q) => (r) {{ r = GridSample <mode = "nearest"> (p, q) }}""",
+        <domain: "local", opset_import: ["": 20, "local": 1]>
+        Outer <how> (p, q) => (r) {{ r = local.Inner <kind: string = @how> (p, q) }}
+        <domain: "local", opset_import: ["": 20]>
+        Inner <kind> (p, q) => (r) {{ [inner] r = GridSample <mode: string = @kind> (p, q) }}
+        <domain: "local", opset_import: ["": 20]>
+        Native (p, q) => (r) {{ r = GridSample <mode = "nearest"> (p, q) }}""",
         local=1,
     )
     assert len(shop.build(model)["plugins"][0]["nodes"]) == 1

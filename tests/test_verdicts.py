@@ -1,18 +1,17 @@
 """The table of what TensorRT refuses, against the real parser on every one of ONNX's own node cases."""
 
+import copy
 import csv
 import json
 import subprocess
-import warnings
 
 import numpy as np
 import onnx
 import pytest
-from onnx.backend.test.case.node import collect_testcases
 
 import real_tensorrt
 from plugsmith import NATIVE
-from support import SHARED, needs_shared, parse
+from support import SHARED, needs_shared, node_cases, parse
 
 RTX_RESEMBLES = "11.4"
 
@@ -25,10 +24,11 @@ STRICTER = {"test_clip_default_int8_min"}
 
 def freeze(model, inputs):
     """Small inputs after the first become initializers, as real models hold them."""
+    model = copy.deepcopy(model)
     for value, array in list(zip(model.graph.input, inputs, strict=False))[1:]:
         if not isinstance(array, np.ndarray | np.generic):
             continue
-        if array.ndim == 0 or (array.dtype.kind == "i" and array.size <= 16) or value.name in ("scales", "roi"):
+        if array.ndim == 0 or (array.dtype.kind in "iu" and array.size <= 64) or value.name in ("scales", "roi"):
             model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), value.name))
             model.graph.input.remove(value)
     return model
@@ -44,11 +44,8 @@ def refusals(path):
 def cases(tmp_path_factory):
     """For each case: its file, and the reasons for which `scan` refuses it."""
     folder = tmp_path_factory.mktemp("cases")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        collected = collect_testcases(None)
     found = {}
-    for case in collected:
+    for case in node_cases():
         decidable = not UNDECIDABLE & {node.op_type for node in case.model.graph.node}
         if decidable and "_expanded" not in case.name and case.name != "test_loop11":  # That one aborts the parser.
             path = folder / f"{case.name}.onnx"
@@ -75,7 +72,6 @@ def test_scan_agrees_with_the_builders_recorded_verdicts(cases):
     assert len(rows) > 1500
     assert {row["case"] for row in rows if row["frozen"] == "builds" and cases[row["case"]][1]} == STRICTER
     missed = [row for row in rows if row["frozen"] != "builds" and not cases[row["case"]][1]]
-    print([row["case"] for row in missed if row["op_type"] not in {"Attention", "NonMaxSuppression"}])
     assert {row["op_type"] for row in missed} == {"Attention", "NonMaxSuppression"}  # Their kernels need a GPU.
 
 

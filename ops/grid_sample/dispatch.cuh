@@ -42,10 +42,8 @@ Status run_narrow(const Problem& problem, const DeviceLimits& device) {
     }
   }
   if constexpr (M != Mode::kNearest && kTaps<Rank, M> <= 16) {
-    const RepackedPlan plan(problem, kPacketSize<T>);
-    if (plan.fits(problem) && wants(Kernel::kRepacked, problem)) {
-      return (plan.lanes == 1 ? launch_repacked<T, Rank, M, 1> : launch_repacked<T, Rank, M, kLongRecord>)(problem,
-                                                                                                           plan);
+    if (can_repack<T>(problem) && wants(Kernel::kRepacked, problem)) {
+      return launch_repacked<T, Rank, M>(problem);
     }
   }
   constexpr int kStep = greater(1, lesser(4, 16 / kTaps<Rank, M>));  // At most 16 loads in flight

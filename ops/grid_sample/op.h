@@ -91,14 +91,13 @@ struct GridSample : Operator {
   void workspace(const Shapes& shapes, WorkspacePlan& plan) const {
     const Shape& input = shapes.inputs[0];
     const Dim packets = ceil_div(input[1] * static_cast<int64_t>(size_of(shapes.types[0])), kPacketBytes);
-    const Dim padded = min(ceil_div(packets, kLongRecord) * kLongRecord, packets * packets);
     Dim records = options.kernel == Kernel::kRepacked ? input.volume(2) + kSpareRecords : 0;
     if (options.kernel == Kernel::kAuto && options.mode != Mode::kNearest) {
       const Dim enough_channels = min(floor_div(input[1], kFewestChannelsToRepack), 1);
       const Dim texels = min(input.volume(2), shapes.outputs[0].volume(2) * kMostTexelsPerPixelToCopy);
       records = enough_channels * (texels + kSpareRecords);
     }
-    plan.add<char>(input[0] * records * padded * kPacketBytes);
+    plan.add<char>(input[0] * records * packets * kPacketBytes);
   }
 
   Status enqueue(const Call& call) const {

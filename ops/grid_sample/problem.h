@@ -48,9 +48,8 @@ struct Problem {
   int64_t pixels() const { return output_extents[0] * output_extents[1] * output_extents[2]; }
 };
 
-/// The repacked kernels move channels in packets of this size, and keep either one or kLongRecord per texel.
+/// The repacked kernels move channels in packets of this size.
 constexpr int kPacketBytes = 16;
-constexpr int kLongRecord = 4;
 constexpr int kSpareRecords = 8;  ///< After each group's: one of zeros, and the rest to keep groups on cache lines.
 
 /// With fewer channels, or with more texels per pixel, copying the input costs more than it saves.

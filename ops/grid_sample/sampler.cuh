@@ -31,6 +31,9 @@ struct Entry {
   uint32_t bits[Rank];
 };
 
+/// The entries of two neighbouring pixels, as loaded. 16-bit coordinates fill only the first two words.
+using EntryPair = Vector<uint32_t, 4>;
+
 /// In texels, x first.
 template <int Rank>
 struct Position {
@@ -107,7 +110,6 @@ class Sampler {
     return grid_type_ == DataType::kFloat16 ? half : other;
   }
 
-  /// Rounds step by step as ONNX Runtime does, so that `nearest` breaks ties the same way.
   PLUGSMITH_DEVICE Position<Rank> locate(const Entry<Rank>& entry) const {
     Position<Rank> position;
     PLUGSMITH_UNROLL
@@ -117,8 +119,42 @@ class Sampler {
     if (range_ != 1) {
       update(position, [&](float x, const Axis& /*axis*/) { return x / range_; });
     }
-    update(position, [](float x, const Axis& axis) { return rounded_product(x + 1, axis.scale) + axis.offset; });
+    update(position, to_texels);
     return pad(position);
+  }
+
+  /// Whether `fetch_pair` and `locate_pair` apply: the common case, which then takes a quarter fewer instructions.
+  static bool takes_pairs(const Problem& problem) {
+    const Options& options = problem.options;
+    return Rank == 2 && M == Mode::kLinear && options.grid_layout == GridLayout::kChannelLast &&
+           options.grid_range == 1 && options.padding != Padding::kReflection && problem.pixels() % 2 == 0 &&
+           is_aligned(problem.grid, 16);
+  }
+
+  /// `pixel` is even.
+  PLUGSMITH_DEVICE EntryPair fetch_pair(const char* entries, uint32_t pixel) const {
+    const char* address = advance(entries, pixel, pixel_bytes_);
+    if (grid_type_ == DataType::kFloat32) {
+      return load_read_only<EntryPair>(address);
+    }
+    const auto words = load_read_only<Vector<uint32_t, 2>>(address);
+    return {{words[0], words[1]}};
+  }
+
+  PLUGSMITH_DEVICE void locate_pair(const EntryPair& pair, Position<Rank> (&positions)[2]) const {
+    PLUGSMITH_UNROLL
+    for (int p = 0; p < 2; ++p) {
+      if (grid_type_ == DataType::kFloat16) {
+        const auto halves = bit_cast<Vector<Half, 2>>(pair[p]);
+        positions[p] = {{static_cast<float>(halves[0]), static_cast<float>(halves[1])}};
+      } else if (grid_type_ == DataType::kFloat32) {
+        positions[p] = {{bit_cast<float>(pair[2 * p]), bit_cast<float>(pair[2 * p + 1])}};
+      } else {
+        positions[p] = {{bit_cast<float>(pair[p] << 16), bit_cast<float>(pair[p] & 0xffff0000U)}};
+      }
+      update(positions[p], to_texels);
+      update(positions[p], clamp);
+    }
   }
 
   /// Brings any position, infinite and NaN too, to where it has the same taps.
@@ -127,12 +163,12 @@ class Sampler {
       update(position, [](float x, const Axis& /*axis*/) { return rintf(x); });
     }
     if (padding_ == Padding::kReflection) {
-      update(position, [](float x, const Axis& axis) { return reflect(x, axis); });
+      update(position, reflect);
     }
     if (Rank == 3 && M == Mode::kCubic && padding_ == Padding::kBorder) {
-      update(position, [](float x, const Axis& axis) { return snap_to_edge(x, axis); });
+      update(position, snap_to_edge);
     }
-    update(position, [](float x, const Axis& axis) { return fminf(fmaxf(x, axis.low), axis.high); });  // NaN: `low`
+    update(position, clamp);
     return position;
   }
 
@@ -170,6 +206,14 @@ class Sampler {
       position.at[axis] = step(position.at[axis], axes_[axis]);
     }
   }
+
+  /// Rounds step by step as ONNX Runtime does, so that `nearest` breaks ties the same way.
+  static PLUGSMITH_DEVICE float to_texels(float x, const Axis& axis) {
+    return rounded_product(x + 1, axis.scale) + axis.offset;
+  }
+
+  /// NaN becomes `low`.
+  static PLUGSMITH_DEVICE float clamp(float x, const Axis& axis) { return fminf(fmaxf(x, axis.low), axis.high); }
 
   /// Reflection is a triangle wave: the distance to the nearest multiple of the period.
   static PLUGSMITH_DEVICE float reflect(float x, const Axis& axis) {

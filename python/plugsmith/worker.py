@@ -161,7 +161,8 @@ def load(request: Request) -> tuple[Header, list[Any]]:
         raise RequestError(f"{request.path}: cannot read it: {error.strerror or error}") from error
     except Exception as error:  # NumPy's parser lets several kinds through.
         raise RequestError(
-            f"{request.path}: expected a .npy or .npz file, but {first_line(error)}; write it with numpy.save or numpy.savez"
+            f"{request.path}: expected a .npy or .npz file, but {first_line(error)}; "
+            "write it with numpy.save or numpy.savez"
         ) from error
     return {"names": list(arrays)}, [a.astype(object) if a.dtype.kind == "U" else a for a in arrays.values()]
 
@@ -202,7 +203,8 @@ def tensorrt_version(_: Request) -> tuple[Header, list[Any]]:
         major, rest = divmod(number, 10000 if number >= 10000 else 1000)
         return {"version": f"{major}.{rest // 100}"}, []
     raise RequestError(
-        "--trt installed: there is no tensorrt package in this Python, and no libnvinfer; name the release, such as --trt 10.3"
+        "--trt installed: there is no tensorrt package in this Python, and no libnvinfer; "
+        "name the release, such as --trt 10.3"
     )
 
 

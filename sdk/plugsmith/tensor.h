@@ -17,8 +17,10 @@ namespace plugsmith {
 /// A row-major tensor of known type and rank, passed to kernels by value. The emulator checks every index.
 template <class T, int Rank>
 struct View {
+  static constexpr int kStored = std::max(Rank, 1);  ///< C++ has no empty arrays.
+
   T* data;
-  int64_t extents[Rank > 0 ? Rank : 1];
+  int64_t extents[kStored];
 
   PLUGSMITH_HOST_DEVICE int64_t extent(int axis) const { return extents[axis]; }
 

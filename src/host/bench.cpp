@@ -12,9 +12,7 @@ Json time_case(const Plugins& plugins, const Case& test) {
   Invocation invocation(plugins, test.node, test.inputs);
   Json row = {
       {"node", test.node.name()}, {"plugin", test.node.op_type()}, {"gpu", gpu.name()}, {"source", test.source}};
-  for (const Value& input : test.inputs) {
-    row["inputs"].push_back(model::Array{input.element(), input.extents(), ""}.describe());
-  }
+  row["inputs"] = test.describe_inputs();
   for (const int32_t tactic : invocation.tactics()) {
     invocation.run(tactic);
     const double microseconds = gpu.time([&] { invocation.enqueue(); });

@@ -68,7 +68,7 @@ class Cases {
       for (model::Array& array : replaced->tuned->sample(site.input_types(), full_size, random)) {
         inputs.emplace_back(std::move(array));
       }
-      visit_({*site.node, *replaced->original, *replaced->tuned, inputs, "generated values"});
+      visit_({*site.node, *replaced->original, *replaced->tuned, inputs, kGenerated});
     }
   }
 
@@ -97,6 +97,14 @@ class Cases {
 };
 
 }  // namespace
+
+std::vector<std::string> Case::describe_inputs() const {
+  std::vector<std::string> texts;
+  for (const Value& input : inputs) {
+    texts.push_back(model::name_of(input.element()) + model::text_of(input.extents()));
+  }
+  return texts;
+}
 
 void for_each_case(const Subject& subject, const Plugins& plugins, Python& python, bool small_too,
                    const std::function<void(const Case&)>& visit) {

@@ -22,12 +22,18 @@ struct Subject {
   bool incomplete = false;          ///< Some nodes are unresolved, so the model may not run to its end.
 };
 
+/// Generated values are seeded: equal nodes with equal shapes get the same ones.
+constexpr const char* kGenerated = "generated values";
+
 struct Case {
   const onnx::NodeProto& node;
   const onnx::FunctionProto& original;
   const model::Tuned& tuned;
   const std::vector<Value>& inputs;
-  std::string source;  ///< "the model's activations", "generated values"
+  std::string source;  ///< kGenerated, or such as "the model's activations"
+
+  /// "float32[1,3,8,8]" for each input.
+  std::vector<std::string> describe_inputs() const;
 };
 
 /// Visits each node with its real activations, if the model can be run. One that this does not reach gets generated

@@ -93,12 +93,24 @@ Json judge(const Case& test, const std::vector<Run>& runs, const Tolerance& tole
   return dissent;
 }
 
-std::string describe(const Case& test) {
-  std::vector<std::string> inputs;
-  for (const Value& input : test.inputs) {
-    inputs.push_back(model::Array{input.element(), input.extents(), ""}.describe());
+Json check_case(const Plugins& plugins, const Case& test, const Tolerance& tolerance, Python& python) {
+  try {
+    return judge(test, run_all_ways(plugins, test), tolerance, python);
+  } catch (const Fault& fault) {
+    if (plugins.device().is_gpu() && (fault.kind() == "crash" || fault.kind() == "misaligned")) {
+      throw;  // The GPU's context is lost.
+    }
+    return {{"kind", fault.kind()}, {"message", fault.what()}};
   }
-  return fmt::format("{} on {} {}", model::place_of(test.node), test.source, fmt::join(inputs, ", "));
+}
+
+/// Equal for generated cases that can only have the same result. Real models repeat a node many times.
+std::string fingerprint(const Case& test) {
+  std::string text = test.node.op_type() + test.original.node(0).SerializeAsString();
+  for (const auto& attribute : test.node.attribute()) {
+    text += attribute.SerializeAsString();
+  }
+  return fmt::format("{}{}", text, test.describe_inputs());
 }
 
 /// Sends a message when a case begins, so that a crash can be laid at its door, and another with its result.
@@ -107,22 +119,20 @@ void check_in_child(const Subject& subject, const Tolerance& tolerance, const Se
   Python python;
   send({{"device", plugins.device().name()}});
   std::set<std::string> failed;
+  std::map<std::string, Json> generated;
   for_each_case(subject, plugins, python, true, [&](const Case& test) {
     send({{"plugin", test.node.op_type()},
           {"node", test.node.name()},
           {"source", test.source},
-          {"case", describe(test)}});
+          {"case", fmt::format("{} on {} {}", model::place_of(test.node), test.source,
+                               fmt::join(test.describe_inputs(), ", "))}});
     if (failed.contains(test.node.name())) {
       return;
     }
-    Json result;
-    try {
-      result = judge(test, run_all_ways(plugins, test), tolerance, python);
-    } catch (const Fault& fault) {
-      if (plugins.device().is_gpu() && (fault.kind() == "crash" || fault.kind() == "misaligned")) {
-        throw;  // The GPU's context is lost.
-      }
-      result = {{"kind", fault.kind()}, {"message", fault.what()}};
+    Json unshared;
+    Json& result = test.source == kGenerated ? generated[fingerprint(test)] : unshared;
+    if (result.is_null()) {
+      result = check_case(plugins, test, tolerance, python);
     }
     if (result.contains("kind")) {
       failed.insert(test.node.name());

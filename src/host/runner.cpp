@@ -21,8 +21,9 @@ Runner::Runner(model::Model& model, const Plugins& plugins, Python& python, Obse
 Arrays Runner::run(Arrays inputs) {
   const onnx::GraphProto& graph = model_.proto.graph();
   Frame frame{program_of(graph), nullptr, {}};
-  for (auto& [name, array] : inputs) {
-    frame.values.emplace(name, Value(std::move(array)));
+  while (!inputs.empty()) {
+    auto input = inputs.extract(inputs.begin());
+    frame.values.emplace(input.key(), Value(std::move(input.mapped())));
   }
   const std::vector<Value> values = run_graph(graph, std::move(frame));
   Arrays outputs;

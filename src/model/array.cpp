@@ -52,6 +52,7 @@ Result read(const Array& array, int64_t index) {
   Result result{};
   const bool known = with_type(array.element, [&]<class T>(T stored) {
     std::memcpy(&stored, array.bytes.data() + index * sizeof stored, sizeof stored);
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number here.
     result = static_cast<Result>(static_cast<Arithmetic<T>>(stored));
   });
   if (!known) {

@@ -82,7 +82,7 @@ struct Stretch {
 
 fs::path locate_file(const TensorProto& tensor, const std::string& location, const fs::path& model_path) {
   const fs::path folder = fs::canonical(model_path.parent_path());
-  const fs::path file = fs::weakly_canonical(folder / location);
+  fs::path file = fs::weakly_canonical(folder / location);
   // A download cache may link both the model and its data to files in another folder.
   const bool inside = is_inside((folder / location).lexically_normal(), folder) &&
                       (is_inside(file, folder) || is_inside(file, fs::weakly_canonical(model_path).parent_path()));

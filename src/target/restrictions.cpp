@@ -123,6 +123,7 @@ bool scales_lack_axes(S s) {
          (std::ssize(axes) != rank(s, 0, 0) || !std::is_sorted(axes.begin(), axes.end()));
 }
 
+bool has_bfloat16_input(S s) { return element(s, 0) == Proto::BFLOAT16 || element(s, 1) == Proto::BFLOAT16; }
 bool is_float_input(S s, int input) { return s.input(input).is_model_input && model::is_float(element(s, input)); }
 bool is_quantized(Element type) { return among(type, {Proto::FLOAT8E4M3FN, Proto::INT4, Proto::FLOAT4E2M1}); }
 
@@ -141,7 +142,10 @@ bool computes_on(S s, Test test) {
   return false;
 }
 
-bool is_uint8(const model::Scope::Tensor& tensor) { return tensor.type.element() == Proto::UINT8; }
+/// The parser makes a constant of that type int32.
+bool is_uint8(const model::Scope::Tensor& tensor) {
+  return !tensor.is_constant && tensor.type.element() == Proto::UINT8;
+}
 bool is_int8_constant(const model::Scope::Tensor& tensor) {
   return tensor.is_constant && tensor.type.element() == Proto::INT8;
 }
@@ -182,8 +186,7 @@ const Rule kRules[] = {
     {"Constant", "has no sparse constants", [](S s) { return model::find_attribute(*s.node, "sparse_value") != nullptr; }},
     {"CumSum", "needs a constant axis", [](S s) { return depends_on_data(s, 1); }, {10, 8}},
     {"DeformConv", "takes only 1-D and 2-D, with symmetric padding", [](S s) { return rank(s, 0, 4) > 4 || has_uneven_pads(s); }},
-    {"DeformConv NonMaxSuppression RoiAlign GridSample", "has no bfloat16 form of this operator",
-     [](S s) { return element(s, 0) == Proto::BFLOAT16 || element(s, 1) == Proto::BFLOAT16; }},
+    {"DeformConv NonMaxSuppression RoiAlign", "has no bfloat16 form of this operator", has_bfloat16_input},
     {"DequantizeLinear QuantizeLinear", "needs a constant zero point of 0",
      [](S s) { return (depends_on_data(s, 2) && element(s, 2) != Proto::FLOAT8E4M3FN) || largest_constant(s, 2) != 0; }},
     {"DequantizeLinear QuantizeLinear", "does not quantize to uint8",
@@ -198,8 +201,7 @@ const Rule kRules[] = {
     {"GridSample", "has no 5-D GridSample, which this one of unknown rank may be,",
      [](S s) { return s.opset >= 20 && rank(s, 0, rank(s, 1, -1)) == -1; }, {11, 2}},
     {"GridSample", "samples only in two or three dimensions", [](S s) { return !among(rank(s, 0, rank(s, 1, 4)), {4, 5}); }},
-    {"GridSample", "has no cubic sampling in three dimensions",
-     [](S s) { return rank(s, 0, rank(s, 1, 4)) == 5 && text(s, "mode").ends_with("cubic"); }},
+    {"GridSample", "has no bfloat16 GridSample", has_bfloat16_input, {11, 2}},
     {"GridSample", "needs the input and the grid to have one type",
      [](S s) { return element(s, 0) != Proto::UNDEFINED && element(s, 1) != Proto::UNDEFINED && element(s, 0) != element(s, 1); }},
     {"GridSample", "does not know the mode names of opset 20, and silently samples nearest,",

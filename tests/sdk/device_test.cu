@@ -74,6 +74,50 @@ TEST(Device, MasksSplitAWarp) {
   EXPECT_EQ(values[32], 7U);
 }
 
+/// sums[16][8] = a[16][32] * b[8][32]^T, of which the last eight columns are left out by copying zeros.
+template <class T>
+__global__ void multiply_tiles(const T* a, const T* b, float* sums) {
+  const int lane = lane_index();
+  T* tiles = shared_memory<T>();
+  for (int packet = lane; packet < 24 * 4; packet += kWarpSize) {
+    copy_async(tiles + packet * 8, packet < 64 ? a + packet * 8 : b + (packet - 64) * 8, packet % 4 != 3);
+    commit_copies();
+  }
+  await_copies<0>();
+  sync_warp();
+  const auto right = load_matrices(tiles + (16 + lane % 8) * 32 + lane / 8 * 8);
+  FragmentSums result{};
+  for (int step = 0; step < 2; ++step) {
+    const FragmentA left = load_matrices(tiles + lane % 16 * 32 + step * 16 + lane / 16 * 8);
+    multiply_add<T>(result, left, {{right[2 * step], right[2 * step + 1]}});
+  }
+  for (int index = 0; index < 4; ++index) {
+    sums[(lane / 4 + index / 2 * 8) * 8 + lane % 4 * 2 + index % 2] = result[index];
+  }
+}
+
+template <class T>
+void expect_exact_product() {
+  std::mt19937 random(1);
+  std::vector<T> values(24 * 32);
+  std::generate(values.begin(), values.end(), [&] { return T(static_cast<float>(random() % 17) - 8); });
+  const DeviceArray<T> operands(values);
+  const DeviceArray<float> sums(16 * 8);
+  ASSERT_OK(launch(multiply_tiles<T>, {1, 32, values.size() * sizeof(T)}, operands.data(), operands.data() + 16 * 32,
+                   sums.data()));
+  std::vector<float> expected(16 * 8);
+  for (int index = 0; index < 16 * 8 * 24; ++index) {
+    const int k = index % 24;
+    const int cell = index / 24;
+    expected[cell] +=
+        static_cast<float>(values[cell / 8 * 32 + k]) * static_cast<float>(values[(16 + cell % 8) * 32 + k]);
+  }
+  EXPECT_EQ(sums.read(), expected);
+}
+
+TEST(Device, TensorCoresMultiplyHalves) { expect_exact_product<Half>(); }
+TEST(Device, TensorCoresMultiplyBFloat16s) { expect_exact_product<BFloat16>(); }
+
 template <class T>
 __global__ void round_trip(const float* input, float* output) {
   const uint32_t index = blockIdx.x * blockDim.x + threadIdx.x;

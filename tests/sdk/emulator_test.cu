@@ -85,6 +85,25 @@ __global__ void barrier_on_each_side() {
 
 TEST(Emulator, CatchesDivergentBarriers) { expect_fault(launch(barrier_on_each_side, {1, 64}), "divergent barrier"); }
 
+__global__ void read_two_copies_after_one_wait(const float* input, float* output) {
+  float* shared = shared_memory<float>();
+  for (int group = 0; group < 2; ++group) {
+    copy_async(shared + 4 * group, input + 4 * group);
+    commit_copies();
+  }
+  await_copies<1>();
+  output[0] = shared[0];
+  output[1] = shared[4];
+}
+
+TEST(Emulator, ShowsACopyThatIsReadTooEarly) {
+  const DeviceArray<float> input(std::vector<float>(8, 3));
+  const DeviceArray<float> output(2);
+  ASSERT_OK(launch(read_two_copies_after_one_wait, {1, 1, 32}, input.data(), output.data()));
+  EXPECT_EQ(output.read()[0], 3);
+  EXPECT_TRUE(std::isnan(output.read()[1]));
+}
+
 /// Thread 0 publishes a value for the others. Run forwards, that works even without the barrier.
 __global__ void broadcast(bool with_barrier, float* output) {
   float* shared = shared_memory<float>();

@@ -6,10 +6,10 @@ import struct
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import compose, helper
 from onnx.reference import ReferenceEvaluator
 
-from support import assert_close, error_of, onnxruntime_outputs, parse, plugsmith
+from support import assert_close, error_of, node_cases, onnxruntime_outputs, parse, plugsmith
 
 MODES = ("linear", "nearest", "cubic")
 PADDINGS = ("zeros", "border", "reflection")
@@ -77,6 +77,19 @@ def test_every_mode_in_every_type(shop, rank, data, grid):
     expected = standard_outputs({name: array.astype(np.float32) for name, array in typed.items()})
     half_step = float(ml_dtypes.finfo(data).eps) / 2
     assert_close({name: array.astype(np.float32) for name, array in outputs.items()}, expected, rtol=half_step)
+
+
+def test_onnxs_own_cases(shop):
+    cases = [case for case in node_cases() if case.name.startswith("test_gridsample")]
+    assert len(cases) >= 18
+    nodes, inputs, expected = [], {}, {}
+    for case in cases:
+        (node,) = compose.add_prefix(case.model, case.name).graph.node
+        nodes.append(node)
+        inputs |= zip(node.input, case.data_sets[0][0], strict=True)
+        expected |= zip(node.output, case.data_sets[0][1], strict=True)
+    shop.build(model_of(nodes, inputs, 22), "--optimize", inputs=inputs)
+    assert_close(shop.run(inputs), expected, rtol=cases[0].rtol, atol=cases[0].atol)
 
 
 def numbered(m, p, a):

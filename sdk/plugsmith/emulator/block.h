@@ -20,6 +20,7 @@
 
 #include "plugsmith/emulator/fault.h"
 #include "plugsmith/emulator/guarded_memory.h"
+#include "plugsmith/emulator/stack.h"
 
 namespace plugsmith::emulator {
 
@@ -43,6 +44,7 @@ struct Site {
 class Block {
  public:
   static constexpr int kLanes = 32;
+  using CopyGroups = std::vector<std::vector<std::function<void()>>>;
 
   /// `enter(thread)` sets the thread's indices, and is called whenever it starts or resumes.
   Block(int threads, size_t shared_bytes, std::function<void(int)> enter, std::function<void()> kernel)
@@ -73,6 +75,13 @@ class Block {
       return Status::error("overrun: a write outside the block's ", shared_.size(), " bytes of shared memory");
     }
     return fault_;
+  }
+
+  /// The running thread's asynchronous copies, by group. The last group is still open.
+  CopyGroups& pending_copies() {
+    CopyGroups& groups = threads_[active_].copies;
+    groups.resize(std::max<size_t>(groups.size(), 1));
+    return groups;
   }
 
   void barrier(Site site) { wait(State::kAtBarrier, "barrier", site); }
@@ -113,13 +122,13 @@ class Block {
   enum class State { kReady, kAtBarrier, kAtMeeting, kEnded };
 
   struct Fibre {
-    GuardedMemory stack{256 << 10, 4096};
+    Stack stack;
     ucontext_t context{};
 
     Fibre() {
       getcontext(&context);
       context.uc_stack.ss_sp = stack.data();
-      context.uc_stack.ss_size = stack.size();
+      context.uc_stack.ss_size = Stack::kBytes;
       makecontext(&context, &serve, 0);
     }
   };
@@ -131,6 +140,7 @@ class Block {
     Site site;
     uint32_t lanes = 0;
     void* offer = nullptr;
+    CopyGroups copies;
   };
 
   void take_next() {

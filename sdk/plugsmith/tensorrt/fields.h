@@ -71,13 +71,9 @@ class FieldList {
 
   static std::vector<int32_t> stored(const Choice& choice) { return {choice.get()}; }
   static std::vector<int32_t> stored(const bool* flag) { return {*flag ? 1 : 0}; }
-  template <class T>
-  static auto stored(const T* value) {
-    if constexpr (std::is_arithmetic_v<T>) {
-      return std::vector<T>{*value};
-    } else {
-      return *value;
-    }
+  template <class T, class Stored = std::conditional_t<std::is_arithmetic_v<T>, std::vector<T>, T>>
+  static Stored stored(const T* value) {
+    return Stored{*value};
   }
 
   std::vector<Entry> entries_;

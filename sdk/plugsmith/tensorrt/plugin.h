@@ -74,7 +74,7 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
   abi::Plugin* clone() noexcept override {
     abi::Plugin* copy = nullptr;
     guarded(Op::kName, [&] {
-      copy = new Plugin(*this);
+      copy = std::make_unique<Plugin>(*this).release();
       return Status();
     });
     return copy;

@@ -1,0 +1,108 @@
+// A warp's 16x8x16 matrix product, and the load that feeds it. All 32 lanes must make each call.
+//
+// A fragment is a few 8x8 matrices of 16-bit elements, one register each: lane 4r + c holds row r, columns 2c and 2c
+// + 1.
+//   A, 16x16   top left, bottom left, top right, bottom right
+//   B, 16x8    as its transpose: left, right
+//   sums, 16x8 floats: the same two columns of row r, then of row r + 8
+#pragma once
+
+#include "plugsmith/device/memory.h"
+#include "plugsmith/device/warp.h"
+
+namespace plugsmith {
+
+using FragmentA = Vector<uint32_t, 4>;
+using FragmentB = Vector<uint32_t, 2>;
+using FragmentSums = Vector<float, 4>;
+
+namespace detail {
+
+/// One lane's part of the product. `a(lane, index)` and `b(lane, index)` give any lane's registers.
+template <class T, class ReadA, class ReadB>
+PLUGSMITH_DEVICE void multiply_plainly(FragmentSums& sums, int lane, ReadA&& a, ReadB&& b) {
+  PLUGSMITH_UNROLL
+  for (int k = 0; k < 8; ++k) {  // Pairs of elements
+    PLUGSMITH_UNROLL
+    for (int index = 0; index < 4; ++index) {
+      const auto left = bit_cast<Vector<T, 2>>(a(lane / 4 * 4 + k % 4, k / 4 * 2 + index / 2));
+      const auto right = bit_cast<Vector<T, 2>>(b((lane % 4 * 2 + index % 2) * 4 + k % 4, k / 4));
+      sums[index] += static_cast<float>(left[0]) * static_cast<float>(right[0]) +
+                     static_cast<float>(left[1]) * static_cast<float>(right[1]);
+    }
+  }
+}
+
+}  // namespace detail
+
+#ifdef __CUDACC__
+
+/// Four matrices from shared memory. Lane 8m + r gives the address of row r of matrix m, aligned to 16 bytes.
+PLUGSMITH_DEVICE Vector<uint32_t, 4> load_matrices(const void* row) {
+  Vector<uint32_t, 4> matrices;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(matrices[0]), "=r"(matrices[1]), "=r"(matrices[2]), "=r"(matrices[3])
+               : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(row)))
+               : "memory");
+  return matrices;
+}
+
+/// sums += a * b, for Half or BFloat16. Before sm_80 it takes a plain path.
+template <class T>
+PLUGSMITH_DEVICE void multiply_add(FragmentSums& sums, const FragmentA& a, const FragmentB& b) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+#define PLUGSMITH_MMA(type)                                                           \
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+  if constexpr (std::is_same_v<T, Half>) {
+    PLUGSMITH_MMA("f16");
+  } else {
+    PLUGSMITH_MMA("bf16");
+  }
+#undef PLUGSMITH_MMA
+#else
+  detail::multiply_plainly<T>(
+      sums, lane_index(), [&](int lane, int index) { return shuffle(a[index], lane); },
+      [&](int lane, int index) { return shuffle(b[index], lane); });
+#endif
+}
+
+#else
+
+inline Vector<uint32_t, 4> load_matrices(const void* row, emulator::Site site = emulator::Site::here()) {
+  struct Offer {
+    Vector<uint32_t, 4> row;
+    Vector<uint32_t, 4> matrices;
+  } mine{load<Vector<uint32_t, 4>>(row), {}};
+  emulator::meet("matrix load", kAllLanes, site, mine, [](const auto& offers) {
+    for (int index = 0; index < 4 * kWarpSize; ++index) {
+      const int lane = index % kWarpSize;
+      const int matrix = index / kWarpSize;
+      offers[lane]->matrices[matrix] = offers[8 * matrix + lane / 4]->row[lane % 4];
+    }
+  });
+  return mine.matrices;
+}
+
+template <class T>
+void multiply_add(FragmentSums& sums, const FragmentA& a, const FragmentB& b,
+                  emulator::Site site = emulator::Site::here()) {
+  struct Offer {
+    FragmentSums& sums;
+    FragmentA a;
+    FragmentB b;
+  } mine{sums, a, b};
+  emulator::meet("matrix product", kAllLanes, site, mine, [](const auto& offers) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      detail::multiply_plainly<T>(
+          offers[lane]->sums, lane, [&](int other, int index) { return offers[other]->a[index]; },
+          [&](int other, int index) { return offers[other]->b[index]; });
+    }
+  });
+}
+
+#endif
+
+}  // namespace plugsmith

@@ -122,6 +122,8 @@ def measure(workload: GridSample, libraries: dict[str, str], folder: Path) -> di
     for name, run in list(peers.items()):
         try:
             errors[name] = relative_error(run(), expected)
+            if not errors[name] < 0.1:  # A peer may round its positions to 16 bits.
+                raise RuntimeError(f"its relative error is {errors[name]:.2f}")
         except Exception as failure:  # torch.compile has many ways to fail.
             print(f"{workload.name}: {name} is left out: {failure}", file=sys.stderr)
             del peers[name]

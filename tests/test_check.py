@@ -76,9 +76,9 @@ def test_tolerance_flags(shop):
 @pytest.mark.parametrize(
     "body, kind, words",
     [
-        ("", "unwritten", "490 of 490 elements never written"),
+        ("", "unwritten", "735 of 735 elements never written"),
         ("for (int i = 0; i < count; ++i) output[i] = 0;", "mismatch", "against onnxruntime, output 0 has"),
-        ("output[count] = 0;", "overrun", "wrote outside output 0, of 1960 bytes"),
+        ("output[count] = 0;", "overrun", "wrote outside output 0, of 2940 bytes"),
         (
             "output[int64_t{1} << 44] = 0;",
             "crash",

@@ -24,6 +24,7 @@ def test_output_says_what_was_done_and_how_to_load_it(shop):
     assert 'node "sample" (GridSample)' in text
     assert "Check passed: PlugsmithGridSample" in text
     assert f"trtexec --onnx={shop.out}/model.onnx --staticPlugins={shop.out}/libplugins.so" in text
+    assert "--optShapes=grid:2x4x9x2,x:2x7x6x5\n" in build(shop, "--input", shop.npz(warp_inputs())).stdout
     assert "load_library" in (shop.out / "README.md").read_text()
 
 
@@ -42,7 +43,7 @@ def test_damaged_cache_entries_are_made_again(shop):
     smallest = min((shop.folder / "cache").glob("*.o"), key=os.path.getsize)
     for path in (library, smallest):
         path.write_bytes(path.read_bytes()[:-100])
-    assert "compiling 1 file;" in build(shop, env=cache).stderr
+    assert "building in 2 steps;" in build(shop, env=cache).stderr
     shop.assert_same_as_original(warp_inputs())
 
 

@@ -60,3 +60,10 @@ def test_two_libraries_in_one_model(shop):
     )
     shapes = {name: [array.shape] for name, array in warp_inputs().items()}
     assert engine_outputs(shop, shapes, shop.out / LIBRARY) == [[-1, -1, -1, -1]]
+
+
+def test_failure_of_the_users_own_plugin_is_not_blamed_on_ours(shop):
+    shop.save(WARP.replace("Relu", f"SampleScale <{NAMESPACE}>"))
+    flags = ["--plugins", SAMPLES, "--device", DEVICE, "--input", shop.npz(warp_inputs())]
+    assert 'attribute "scale" is required' in plugsmith("build", shop.model, "-o", shop.out, *flags).stderr
+    assert shop.report["plugins"][0]["check"]["status"] == "passed"

@@ -5,6 +5,7 @@ bytes, and then its bytes. A request is a JSON header, an attachment, and one me
 attachment. Libraries are imported only when they are needed, to start quickly.
 """
 
+import contextlib
 import ctypes
 import functools
 import importlib
@@ -76,16 +77,23 @@ def encode(value: Any) -> tuple[Header, bytes]:
     return description, (value if value.dtype.isnative else value.byteswap()).tobytes()
 
 
-def type_of(value: Any) -> tuple[int, int | None]:
-    """A tensor's element type and rank, or a sequence's element type and None."""
-    from onnx import helper
+def declare_opaque(serialized: bytes, values: dict[str, Any]) -> bytes:
+    """Adds the graph inputs whose types the native side cannot know."""
+    from onnx import ModelProto, helper
 
-    if isinstance(value, list):
-        return (helper.np_dtype_to_tensor_dtype(value[0].dtype) if value else 1), None
-    return helper.np_dtype_to_tensor_dtype(value.dtype), value.ndim
+    model = ModelProto.FromString(serialized)
+    for name, value in values.items():
+        if isinstance(value, list):
+            element = helper.np_dtype_to_tensor_dtype(value[0].dtype) if value else 1
+            model.graph.input.append(helper.make_tensor_sequence_value_info(name, element, None))
+        else:
+            model.graph.input.append(
+                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), None)
+            )
+    return bytes(model.SerializeToString())
 
 
-def start_onnxruntime(model: Any, folder: str) -> Model:
+def start_onnxruntime(serialized: bytes, folder: str) -> Model:
     import numpy as np
     import onnxruntime as ort
 
@@ -94,14 +102,14 @@ def start_onnxruntime(model: Any, folder: str) -> Model:
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
-    session = ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0)
+    session = ort.InferenceSession(serialized, options, ["CPUExecutionProvider"], enable_fallback=0)
     if not any("bfloat16" in value.type for value in (*session.get_inputs(), *session.get_outputs())):
         return lambda feeds: list(session.run(None, feeds))
 
     # NumPy has no bfloat16 of its own, so those tensors cross as their bits.
     def wrap(array: Any) -> Any:
         array = np.array(array, order="C")
-        return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(f"u{array.itemsize}"), type_of(array)[0])
+        return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(f"u{array.itemsize}"), element_of(array))
 
     def unwrap(value: Any) -> Any:
         data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
@@ -110,37 +118,29 @@ def start_onnxruntime(model: Any, folder: str) -> Model:
     return lambda feeds: [unwrap(v) for v in session.run_with_ort_values(None, {k: wrap(v) for k, v in feeds.items()})]
 
 
-def start_reference(model: Any, folder: str) -> Model:
-    from onnx import external_data_helper, inliner
+def start_reference(serialized: bytes, folder: str) -> Model:
+    from onnx import ModelProto, external_data_helper, inliner
     from onnx.reference import ReferenceEvaluator
 
+    model = ModelProto.FromString(serialized)
     external_data_helper.load_external_data_for_model(model, folder)
     evaluator = ReferenceEvaluator(inliner.inline_local_functions(model) if model.functions else model)
     return lambda feeds: list(evaluator.run(None, feeds))
 
 
 @functools.lru_cache(maxsize=8)  # A loop's body is run many times.
-def start(engine: str, serialized: bytes, folder: str, inputs: tuple[tuple[str, tuple[int, int | None]], ...]) -> Model:
-    import onnx
-
-    model = onnx.ModelProto.FromString(serialized)
-    model.ir_version = min(max(model.ir_version, 4), 10)  # ONNX Runtime refuses newer ones, whatever they hold.
-    for name, (element, rank) in inputs:
-        model.graph.input.append(
-            onnx.helper.make_tensor_sequence_value_info(name, element, None)
-            if rank is None
-            else onnx.helper.make_tensor_value_info(name, element, [None] * rank)
-        )
-    return (start_onnxruntime if engine == "onnxruntime" else start_reference)(model, folder)
+def start(engine: str, serialized: bytes, folder: str) -> Model:
+    return (start_onnxruntime if engine == "onnxruntime" else start_reference)(serialized, folder)
 
 
 def evaluate(request: Request) -> tuple[Header, list[Any]]:
     feeds = dict(zip(request.header["names"], request.values, strict=True))
+    opaque = {name: value for name, value in feeds.items() if element_of(value) == OPAQUE}
     reasons = []
     for engine in request.header["engines"]:
         try:
-            inputs = tuple((name, type_of(value)) for name, value in feeds.items())
-            return {}, start(engine, request.attachment, request.path, inputs)(feeds)
+            model = declare_opaque(request.attachment, opaque) if opaque else request.attachment
+            return {}, start(engine, model, request.path)(feeds)
         except Exception as error:  # Each has many kinds, and all mean that the next should try.
             reasons.append(f"{engine} says: {first_line(error)}")
     raise RequestError("; ".join(reasons))
@@ -221,6 +221,10 @@ def serve(stream: BinaryIO) -> None:
     while True:
         header, attachment = json.loads(receive()), receive()
         data = [receive() for _ in header["arrays"]]
+        if header["do"] == "warm_up":  # It has no reply. A missing library is reported when it is needed.
+            with contextlib.suppress(ImportError):
+                importlib.import_module("onnxruntime")
+            continue
         try:
             request = Request(header, attachment, list(map(decode, header["arrays"], data)))
             reply, values = HANDLERS[header["do"]](request)

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/devices.h"
 #include "host/check.h"
 #include "project/compile.h"
 #include "project/folder.h"
@@ -27,39 +28,6 @@ std::string namespace_of(const Arguments& arguments, const model::Model& model) 
   return arguments.name_space ? *arguments.name_space : plan::default_namespace(model.proto);
 }
 
-/// Which libraries to build, and where to check them.
-struct Devices {
-  std::vector<std::string> architectures;
-  std::vector<project::Toolchain> toolchains;  ///< The last is the one to check.
-  std::vector<std::string> files;
-  bool has_gpu_library = false;
-  bool check_on_gpu = false;
-};
-
-Devices choose_devices(const Arguments& arguments) {
-  Devices devices;
-  devices.has_gpu_library = arguments.device == "gpu" || (arguments.device == "auto" && project::find_nvcc());
-  const auto gpu = devices.has_gpu_library ? host::probe_gpu() : std::nullopt;
-  devices.architectures = !arguments.architectures.empty() ? project::parse_architectures(arguments.architectures)
-                          : gpu                            ? std::vector{*gpu}
-                                                           : project::kDefaultArchitectures;
-  devices.check_on_gpu = gpu.has_value();
-  if (devices.has_gpu_library) {
-    devices.toolchains.push_back(project::gpu_toolchain(devices.architectures));
-    devices.files.emplace_back(project::kGpuLibrary);
-  } else if (arguments.device == "auto") {
-    note("warning: there is no nvcc, so only the emulator's library is built");
-  }
-  if (arguments.device == "gpu" && !gpu && !arguments.no_check) {
-    throw Error("--device gpu checks on a GPU, but the NVIDIA driver finds none; add --no-check, or use --device auto");
-  }
-  if (!devices.has_gpu_library || (!gpu && !arguments.no_check)) {
-    devices.toolchains.push_back(project::emulator_toolchain());
-    devices.files.emplace_back(project::kEmulatorLibrary);
-  }
-  return devices;
-}
-
 /// Reads --input and the shape flags, so that a mistake in them is found before anything compiles.
 host::Subject subject_of(const Arguments& arguments, model::Model& model) {
   host::Subject subject{model, {}, {}, {}, {}};
@@ -79,14 +47,63 @@ host::Subject subject_of(const Arguments& arguments, model::Model& model) {
   return subject;
 }
 
-std::string trtexec_shape_flags(const Arguments& arguments) {
-  std::string flags;
+/// The shape flags that were given, by kind.
+Json shapes_of(const Arguments& arguments) {
+  Json shapes = Json::object();
   for (size_t index = 0; index < kShapeKinds.size(); ++index) {
     if (!arguments.shapes.at(index).empty()) {
-      flags += fmt::format(" --{}Shapes={}", kShapeKinds.at(index), shell_word(escape(arguments.shapes.at(index))));
+      shapes[kShapeKinds.at(index)] = arguments.shapes.at(index);
     }
   }
+  return shapes;
+}
+
+/// Those that were given, or else the shapes of --input as the optimum.
+std::string trtexec_shape_flags(Json shapes, const host::Subject& subject) {
+  if (shapes.empty() && subject.inputs && host::has_dynamic_inputs(subject.model.proto.graph())) {
+    shapes["opt"] = host::dynamic_shapes_text(subject.model.proto.graph(), *subject.inputs);
+  }
+  std::string flags;
+  for (const auto& [kind, text] : shapes.items()) {
+    flags += fmt::format(" --{}Shapes={}", kind, shell_word(escape(text.get<std::string>())));
+  }
   return flags;
+}
+
+/// All that goes into the folder beside the model. It stays empty if there are no plugins.
+struct Product {
+  Devices devices;
+  project::Files files;
+  std::vector<fs::path> libraries;
+  host::CheckResult checked;
+};
+
+Product make_product(const Arguments& arguments, const plan::Rewiring& rewiring, const std::string& name_space,
+                     host::Subject& subject) {
+  Product product{choose_devices(arguments), project::library_sources(rewiring.plugins, name_space), {}, {}};
+  product.libraries = project::compile(product.files, product.devices.toolchains);
+  product.files["CMakeLists.txt"] = project::cmake_lists(product.files, product.devices.architectures);
+  product.files[project::kOriginalsFile] = rewiring.originals.SerializeAsString();
+  if (!arguments.no_check) {
+    subject.originals = rewiring.originals;
+    subject.setup = {{product.libraries.back()}, product.devices.check_on_gpu};
+    if (subject.inputs || !subject.shapes.empty()) {  // Only then does the rest of the model run.
+      subject.setup.libraries.insert(subject.setup.libraries.end(), arguments.plugins.begin(), arguments.plugins.end());
+    }
+    product.checked = host::check(subject, arguments.tolerance);
+  }
+  return product;
+}
+
+void fill_folder(const fs::path& folder, model::Model& model, const Product& product) {
+  model::save(model, folder / project::kModelFile);
+  for (const auto& [path, contents] : product.files) {
+    write_file(folder / path, contents);
+  }
+  for (size_t index = 0; index < product.libraries.size(); ++index) {
+    fs::create_directories((folder / product.devices.files[index]).parent_path());
+    fs::copy_file(product.libraries[index], folder / product.devices.files[index]);
+  }
 }
 
 }  // namespace
@@ -115,55 +132,24 @@ int build(const Arguments& arguments) {
   const plan::Plan plan = plan::make_plan(model, selection);
   const plan::Rewiring rewiring = plan::rewire(model, plan, name_space, arguments.portable);
 
-  Devices devices;
-  project::Files files;
-  std::vector<fs::path> libraries;
-  host::CheckResult checked;
-  if (!rewiring.plugins.empty()) {
-    devices = choose_devices(arguments);
-    files = project::library_sources(rewiring.plugins, name_space);
-    libraries = project::compile(files, devices.toolchains);
-    files["CMakeLists.txt"] = project::cmake_lists(files, devices.architectures);
-    files[project::kOriginalsFile] = rewiring.originals.SerializeAsString();
-  }
-  if (!rewiring.plugins.empty() && !arguments.no_check) {
-    subject.originals = rewiring.originals;
-    subject.setup = {{libraries.back()}, devices.check_on_gpu};
-    if (subject.inputs || !subject.shapes.empty()) {  // Only then does the rest of the model run.
-      subject.setup.libraries.insert(subject.setup.libraries.end(), arguments.plugins.begin(), arguments.plugins.end());
-    }
-    subject.incomplete = !plan.unresolved().empty();
-    checked = host::check(subject, arguments.tolerance);
-  }
+  const bool has_plugins = !rewiring.plugins.empty();
+  subject.incomplete = !plan.unresolved().empty();
+  Product product = has_plugins ? make_product(arguments, rewiring, name_space, subject) : Product();
 
-  const std::string shape_flags = trtexec_shape_flags(arguments);
+  const std::string shape_flags = trtexec_shape_flags(shapes_of(arguments), subject);
   const bool needs_shapes = shape_flags.empty() && host::has_dynamic_inputs(model.proto.graph());
-  files["README.md"] = project::readme(rewiring.plugins, name_space, shape_flags, needs_shapes);
-  Json report = report::build_json(plan, rewiring, selection.target, checked);
+  product.files["README.md"] = project::readme(rewiring.plugins, name_space, shape_flags, needs_shapes);
+  Json report = report::build_json(plan, rewiring, selection.target, product.checked);
   report["namespace"] = name_space;
-  report["architectures"] = devices.has_gpu_library ? devices.architectures : std::vector<std::string>();
-  report["shapes"] = Json::object();
-  for (size_t index = 0; index < kShapeKinds.size(); ++index) {
-    if (!arguments.shapes.at(index).empty()) {
-      report["shapes"][kShapeKinds.at(index)] = arguments.shapes.at(index);
-    }
-  }
-  project::write_folder(arguments.output, report, [&](const fs::path& folder) {
-    model::save(model, folder / project::kModelFile);
-    for (const auto& [path, contents] : files) {
-      write_file(folder / path, contents);
-    }
-    for (size_t index = 0; index < libraries.size(); ++index) {
-      fs::create_directories((folder / devices.files[index]).parent_path());
-      fs::copy_file(libraries[index], folder / devices.files[index]);
-    }
-  });
+  report["architectures"] = product.devices.has_gpu_library ? Json(product.devices.architectures) : Json::array();
+  report["shapes"] = shapes_of(arguments);
+  project::write_folder(arguments.output, report, [&](const fs::path& folder) { fill_folder(folder, model, product); });
 
-  const bool succeeded = plan.unresolved().empty() && checked.findings.empty();
+  const bool succeeded = !subject.incomplete && product.checked.findings.empty();
   fmt::print("{}{}Wrote {}\n", report::plan_text(plan, selection.target),
-             rewiring.plugins.empty() ? "" : report::check_text(checked), arguments.output);
-  if (succeeded && !rewiring.plugins.empty()) {
-    fmt::print("{}", report::usage_text(arguments.output, devices.has_gpu_library,
+             has_plugins ? report::check_text(product.checked) : "", arguments.output);
+  if (succeeded && has_plugins) {
+    fmt::print("{}", report::usage_text(arguments.output, product.devices.has_gpu_library,
                                         needs_shapes ? " --optShapes=..." : shape_flags));
   }
   return succeeded ? 0 : 1;

@@ -35,6 +35,10 @@ double largest_tensor(const model::Site& site) {
   return largest;
 }
 
+void warn_of_short_run(const std::exception& reason) {
+  note(fmt::format("warning: {}; later plugins get generated values", reason.what()));
+}
+
 class Cases {
  public:
   Cases(const Subject& subject, const std::function<void(const Case&)>& visit)
@@ -74,13 +78,23 @@ class Cases {
 
   void run(const Plugins& plugins, Python& python, Arrays inputs, const std::string& source) {
     std::map<const Replaced*, int> visits;
+    bool in_foreign_plugin = false;
     const auto observe = [&](const onnx::NodeProto& node, const std::vector<Value>& values) {
-      if (Replaced* replaced = find(node); replaced != nullptr && visits[replaced]++ < kMostVisitsPerRun) {
+      Replaced* replaced = find(node);
+      in_foreign_plugin = replaced == nullptr;
+      if (replaced != nullptr && visits[replaced]++ < kMostVisitsPerRun) {
         replaced->reached = true;
         visit_({node, *replaced->original, *replaced->tuned, values, source});
       }
     };
-    Runner(subject_.model, plugins, python, observe).run(std::move(inputs));
+    try {
+      Runner(subject_.model, plugins, python, observe).run(std::move(inputs));
+    } catch (const Fault& fault) {
+      if (!in_foreign_plugin) {
+        throw;
+      }
+      warn_of_short_run(fault);  // Not ours to judge: it may only lack a GPU.
+    }
   }
 
  private:
@@ -119,7 +133,7 @@ void for_each_case(const Subject& subject, const Plugins& plugins, Python& pytho
       if (must_work) {
         throw;
       }
-      note(fmt::format("warning: {}; later plugins get generated values", error.what()));
+      warn_of_short_run(error);
     }
   };
   if (subject.inputs) {

@@ -115,8 +115,9 @@ std::string fingerprint(const Case& test) {
 
 /// Sends a message when a case begins, so that a crash can be laid at its door, and another with its result.
 void check_in_child(const Subject& subject, const Tolerance& tolerance, const Send& send) {
-  const Plugins plugins(subject.setup);
   Python python;
+  python.warm_up();  // Starting CUDA takes about as long.
+  const Plugins plugins(subject.setup);
   send({{"device", plugins.device().name()}});
   std::set<std::string> failed;
   std::map<std::string, Json> generated;
@@ -147,15 +148,17 @@ CheckResult check(const Subject& subject, const Tolerance& tolerance) {
   CheckResult result;
   result.device = subject.setup.on_gpu ? "gpu" : "cpu";
   Json current;
+  bool in_case = false;
   const auto add_finding = [&](const std::string& kind, const std::string& message) {
     result.plugins[current["plugin"]].failed = true;
     result.findings.push_back(
         {current["plugin"], kind, fmt::format("{}: {}", current["case"].get<std::string>(), message)});
   };
   const auto receive = [&](const Json& message) {
+    in_case = message.contains("case");
     if (message.contains("device")) {
       result.device_name = message["device"];
-    } else if (message.contains("case")) {
+    } else if (in_case) {
       current = message;
     } else if (message.contains("oracle")) {
       PluginCheck& plugin = result.plugins[current["plugin"]];
@@ -174,10 +177,10 @@ CheckResult check(const Subject& subject, const Tolerance& tolerance) {
   try {
     isolate([&](const Send& send) { check_in_child(subject, tolerance, send); }, receive);
   } catch (const Fault& fault) {
-    if (current.is_null()) {
-      throw;
+    if (!in_case && result.findings.empty()) {
+      throw;  // No check was under way: a library failed to load, or the model's run failed between checks.
     }
-    if (!result.plugins[current["plugin"]].failed) {  // Else the model's run met the fault that the check had found.
+    if (in_case && !result.plugins[current["plugin"]].failed) {
       add_finding(fault.kind(), fault.what());
     }
   }

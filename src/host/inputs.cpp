@@ -41,6 +41,11 @@ const onnx::ValueInfoProto* find_input(const onnx::GraphProto& graph, const std:
   return found != graph.input().end() ? &*found : nullptr;
 }
 
+bool is_dynamic(const onnx::ValueInfoProto* input) {
+  const model::Extents extents = model::Type(&input->type()).extents();
+  return std::find(extents.begin(), extents.end(), -1) != extents.end();
+}
+
 model::Type declared_type(const onnx::GraphProto& graph, const std::string& name, const std::string& place) {
   const onnx::ValueInfoProto* input = find_input(graph, name);
   if (input == nullptr) {
@@ -182,12 +187,20 @@ Arrays invent_inputs(const onnx::GraphProto& graph, const InputShapes& shapes) {
   return inputs;
 }
 
+std::string dynamic_shapes_text(const onnx::GraphProto& graph, const Arrays& inputs) {
+  std::vector<std::string> items;
+  for (const auto& [name, array] : inputs) {
+    if (is_dynamic(find_input(graph, name))) {
+      const bool has_colon = name.find(':') != std::string::npos;
+      items.push_back(fmt::format("{}:{}", has_colon ? "'" + name + "'" : name, fmt::join(array.extents, "x")));
+    }
+  }
+  return fmt::format("{}", fmt::join(items, ","));
+}
+
 bool has_dynamic_inputs(const onnx::GraphProto& graph) {
   const auto inputs = required_inputs(graph);
-  return std::any_of(inputs.begin(), inputs.end(), [](const auto* input) {
-    const model::Extents extents = model::Type(&input->type()).extents();
-    return std::find(extents.begin(), extents.end(), -1) != extents.end();
-  });
+  return std::any_of(inputs.begin(), inputs.end(), is_dynamic);
 }
 
 }  // namespace plugsmith::host

@@ -14,9 +14,8 @@ constexpr int kDefinitionOpset = 20;
 /// The evaluator loops over elements in Python, at up to a millisecond each.
 constexpr int64_t kMostElementsForEvaluator = 20'000;
 
-std::string model_of(const onnx::FunctionProto& function) {
+onnx::ModelProto model_of(const onnx::FunctionProto& function) {
   onnx::ModelProto model;
-  model.set_ir_version(10);
   *model.mutable_opset_import() = function.opset_import();
   model::import_opset(*model.mutable_opset_import(), "", kDefinitionOpset);
   model.mutable_graph()->set_name("oracle");
@@ -24,7 +23,7 @@ std::string model_of(const onnx::FunctionProto& function) {
   for (const std::string& output : function.output()) {
     model.mutable_graph()->add_output()->set_name(output);
   }
-  return model.SerializeAsString();
+  return model;
 }
 
 /// 16-bit inputs are widened, so that the oracle's own rounding does not count against the plugin.

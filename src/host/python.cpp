@@ -5,6 +5,7 @@
 #include "base/embedded.h"
 #include "base/error.h"
 #include "base/process.h"
+#include "model/type.h"
 
 namespace plugsmith::host {
 namespace {
@@ -40,7 +41,7 @@ std::optional<std::string> Python::stop() {
   return wait_for(child_);
 }
 
-Python::Reply Python::ask(Json header, const std::vector<const model::Array*>& arrays, std::string_view attachment) {
+void Python::send(Json header, const std::vector<const model::Array*>& arrays, std::string_view attachment) {
   if (!channel_) {
     start();
   }
@@ -53,7 +54,12 @@ Python::Reply Python::ask(Json header, const std::vector<const model::Array*>& a
   for (const model::Array* array : arrays) {
     channel_->send(array->bytes);
   }
+}
 
+void Python::warm_up() { send({{"do", "warm_up"}}, {}, {}); }
+
+Python::Reply Python::ask(Json header, const std::vector<const model::Array*>& arrays, std::string_view attachment) {
+  send(std::move(header), arrays, attachment);
   const auto receive = [&] {
     auto message = channel_->receive();
     if (!message) {
@@ -71,9 +77,17 @@ Python::Reply Python::ask(Json header, const std::vector<const model::Array*>& a
   return reply;
 }
 
-std::vector<model::Array> Python::evaluate(const std::string& model, const std::vector<std::string>& names,
+std::vector<model::Array> Python::evaluate(onnx::ModelProto model, const std::vector<std::string>& names,
                                            const std::vector<const model::Array*>& inputs, Engine engine,
                                            const fs::path& folder) {
+  model.set_ir_version(10);  // ONNX Runtime refuses later ones, whatever they hold.
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (inputs[index]->element != onnx::TensorProto::UNDEFINED) {
+      onnx::ValueInfoProto* input = model.mutable_graph()->add_input();
+      input->set_name(names[index]);
+      *input->mutable_type() = model::tensor_type(inputs[index]->element, model::Extents(inputs[index]->rank(), -1));
+    }
+  }
   Json engines = Json::array();
   if (engine != Engine::kReferenceEvaluator) {
     engines.push_back("onnxruntime");
@@ -81,7 +95,8 @@ std::vector<model::Array> Python::evaluate(const std::string& model, const std::
   if (engine != Engine::kOnnxRuntime) {
     engines.push_back("reference");
   }
-  return ask({{"do", "evaluate"}, {"names", names}, {"engines", engines}, {"path", path_of(folder)}}, inputs, model)
+  return ask({{"do", "evaluate"}, {"names", names}, {"engines", engines}, {"path", path_of(folder)}}, inputs,
+             model.SerializeAsString())
       .arrays;
 }
 

@@ -28,9 +28,12 @@ class Python {
   Python& operator=(const Python&) = delete;
   ~Python();
 
-  /// Runs a serialized model. Its graph declares only the names of its outputs, which come back in that order; inputs
-  /// are declared from their values. External data is sought in `folder`.
-  std::vector<model::Array> evaluate(const std::string& model, const std::vector<std::string>& names,
+  /// Has it import ONNX Runtime while the caller does something else.
+  void warm_up();
+
+  /// The model's graph declares only the names of its outputs, which come back in that order. Its inputs are declared
+  /// from their values. External data is sought in `folder`.
+  std::vector<model::Array> evaluate(onnx::ModelProto model, const std::vector<std::string>& names,
                                      const std::vector<const model::Array*>& inputs, Engine engine,
                                      const fs::path& folder = {});
 
@@ -49,6 +52,7 @@ class Python {
 
   void start();
   std::optional<std::string> stop();
+  void send(Json header, const std::vector<const model::Array*>& arrays, std::string_view attachment);
   Reply ask(Json header, const std::vector<const model::Array*>& arrays = {}, std::string_view attachment = {});
 
   std::optional<Channel> channel_;

@@ -122,7 +122,6 @@ std::vector<Value> Runner::run_graph(const onnx::GraphProto& graph, Frame frame)
 
 void Runner::run_stretch(const Step& step, Frame& frame) {
   onnx::ModelProto stretch;
-  stretch.set_ir_version(model_.proto.ir_version());
   *stretch.mutable_opset_import() = model_.proto.opset_import();
   for (const auto& function : model_.proto.functions()) {
     if (function.domain() != model::kPluginDomain) {
@@ -150,8 +149,8 @@ void Runner::run_stretch(const Step& step, Frame& frame) {
 
   set_activity("running the nodes between plugins");
   try {
-    auto results = python_.evaluate(stretch.SerializeAsString(), names, inputs, Engine::kFirstThatWorks,
-                                    model_.path.parent_path());
+    auto results =
+        python_.evaluate(std::move(stretch), names, inputs, Engine::kFirstThatWorks, model_.path.parent_path());
     for (size_t index = 0; index < results.size(); ++index) {
       frame.values.insert_or_assign(step.results[index], Value(std::move(results[index])));
     }

@@ -135,7 +135,7 @@ std::vector<fs::path> compile(const Files& sources, const std::vector<Toolchain>
     }
   }
   if (!links.empty()) {
-    note(fmt::format("compiling {}; results are cached in {}", count_of(compiles.size(), "file"),
+    note(fmt::format("building in {}; results are cached in {}", count_of(compiles.size() + links.size(), "step"),
                      cache.folder().string()));
     Runner runner(sources, cache, compiles.size() + links.size());
     runner.run_all(compiles);

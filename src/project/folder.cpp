@@ -125,7 +125,9 @@ Json read_report(const fs::path& folder) {
   Json report = find_report(folder);
   if (report.is_null()) {
     throw Error("{}: expected a folder that `plugsmith build` wrote, but {}; build it first", folder.string(),
-                fs::is_directory(folder) ? "it has no valid report.json" : "there is no such folder");
+                fs::is_directory(folder) ? "it has no valid report.json"
+                : fs::exists(folder)     ? "this is a file"
+                                         : "there is no such folder");
   }
   return report;
 }

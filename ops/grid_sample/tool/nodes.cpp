@@ -34,10 +34,19 @@ std::string sampling_attributes(const Options& options, int opset) {
 /// A 4-D node is assumed where nothing tells.
 int rank_of(const std::vector<Type>& inputs) { return inputs[0].rank().value_or(inputs[1].rank().value_or(4)); }
 
-/// The extent of `axis` if that is wanted and known, else `fallback`.
-int64_t extent_or(const Type& type, int axis, bool wanted, int64_t fallback) {
+/// At full size, the extent of `axis` if that is known. Else `odd`, made even at full size: kernels treat those apart.
+int64_t extent_or(const Type& type, int axis, bool full_size, int64_t odd) {
   const Extents extents = type.extents();
-  return wanted && axis < std::ssize(extents) && extents[axis] >= 0 ? extents[axis] : fallback;
+  if (!full_size) {
+    return odd;
+  }
+  return axis < std::ssize(extents) && extents[axis] >= 0 ? extents[axis] : odd + 1;
+}
+
+/// The same for an extent that both inputs have.
+int64_t shared_extent_or(const std::vector<Type>& inputs, int axis, bool full_size, int64_t odd) {
+  const Extents extents = inputs[0].extents();
+  return extent_or(inputs[axis < std::ssize(extents) && extents[axis] >= 0 ? 0 : 1], axis, full_size, odd);
 }
 
 /// Uniform in [-reach, reach]. One value in eight is a multiple of reach/5, which finds edges and ties.
@@ -107,13 +116,12 @@ std::optional<onnx::FunctionProto> GridSampleNode::definition(int opset, const s
 std::vector<Array> GridSampleNode::sample(const std::vector<Type>& inputs, bool full_size, std::mt19937& random) const {
   const int spatial = rank_of(inputs) - 2;
   const bool channel_last = op.options.grid_layout == GridLayout::kChannelLast;
-  const int64_t batch = extent_or(inputs[0], 0, full_size, extent_or(inputs[1], 0, full_size, 2));
+  const int64_t batch = shared_extent_or(inputs, 0, full_size, 3);
   Extents data = {batch, extent_or(inputs[0], 1, full_size, 7)};
   Extents grid = {batch};
   for (int axis = 0; axis < spatial; ++axis) {
-    data.push_back(extent_or(inputs[0], 2 + axis, full_size, spatial == 2 ? 9 + 2 * axis : 3 + axis));
-    grid.push_back(
-        extent_or(inputs[1], (channel_last ? 1 : 2) + axis, full_size, spatial == 2 ? 5 + 2 * axis : 2 + axis));
+    data.push_back(extent_or(inputs[0], 2 + axis, full_size, spatial == 2 ? 9 + 2 * axis : 3 + axis / 2 * 2));
+    grid.push_back(extent_or(inputs[1], (channel_last ? 1 : 2) + axis, full_size, spatial == 2 ? 5 + 2 * axis : 3));
   }
   grid.insert(channel_last ? grid.end() : grid.begin() + 1, spatial);
   return {random_array(inputs[0], data, 2, random),
@@ -190,10 +198,8 @@ std::optional<onnx::FunctionProto> DenseWarpNode::definition(int opset, const st
 }
 
 std::vector<Array> DenseWarpNode::sample(const std::vector<Type>& inputs, bool full_size, std::mt19937& random) const {
-  Extents image = {2, 9, 11, 8};
-  for (int axis = 0; axis < 4; ++axis) {
-    image[axis] = extent_or(inputs[0], axis, full_size, extent_or(inputs[1], axis, full_size && axis < 3, image[axis]));
-  }
+  const Extents image = {shared_extent_or(inputs, 0, full_size, 3), shared_extent_or(inputs, 1, full_size, 9),
+                         shared_extent_or(inputs, 2, full_size, 11), extent_or(inputs[0], 3, full_size, 7)};
   return {random_array(inputs[0], image, 2, random),
           random_array(inputs[1], {image[0], image[1], image[2], 2}, 5, random)};
 }

@@ -17,6 +17,10 @@ from typing import Any
 import onnx
 import torch
 
+# PyTorch is often in another environment than the one that `make` set up.
+sys.path.extend(map(str, Path(__file__).resolve().parent.parent.glob(".venv/lib/python*/site-packages")))
+
+from plugsmith import NATIVE
 from plugsmith._driver import Plugin, TensorSpec
 from workloads import NEARBY, WORKLOADS, GridSample
 
@@ -46,7 +50,7 @@ def through_plugsmith(workload: GridSample, inputs: list[torch.Tensor], folder: 
         "gpu",
         "--no-check",
     ]
-    subprocess.run([sys.executable, "-m", "plugsmith", *command], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([NATIVE / "plugsmith", *command], check=True, stdout=subprocess.DEVNULL)
 
     node = onnx.load(folder / "out/model.onnx").graph.node[0]
     plugin = Plugin(folder / "out/libplugins.so", node, [TensorSpec(type_name(x), tuple(x.shape)) for x in inputs])

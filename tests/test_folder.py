@@ -1,5 +1,6 @@
 """The output folder: how it is written and replaced, the cache behind it, and that it builds by itself."""
 
+import itertools
 import os
 import resource
 import shutil
@@ -107,6 +108,9 @@ def test_without_nvcc_auto_builds_for_the_emulator(shop):
 
 def assert_tensorrt_takes(shop):
     if real_tensorrt.available():
+        for release, route in itertools.product(("lean-10", "lean-11"), ("load_library", "dlopen")):
+            steps = [route, shop.out / "libplugins.so"], ["creators", shop.report["namespace"]]
+            assert real_tensorrt.ask(release, *steps)[1] == ["PlugsmithGridSample"]
         shapes = {name: [array.shape] for name, array in warp_inputs().items()}
         for route in ("load_library", "dlopen"):
             assert (

@@ -150,6 +150,7 @@ def test_only_functions_with_a_replaced_node_are_inlined(shop):
         Inner <kind> (p, q) => (r) {{ [inner] r = GridSample <mode: string = @kind> (p, q) }}
         <domain: "local", opset_import: ["": 20]>
         Native (p, q) => (r) {{ r = GridSample <mode = "nearest"> (p, q) }}""",
+        21,  # Later than the functions', which ONNX allows where no node's meaning changes.
         local=1,
     )
     assert len(shop.build(model)["plugins"][0]["nodes"]) == 1

@@ -4,7 +4,18 @@ import numpy as np
 import pytest
 
 import real_tensorrt
-from support import DEVICE, LIBRARY, SAMPLES, WARP, assert_close, onnxruntime_outputs, parse, plugsmith, warp_inputs
+from support import (
+    DEVICE,
+    LIBRARY,
+    SAMPLES,
+    WARP,
+    assert_close,
+    error_of,
+    onnxruntime_outputs,
+    parse,
+    plugsmith,
+    warp_inputs,
+)
 
 NAMESPACE = 'plugin_namespace = "samples"'
 
@@ -58,6 +69,10 @@ def test_two_libraries_in_one_model(shop):
     assert_close(
         run(shop, model, warp_inputs()), onnxruntime_outputs(parse(WARP.replace("Relu", "Neg")), warp_inputs())
     )
+    forgotten = error_of(
+        "run", shop.out, "--input", shop.npz(warp_inputs()), "-o", shop.folder / "o.npz", "--device", DEVICE
+    )
+    assert 'if node "y" (SampleScale) is for a plugin, pass its library with --plugins' in forgotten
     shapes = {name: [array.shape] for name, array in warp_inputs().items()}
     assert engine_outputs(shop, shapes, shop.out / LIBRARY) == [[-1, -1, -1, -1]]
 

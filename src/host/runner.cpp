@@ -9,8 +9,39 @@
 #include "model/node.h"
 #include "model/tuned.h"
 #include "model/weights.h"
+#include "target/judge.h"
 
 namespace plugsmith::host {
+namespace {
+
+/// Inputs that a tuned operator does not take are the user's mistake, and no fault of the plugin's.
+void check_inputs(const onnx::NodeProto& node, const std::vector<Value>& inputs) {
+  const auto tuned = node.domain() == model::kPluginDomain ? model::match_tuned(node) : nullptr;
+  if (tuned == nullptr) {
+    return;
+  }
+  Shapes shapes;
+  for (const Value& input : inputs) {
+    Shape& shape = shapes.inputs.emplace_back();
+    std::for_each_n(input.extents().begin(), std::min<size_t>(input.extents().size(), kMaxRank),
+                    [&](int64_t extent) { shape.push_back(extent); });
+  }
+  shapes.outputs.resize(node.output_size());
+  if (const Status status = tuned->shapes(shapes); !status.ok()) {
+    throw model::error_at(node, "{}; check the shapes of the model's inputs", status.message());
+  }
+}
+
+std::string advice_for(const std::vector<const onnx::NodeProto*>& nodes) {
+  for (const onnx::NodeProto* node : nodes) {
+    if (!target::is_built_in(node->op_type())) {
+      return fmt::format("; if {} is for a plugin, pass its library with --plugins", model::place_of(*node));
+    }
+  }
+  return "";
+}
+
+}  // namespace
 
 Runner::Runner(model::Model& model, const Plugins& plugins, Python& python, Observer observer)
     : model_(model), plugins_(plugins), python_(python), observer_(std::move(observer)) {
@@ -155,8 +186,8 @@ void Runner::run_stretch(const Step& step, Frame& frame) {
       frame.values.insert_or_assign(step.results[index], Value(std::move(results[index])));
     }
   } catch (const Error& error) {
-    throw Error("cannot run the nodes from {} to {} on these inputs: {}", quote(model::label_of(*step.nodes.front())),
-                quote(model::label_of(*step.nodes.back())), error.what());
+    throw Error("cannot run the nodes from {} to {} on these inputs: {}{}", quote(model::label_of(*step.nodes.front())),
+                quote(model::label_of(*step.nodes.back())), error.what(), advice_for(step.nodes));
   }
 }
 
@@ -185,6 +216,7 @@ void Runner::run_node(const onnx::NodeProto& node, Frame& frame) {
 }
 
 std::vector<Value> Runner::run_plugin(const onnx::NodeProto& node, const std::vector<Value>& inputs) {
+  check_inputs(node, inputs);
   if (observer_) {
     observer_(node, inputs);
   }

@@ -80,8 +80,8 @@ void remember_origin(onnx::NodeProto& node, const std::string& function) {
   }
 }
 
-/// The inliner skips a function whose opsets differ from the model's. ONNX lets them differ only where its nodes mean
-/// the same in both, so they can simply be made equal.
+/// The inliner refuses any function whose opsets differ from the model's. ONNX lets them differ only where its nodes
+/// mean the same in both, so they can simply be made equal.
 void share_opsets(onnx::ModelProto& model, onnx::FunctionProto& function) {
   for (auto& opset : *function.mutable_opset_import()) {
     import_opset(*model.mutable_opset_import(), opset.domain(), static_cast<int>(opset.version()));
@@ -118,10 +118,12 @@ void inline_functions(onnx::ModelProto& model, std::set<std::string> ids) {
     ids.merge(functions_with(model, [&](const onnx::NodeProto& node) { return ids.contains(function_id(node)); }));
   }
   onnx::inliner::FunctionIdVector chosen;
+  std::map<std::pair<std::string, std::string>, Opsets> own_opsets;
   for (onnx::FunctionProto& function : *model.mutable_functions()) {
+    own_opsets[{function_id(function), function.overload()}] = function.opset_import();
+    share_opsets(model, function);
     if (ids.contains(function_id(function))) {
       chosen.emplace_back(function.domain(), function.name());
-      share_opsets(model, function);
       for_each_node(*function.mutable_node(),
                     [&](onnx::NodeProto& node) { remember_origin(node, function_id(function)); });
     }
@@ -131,6 +133,9 @@ void inline_functions(onnx::ModelProto& model, std::set<std::string> ids) {
   } catch (const std::exception& error) {
     throw Error("the model's functions cannot be inlined ({}); check the export with onnx.checker",
                 escape(error.what()));
+  }
+  for (onnx::FunctionProto& function : *model.mutable_functions()) {
+    *function.mutable_opset_import() = own_opsets[{function_id(function), function.overload()}];
   }
 }
 

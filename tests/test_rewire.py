@@ -93,6 +93,8 @@ def test_plugins_inside_if(shop, portable):
     assert plugin["check"]["status"] == "passed"
     for flag in (True, False):
         shop.assert_same_as_original({**warp_inputs(), "flag": np.array(flag)})
+    again = shop.build(shop.rewired, inputs={**warp_inputs(), "flag": np.array(True)})
+    assert [len(plugin["nodes"]) for plugin in again["plugins"]] == [2]
 
 
 def test_plugins_inside_loop(shop):

@@ -13,10 +13,14 @@
 
 namespace plugsmith {
 
+std::string environment(const char* name, const std::string& fallback) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : fallback;
+}
+
 std::optional<fs::path> find_program(const std::string& name) {
-  const char* search = std::getenv("PATH");
   const bool is_path = name.find('/') != std::string::npos;
-  for (const std::string& folder : split(is_path || search == nullptr ? "" : search, ':')) {
+  for (const std::string& folder : split(is_path ? "" : environment("PATH", "/usr/bin:/bin"), ':')) {
     const fs::path path = fs::path(folder) / name;
     if (access(path.c_str(), X_OK) == 0 && !fs::is_directory(path)) {
       return fs::absolute(path);

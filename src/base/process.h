@@ -11,6 +11,9 @@
 
 namespace plugsmith {
 
+/// An environment variable. An empty one counts as unset.
+std::string environment(const char* name, const std::string& fallback = "");
+
 /// The executable of that name on PATH, or at that path if it has a slash.
 std::optional<fs::path> find_program(const std::string& name);
 

@@ -24,6 +24,9 @@ std::string shell_word(std::string_view text);
 /// "1 node", "2 nodes".
 std::string count_of(size_t count, std::string_view noun);
 
+/// ASCII letters only.
+std::string lower_case(std::string text);
+
 std::vector<std::string> split(std::string_view text, char separator);
 
 /// The whole text as a decimal integer.

@@ -20,8 +20,7 @@ Json path_of(const fs::path& path) { return std::vector<unsigned char>(path.nati
 Python::~Python() { stop(); }
 
 void Python::start() {
-  const char* chosen = std::getenv("PLUGSMITH_PYTHON");
-  const auto python = find_program(chosen != nullptr ? chosen : "python3");
+  const auto python = find_program(environment("PLUGSMITH_PYTHON", "python3"));
   if (!python) {
     throw Error("this step needs Python with onnx and onnxruntime, but there is none; set $PLUGSMITH_PYTHON to one");
   }

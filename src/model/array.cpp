@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cstring>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace plugsmith::model {
 namespace {
@@ -67,9 +67,7 @@ std::string name_of(Element element) {
   if (element == Proto::FLOAT || element == Proto::DOUBLE) {
     return element == Proto::FLOAT ? "float32" : "float64";
   }
-  std::string name = Proto::DataType_IsValid(element) ? Proto::DataType_Name(element) : "unknown";
-  std::transform(name.begin(), name.end(), name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return name;
+  return Proto::DataType_IsValid(element) ? lower_case(Proto::DataType_Name(element)) : "unknown";
 }
 
 size_t size_of(Element element) {

@@ -64,8 +64,8 @@ std::optional<Need> consider(const model::Site& site, const Selection& selection
   need.problem = target::judge(site, selection.target);
   if (need.tuned != nullptr) {
     const std::vector<model::Type> inputs = site.input_types();
-    if (const auto reason = need.tuned->adapt(inputs); reason || need.tuned->reject_types(inputs)) {
-      need.advice = reason ? *reason : *need.tuned->reject_types(inputs);
+    need.advice = need.tuned->adapt(inputs).value_or(need.tuned->reject_types(inputs).value_or(""));
+    if (!need.advice.empty()) {
       need.tuned = nullptr;
     } else {
       try {
@@ -92,15 +92,12 @@ std::optional<Need> consider(const model::Site& site, const Selection& selection
 
 void check_selected(const std::string& flag, const std::vector<std::string>& wanted,
                     const std::set<std::string>& present) {
-  const auto folded = [](std::string text) {
-    std::transform(text.begin(), text.end(), text.begin(), [](unsigned char letter) { return std::tolower(letter); });
-    return text;
-  };
   for (const std::string& name : wanted) {
     if (!present.contains(name)) {
       std::vector<std::string> similar;
-      std::copy_if(present.begin(), present.end(), std::back_inserter(similar),
-                   [&](const std::string& other) { return folded(other).find(folded(name)) != std::string::npos; });
+      std::copy_if(present.begin(), present.end(), std::back_inserter(similar), [&](const std::string& other) {
+        return lower_case(other).find(lower_case(name)) != std::string::npos;
+      });
       throw Error("{}: the model has no node with {}; {} {}", flag, quote(name),
                   similar.empty() ? "it has" : "did you mean",
                   quote_all(similar.empty() ? std::vector(present.begin(), present.end()) : similar));

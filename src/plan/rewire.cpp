@@ -85,11 +85,12 @@ class Rewirer {
     if (node->name().empty() || !node_names_.used_once(node->name())) {  // Reports and checks go by name.
       node->set_name(node_names_.fresh(replacement.need.name));
     }
-    if (node->domain() == model::kPluginDomain && replacement.in_subgraph) {
+    if (node->output_size() > 1 && model::int_attribute(*node, tensorrt::kScratchField, 0) != 0) {
       node->mutable_output()->RemoveLast();  // The scratch output of an earlier build
     }
     onnx::FunctionProto original = as_function(*node, model_.opset_import());
-    Plugin& plugin = plugin_for(replacement, portable_ ? std::optional(body_of(replacement, original)) : std::nullopt);
+    const auto body = portable_ ? std::optional(body_of(replacement, original)) : std::nullopt;
+    Plugin& plugin = plugin_for(replacement, body);
     plugin.nodes.push_back(node->name());
     original.set_name(node->name());
     original.set_domain(model::kPluginDomain);
@@ -114,8 +115,8 @@ class Rewirer {
       node->add_output(tensor_names_.fresh(node->output(0) + "_scratch"));
       declare(*graph, node->output(node->output_size() - 1), model::tensor_type(onnx::TensorProto::INT32, {-1}));
     }
-    if (portable_ && plugin.nodes.size() == 1) {
-      add_function(body_of(replacement, *result_.originals.functions().rbegin()), *node);
+    if (body && plugin.nodes.size() == 1) {
+      add_function(*body, *node);
     }
   }
 

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 
 #include "base/error.h"
+#include "base/process.h"
 
 namespace plugsmith::project {
 namespace {
@@ -12,7 +13,7 @@ fs::path choose_folder() {
   for (const auto& [variable, below] :
        {std::pair("PLUGSMITH_CACHE", "."), std::pair("XDG_CACHE_HOME", "plugsmith/objects"),
         std::pair("HOME", ".cache/plugsmith/objects")}) {
-    if (const char* value = std::getenv(variable); value != nullptr && *value != '\0') {
+    if (const std::string value = environment(variable); !value.empty()) {
       return fs::absolute(fs::path(value) / below).lexically_normal();
     }
   }

@@ -11,11 +11,6 @@ namespace {
 
 constexpr const char* kExports = "--version-script=src/plugsmith/tensorrt/exports.map";
 
-std::string environment(const char* name, const std::string& fallback = "") {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : fallback;
-}
-
 std::string ask(const fs::path& compiler, const std::string& flag) {
   const Outcome outcome = run_program({compiler, flag});
   if (outcome.failure) {

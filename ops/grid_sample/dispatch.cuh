@@ -16,15 +16,13 @@ inline bool has_narrow_indices(const Problem& problem) {
          problem.batch * problem.channels < kCount;
 }
 
-/// Whether to use one of the kernels that first copy the input. With a single tap, a second pass never pays.
+/// Whether to use one of the kernels that first copy the input.
 inline bool wants(Kernel kernel, const Problem& problem) {
   if (problem.options.kernel != Kernel::kAuto) {
     return problem.options.kernel == kernel;
   }
-  const bool worth_it = kernel == Kernel::kStaged
-                            ? problem.channels >= kFewestChannelsToStage
-                            : problem.channels >= kFewestChannelsToRepack && problem.options.mode != Mode::kNearest;
-  return worth_it && problem.texels() <= kMostTexelsPerPixelToCopy * problem.pixels();
+  return problem.channels >= (kernel == Kernel::kStaged ? kFewestChannelsToStage : kFewestChannelsToRepack) &&
+         problem.texels() <= kMostTexelsPerPixelToCopy * problem.pixels();
 }
 
 template <class T, int Rank, Mode M>
@@ -41,7 +39,7 @@ Status run_narrow(const Problem& problem, const DeviceLimits& device) {
       return launch_staged<T, M, kSmall>(problem, small);
     }
   }
-  if constexpr (M != Mode::kNearest && kTaps<Rank, M> <= 16) {
+  if constexpr (M != Mode::kNearest && kTaps<Rank, M> <= 16) {  // With a single tap, a second pass never pays.
     if (can_repack<T>(problem) && wants(Kernel::kRepacked, problem)) {
       return launch_repacked<T, Rank, M>(problem);
     }

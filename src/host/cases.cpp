@@ -115,7 +115,7 @@ class Cases {
 std::vector<std::string> Case::describe_inputs() const {
   std::vector<std::string> texts;
   for (const Value& input : inputs) {
-    texts.push_back(model::name_of(input.element()) + model::text_of(input.extents()));
+    texts.push_back(input.describe());
   }
   return texts;
 }

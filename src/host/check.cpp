@@ -122,14 +122,14 @@ void check_in_child(const Subject& subject, const Tolerance& tolerance, const Se
   std::set<std::string> failed;
   std::map<std::string, Json> generated;
   for_each_case(subject, plugins, python, true, [&](const Case& test) {
+    if (failed.contains(test.node.name())) {
+      return;
+    }
     send({{"plugin", test.node.op_type()},
           {"node", test.node.name()},
           {"source", test.source},
           {"case", fmt::format("{} on {} {}", model::place_of(test.node), test.source,
                                fmt::join(test.describe_inputs(), ", "))}});
-    if (failed.contains(test.node.name())) {
-      return;
-    }
     Json unshared;
     Json& result = test.source == kGenerated ? generated[fingerprint(test)] : unshared;
     if (result.is_null()) {

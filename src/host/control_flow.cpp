@@ -27,7 +27,7 @@ Value scalar(model::Element element, int64_t value) {
 
 int64_t only_element(const onnx::NodeProto& node, const Value& value) {
   if (model::volume(value.extents()) != 1) {
-    throw model::error_at(node, "a condition or count must have one element, but is {}", value.on_host().describe());
+    throw model::error_at(node, "a condition or count must have one element, but is {}", value.describe());
   }
   return value.on_host().integer(0);
 }

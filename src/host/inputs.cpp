@@ -41,10 +41,7 @@ const onnx::ValueInfoProto* find_input(const onnx::GraphProto& graph, const std:
   return found != graph.input().end() ? &*found : nullptr;
 }
 
-bool is_dynamic(const onnx::ValueInfoProto* input) {
-  const model::Extents extents = model::Type(&input->type()).extents();
-  return std::find(extents.begin(), extents.end(), -1) != extents.end();
-}
+bool is_dynamic(const onnx::ValueInfoProto* input) { return model::Type(&input->type()).has_dynamic_extent(); }
 
 model::Type declared_type(const onnx::GraphProto& graph, const std::string& name, const std::string& place) {
   const onnx::ValueInfoProto* input = find_input(graph, name);

@@ -62,8 +62,8 @@ std::vector<Oracle> foreign_oracles(const onnx::FunctionProto& original, const m
     elements += input.size();
   }
   for (const onnx::TypeProto& output : tuned.infer(types)) {
-    const model::Extents extents = model::Type(&output).extents();
-    elements += std::count(extents.begin(), extents.end(), -1) == 0 ? model::volume(extents) : 0;
+    const model::Type type(&output);
+    elements += type.has_dynamic_extent() ? 0 : model::volume(type.extents());
   }
 
   // The node itself comes first, so that even our reading of its attributes is checked.

@@ -18,6 +18,8 @@ class Value {
   model::Element element() const { return state_->array.element; }
   const model::Extents& extents() const { return state_->array.extents; }
 
+  std::string describe() const { return state_->array.describe(); }
+
   const model::Array& on_host() const {
     if (!state_->is_on_host) {
       state_->array.bytes = state_->buffer->download(state_->array.size() * model::size_of(element()));

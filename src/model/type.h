@@ -3,6 +3,7 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
 #include <optional>
 
 #include "model/array.h"
@@ -36,6 +37,11 @@ class Type {
       extents.push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? dim.dim_value() : -1);
     }
     return extents;
+  }
+
+  bool has_dynamic_extent() const {
+    const Extents all = extents();
+    return std::find(all.begin(), all.end(), -1) != all.end();
   }
 
   const onnx::TensorShapeProto& shape() const { return proto().tensor_type().shape(); }

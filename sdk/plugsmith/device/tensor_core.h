@@ -1,7 +1,7 @@
 // A warp's 16x8x16 matrix product, and the load that feeds it. All 32 lanes must make each call.
 //
-// A fragment is a few 8x8 matrices of 16-bit elements, one register each: lane 4r + c holds row r, columns 2c and 2c
-// + 1.
+// A fragment is a few 8x8 matrices of 16-bit elements, one register each.
+// Lane 4r + c holds row r, columns 2c and 2c + 1.
 //   A, 16x16   top left, bottom left, top right, bottom right
 //   B, 16x8    as its transpose: left, right
 //   sums, 16x8 floats: the same two columns of row r, then of row r + 8

@@ -55,12 +55,18 @@ class Dim {
   friend Dim ceil_div(const Dim& a, const Dim& b) { return apply(DimOp::kCeilDivide, a, b); }
   friend Dim min(const Dim& a, const Dim& b) { return apply(DimOp::kMin, a, b); }
   friend Dim max(const Dim& a, const Dim& b) { return apply(DimOp::kMax, a, b); }
+  friend Dim floor_mod(const Dim& a, const Dim& b) { return a - floor_div(a, b) * b; }
+
+  // Conditions are 1 or 0.
+  friend Dim less(const Dim& a, const Dim& b) { return apply(DimOp::kLess, a, b); }
+  friend Dim equal(const Dim& a, const Dim& b) { return apply(DimOp::kEqual, a, b); }
+  friend Dim choose(const Dim& condition, const Dim& a, const Dim& b) { return condition * a + (1 - condition) * b; }
 
   /// True only when the two are certainly unequal. A rule that tests this is run again on the actual shapes.
   friend bool differ(const Dim& a, const Dim& b) { return a.known() && b.known() && a.value_ != b.value_; }
 
  private:
-  static Dim apply(DimOp op, const Dim& a, const Dim& b) {
+  [[gnu::noinline]] static Dim apply(DimOp op, const Dim& a, const Dim& b) {
     DimAlgebra* algebra = a.known() ? b.algebra_ : a.algebra_;
     return algebra == nullptr ? Dim(evaluate(op, a.value_, b.value_)) : algebra->apply(op, a, b);
   }

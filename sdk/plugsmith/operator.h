@@ -56,6 +56,7 @@ struct Call {
   int tactic = 0;  ///< From 1 to tactics(), or 0 when none was chosen.
   WorkspacePlan plan;
   void* workspace = nullptr;
+  const Shapes* shapes = nullptr;  ///< Those of `inputs` and `outputs`, as `workspace` saw them
 
   template <class T>
   T* buffer(int index) const {

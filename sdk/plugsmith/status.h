@@ -39,11 +39,11 @@ class [[nodiscard]] Status {
 
 }  // namespace plugsmith
 
-/// Returns from the enclosing function if `expression` gives a failed Status.
-#define PLUGSMITH_TRY(expression)                         \
-  do {                                                    \
-    ::plugsmith::Status plugsmith_status_ = (expression); \
-    if (!plugsmith_status_.ok()) {                        \
-      return plugsmith_status_;                           \
-    }                                                     \
+/// Returns from the enclosing function if its argument gives a failed Status.
+#define PLUGSMITH_TRY(...)                                 \
+  do {                                                     \
+    ::plugsmith::Status plugsmith_status_ = (__VA_ARGS__); \
+    if (!plugsmith_status_.ok()) {                         \
+      return plugsmith_status_;                            \
+    }                                                      \
   } while (false)

@@ -12,7 +12,7 @@ namespace plugsmith {
 class WorkspacePlan {
  public:
   static constexpr int64_t kAlignment = 256;
-  static constexpr int kMaxBuffers = 16;
+  static constexpr int kMaxBuffers = 32;
 
   /// Adds a buffer of `count` elements. Buffers are numbered from 0 in the order of these calls.
   template <class T>
@@ -20,6 +20,9 @@ class WorkspacePlan {
     const Dim start = end();
     offsets_.at(++buffers_) = start + ceil_div(count * static_cast<int64_t>(sizeof(T)), kAlignment) * kAlignment;
   }
+
+  /// The buffers' bytes, from an aligned start.
+  const Dim& end() const { return offsets_.at(buffers_); }
 
   /// What to ask TensorRT for. It promises no alignment, so a plan that is not empty includes room to align.
   Dim bytes() const { return end() + min(end(), kAlignment); }
@@ -34,8 +37,6 @@ class WorkspacePlan {
   int64_t capacity(int buffer) const { return offsets_.at(buffer + 1).value() - offsets_.at(buffer).value(); }
 
  private:
-  const Dim& end() const { return offsets_.at(buffers_); }
-
   std::array<Dim, kMaxBuffers + 1> offsets_;
   int buffers_ = 0;
 };

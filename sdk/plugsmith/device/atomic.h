@@ -17,6 +17,17 @@ PLUGSMITH_DEVICE T atomic_add(T* address, T value) {
 }
 
 template <class T>
+PLUGSMITH_DEVICE T atomic_min(T* address, T value) {
+#ifdef __CUDACC__
+  return atomicMin(address, value);
+#else
+  const T old = *address;
+  *address = value < old ? value : old;
+  return old;
+#endif
+}
+
+template <class T>
 PLUGSMITH_DEVICE T atomic_compare_exchange(T* address, T expected, T desired) {
 #ifdef __CUDACC__
   return atomicCAS(address, expected, desired);

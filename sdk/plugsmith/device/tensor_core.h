@@ -47,6 +47,16 @@ PLUGSMITH_DEVICE Vector<uint32_t, 4> load_matrices(const void* row) {
   return matrices;
 }
 
+/// The same, with each matrix transposed.
+PLUGSMITH_DEVICE Vector<uint32_t, 4> load_transposed_matrices(const void* row) {
+  Vector<uint32_t, 4> matrices;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(matrices[0]), "=r"(matrices[1]), "=r"(matrices[2]), "=r"(matrices[3])
+               : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(row)))
+               : "memory");
+  return matrices;
+}
+
 /// sums += a * b, for Half or BFloat16. Before sm_80 it takes a plain path.
 template <class T>
 PLUGSMITH_DEVICE void multiply_add(FragmentSums& sums, const FragmentA& a, const FragmentB& b) {
@@ -71,19 +81,26 @@ PLUGSMITH_DEVICE void multiply_add(FragmentSums& sums, const FragmentA& a, const
 
 #else
 
-inline Vector<uint32_t, 4> load_matrices(const void* row, emulator::Site site = emulator::Site::here()) {
+inline Vector<uint32_t, 4> load_matrices(const void* row, emulator::Site site = emulator::Site::here(),
+                                         bool transposed = false) {
   struct Offer {
-    Vector<uint32_t, 4> row;
-    Vector<uint32_t, 4> matrices;
-  } mine{load<Vector<uint32_t, 4>>(row), {}};
-  emulator::meet("matrix load", kAllLanes, site, mine, [](const auto& offers) {
-    for (int index = 0; index < 4 * kWarpSize; ++index) {
-      const int lane = index % kWarpSize;
-      const int matrix = index / kWarpSize;
-      offers[lane]->matrices[matrix] = offers[8 * matrix + lane / 4]->row[lane % 4];
+    Vector<uint16_t, 8> row;
+    Vector<uint16_t, 8> matrices;
+  } mine{load<Vector<uint16_t, 8>>(row), {}};
+  emulator::meet("matrix load", kAllLanes, site, mine, [&](const auto& offers) {
+    for (int index = 0; index < 8 * kWarpSize; ++index) {
+      const int lane = index / 8;
+      const int first = index % 8 / 2 * 8;
+      const int column = lane % 4 * 2 + index % 2;
+      offers[lane]->matrices[index % 8] =
+          transposed ? offers[first + column]->row[lane / 4] : offers[first + lane / 4]->row[column];
     }
   });
-  return mine.matrices;
+  return bit_cast<Vector<uint32_t, 4>>(mine.matrices);
+}
+
+inline Vector<uint32_t, 4> load_transposed_matrices(const void* row, emulator::Site site = emulator::Site::here()) {
+  return load_matrices(row, site, true);
 }
 
 template <class T>

@@ -14,6 +14,14 @@ PLUGSMITH_DEVICE int lane_index() {
   return static_cast<int>(((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x) % kWarpSize);
 }
 
+PLUGSMITH_DEVICE int count_bits(uint32_t lanes) {
+#ifdef __CUDACC__
+  return __popc(lanes);
+#else
+  return __builtin_popcount(lanes);
+#endif
+}
+
 #ifdef __CUDACC__
 
 /// The `value` of lane `source`.

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "plugsmith/generated.h"
 #include "plugsmith/tensorrt/plugin.h"
 #include "plugsmith/tensorrt/registry.h"
 
@@ -21,11 +22,21 @@
 
 namespace plugsmith::tensorrt {
 
+template <class Op>
+std::unique_ptr<abi::Creator> make_creator(const char* name_space, const Op& prototype) {
+  return std::make_unique<Creator<Op>>(name_space, prototype);
+}
+
+template <const Definition& Plugin>
+std::unique_ptr<abi::Creator> make_creator(const char* name_space, Defined<Plugin> /*plugin*/) {
+  return make_creator(name_space, Generated{{}, &Plugin});
+}
+
 template <class... Ops>
 class Library {
  public:
   explicit Library(const char* name_space) {
-    (owned_.push_back(std::make_unique<Creator<Ops>>(name_space)), ...);
+    (owned_.push_back(make_creator(name_space, Ops())), ...);
     for (const auto& creator : owned_) {
       creators_.push_back(creator.get());
     }

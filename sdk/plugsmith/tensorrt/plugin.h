@@ -22,10 +22,20 @@ constexpr const char* kFormatField = "plugsmith_format";
 /// inside If and Loop.
 constexpr const char* kScratchField = "scratch_output";
 
+/// An operator that stands for several plugins has `name()` in place of kName.
+template <class Op>
+auto plugin_name(const Op& op) -> decltype(op.definition, op.name()) {
+  return op.name();
+}
+template <class Op, class = decltype(Op::kName)>
+const char* plugin_name(const Op& /*op*/) {
+  return Op::kName;
+}
+
 template <class Op>
 class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, public abi::Runtime {
  public:
-  explicit Plugin(const char* name_space) : name_space_(name_space) {}
+  explicit Plugin(const char* name_space, const Op& prototype = {}) : name_space_(name_space), op_(prototype) {}
 
   std::vector<Attribute> attributes() {
     std::vector<Attribute> all = op_.attributes();
@@ -73,14 +83,14 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
 
   abi::Plugin* clone() noexcept override {
     abi::Plugin* copy = nullptr;
-    guarded(Op::kName, [&] {
+    guarded(name(), [&] {
       copy = std::make_unique<Plugin>(*this).release();
       return Status();
     });
     return copy;
   }
 
-  const char* name() const noexcept override { return Op::kName; }
+  const char* name() const noexcept override { return plugin_name(op_); }
   const char* version() const noexcept override { return Op::kVersion; }
   const char* name_space() const noexcept override { return name_space_; }
 
@@ -90,7 +100,7 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
 
   int32_t output_types(DataType* outputs, int32_t output_count, const DataType* inputs,
                        int32_t input_count) const noexcept override {
-    return guarded(Op::kName, [&] {
+    return guarded(name(), [&] {
       PLUGSMITH_TRY(check_counts(input_count, output_count));
       const std::vector<DataType> given(inputs, inputs + input_count);
       std::string accepted;
@@ -110,7 +120,7 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
   int32_t output_shapes(const abi::DimExpressions* inputs, int32_t input_count, const abi::DimExpressions* shape_inputs,
                         int32_t shape_input_count, abi::DimExpressions* outputs, int32_t output_count,
                         abi::ExpressionBuilder& builder) noexcept override {
-    return guarded(Op::kName, [&] {
+    return guarded(name(), [&] {
       PLUGSMITH_TRY(check_counts(input_count, output_count));
       if (shape_input_count != op_.shape_inputs()) {
         return Status::error("it takes ", op_.shape_inputs(), " shape inputs, but was given ", shape_input_count);
@@ -155,13 +165,13 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
 
   int32_t configure(const abi::DynamicTensorDesc* /*inputs*/, int32_t input_count,
                     const abi::DynamicTensorDesc* /*outputs*/, int32_t output_count) noexcept override {
-    return guarded(Op::kName, [&] { return check_counts(input_count, output_count); });
+    return guarded(name(), [&] { return check_counts(input_count, output_count); });
   }
 
   size_t workspace_size(const abi::DynamicTensorDesc* inputs, int32_t input_count,
                         const abi::DynamicTensorDesc* outputs, int32_t /*output_count*/) const noexcept override {
     size_t bytes = 0;
-    guarded(Op::kName, [&] {
+    guarded(name(), [&] {
       Shapes largest;
       for (int index = 0; index < input_count; ++index) {
         largest.inputs.push_back(shape_of(inputs[index].max));
@@ -189,7 +199,7 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
 
   const abi::Fields* fields_to_serialize() noexcept override {
     const abi::Fields* fields = nullptr;
-    guarded(Op::kName, [&] {
+    guarded(name(), [&] {
       fields = serialized_.view();
       return Status();
     });
@@ -206,7 +216,7 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
 
   int32_t on_shape_change(const abi::TensorDesc* inputs, int32_t input_count, const abi::TensorDesc* outputs,
                           int32_t output_count) noexcept override {
-    return guarded(Op::kName, [&] {
+    return guarded(name(), [&] {
       PLUGSMITH_TRY(check_counts(input_count, output_count));
       const auto pending = [](const abi::TensorDesc& input) {  // A data-dependent extent is still -1 here.
         return std::any_of(input.dims.extents, input.dims.extents + input.dims.rank, [](int64_t n) { return n < 0; });
@@ -217,7 +227,7 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
 
   int32_t enqueue(const abi::TensorDesc* input_descs, const abi::TensorDesc* output_descs, const void* const* inputs,
                   void* const* outputs, void* workspace, Stream stream) noexcept override {
-    return guarded(Op::kName, [&] {
+    return guarded(name(), [&] {
       PLUGSMITH_TRY(take_shapes(input_descs, output_descs));
       for (size_t index = 0; index < call_.inputs.size(); ++index) {
         call_.inputs[index] = {inputs[index], input_descs[index].type, shapes_.inputs[index]};
@@ -228,6 +238,7 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
       call_.plan = plan_for(shapes_);
       call_.workspace = scratch_output_ ? outputs[own_outputs()] : workspace;
       call_.stream = stream;
+      call_.shapes = &shapes_;
       return op_.enqueue(call_);
     });
   }
@@ -302,8 +313,8 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
 template <class Op>
 class Creator final : public abi::Creator {
  public:
-  explicit Creator(const char* name_space) : name_space_(name_space) {
-    Plugin<Op> defaults(name_space);
+  explicit Creator(const char* name_space, const Op& prototype = {}) : name_space_(name_space), prototype_(prototype) {
+    Plugin<Op> defaults(name_space, prototype);
     for (const Attribute& attribute : defaults.attributes()) {
       defaults_.add(attribute);
     }
@@ -317,20 +328,21 @@ class Creator final : public abi::Creator {
 
   abi::Plugin* create(const char* /*layer*/, const abi::Fields* fields, abi::Phase phase) noexcept override {
     std::unique_ptr<Plugin<Op>> plugin;
-    const int32_t failed = guarded(Op::kName, [&] {
-      plugin = std::make_unique<Plugin<Op>>(name_space_);
+    const int32_t failed = guarded(name(), [&] {
+      plugin = std::make_unique<Plugin<Op>>(name_space_, prototype_);
       return plugin->initialise(fields, phase);
     });
     return failed != 0 ? nullptr : plugin.release();
   }
 
   const abi::Fields* field_names() noexcept override { return &names_; }
-  const char* name() const noexcept override { return Op::kName; }
+  const char* name() const noexcept override { return plugin_name(prototype_); }
   const char* version() const noexcept override { return Op::kVersion; }
   const char* name_space() const noexcept override { return name_space_; }
 
  private:
   const char* name_space_;
+  Op prototype_;
   FieldList defaults_;
   std::vector<abi::Field> declared_;
   abi::Fields names_{};

@@ -1,0 +1,99 @@
+// What a generated plugin defines, and the one operator struct that serves them all.
+//
+// They share a struct, and so one instance of the adapter, because a library may have hundreds of them.
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "plugsmith/operator.h"
+
+namespace plugsmith {
+
+struct Definition {
+  const char* name;
+  int shape_inputs;
+  Signature (*signature)();
+  Status (*check)(const Shapes&);
+  void (*shapes)(Shapes&);
+  Dim (*workspace_bytes)(const Shapes&);
+  Status (*enqueue)(const Call&);
+};
+
+struct Generated : Operator {
+  const Definition* definition;
+
+  const char* name() const { return definition->name; }
+  std::vector<Signature> signatures() const { return {definition->signature()}; }
+  int shape_inputs() const { return definition->shape_inputs; }
+  void workspace(const Shapes& shapes, WorkspacePlan& plan) const {
+    plan.add<char>(definition->workspace_bytes(shapes));
+  }
+
+  Status shapes(Shapes& shapes) const {
+    PLUGSMITH_TRY(definition->check(shapes));
+    definition->shapes(shapes);
+    return {};
+  }
+
+  Status enqueue(const Call& call) const {
+    if (shape_inputs() > 0) {  // Then the adapter cannot run `shapes` again.
+      PLUGSMITH_TRY(definition->check(*call.shapes));
+    }
+    return definition->enqueue(call);
+  }
+};
+
+/// How PLUGSMITH_LIBRARY lists a generated plugin.
+template <const Definition& Plugin>
+struct Defined {};
+
+/// True only when a condition, which is 0 or 1, certainly fails.
+inline bool fails(const Dim& condition) { return condition.known() && condition.value() == 0; }
+
+inline Status check_ranks(const Shapes& shapes, std::initializer_list<int> ranks) {
+  size_t input = 0;
+  for (const int rank : ranks) {
+    if (const Shape& shape = shapes.inputs[input++]; shape.rank() != rank) {
+      return Status::error("input ", input - 1, " must have ", rank, " axes, but has the shape ", shape.text());
+    }
+  }
+  return {};
+}
+
+constexpr const char* kMisfit = ", but the inputs have the shapes ";
+
+/// The failure of a requirement on the inputs' shapes.
+inline Status misfit(const Shapes& shapes, const char* requirement) {
+  std::string given;
+  for (const Shape& shape : shapes.inputs) {
+    given += (given.empty() ? "" : ", ") + shape.text();
+  }
+  return Status::error(requirement, kMisfit, given);
+}
+
+/// An extent that the model computes and passes in a shape input. TensorRT shows those only while it builds, so
+/// afterwards the extent is read from an output that has it.
+inline Dim given_extent(const Shapes& shapes, int number, int output, int axis) {
+  return shapes.values.empty() ? shapes.outputs[output][axis] : shapes.values[number / kMaxRank][number % kMaxRank];
+}
+
+inline int64_t number(const Dim& extent) { return extent.value(); }
+
+template <class Index>
+Index narrow(const Dim& extent) {
+  return static_cast<Index>(extent.value());
+}
+
+/// Whether offsets into tensors of these sizes fit in int32, with room for a block that reaches past the end.
+inline bool are_small(std::initializer_list<Dim> sizes) {
+  return std::all_of(sizes.begin(), sizes.end(), [](const Dim& size) { return size.value() < INT32_MAX - (1 << 20); });
+}
+
+/// Makes random operators differ from call to call. A captured CUDA graph repeats its call's values.
+inline Dim next_draw() {
+  static std::atomic<int32_t> draws{0};
+  return draws++ & INT32_MAX;
+}
+
+}  // namespace plugsmith

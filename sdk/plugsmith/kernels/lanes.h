@@ -1,0 +1,119 @@
+// Neighbouring elements that one thread handles together, and their accesses of up to 16 bytes.
+//
+// A generated body is a template over a width. Above 1, its `fits` has made sure that every run of lanes is aligned.
+#pragma once
+
+#include "plugsmith/device/memory.h"
+
+#ifdef __CUDA_ARCH__
+#define PLUGSMITH_PRAGMA(text) _Pragma(#text)
+#define PLUGSMITH_UNROLL_BY(count) PLUGSMITH_PRAGMA(unroll count)
+#else
+#define PLUGSMITH_UNROLL_BY(count)
+#endif
+
+namespace plugsmith {
+
+template <class T, int Count>
+struct Lanes {
+  T values[Count];
+
+  PLUGSMITH_HOST_DEVICE T& operator[](int lane) { return values[lane]; }
+  PLUGSMITH_HOST_DEVICE const T& operator[](int lane) const { return values[lane]; }
+};
+
+/// The type in which a stored T is computed.
+template <class T>
+using Computed = std::conditional_t<std::is_arithmetic_v<T>, T, float>;
+
+/// How many elements of `element_bytes` one access moves, in a run of `count`.
+PLUGSMITH_HOST_DEVICE constexpr int access_length(int count, int element_bytes) {
+  return (count & -count) * element_bytes > 16 ? 16 / element_bytes : count & -count;
+}
+
+namespace detail {
+
+template <class T, int Length, class Value>
+PLUGSMITH_DEVICE Vector<T, Length> narrowed(const Value* values) {
+  Vector<T, Length> vector;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  if constexpr (!std::is_arithmetic_v<T> && Length > 1) {  // One instruction rounds and packs two.
+    Vector<uint32_t, Length / 2> pairs;
+    PLUGSMITH_UNROLL
+    for (int pair = 0; pair < Length / 2; ++pair) {
+      const float low = values[2 * pair];
+      const float high = values[2 * pair + 1];
+      if constexpr (std::is_same_v<T, Half>) {
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pairs[pair]) : "f"(high), "f"(low));
+      } else {
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pairs[pair]) : "f"(high), "f"(low));
+      }
+    }
+    return bit_cast<Vector<T, Length>>(pairs);
+  }
+#endif
+  PLUGSMITH_UNROLL
+  for (int lane = 0; lane < Length; ++lane) {
+    vector[lane] = static_cast<T>(static_cast<Computed<T>>(values[lane]));
+  }
+  return vector;
+}
+
+template <int Length, class T, class Value, int Count>
+PLUGSMITH_DEVICE void store_by(T* address, const Lanes<Value, Count>& lanes) {
+  PLUGSMITH_UNROLL
+  for (int first = 0; first < Count; first += Length) {
+    store(address + first, narrowed<T, Length>(lanes.values + first));
+  }
+}
+
+}  // namespace detail
+
+/// Unless `wanted`, nothing is read and the lanes are zeros.
+template <int Width, int Count = Width, class T>
+PLUGSMITH_DEVICE Lanes<Computed<T>, Count> load_lanes(const T* address, bool wanted = true) {
+  constexpr int kLength = Width > 1 ? access_length(Count, sizeof(T)) : 1;
+  Lanes<Computed<T>, Count> lanes;
+  PLUGSMITH_UNROLL
+  for (int first = 0; first < Count; first += kLength) {
+    const auto vector = wanted ? load<Vector<T, kLength>>(address + first) : Vector<T, kLength>{};
+    PLUGSMITH_UNROLL
+    for (int lane = 0; lane < kLength; ++lane) {
+      lanes[first + lane] = static_cast<Computed<T>>(vector[lane]);
+    }
+  }
+  return lanes;
+}
+
+template <int Width, class T, class Value, int Count>
+PLUGSMITH_DEVICE void store_lanes(T* address, const Lanes<Value, Count>& lanes) {
+  constexpr int kLength = access_length(Count, sizeof(T));
+  if (Width > 1 || kLength == 1 || is_aligned(address, kLength * sizeof(T))) {
+    detail::store_by<kLength>(address, lanes);
+  } else {
+    detail::store_by<1>(address, lanes);
+  }
+}
+
+/// One element, or zero unless it is `wanted`.
+template <class T, class Index>
+PLUGSMITH_DEVICE Computed<T> load_if(bool wanted, const T* tensor, Index offset) {
+  return static_cast<Computed<T>>(wanted ? tensor[offset] : T{});
+}
+
+/// One element that is not needed again, so that it is the first to leave L2.
+template <class T, class Index>
+PLUGSMITH_DEVICE Computed<T> load_streaming(const T* tensor, Index offset) {
+#ifdef __CUDA_ARCH__
+  return static_cast<Computed<T>>(bit_cast<T>(__ldcs(reinterpret_cast<const detail::Word<T>*>(tensor + offset))));
+#else
+  return static_cast<Computed<T>>(tensor[offset]);
+#endif
+}
+
+template <class... Pointers>
+bool are_aligned(const Pointers*... pointers) {
+  return (is_aligned(pointers, 16) && ...);
+}
+
+}  // namespace plugsmith

@@ -1,0 +1,73 @@
+// Reductions and scans across threads. Every thread of the block must make each call.
+#pragma once
+
+#include "plugsmith/device/memory.h"
+#include "plugsmith/device/warp.h"
+#include "plugsmith/kernels/functions.h"
+
+namespace plugsmith {
+
+/// What the functions below need, at the start of the block's shared memory.
+constexpr size_t kTeamSharedBytes = kWarpSize * sizeof(int64_t);
+
+/// Gives every thread of a team their combined value. A team is a power of two: part of a warp, or the whole block.
+template <class Combine, class T>
+PLUGSMITH_DEVICE T team_reduce(T value, int team) {
+  PLUGSMITH_UNROLL
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    if (distance < team) {
+      value = Combine()(value, static_cast<T>(shuffle_xor(+value, distance)));
+    }
+  }
+  if (team > kWarpSize) {
+    T* partial = shared_memory<T>();
+    __syncthreads();
+    if (lane_index() == 0) {
+      partial[threadIdx.x / kWarpSize] = value;
+    }
+    __syncthreads();
+    value = partial[0];
+    for (int warp = 1; warp < team / kWarpSize; ++warp) {
+      value = Combine()(value, partial[warp]);
+    }
+  }
+  return value;
+}
+
+/// Combines the values of lanes 0 up to and including this one.
+template <class Combine, class T>
+PLUGSMITH_DEVICE T warp_scan(T value) {
+  const int lane = static_cast<int>(threadIdx.x % kWarpSize);
+  PLUGSMITH_UNROLL
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    const T earlier = shuffle(value, lane - distance);
+    value = lane >= distance ? Combine()(earlier, value) : value;
+  }
+  return value;
+}
+
+template <class T>
+struct WarpTotals {
+  T before;  ///< Of the warps before this one
+  T all;
+};
+
+/// `total` is that of the thread's warp.
+template <class Combine, class T>
+PLUGSMITH_DEVICE WarpTotals<T> scan_warps(T total) {
+  T* totals = shared_memory<T>();
+  const unsigned own = threadIdx.x / kWarpSize;
+  __syncthreads();
+  if (threadIdx.x % kWarpSize == 0) {
+    totals[own] = total;
+  }
+  __syncthreads();
+  WarpTotals<T> result{Combine::template kIdentity<T>, Combine::template kIdentity<T>};
+  for (unsigned warp = 0; warp < blockDim.x / kWarpSize; ++warp) {
+    result.before = warp == own ? result.all : result.before;
+    result.all = Combine()(result.all, totals[warp]);
+  }
+  return result;
+}
+
+}  // namespace plugsmith

@@ -50,7 +50,8 @@ add_custom_command(
 file(GLOB core_sources CONFIGURE_DEPENDS
      src/model/*.cpp src/target/*.cpp src/plan/*.cpp src/project/*.cpp src/host/*.cpp src/report/*.cpp
      ops/*.cpp ops/*/tool/*.cpp)
-add_library(plugsmith_core STATIC ${core_sources} embedded.cpp)
+file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/compiler/*.cpp)
+add_library(plugsmith_core STATIC ${compiler_sources} ${core_sources} embedded.cpp)
 target_link_libraries(plugsmith_core PUBLIC plugsmith_base onnx::onnx)
 target_precompile_headers(plugsmith_core PRIVATE <onnx/onnx_pb.h> <fmt/ranges.h> <nlohmann/json.hpp> <filesystem>
                           <random>)
@@ -60,6 +61,17 @@ add_executable(plugsmith ${cli_sources})
 target_compile_definitions(plugsmith PRIVATE PLUGSMITH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(plugsmith PRIVATE plugsmith_core CLI11::CLI11)
 target_link_options(plugsmith PRIVATE LINKER:--gc-sections)
+
+# Each folder is one unit, since most of a file's time goes on what its neighbours instantiate too.
+foreach(source ${compiler_sources} ${core_sources} ${cli_sources})
+  cmake_path(GET source PARENT_PATH folder)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
+  string(MAKE_C_IDENTIFIER ${folder} group)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+endforeach()
+set_target_properties(plugsmith_core plugsmith PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+target_compile_options(plugsmith_core PRIVATE -O1)
+target_compile_options(plugsmith PRIVATE -O1)
 
 install(TARGETS plugsmith plugsmith_driver DESTINATION plugsmith/native)
 

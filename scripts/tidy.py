@@ -5,6 +5,7 @@ Most of clang-tidy's time goes on the headers of protobuf and JSON, so the files
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -19,15 +20,17 @@ BUILD = ROOT / "build"
 
 def units() -> dict[Path, list[str]]:
     """Each unit's file, with its compiler flags."""
-    groups = defaultdict(list)
+    groups: dict[Path, list[Path]] = defaultdict(list)
     flags: dict[Path, list[str]] = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         source, words = Path(entry["file"]), shlex.split(entry["command"])
-        if BUILD in source.parents or words[0].endswith("nvcc"):
+        is_unit = source.parent.name == "Unity"
+        if (BUILD in source.parents and not is_unit) or words[0].endswith("nvcc"):
             continue
-        stands_alone = "tests" in source.relative_to(ROOT).parts
-        key = source if stands_alone else source.parent
-        groups[key].append(source)
+        sources = list(map(Path, re.findall('#include "(.*)"', source.read_text()))) if is_unit else [source]
+        stands_alone = "tests" in sources[0].relative_to(ROOT).parts
+        key = source if stands_alone else sources[0].parent
+        groups[key] += sources
         includes = [f"-isystem{path}" for flag, path in pairwise(words) if flag == "-isystem"]
         flags[key] = flags.get(key, []) + includes + [word for word in words if word.startswith(("-I", "-D", "-std="))]
 

@@ -51,6 +51,17 @@ std::string shell_word(std::string_view text) {
   return word + "'";
 }
 
+// Octal escapes, unlike hexadecimal ones, cannot swallow the next character.
+std::string cpp_literal(std::string_view text) {
+  std::string literal;
+  for (const char character : text) {
+    const bool plain =
+        character >= ' ' && character <= '~' && character != '"' && character != '\\' && character != '?';
+    literal += plain ? std::string(1, character) : fmt::format("\\{:03o}", static_cast<unsigned char>(character));
+  }
+  return '"' + literal + '"';
+}
+
 std::string count_of(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

@@ -21,6 +21,9 @@ std::string quote_all(const std::vector<std::string>& texts);
 /// As one word for a POSIX shell, for commands that are shown to the user.
 std::string shell_word(std::string_view text);
 
+/// As a string literal of C++.
+std::string cpp_literal(std::string_view text);
+
 /// "1 node", "2 nodes".
 std::string count_of(size_t count, std::string_view noun);
 

@@ -15,8 +15,12 @@ namespace {
 plan::Selection selection_of(const Arguments& arguments) {
   const std::string release =
       arguments.tensorrt == "installed" ? host::Python().tensorrt_version() : arguments.tensorrt;
-  return {target::Target::parse(release), host::list_plugins({arguments.plugins.begin(), arguments.plugins.end()}),
-          arguments.op_types, arguments.node_names, arguments.optimize};
+  return {target::Target::parse(release),
+          host::list_plugins({arguments.plugins.begin(), arguments.plugins.end()}),
+          arguments.op_types,
+          arguments.node_names,
+          arguments.optimize,
+          arguments.portable};
 }
 
 std::string namespace_of(const Arguments& arguments, const model::Model& model) {
@@ -111,10 +115,12 @@ void fill_folder(const fs::path& folder, model::Model& model, const Product& pro
 int scan(const Arguments& arguments) {
   const plan::Selection selection = selection_of(arguments);
   model::Model model = model::load(arguments.subject);
-  const plan::Survey survey = plan::survey(model, selection);
+  const plan::Survey survey = plan::make_plan(model, selection).survey;
   fmt::print("{}", arguments.json ? dump(report::scan_json(survey, selection.target), 2) + "\n"
                                   : report::scan_text(survey, selection.target, arguments.subject));
-  const auto blocks = [](const plan::Need& need) { return need.problem.value().verdict != target::Verdict::kSlow; };
+  const auto blocks = [](const plan::Need& need) {
+    return need.problem && need.problem->verdict != target::Verdict::kSlow;
+  };
   return std::any_of(survey.needs.begin(), survey.needs.end(), blocks) ? 1 : 0;
 }
 
@@ -130,10 +136,10 @@ int build(const Arguments& arguments) {
 
   const std::string name_space = namespace_of(arguments, model);
   const plan::Plan plan = plan::make_plan(model, selection);
-  const plan::Rewiring rewiring = plan::rewire(model, plan, name_space, arguments.portable);
+  const plan::Rewiring rewiring = plan::rewire(model, plan, name_space, selection);
 
   const bool has_plugins = !rewiring.plugins.empty();
-  subject.incomplete = !plan.unresolved().empty();
+  subject.incomplete = !plan.with(plan::Remedy::kNone).empty();
   Product product = has_plugins ? make_product(arguments, rewiring, name_space, subject) : Product();
 
   const std::string shape_flags = trtexec_shape_flags(shapes_of(arguments), subject);

@@ -13,6 +13,13 @@ namespace plugsmith::cli {
 /// The minimum, the optimum and the maximum, as they are named in flags and in report.json.
 constexpr std::array<const char*, 3> kShapeKinds = {"min", "opt", "max"};
 
+/// TPAT's flags, beyond those that `build` has too.
+struct TpatArguments {
+  std::string plugin_names;  ///< JSON
+  std::string dynamic = "false";
+  std::array<std::optional<int64_t>, kShapeKinds.size()> batch_sizes;
+};
+
 /// Every command's flags. docs/command-line.md says which takes which.
 struct Arguments {
   std::string subject;  ///< The model or the folder
@@ -27,6 +34,7 @@ struct Arguments {
   std::vector<std::string> plugins;
   std::array<std::string, kShapeKinds.size()> shapes;
   host::Tolerance tolerance;
+  TpatArguments tpat;
   bool optimize = false;
   bool portable = false;
   bool no_check = false;
@@ -38,5 +46,6 @@ int build(const Arguments& arguments);
 int run(const Arguments& arguments);
 int check(const Arguments& arguments);
 int bench(const Arguments& arguments);
+int tpat(const Arguments& arguments);
 
 }  // namespace plugsmith::cli

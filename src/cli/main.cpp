@@ -9,6 +9,13 @@
 namespace plugsmith::cli {
 namespace {
 
+/// TPAT has flags of several letters after one dash.
+std::string with_long_flag(const std::string& word) {
+  const std::string flag = word.substr(0, word.find('='));
+  const bool is_one = flag == "-dynamic" || flag == "-min" || flag == "-opt" || flag == "-max";
+  return is_one ? fmt::format("-{}_batchsize{}", flag == "-opt" ? "-optimize" : flag, word.substr(flag.size())) : word;
+}
+
 class Parser {
  public:
   Parser() {
@@ -41,18 +48,24 @@ class Parser {
 
     add("check", "Compare the plugins with an oracle", check).folder().inputs().device().plugins().tolerance().json();
     add("bench", "Time the plugins on the GPU", bench).folder().inputs().plugins().json();
+    add_tpat();
   }
 
   int execute(int count, char** words) {
     try {
-      app_.parse(count, words);
+      std::vector<std::string> reversed(std::make_reverse_iterator(words + count),
+                                        std::make_reverse_iterator(words + 1));
+      if (count > 1 && reversed.back() == "tpat") {
+        std::ranges::transform(reversed, reversed.begin(), with_long_flag);
+      }
+      app_.parse(reversed);
     } catch (const CLI::Success& success) {
       return app_.exit(success);
     } catch (const CLI::ParseError& error) {
       if (!app_.get_subcommands().empty()) {
         throw Error("{}; see `plugsmith {} --help`", error.what(), app_.get_subcommands().front()->get_name());
       }
-      throw Error("expected one of the commands scan, build, run, check and bench{}; see `plugsmith --help`",
+      throw Error("expected one of the commands scan, build, run, check, bench and tpat{}; see `plugsmith --help`",
                   count > 1 ? ", but got " + quote(words[1]) : "");
     }
     return action_(arguments_);
@@ -69,6 +82,23 @@ class Parser {
   Parser& add(const std::string& name, const std::string& help, Action action) {
     command_ = app_.add_subcommand(name, help)->callback([this, action] { action_ = action; });
     return *this;
+  }
+
+  void add_tpat() {
+    TpatArguments& own = arguments_.tpat;
+    add("tpat", "Replace nodes as TPAT does, with its flags and its files", tpat).device().json();
+    option("-i,--input_model_path", arguments_.subject, "An ONNX file")->required()->type_name("MODEL");
+    option("-o,--output_model_path", arguments_.output, "The ONNX file to write")->required()->type_name("MODEL");
+    option("-n,--node_names", arguments_.node_names, "Replace the nodes of these names")->type_name("NODE");
+    option("-t,--node_types", arguments_.op_types, "Replace the nodes of these types")->type_name("OP_TYPE");
+    option("-p,--plugin_name_dict", own.plugin_names, "Replace these nodes: {\"node\": \"plugin name\"}")
+        ->type_name("JSON");
+    option("--dynamic_batchsize", own.dynamic,
+           "Or -dynamic. Plugins are right at every size; this checks them at those below")
+        ->transform(CLI::IsMember({"true", "false"}, CLI::ignore_case));
+    option("--min_batchsize", own.batch_sizes[0], "Or -min")->check(CLI::PositiveNumber.description(""));
+    option("--optimize_batchsize", own.batch_sizes[1], "Or -opt")->check(CLI::PositiveNumber.description(""));
+    option("--max_batchsize", own.batch_sizes[2], "Or -max")->check(CLI::PositiveNumber.description(""));
   }
 
   Parser& model() { return option("MODEL", arguments_.subject, "An ONNX file")->required(), *this; }

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "host/runner.h"
+#include "host/samples.h"
 #include "model/analysis.h"
 #include "model/weights.h"
 
@@ -14,10 +15,10 @@ constexpr int kMostVisitsPerRun = 2;  // Of a node in a loop
 constexpr double kMostGeneratedElements = 1 << 27;
 
 struct Replaced {
-  const onnx::FunctionProto* original;
-  std::unique_ptr<model::Tuned> tuned;
+  Original original;
   const model::Site* site = nullptr;
   bool reached = false;
+  bool sampled = false;
 };
 
 /// Counting only the extents that are known.
@@ -44,8 +45,12 @@ class Cases {
   Cases(const Subject& subject, const std::function<void(const Case&)>& visit)
       : subject_(subject), visit_(visit), analysis_(model::without_weights(subject.model)) {
     for (const onnx::FunctionProto& original : subject.originals.functions()) {
-      if (auto tuned = original.node_size() == 1 ? model::match_tuned(original.node(0)) : nullptr) {
-        nodes_.emplace(original.name(), Replaced{&original, std::move(tuned)});
+      if (original.domain() == model::kPluginDomain) {
+        const bool is_region = original.value_info_size() > 0;
+        nodes_.emplace(original.name(),
+                       Replaced{{&original, is_region ? nullptr : model::match_tuned(original.node().at(0))}});
+      } else if (nodes_.contains(original.name())) {
+        nodes_.at(original.name()).original.sizes = &original;
       }
     }
     for (const model::Site& site : analysis_.sites()) {
@@ -56,24 +61,32 @@ class Cases {
     }
   }
 
-  void generate(bool full_size) {
-    for (const Replaced* replaced : order_) {
+  void generate(bool full_size, Python& python) {
+    for (Replaced* replaced : order_) {
       const model::Site& site = *replaced->site;
       if (full_size && replaced->reached) {
         continue;
       }
-      if (full_size && largest_tensor(site) > kMostGeneratedElements) {
+      if ((full_size || replaced->original.tuned == nullptr) && largest_tensor(site) > kMostGeneratedElements) {
         note(fmt::format("warning: {} is too large to try at its full size without --input",
                          model::place_of(*site.node)));
         continue;
       }
       std::mt19937 random(1);
-      std::vector<Value> inputs;
-      for (model::Array& array : replaced->tuned->sample(site.input_types(), full_size, random)) {
-        inputs.emplace_back(std::move(array));
+      const Original& original = replaced->original;
+      auto arrays = original.tuned != nullptr ? original.tuned->sample(site.input_types(), full_size, random)
+                                              : sample_region(original, site, subject_.model, full_size, python);
+      if (arrays) {
+        replaced->sampled = true;
+        const std::vector<Value> inputs(std::make_move_iterator(arrays->begin()),
+                                        std::make_move_iterator(arrays->end()));
+        visit_({*site.node, original, inputs, kGenerated});
       }
-      visit_({*site.node, *replaced->original, *replaced->tuned, inputs, kGenerated});
     }
+  }
+
+  bool all_visited() const {
+    return std::ranges::all_of(order_, [](const Replaced* replaced) { return replaced->reached || replaced->sampled; });
   }
 
   void run(const Plugins& plugins, Python& python, Arrays inputs, const std::string& source) {
@@ -84,7 +97,7 @@ class Cases {
       in_foreign_plugin = replaced == nullptr;
       if (replaced != nullptr && visits[replaced]++ < kMostVisitsPerRun) {
         replaced->reached = true;
-        visit_({node, *replaced->original, *replaced->tuned, values, source});
+        visit_({node, replaced->original, values, source});
       }
     };
     try {
@@ -124,7 +137,7 @@ void for_each_case(const Subject& subject, const Plugins& plugins, Python& pytho
                    const std::function<void(const Case&)>& visit) {
   Cases cases(subject, visit);
   if (small_too) {
-    cases.generate(false);
+    cases.generate(false, python);
   }
   const auto attempt = [&](const std::function<Arrays()>& inputs, const std::string& source, bool must_work) {
     try {
@@ -140,10 +153,14 @@ void for_each_case(const Subject& subject, const Plugins& plugins, Python& pytho
     attempt([&] { return *subject.inputs; }, "the model's activations", !subject.incomplete);
   }
   for (const InputShapes& shapes : subject.shapes) {
-    attempt([&] { return invent_inputs(subject.model.proto.graph(), shapes); },
-            "the model's activations from generated inputs", false);
+    attempt([&] { return invent_inputs(subject.model.proto.graph(), shapes); }, kFromGenerated, false);
   }
-  cases.generate(true);
+  cases.generate(true, python);
+  if (!cases.all_visited() && !subject.inputs &&
+      subject.shapes.empty()) {  // Some inputs only make sense in their model.
+    attempt([&] { return invent_inputs(subject.model.proto.graph(), plausible_shapes(subject.model.proto.graph())); },
+            kFromGenerated, false);
+  }
 }
 
 }  // namespace plugsmith::host

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "host/inputs.h"
+#include "host/oracle.h"
 #include "host/plugins.h"
 #include "model/model.h"
 #include "model/tuned.h"
@@ -24,11 +25,11 @@ struct Subject {
 
 /// Generated values are seeded: equal nodes with equal shapes get the same ones.
 constexpr const char* kGenerated = "generated values";
+constexpr const char* kFromGenerated = "the model's activations from generated inputs";
 
 struct Case {
   const onnx::NodeProto& node;
-  const onnx::FunctionProto& original;
-  const model::Tuned& tuned;
+  const Original& original;
   const std::vector<Value>& inputs;
   std::string source;  ///< kGenerated, or such as "the model's activations"
 

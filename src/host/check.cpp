@@ -2,7 +2,8 @@
 
 #include "base/isolate.h"
 #include "host/oracle.h"
-#include "model/node.h"
+#include "model/definitions.h"
+#include "plugsmith/generated.h"
 
 namespace plugsmith::host {
 namespace {
@@ -59,18 +60,37 @@ Comparison compare_runs(const std::vector<Run>& runs, const std::vector<Array>& 
   return all;
 }
 
+bool rounds_to_integers(const onnx::NodeProto& node) {
+  return node.op_type().ends_with("QuantizeLinear") || node.op_type().starts_with("QLinear") ||
+         node.op_type() == "Resize";
+}
+
+/// The interpreter shares a generated plugin's lowering, but not its schedule.
+std::string blame(const Oracle& interpreter, const std::vector<Run>& runs, const Tolerance& tolerance) {
+  const auto interpreted = interpreter.outputs();
+  return !interpreted ? ""
+         : compare_runs(runs, *interpreted, tolerance).kind.empty()
+             ? "; plugsmith's interpreter agrees with the plugin, so the two read the operator differently"
+             : "; plugsmith's interpreter differs from the plugin too, so the fault is in its CUDA";
+}
+
 /// Each foreign oracle has its faults, so agreeing with any one passes.
-Json judge(const Case& test, const std::vector<Run>& runs, const Tolerance& tolerance, Python& python) {
+Json judge(const Case& test, const std::vector<Run>& runs, Tolerance tolerance, Python& python) {
+  if (test.original.has_node(model::is_random)) {
+    return {{"skipped", "it ran, but its values are random, so they were not compared"}};
+  }
   set_activity("asking the oracle");
-  const std::vector<Array> inputs = on_host(test.inputs);
-  std::vector<Oracle> oracles = foreign_oracles(test.original, test.tuned, inputs, python);
+  tolerance.is_chain = test.original.tuned == nullptr;
+  tolerance.rounds = test.original.has_node(rounds_to_integers);
+  const std::vector<Array> inputs = test.original.own_inputs(on_host(test.inputs));
+  std::vector<Oracle> oracles = foreign_oracles(test.original, inputs, python);
   const size_t foreign = oracles.size();
-  oracles.push_back(plain_reference(test.tuned, inputs));
+  oracles.push_back(plain_reference(test.original, inputs));
 
   Json dissent;
   for (size_t index = 0; index < oracles.size() && (index < foreign || dissent.is_null()); ++index) {
     const auto expected = oracles[index].outputs();
-    if (!expected) {
+    if (!expected || (test.source == kFromGenerated && !test.original.declares(*expected))) {
       continue;
     }
     const Comparison comparison = compare_runs(runs, *expected, tolerance);
@@ -90,7 +110,10 @@ Json judge(const Case& test, const std::vector<Run>& runs, const Tolerance& tole
       dissent["message"] = fmt::format("against {}, {}", oracles[index].name, comparison.message);
     }
   }
-  return dissent;
+  if (!dissent.is_null() && test.original.tuned == nullptr && foreign > 0) {
+    dissent["message"] = dissent["message"].get<std::string>() + blame(oracles.back(), runs, tolerance);
+  }
+  return dissent.is_null() ? Json{{"skipped", "it ran, but no oracle takes these nodes at this size"}} : dissent;
 }
 
 Json check_case(const Plugins& plugins, const Case& test, const Tolerance& tolerance, Python& python) {
@@ -100,13 +123,17 @@ Json check_case(const Plugins& plugins, const Case& test, const Tolerance& toler
     if (plugins.device().is_gpu() && (fault.kind() == "crash" || fault.kind() == "misaligned")) {
       throw;  // The GPU's context is lost.
     }
+    if (std::string_view(fault.what()).find(kMisfit) != std::string::npos) {
+      return {{"skipped", "some inputs had shapes that its nodes do not take"}};
+    }
     return {{"kind", fault.kind()}, {"message", fault.what()}};
   }
 }
 
 /// Equal for generated cases that can only have the same result. Real models repeat a node many times.
 std::string fingerprint(const Case& test) {
-  std::string text = test.node.op_type() + test.original.node(0).SerializeAsString();
+  std::string text =
+      test.node.op_type() + (test.original.tuned != nullptr ? test.original.function->node(0).SerializeAsString() : "");
   for (const auto& attribute : test.node.attribute()) {
     text += attribute.SerializeAsString();
   }
@@ -169,6 +196,9 @@ CheckResult check(const Subject& subject, const Tolerance& tolerance) {
       if (message.contains("note")) {
         plugin.notes.insert(message["note"]);
       }
+    }
+    if (message.contains("skipped")) {
+      result.plugins[current["plugin"]].notes.insert(message["skipped"]);
     }
     if (message.contains("kind")) {
       add_finding(message["kind"], message["message"]);

@@ -11,19 +11,27 @@ namespace {
 using Proto = onnx::TensorProto;
 
 /// One step of a 16-bit type; for float32, what a short sum in another order may differ by.
-double default_rtol(model::Element element) {
-  return element == Proto::BFLOAT16 ? 0x1p-7 : element == Proto::FLOAT16 ? 0x1p-10 : element == Proto::FLOAT ? 1e-5 : 0;
+double default_rtol(model::Element element, const Tolerance& tolerance) {
+  const double single = tolerance.is_chain ? 1e-4 : 1e-5;
+  return element == Proto::BFLOAT16  ? 0x1p-7
+         : element == Proto::FLOAT16 ? 0x1p-10
+         : element == Proto::FLOAT   ? single
+                                     : 0;
 }
 
 /// A sum may cancel to nearly zero while keeping the rounding errors of its terms, so this scales with the largest
 /// value.
-double default_atol(model::Element element, const model::Array& expected) {
+double default_atol(model::Element element, const model::Array& expected, const Tolerance& tolerance) {
+  if (!model::is_float(element)) {
+    return tolerance.rounds && model::size_of(element) == 1 ? 1 : 0;
+  }
   double largest = 0;
   for (int64_t index = 0, count = expected.size(); index < count; ++index) {
     const double magnitude = std::abs(expected.get(index));
     largest = std::isfinite(magnitude) ? std::max(largest, magnitude) : largest;
   }
-  return model::is_float(element) ? 1e-5 * largest + (element == Proto::FLOAT16 ? 0x1p-24 : 0) : 0;
+  return (tolerance.is_chain ? default_rtol(element, tolerance) : 1e-5) * largest +
+         (element == Proto::FLOAT16 ? 0x1p-24 : 0);
 }
 
 model::Extents coordinates_of(int64_t index, model::Extents extents) {
@@ -31,6 +39,12 @@ model::Extents coordinates_of(int64_t index, model::Extents extents) {
     index /= std::exchange(*axis, index % *axis);
   }
   return extents;
+}
+
+double distance(const model::Array& a, const model::Array& b, int64_t index) {
+  const bool differs =  // Two large integers may be one double.
+      !model::is_float(a.element) && !model::is_float(b.element) && a.integer(index) != b.integer(index);
+  return std::max(std::abs(a.get(index) - b.get(index)), differs ? 1.0 : 0.0);
 }
 
 bool is_untouched(const model::Array& array, int64_t index) {
@@ -46,8 +60,12 @@ Comparison compare(const model::Array& got, const model::Array& expected, const 
             fmt::format("has the shape {}, but should have {}", model::text_of(got.extents),
                         model::text_of(expected.extents))};
   }
-  const double rtol = tolerance.rtol.value_or(default_rtol(got.element));
-  const double atol = tolerance.atol ? *tolerance.atol : default_atol(got.element, expected);
+  if (expected.element == Proto::UINT64 && got.element == Proto::INT64) {
+    return compare(got.converted(expected.element), expected, tolerance);  // It crossed as its bits.
+  }
+  const model::Element element = model::is_float(expected.element) ? got.element : expected.element;
+  const double rtol = tolerance.rtol.value_or(default_rtol(element, tolerance));
+  const double atol = tolerance.atol ? *tolerance.atol : default_atol(element, expected, tolerance);
   model::Array rounded = model::Array::zeros(got.element, {});
 
   Comparison result;
@@ -58,7 +76,7 @@ Comparison compare(const model::Array& got, const model::Array& expected, const 
   for (int64_t index = 0, count = got.size(); index < count; ++index) {
     const double value = got.get(index);
     const double wanted = expected.get(index);
-    double error = std::abs(value - wanted);
+    double error = distance(got, expected, index);
     if (std::isfinite(error)) {
       result.max_abs_error = std::max(result.max_abs_error, error);
     } else {

@@ -12,6 +12,8 @@ namespace plugsmith::host {
 struct Tolerance {
   std::optional<double> rtol;
   std::optional<double> atol;
+  bool is_chain = false;  ///< The plugin is generated, and may be many operators, each with its own rounding.
+  bool rounds = false;    ///< Its 8-bit results are rounded from reals, and may be one step off.
 };
 
 struct Comparison {

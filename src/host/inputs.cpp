@@ -184,6 +184,17 @@ Arrays invent_inputs(const onnx::GraphProto& graph, const InputShapes& shapes) {
   return inputs;
 }
 
+InputShapes plausible_shapes(const onnx::GraphProto& graph, int64_t batch) {
+  InputShapes shapes;
+  for (const auto* input : required_inputs(graph)) {
+    model::Extents& extents = shapes[input->name()] = model::Type(&input->type()).extents();
+    for (size_t axis = 0; axis < extents.size(); ++axis) {
+      extents[axis] = extents[axis] >= 0 ? extents[axis] : axis == 0 ? batch : 32;
+    }
+  }
+  return shapes;
+}
+
 std::string dynamic_shapes_text(const onnx::GraphProto& graph, const Arrays& inputs) {
   std::vector<std::string> items;
   for (const auto& [name, array] : inputs) {

@@ -20,6 +20,9 @@ InputShapes parse_shapes(const onnx::GraphProto& graph, const std::string& text,
 /// Seeded values from -1 to 1, and ones for integers. An extent that `shapes` does not settle is 1.
 Arrays invent_inputs(const onnx::GraphProto& graph, const InputShapes& shapes);
 
+/// `batch` for a first extent that is dynamic, and 32 for any other.
+InputShapes plausible_shapes(const onnx::GraphProto& graph, int64_t batch = 1);
+
 /// The shapes of those `inputs` that the graph leaves dynamic, as `parse_shapes` reads them.
 std::string dynamic_shapes_text(const onnx::GraphProto& graph, const Arrays& inputs);
 

@@ -16,11 +16,31 @@ struct Oracle {
   std::function<std::optional<std::vector<model::Array>>()> outputs;  ///< Nothing if it cannot compute them
 };
 
-/// In order of preference. `original` is a function of Rewiring::originals. The arguments must outlive the result.
-std::vector<Oracle> foreign_oracles(const onnx::FunctionProto& original, const model::Tuned& tuned,
-                                    const std::vector<model::Array>& inputs, Python& python);
+/// What a plugin node replaced, from Rewiring::originals.
+struct Original {
+  const onnx::FunctionProto* function;
+  std::shared_ptr<model::Tuned> tuned;  ///< Null for a generated plugin, whose function is a region
+  const onnx::FunctionProto* sizes = nullptr;
+
+  bool has_node(const std::function<bool(const onnx::NodeProto&)>& holds) const {
+    return std::ranges::any_of(function->node(), holds);
+  }
+
+  /// Whether outputs have the shapes that the model declares, which may say more than follows from a region's nodes.
+  bool declares(const std::vector<model::Array>& outputs) const;
+
+  /// A region's inputs, from those of its plugin node.
+  std::vector<model::Array> own_inputs(std::vector<model::Array> inputs) const;
+};
+
+/// In order of preference, for the function's own inputs. The arguments must outlive the result.
+std::vector<Oracle> foreign_oracles(const Original& original, const std::vector<model::Array>& inputs, Python& python);
 
 /// For when none of those can say.
-Oracle plain_reference(const model::Tuned& tuned, const std::vector<model::Array>& inputs);
+Oracle plain_reference(const Original& original, const std::vector<model::Array>& inputs);
+
+/// The values of the plugin node's shape inputs.
+std::vector<model::Array> shape_inputs(const Original& original, const std::vector<model::Array>& inputs,
+                                       Python& python);
 
 }  // namespace plugsmith::host

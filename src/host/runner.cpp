@@ -9,6 +9,7 @@
 #include "model/node.h"
 #include "model/tuned.h"
 #include "model/weights.h"
+#include "plugsmith/generated.h"
 #include "target/judge.h"
 
 namespace plugsmith::host {
@@ -224,6 +225,9 @@ std::vector<Value> Runner::run_plugin(const onnx::NodeProto& node, const std::ve
     Invocation invocation(plugins_, node, inputs);
     return invocation.run(invocation.tactics().front());
   } catch (const Fault& fault) {
+    if (node.domain() == model::kPluginDomain && std::string_view(fault.what()).find(kMisfit) != std::string::npos) {
+      throw model::error_at(node, "{}; check the shapes of the model's inputs", fault.what());
+    }
     throw Fault(fault.kind(), "{}: {}", model::place_of(node), fault.what());
   }
 }

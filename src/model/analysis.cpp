@@ -1,28 +1,32 @@
 #include "model/analysis.h"
 
-#include "model/inference.h"
+#include "model/definitions.h"
 #include "model/weights.h"
 
 namespace plugsmith::model {
 namespace {
 
 /// Records what a node's outputs inherit from its inputs.
-void propagate(const Site& site, Scope& scope) {
+void propagate(const Site& site, Scope& scope, std::deque<onnx::TensorProto>& constants) {
   const onnx::NodeProto& node = *site.node;
   const std::vector<std::string> reads = reads_of(node);
-  const bool is_static =
-      is_standard(node, "Shape") || is_standard(node, "Size") ||
-      std::all_of(reads.begin(), reads.end(), [&](const std::string& name) { return scope.find(name).is_static; });
+  const bool is_static = is_standard(node, "Shape") || is_standard(node, "Size") ||
+                         (!is_random(node) && std::all_of(reads.begin(), reads.end(), [&](const std::string& name) {
+                           return scope.find(name).is_static;
+                         }));
   for (const std::string& name : node.output()) {
     if (name.empty()) {
       continue;
     }
     Scope::Tensor& output = scope.tensors[name];
     output.is_static = is_static;
+    output.producer = &node;
     if (is_standard(node, "Constant")) {
       const onnx::AttributeProto* value = find_attribute(node, "value");
       output.is_constant = true;
-      output.values = value != nullptr ? &value->t() : nullptr;
+      const auto listed =
+          value == nullptr && find_attribute(node, "sparse_value") == nullptr ? values_of_constant(node) : std::nullopt;
+      output.values = value != nullptr ? &value->t() : listed ? &constants.emplace_back(*listed) : nullptr;
     } else if (is_standard(node, "Identity")) {
       output.is_constant = site.input(0).is_constant;
       output.values = site.input(0).values;
@@ -49,16 +53,26 @@ std::vector<Type> Site::input_types() const {
   return types;
 }
 
-std::optional<Array> Site::constant(int index) const {
-  const onnx::TensorProto* values = input(index).values;
+std::optional<Array> Scope::Tensor::small_values() const {
   const bool readable =
       values != nullptr && has_values(*values) && size_of(static_cast<Element>(values->data_type())) > 0;
   return readable ? std::optional(read_tensor(*values, {})) : std::nullopt;
 }
 
-Analysis::Analysis(onnx::ModelProto model) : model_(std::move(model)) {
-  infer_types(model_);
+Analysis::Analysis(onnx::ModelProto model, const Inference& more) : model_(std::move(model)) {
+  infer_types(model_, more);
   collect(model_.graph(), nullptr);
+}
+
+std::vector<std::vector<size_t>> Analysis::sites_by_graph() const {
+  std::unordered_map<const Scope*, size_t> positions;
+  std::vector<std::vector<size_t>> graphs;
+  for (size_t index = 0; index < sites_.size(); ++index) {
+    const size_t position = positions.try_emplace(sites_[index].scope, graphs.size()).first->second;
+    graphs.resize(positions.size());
+    graphs[position].push_back(index);
+  }
+  return graphs;
 }
 
 void Analysis::collect(const onnx::GraphProto& graph, const Scope* outer) {
@@ -80,7 +94,7 @@ void Analysis::collect(const onnx::GraphProto& graph, const Scope* outer) {
   }
   for (const onnx::NodeProto& node : graph.node()) {
     sites_.push_back({&node, &scope, opset_of(model_.opset_import(), "")});
-    propagate(sites_.back(), scope);
+    propagate(sites_.back(), scope, constants_);
     for (const onnx::GraphProto* subgraph : subgraphs_of(node)) {
       collect(*subgraph, &scope);
     }

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "model/inference.h"
 #include "model/model.h"
 #include "model/node.h"
 #include "model/type.h"
@@ -20,6 +21,9 @@ struct Scope {
     bool is_static = false;    ///< It depends on no input's values, only on constants and shapes.
     const onnx::TensorProto* values = nullptr;
     bool is_model_input = false;
+    const onnx::NodeProto* producer = nullptr;
+
+    std::optional<Array> small_values() const;
   };
 
   const Scope* outer = nullptr;
@@ -44,18 +48,21 @@ struct Site {
   std::vector<Type> input_types() const;
 
   /// The values of a small constant input.
-  std::optional<Array> constant(int index) const;
+  std::optional<Array> constant(int index) const { return input(index).small_values(); }
 };
 
 class Analysis {
  public:
   /// Takes a model from `without_weights`, and infers the types and shapes that it lacks.
-  explicit Analysis(onnx::ModelProto model);
+  explicit Analysis(onnx::ModelProto model, const Inference& more = {});
   Analysis(const Analysis&) = delete;
   Analysis& operator=(const Analysis&) = delete;
 
   /// In the order of for_each_node. A call of a function is one site.
   const std::vector<Site>& sites() const { return sites_; }
+
+  /// The positions in `sites` of each graph's own nodes.
+  std::vector<std::vector<size_t>> sites_by_graph() const;
   const onnx::ModelProto& model() const { return model_; }
 
  private:
@@ -63,6 +70,7 @@ class Analysis {
 
   onnx::ModelProto model_;
   std::deque<onnx::TypeProto> initializer_types_;
+  std::deque<onnx::TensorProto> constants_;
   std::deque<Scope> scopes_;
   std::vector<Site> sites_;
 };

@@ -134,7 +134,12 @@ Array Array::converted(Element to) const {
   }
   Array result = zeros(to, extents);
   for (int64_t index = 0, count = size(); index < count; ++index) {
-    result.set(index, get(index));
+    if (is_float(to) || is_float(element)) {
+      result.set(index, get(index));
+    } else {  // A double cannot hold every 64-bit integer.
+      const int64_t value = integer(index);
+      std::memcpy(result.bytes.data() + index * size_of(to), &value, size_of(to));
+    }
   }
   return result;
 }

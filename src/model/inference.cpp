@@ -12,32 +12,59 @@
 namespace plugsmith::model {
 namespace {
 
-std::vector<onnx::TypeProto> infer_foreign(const onnx::NodeProto& node, const std::vector<Type>& inputs) {
+constexpr int64_t kLargestRank = 64;  // Beyond this, a length is no rank.
+
+std::vector<onnx::TypeProto> infer_foreign(const onnx::NodeProto& node, const std::vector<Type>& inputs,
+                                           const Inference& more) {
   try {
-    const auto tuned = match_tuned(node);
-    return tuned != nullptr ? tuned->infer(inputs) : infer_vendor_node(node, inputs);
+    if (const auto tuned = match_tuned(node)) {
+      return tuned->infer(inputs);
+    }
+    const auto outputs = more ? more(node, inputs) : std::vector<onnx::TypeProto>();
+    return outputs.empty() ? infer_vendor_node(node, inputs) : outputs;
   } catch (const Error&) {
     return {};  // `scan` reports a malformed node, with all the others.
   }
 }
 
-void infer_foreign_outputs(onnx::InferenceContext& context) {
+void infer_foreign_outputs(onnx::InferenceContext& context, const Inference& more) {
   std::vector<Type> inputs;
   for (size_t index = 0; index < context.getNumInputs(); ++index) {
     inputs.emplace_back(context.getInputType(index));
   }
   const auto outputs =
-      infer_foreign(*dynamic_cast<onnx::shape_inference::InferenceContextImpl&>(context).node_, inputs);
+      infer_foreign(*dynamic_cast<onnx::shape_inference::InferenceContextImpl&>(context).node_, inputs, more);
   for (size_t index = 0; index < std::min(outputs.size(), context.getNumOutputs()); ++index) {
     *context.getOutputType(index) = outputs[index];
+  }
+}
+
+/// ONNX gives up on these when their sizes are computed, above all in early opsets, although the rank is plain.
+bool loses_rank(const std::string& op_type) {
+  static const std::vector<std::string> op_types =
+      split("DFT MaxUnpool Pad Reshape Resize Slice Split Tile Upsample", ' ');
+  return std::ranges::count(op_types, op_type) > 0;
+}
+
+void restore_rank(const std::string& op_type, onnx::InferenceContext& context) {
+  const Extents length =
+      op_type == "Reshape" && context.getNumInputs() > 1 ? Type(context.getInputType(1)).extents() : Extents();
+  const int64_t rank = op_type != "Reshape" ? Type(context.getInputType(0)).rank().value_or(-1)
+                       : length.size() == 1 ? length[0]
+                                            : -1;
+  for (size_t index = 0; index < context.getNumOutputs() && rank >= 0 && rank <= kLargestRank; ++index) {
+    if (const Type output(context.getOutputType(index)); !output.rank()) {
+      *context.getOutputType(index) = tensor_type(output.element(), Extents(rank, -1));
+    }
   }
 }
 
 /// ONNX's schemas, and one more that stands for every other node that is not a call of a local function.
 class Schemas final : public onnx::ISchemaRegistry {
  public:
-  explicit Schemas(const onnx::ModelProto& model) {
-    foreign_.TypeAndShapeInferenceFunction(infer_foreign_outputs);
+  Schemas(const onnx::ModelProto& model, const Inference& more) {
+    foreign_.TypeAndShapeInferenceFunction(
+        [&](onnx::InferenceContext& context) { infer_foreign_outputs(context, more); });
     for (const auto& function : model.functions()) {
       if (function.domain() != kPluginDomain) {
         functions_.insert(function_id(function));
@@ -47,12 +74,24 @@ class Schemas final : public onnx::ISchemaRegistry {
 
   const onnx::OpSchema* GetSchema(const std::string& op_type, int opset, const std::string& domain) const override {
     if (const auto* schema = onnx::OpSchemaRegistry::Schema(op_type, opset, is_standard(domain) ? "" : domain)) {
-      return schema;
+      return loses_rank(op_type) ? &keeping_rank(*schema) : schema;
     }
     return functions_.contains(domain + "::" + op_type) ? nullptr : &foreign_;
   }
 
  private:
+  const onnx::OpSchema& keeping_rank(const onnx::OpSchema& schema) const {
+    const auto [entry, is_new] = amended_.try_emplace(&schema, schema);
+    if (is_new) {
+      entry->second.TypeAndShapeInferenceFunction([&schema](onnx::InferenceContext& context) {
+        schema.GetTypeAndShapeInferenceFunction()(context);
+        restore_rank(schema.Name(), context);
+      });
+    }
+    return entry->second;
+  }
+
+  mutable std::map<const onnx::OpSchema*, onnx::OpSchema> amended_;
   onnx::OpSchema foreign_;
   std::set<std::string> functions_;
 };
@@ -72,13 +111,13 @@ void import_missing_domains(const Nodes& nodes, Opsets& opsets) {
 
 }  // namespace
 
-void infer_types(onnx::ModelProto& model) {
+void infer_types(onnx::ModelProto& model, const Inference& more) {
   import_missing_domains(model.graph().node(), *model.mutable_opset_import());
   for (auto& function : *model.mutable_functions()) {
     import_missing_domains(function.node(), *function.mutable_opset_import());
   }
   model.set_ir_version(std::max<int64_t>(model.ir_version(), 4));  // Before it, initializers had to be inputs too.
-  const Schemas schemas(model);
+  const Schemas schemas(model, more);
   try {
     onnx::shape_inference::InferShapes(model, &schemas, onnx::ShapeInferenceOptions(false, 0, true));
   } catch (const std::exception& error) {

@@ -17,6 +17,9 @@ namespace plugsmith::model {
 using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 using Opsets = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
 
+/// The domain of every node that plugsmith writes.
+constexpr const char* kPluginDomain = "plugsmith";
+
 inline bool is_standard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
 inline bool is_standard(const onnx::NodeProto& node, std::string_view op_type) {
   return node.op_type() == op_type && is_standard(node.domain());

@@ -10,7 +10,7 @@
 namespace plugsmith::model {
 namespace {
 
-using Names = std::unordered_set<std::string>;
+using NameList = std::unordered_set<std::string>;
 using Edges = std::vector<std::vector<int>>;
 
 /// Every node that is still `waiting` has a source that is too, so following those must come round.
@@ -33,7 +33,7 @@ using Edges = std::vector<std::vector<int>>;
 }
 
 /// For each node, those that it reads from. `given` is null where names may come from an enclosing graph.
-Edges find_sources(const Nodes& nodes, const Names* given, const std::vector<std::string>& results) {
+Edges find_sources(const Nodes& nodes, const NameList* given, const std::vector<std::string>& results) {
   std::unordered_map<std::string_view, int> producers;
   for (int index = 0; index < nodes.size(); ++index) {
     for (const std::string& output : nodes[index].output()) {
@@ -63,7 +63,7 @@ Edges find_sources(const Nodes& nodes, const Names* given, const std::vector<std
   return sources;
 }
 
-void sort(Nodes& nodes, const Names* given = nullptr, const std::vector<std::string>& results = {}) {
+void sort(Nodes& nodes, const NameList* given = nullptr, const std::vector<std::string>& results = {}) {
   const Edges sources = find_sources(nodes, given, results);
   Edges readers(nodes.size());
   std::vector<size_t> waiting(nodes.size());
@@ -103,7 +103,7 @@ void sort(Nodes& nodes, const Names* given = nullptr, const std::vector<std::str
 
 void sort_nodes(onnx::ModelProto& model) {
   onnx::GraphProto& graph = *model.mutable_graph();
-  Names given;
+  NameList given;
   std::vector<std::string> results;
   for (const auto& input : graph.input()) {
     given.insert(input.name());
@@ -119,7 +119,7 @@ void sort_nodes(onnx::ModelProto& model) {
   }
   sort(*graph.mutable_node(), &given, results);
   for (onnx::FunctionProto& function : *model.mutable_functions()) {
-    const Names inputs(function.input().begin(), function.input().end());
+    const NameList inputs(function.input().begin(), function.input().end());
     sort(*function.mutable_node(), &inputs, {function.output().begin(), function.output().end()});
   }
 }

@@ -10,13 +10,11 @@
 #include <vector>
 
 #include "model/array.h"
+#include "model/node.h"
 #include "model/type.h"
 #include "plugsmith/operator.h"
 
 namespace plugsmith::model {
-
-/// The domain of every node that plugsmith writes.
-constexpr const char* kPluginDomain = "plugsmith";
 
 struct PluginType {
   std::string name;

@@ -132,6 +132,27 @@ void append_narrowed(const Field& values, size_t bytes, std::string& raw) {
   }
 }
 
+/// Its indices are offsets, or rows of coordinates.
+Array dense(const onnx::SparseTensorProto& sparse) {
+  const Array values = read_tensor(sparse.values(), {});
+  const Array indices = read_tensor(sparse.indices(), {});
+  Array array = Array::zeros(values.element, {sparse.dims().begin(), sparse.dims().end()});
+  const size_t size = size_of(array.element);
+  const int64_t columns = indices.rank() == 2 ? array.rank() : 1;
+  for (int64_t entry = 0; entry < values.size(); ++entry) {
+    int64_t offset = indices.size() == values.size() * columns ? 0 : -1;
+    for (int64_t column = 0; column < columns && offset >= 0; ++column) {
+      offset = offset * (column > 0 ? array.extents[column] : 0) + indices.integer(entry * columns + column);
+    }
+    if (offset < 0 || offset >= array.size()) {
+      throw Error("a sparse constant has an index outside its shape, {}; export the model again",
+                  text_of(array.extents));
+    }
+    array.bytes.replace(offset * size, size, values.bytes, entry * size, size);
+  }
+  return array;
+}
+
 }  // namespace
 
 void check_weights(Model& model) {
@@ -198,6 +219,53 @@ Array read_tensor(const TensorProto& tensor, const fs::path& model_path) {
                 array.describe(), array.bytes.size());
   }
   return array;
+}
+
+onnx::TensorProto tensor_of(const Array& array, const std::string& name) {
+  TensorProto tensor;
+  tensor.set_name(name);
+  tensor.set_data_type(array.element);
+  tensor.mutable_dims()->Add(array.extents.begin(), array.extents.end());
+  tensor.set_raw_data(array.bytes);
+  return tensor;
+}
+
+TensorProto packed(const TensorProto& tensor, const fs::path& model_path) {
+  const auto words = static_cast<int64_t>((byte_count(tensor) + 3) / 4);
+  TensorProto result;
+  if (is_external(tensor) && byte_count(tensor) % 4 == 0) {
+    result = tensor;
+    result.clear_dims();
+  } else {
+    result.set_raw_data(read_tensor(tensor, model_path).bytes);
+    result.mutable_raw_data()->resize(4 * words);
+  }
+  result.set_data_type(TensorProto::INT32);
+  result.add_dims(words);
+  return result;
+}
+
+std::optional<TensorProto> values_of_constant(const onnx::NodeProto& node) {
+  const onnx::AttributeProto& attribute =
+      node.attribute_size() > 0 ? node.attribute(0) : onnx::AttributeProto::default_instance();
+  const std::string& name = attribute.name();
+  if (name == "value" || name == "sparse_value") {
+    return name == "value" ? attribute.t() : tensor_of(dense(attribute.sparse_tensor()));
+  }
+  TensorProto tensor;
+  if (name.starts_with("value_int")) {
+    tensor.set_data_type(TensorProto::INT64);
+    name.ends_with('s') ? tensor.mutable_int64_data()->CopyFrom(attribute.ints())
+                        : tensor.add_int64_data(attribute.i());
+  } else if (name.starts_with("value_float")) {
+    tensor.set_data_type(TensorProto::FLOAT);
+    name.ends_with('s') ? tensor.mutable_float_data()->CopyFrom(attribute.floats())
+                        : tensor.add_float_data(attribute.f());
+  }
+  if (name.ends_with('s')) {
+    tensor.add_dims(tensor.int64_data_size() + tensor.float_data_size());
+  }
+  return tensor.has_data_type() ? std::optional(tensor) : std::nullopt;
 }
 
 bool has_values(const TensorProto& tensor) { return volume(extents_of(tensor)) <= kLargestSmallTensor; }

@@ -15,6 +15,14 @@ void move_external_data(Model& model, const fs::path& file);
 /// The values of a tensor of the model at `model_path`.
 Array read_tensor(const onnx::TensorProto& tensor, const fs::path& model_path);
 
+/// What a Constant node gives, in whichever attribute it has it. A sparse tensor is made dense. Nothing for strings.
+std::optional<onnx::TensorProto> values_of_constant(const onnx::NodeProto& node);
+
+/// The tensor's bytes as a 1-D int32 tensor, padded with zeros. External data stays where it is if it can.
+onnx::TensorProto packed(const onnx::TensorProto& tensor, const fs::path& model_path);
+
+onnx::TensorProto tensor_of(const Array& array, const std::string& name = "");
+
 /// A copy that keeps only the small tensors' values, which shapes may depend on. `model` is the same afterwards.
 onnx::ModelProto without_weights(Model& model);
 

@@ -2,134 +2,67 @@
 
 #include <set>
 
-#include "base/text.h"
-#include "model/analysis.h"
 #include "model/functions.h"
-#include "model/inference.h"
 #include "model/weights.h"
+#include "plan/rewrites.h"
 
 namespace plugsmith::plan {
 namespace {
 
-template <class T>
-bool contains(const std::vector<T>& values, const T& value) {
-  return std::find(values.begin(), values.end(), value) != values.end();
-}
-
-/// A built-in name goes to the parser's own importer, unless the node names a namespace and the release honours that.
-bool is_served(const onnx::NodeProto& node, const Selection& selection) {
-  if (selection.served.empty() ||
-      (target::is_built_in(node.op_type()) &&
-       (selection.target.lacks({10, 16}) || model::find_attribute(node, "plugin_namespace") == nullptr))) {
-    return false;
-  }
-  const std::vector<model::PluginKey> keys = model::plugin_keys(node);
-  return contains(selection.served, keys[0]) ||
-         (!selection.target.lacks({10, 10}) && contains(selection.served, keys[1]));
-}
-
-std::string advise(const onnx::NodeProto& node, const Need& need, const Selection& selection) {
-  if (!need.problem) {
-    return "plugsmith has no kernel for it; leave it out of -t and -n, since TensorRT imports it";
-  }
-  if (need.problem->fixed_in < target::kNever) {
-    return fmt::format(
-        "plugsmith has no kernel for it; use TensorRT {0} or later (--trt {0}), or export it another way",
-        need.problem->fixed_in.text());
-  }
-  if (target::is_built_in(node.op_type())) {
-    return "plugsmith has no kernel for it; change the model so that it exports without this form";
-  }
-  const model::PluginKey sought = model::plugin_keys(node)[0];
-  for (const model::PluginKey& offered : selection.served) {
-    if (offered.name == sought.name) {
-      return fmt::format(
-          "TensorRT seeks version {} in namespace {}, but --plugins offers version {} in namespace {}; set the "
-          "node's plugin_version and plugin_namespace",
-          quote(sought.version), quote(sought.name_space), quote(offered.version), quote(offered.name_space));
-    }
-  }
-  return "plugsmith has no kernel for it; pass a library that has one with --plugins, or export it as standard "
-         "operators";
-}
-
-/// Sets `has_tuned` whether or not the node needs it.
-std::optional<Need> consider(const model::Site& site, const Selection& selection, bool& has_tuned) {
-  const onnx::NodeProto& node = *site.node;
-  if (is_served(node, selection)) {
-    return std::nullopt;
-  }
-  Need need;
-  need.tuned = model::match_tuned(node);
-  need.problem = target::judge(site, selection.target);
-  if (need.tuned != nullptr) {
-    const std::vector<model::Type> inputs = site.input_types();
-    need.advice = need.tuned->adapt(inputs).value_or(need.tuned->reject_types(inputs).value_or(""));
-    if (!need.advice.empty()) {
-      need.tuned = nullptr;
-    } else {
-      try {
-        need.tuned->infer(inputs);
-      } catch (const Error& error) {
-        throw model::error_at(node, "{}", error.what());
-      }
-    }
-  }
-  has_tuned = need.tuned != nullptr;
-  need.name = model::label_of(node);
-  if (!need.problem && !(selection.optimize && has_tuned) && !contains(selection.op_types, node.op_type()) &&
-      !contains(selection.node_names, need.name)) {
-    return std::nullopt;
-  }
-  need.op_type = node.op_type();
-  need.domain = node.domain();
-  need.place = model::place_of(node);
-  if (!has_tuned && need.advice.empty()) {
-    need.advice = advise(node, need, selection);
-  }
-  return need;
-}
-
-void check_selected(const std::string& flag, const std::vector<std::string>& wanted,
-                    const std::set<std::string>& present) {
-  for (const std::string& name : wanted) {
-    if (!present.contains(name)) {
-      std::vector<std::string> similar;
-      std::copy_if(present.begin(), present.end(), std::back_inserter(similar), [&](const std::string& other) {
-        return lower_case(other).find(lower_case(name)) != std::string::npos;
+std::unique_ptr<model::Analysis> analyse(onnx::ModelProto model) {
+  return std::make_unique<model::Analysis>(
+      std::move(model), [](const onnx::NodeProto& node, const std::vector<model::Type>& inputs) {
+        return compiler::knows(node, 0) ? compiler::infer(node, inputs) : std::vector<onnx::TypeProto>();
       });
-      throw Error("{}: the model has no node with {}; {} {}", flag, quote(name),
-                  similar.empty() ? "it has" : "did you mean",
-                  quote_all(similar.empty() ? std::vector(present.begin(), present.end()) : similar));
-    }
-  }
-}
-
-void check_selection(const model::Analysis& analysis, const Selection& selection) {
-  std::set<std::string> op_types;
-  std::set<std::string> names;
-  for (const model::Site& site : analysis.sites()) {
-    op_types.insert(site.node->op_type());
-    if (!selection.node_names.empty()) {
-      names.insert(model::label_of(*site.node));
-    }
-  }
-  check_selected("-t", selection.op_types, op_types);
-  check_selected("-n", selection.node_names, names);
 }
 
 /// TensorRT inlines each local function, except one that a plugin stands for.
-onnx::ModelProto flattened(model::Model& model, const Selection& selection) {
-  onnx::ModelProto flat = model::without_weights(model);
+std::set<std::string> imported_functions(const onnx::ModelProto& model, const Selection& selection) {
   std::set<std::string> ids;
-  for (const auto& function : flat.functions()) {
-    if (std::none_of(selection.served.begin(), selection.served.end(),
-                     [&](const auto& key) { return key.name == function.name(); })) {
+  for (const auto& function : model.functions()) {
+    if (std::ranges::none_of(selection.served, [&](const auto& key) { return key.name == function.name(); })) {
       ids.insert(model::function_id(function));
     }
   }
-  model::inline_functions(flat, ids);
-  return flat;
+  return ids;
+}
+
+/// Choosing a call chooses every node of its function, and of the functions that that calls.
+void choose_callees(const onnx::ModelProto& model, Selection& selection) {
+  std::set<std::string> called;
+  const auto note_call = [&](const onnx::NodeProto& node) {
+    if (selection.chooses(node)) {
+      called.insert(model::function_id(node));
+    }
+  };
+  model::for_each_node(model.graph().node(), note_call);
+  for (size_t known = SIZE_MAX; known != called.size() + selection.functions.size();) {
+    known = called.size() + selection.functions.size();
+    for (const auto& function : model.functions()) {
+      const bool is_called = called.contains(model::function_id(function));
+      model::for_each_node(function.node(), [&](const onnx::NodeProto& node) {
+        is_called ? void(called.insert(model::function_id(node))) : note_call(node);
+      });
+      if (is_called) {
+        selection.functions.insert(model::function_id(function));
+      }
+    }
+  }
+}
+
+/// Gives how many nodes there are after inlining all functions.
+size_t inline_where_needed(model::Model& model, const Selection& selection, size_t& left_native) {
+  onnx::ModelProto flat = model::without_weights(model);
+  model::inline_functions(flat, imported_functions(flat, selection));
+  const auto analysis = analyse(std::move(flat));
+  std::set<std::string> functions;
+  for (const auto& [site, need] : find_needs(*analysis, selection, left_native)) {
+    if (const std::string* function = model::find_metadata(*analysis->sites()[site].node, model::kFunctionKey)) {
+      functions.insert(*function);
+    }
+  }
+  model::inline_functions(model.proto, functions);
+  return analysis->sites().size();
 }
 
 Replacement replacement_at(const model::Analysis& analysis, size_t index, Need need) {
@@ -144,70 +77,53 @@ Replacement replacement_at(const model::Analysis& analysis, size_t index, Need n
   return replacement;
 }
 
-/// Also gives the functions that hold a node to replace.
-Plan plan_sites(const model::Analysis& analysis, const Selection& selection, std::set<std::string>& functions) {
-  Plan plan;
-  plan.survey.nodes = analysis.sites().size();
-  std::vector<std::string> errors;
-  for (size_t index = 0; index < analysis.sites().size(); ++index) {
-    const model::Site& site = analysis.sites()[index];
-    try {
-      bool has_tuned = false;
-      const std::optional<Need> need = consider(site, selection, has_tuned);
-      if (!need) {
-        plan.survey.left_native += has_tuned ? 1 : 0;
-        continue;
-      }
-      plan.survey.needs.push_back(*need);
-      if (has_tuned) {
-        plan.replacements.push_back(replacement_at(analysis, index, *need));
-        if (const std::string* function = model::find_metadata(*site.node, model::kFunctionKey)) {
-          functions.insert(*function);
-        }
-      }
-    } catch (const Error& error) {
-      errors.emplace_back(error.what());
-    }
-  }
-  if (!errors.empty()) {
-    throw Error("{}", fmt::join(errors, "\n"));
-  }
-  return plan;
-}
-
-Plan plan_flat(model::Model& model, const Selection& selection, std::set<std::string>& functions) {
-  const model::Analysis analysis(flattened(model, selection));
-  check_selection(analysis, selection);
-  return plan_sites(analysis, selection, functions);
-}
-
 }  // namespace
 
-Survey survey(model::Model& model, const Selection& selection) {
-  std::set<std::string> functions;
-  return plan_flat(model, selection, functions).survey;
-}
+Plan make_plan(model::Model& model, const Selection& given) {
+  check_selection(model.proto, given);
+  Selection selection = given;
+  choose_callees(model.proto, selection);
+  Plan plan;
+  const bool has_functions = !model.proto.functions().empty();
+  plan.survey.nodes = has_functions ? inline_where_needed(model, selection, plan.survey.left_native) : 0;
+  const std::set<std::string> functions = imported_functions(model.proto, selection);
 
-Plan make_plan(model::Model& model, const Selection& selection) {
-  std::set<std::string> functions;
-  Plan plan = plan_flat(model, selection, functions);
-  if (!model.proto.functions().empty()) {  // Then the sites of the flat copy are not the model's.
-    model::inline_functions(model.proto, functions);
-    plan.replacements = plan_sites(model::Analysis(model::without_weights(model)), selection, functions).replacements;
-    std::set<std::string> kept;
-    for (const auto& function : model.proto.functions()) {
-      kept.insert(model::function_id(function));
+  std::unique_ptr<model::Analysis> analysis;
+  Needs needs;
+  std::map<std::string, size_t> order;  // Of the nodes as the user has them
+  do {
+    analysis = analyse(model::without_weights(model));
+    size_t left_native = 0;
+    needs = find_needs(*analysis, selection, left_native);
+    std::erase_if(needs, [&](const auto& entry) {
+      return functions.contains(model::function_id(*analysis->sites()[entry.first].node));
+    });
+    std::ranges::for_each(needs, [&](const auto& entry) { order.try_emplace(entry.second.place, order.size()); });
+    if (plan.survey.nodes == 0) {
+      plan.survey.nodes = analysis->sites().size();
+      plan.survey.left_native = left_native;
     }
-    std::erase_if(plan.replacements,
-                  [&](const Replacement& call) { return kept.contains(call.need.domain + "::" + call.need.op_type); });
+  } while (!selection.tpat_names && rewrite(model.proto, *analysis, needs, plan.survey.needs));
+
+  plan.fusions = form_regions(*analysis, selection, needs);
+  for (auto& [site, need] : needs) {
+    if (need.remedy == Remedy::kTuned && selection.tpat_names && !need.is_chosen) {
+      need.remedy = Remedy::kNone;
+    }
+    if (need.remedy == Remedy::kTuned) {
+      plan.replacements.push_back(replacement_at(*analysis, site, need));
+    }
+    order.try_emplace(need.place, order.size());
+    plan.survey.needs.push_back(need);
   }
+  std::ranges::stable_sort(plan.survey.needs, {}, [&](const Need& need) { return order.at(need.place); });
   return plan;
 }
 
-std::vector<Need> Plan::unresolved() const {
+std::vector<Need> Plan::with(Remedy remedy) const {
   std::vector<Need> needs;
-  std::copy_if(survey.needs.begin(), survey.needs.end(), std::back_inserter(needs),
-               [](const Need& need) { return need.tuned == nullptr; });
+  std::ranges::copy_if(survey.needs, std::back_inserter(needs),
+                       [&](const Need& need) { return need.remedy == remedy; });
   return needs;
 }
 

@@ -3,48 +3,15 @@
 #include <onnx/defs/attr_proto_util.h>
 
 #include <map>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "model/analysis.h"
 #include "model/inference.h"
 #include "model/weights.h"
+#include "plan/boundary.h"
 #include "plugsmith/tensorrt/plugin.h"
 
 namespace plugsmith::plan {
 namespace {
-
-using Location = std::pair<onnx::GraphProto*, onnx::NodeProto*>;
-
-/// In the order of for_each_node.
-void locate_nodes(onnx::GraphProto& graph, std::vector<Location>& locations) {
-  for (onnx::NodeProto& node : *graph.mutable_node()) {
-    locations.emplace_back(&graph, &node);
-    for (onnx::GraphProto* subgraph : model::subgraphs_of(node)) {
-      locate_nodes(*subgraph, locations);
-    }
-  }
-}
-
-/// Hands out names that are not in use.
-class Names {
- public:
-  void add(const std::string& name) { ++uses_[name]; }
-  bool used_once(const std::string& name) { return uses_[name] == 1; }
-
-  std::string fresh(const std::string& stem) {
-    std::string name = stem;
-    for (int& suffix = suffixes_[stem]; uses_[name] > 0;) {
-      name = fmt::format("{}_{}", stem, ++suffix);
-    }
-    add(name);
-    return name;
-  }
-
- private:
-  std::unordered_map<std::string, int> uses_;
-  std::unordered_map<std::string, int> suffixes_;
-};
 
 /// The node by itself, with its tensors renamed so that equal nodes give equal functions.
 onnx::FunctionProto as_function(onnx::NodeProto node, const model::Opsets& opsets) {
@@ -66,63 +33,96 @@ onnx::FunctionProto as_function(onnx::NodeProto node, const model::Opsets& opset
 
 class Rewirer {
  public:
-  Rewirer(onnx::ModelProto& model, std::string name_space, bool portable)
-      : model_(model), name_space_(std::move(name_space)), portable_(portable) {
-    locate_nodes(*model.mutable_graph(), locations_);
-    for (const auto& [graph, node] : locations_) {
-      node_names_.add(node->name());
-      for (const auto* names : {&node->input(), &node->output()}) {
-        std::for_each(names->begin(), names->end(), [&](const std::string& name) { tensor_names_.add(name); });
-      }
-    }
-    result_.originals.set_ir_version(8);
+  Rewirer(model::Model& model, std::string name_space, const Selection& selection)
+      : model_(model.proto),
+        editor_(model.proto),
+        boundaries_(model, editor_),
+        name_space_(std::move(name_space)),
+        selection_(selection) {
+    result_.originals.set_ir_version(10);
     result_.originals.mutable_graph()->set_name("originals");
     model::import_opset(*result_.originals.mutable_opset_import(), model::kPluginDomain, 1);
   }
 
   void replace(const Replacement& replacement) {
-    const auto [graph, node] = locations_.at(replacement.site);
-    if (node->name().empty() || !node_names_.used_once(node->name())) {  // Reports and checks go by name.
-      node->set_name(node_names_.fresh(replacement.need.name));
+    onnx::NodeProto& node = editor_.node(replacement.site);
+    node.set_name(name_for(node));
+    if (node.output_size() > 1 && model::int_attribute(node, tensorrt::kScratchField, 0) != 0) {
+      node.mutable_output()->RemoveLast();  // The scratch output of an earlier build
     }
-    if (node->output_size() > 1 && model::int_attribute(*node, tensorrt::kScratchField, 0) != 0) {
-      node->mutable_output()->RemoveLast();  // The scratch output of an earlier build
-    }
-    onnx::FunctionProto original = as_function(*node, model_.opset_import());
-    const auto body = portable_ ? std::optional(body_of(replacement, original)) : std::nullopt;
-    Plugin& plugin = plugin_for(replacement, body);
-    plugin.nodes.push_back(node->name());
-    original.set_name(node->name());
-    original.set_domain(model::kPluginDomain);
-    *result_.originals.add_functions() = std::move(original);
+    const onnx::FunctionProto original = as_function(node, model_.opset_import());
+    const auto body = selection_.portable ? std::optional(body_of(replacement, original)) : std::nullopt;
+    const model::PluginType type = replacement.need.tuned->plugin();
+    const std::string own_name = selection_.plugin_name(replacement.need.name);
+    Plugin& plugin = plugin_for({own_name.empty() ? type.name : own_name, type, nullptr}, body);
+    plugin.nodes.push_back(node.name());
+    remember(original, node.name(), model::kPluginDomain);
 
-    node->set_op_type(plugin.name);
-    node->set_domain(model::kPluginDomain);  // Built-in importers go by op_type alone, so both are new.
-    node->clear_overload();
-    node->clear_attribute();
-    bool scratch = replacement.in_subgraph;
-    std::vector<Attribute> attributes = replacement.need.tuned->attributes();
-    attributes.push_back({tensorrt::kScratchField, &scratch});
-    model::write_attributes(attributes, *node);
-    *node->add_attribute() = onnx::MakeAttribute("plugin_version", plugin.type.version);
-    *node->add_attribute() = onnx::MakeAttribute("plugin_namespace", name_space_);
-    model::import_opset(*model_.mutable_opset_import(), model::kPluginDomain, 1);
-
-    for (int index = 0; index < node->output_size(); ++index) {
-      declare(*graph, node->output(index), replacement.outputs[index]);
+    node.clear_overload();
+    node.clear_attribute();
+    model::write_attributes(replacement.need.tuned->attributes(), node);
+    for (int index = 0; index < node.output_size(); ++index) {
+      editor_.declare(replacement.site, node.output(index), replacement.outputs[index]);
     }
-    if (scratch) {
-      node->add_output(tensor_names_.fresh(node->output(0) + "_scratch"));
-      declare(*graph, node->output(node->output_size() - 1), model::tensor_type(onnx::TensorProto::INT32, {-1}));
-    }
+    address(node, replacement.site, plugin, replacement.in_subgraph);
     if (body && plugin.nodes.size() == 1) {
-      add_function(*body, *node);
+      add_function(*body, node);
     }
   }
 
-  Rewiring finish() { return std::move(result_); }
+  void replace(const std::vector<Fusion>& fusions) {
+    std::ranges::for_each(fusions, [&](const Fusion& fusion) { boundaries_.name_outputs(fusion); });
+    for (const Fusion& fusion : fusions) {
+      onnx::NodeProto& node = boundaries_.splice(fusion);
+      node.set_name(name_for(editor_.node(fusion.sites[0])));
+      Plugin& plugin = plugin_for(
+          {fusion.compiled->name, {fusion.compiled->name, Operator::kVersion, "", ""}, fusion.compiled}, std::nullopt);
+      address(node, fusion.sites[0], plugin, fusion.in_subgraph || fusion.compiled->needs_scratch_output);
+      if (selection_.portable && plugin.nodes.empty()) {
+        add_function(portable_body(fusion, node), node);
+      }
+      std::ranges::transform(fusion.sites, std::back_inserter(plugin.nodes),
+                             [&](size_t site) { return model::label_of(editor_.node(site)); });
+      remember(fusion.region, node.name(), model::kPluginDomain);
+      if (fusion.compiled->sizes.output_size() > 0) {
+        remember(fusion.compiled->sizes, node.name(), kSizesDomain);
+      }
+    }
+  }
+
+  Rewiring finish() {
+    editor_.finish();
+    return std::move(result_);
+  }
 
  private:
+  /// Reports and checks go by name.
+  std::string name_for(const onnx::NodeProto& node) {
+    return !node.name().empty() && editor_.node_names.used_once(node.name())
+               ? node.name()
+               : editor_.node_names.fresh(model::label_of(node));
+  }
+
+  void remember(onnx::FunctionProto function, const std::string& name, const std::string& domain) {
+    function.set_name(name);
+    function.set_domain(domain);
+    *result_.originals.add_functions() = std::move(function);
+  }
+
+  /// Makes the node one that TensorRT gives to the plugin.
+  void address(onnx::NodeProto& node, size_t site, const Plugin& plugin, bool scratch) {
+    node.set_op_type(plugin.name);
+    node.set_domain(model::kPluginDomain);  // Built-in importers go by op_type alone, so both are new.
+    model::write_attributes({{tensorrt::kScratchField, &scratch}}, node);
+    *node.add_attribute() = onnx::MakeAttribute("plugin_version", plugin.type.version);
+    *node.add_attribute() = onnx::MakeAttribute("plugin_namespace", name_space_);
+    model::import_opset(*model_.mutable_opset_import(), model::kPluginDomain, 1);
+    if (scratch) {
+      node.add_output(editor_.tensor_names.fresh(node.output(0) + "_scratch"));
+      editor_.declare(site, *node.output().rbegin(), model::tensor_type(onnx::TensorProto::INT32, {-1}));
+    }
+  }
+
   /// Standard operators if the model's opset can say it, else the original node.
   onnx::FunctionProto body_of(const Replacement& replacement, const onnx::FunctionProto& original) const {
     std::vector<model::Type> inputs;
@@ -146,12 +146,12 @@ class Rewirer {
   }
 
   /// TensorRT finds a function by its name alone, so nodes with different bodies need plugins of different names.
-  Plugin& plugin_for(const Replacement& replacement, const std::optional<onnx::FunctionProto>& body) {
-    const model::PluginType type = replacement.need.tuned->plugin();
+  Plugin& plugin_for(Plugin wanted, const std::optional<onnx::FunctionProto>& body) {
     const auto [entry, is_new] =
-        plugins_.try_emplace({type.name, body ? body->SerializeAsString() : ""}, result_.plugins.size());
+        plugins_.try_emplace({wanted.name, body ? body->SerializeAsString() : ""}, result_.plugins.size());
     if (is_new) {
-      result_.plugins.push_back({plugin_names_.fresh(type.name), type, {}});
+      wanted.name = plugin_names_.fresh(wanted.name);
+      result_.plugins.push_back(std::move(wanted));
     }
     return result_.plugins[entry->second];
   }
@@ -166,31 +166,13 @@ class Rewirer {
     model_.set_ir_version(std::max<int64_t>(model_.ir_version(), 8));  // The first with functions
   }
 
-  /// No tool can infer what a plugin gives, so the model says it.
-  void declare(onnx::GraphProto& graph, const std::string& name, const onnx::TypeProto& type) {
-    const auto [entry, is_new] = declared_.try_emplace(&graph);
-    if (is_new) {
-      for (const auto* list : {&graph.output(), &graph.value_info()}) {
-        std::for_each(list->begin(), list->end(),
-                      [&, &names = entry->second](const auto& value) { names.insert(value.name()); });
-      }
-    }
-    if (type.tensor_type().elem_type() != onnx::TensorProto::UNDEFINED && entry->second.insert(name).second) {
-      onnx::ValueInfoProto* value = graph.add_value_info();
-      value->set_name(name);
-      *value->mutable_type() = type;
-    }
-  }
-
   onnx::ModelProto& model_;
+  model::Editor editor_;
+  Boundaries boundaries_;
   std::string name_space_;
-  bool portable_;
-  std::vector<Location> locations_;
-  Names node_names_;
-  Names tensor_names_;
-  Names plugin_names_;
+  const Selection& selection_;
+  model::Names plugin_names_;
   std::map<std::pair<std::string, std::string>, size_t> plugins_;
-  std::map<const onnx::GraphProto*, std::unordered_set<std::string>> declared_;
   Rewiring result_;
 };
 
@@ -236,13 +218,15 @@ std::string default_namespace(const onnx::ModelProto& model) {
   return "plugsmith_" + hash_of(structure).substr(0, 12);
 }
 
-Rewiring rewire(model::Model& model, const Plan& plan, const std::string& name_space, bool portable) {
-  Rewirer rewirer(model.proto, name_space, portable);
+Rewiring rewire(model::Model& model, const Plan& plan, const std::string& name_space, const Selection& selection) {
+  Rewirer rewirer(model, name_space, selection);
   for (const Replacement& replacement : plan.replacements) {
     rewirer.replace(replacement);
   }
+  rewirer.replace(plan.fusions);
+  Rewiring rewiring = rewirer.finish();
   complete_declarations(model);
-  return rewirer.finish();
+  return rewiring;
 }
 
 }  // namespace plugsmith::plan

@@ -12,20 +12,24 @@ namespace plugsmith::plan {
 struct Plugin {
   std::string name;  ///< That of `type`, or with a suffix
   model::PluginType type;
-  std::vector<std::string> nodes;
+  std::shared_ptr<const compiler::Compiled> generated;  ///< Null for a tuned one
+  std::vector<std::string> nodes = {};                  ///< Those that it replaces
 };
+
+constexpr const char* kSizesDomain = "plugsmith.sizes";
 
 struct Rewiring {
   std::vector<Plugin> plugins;
 
-  /// For checks: each replaced node, alone in a function that is named after the node that took its place.
+  /// For checks: each replaced node or region, in a function that is named after the node that took its place. A region
+  /// declares its inputs. If it has shape inputs, a function of the same name in kSizesDomain computes them.
   onnx::ModelProto originals;
 };
 
 /// A hash of the graph's structure, which does not depend on its weights or its path.
 std::string default_namespace(const onnx::ModelProto& model);
 
-/// With `portable`, each plugin node also gets a local function, which other runtimes use in its place.
-Rewiring rewire(model::Model& model, const Plan& plan, const std::string& name_space, bool portable);
+/// If the selection is portable, each plugin node also gets a local function, which other runtimes use in its place.
+Rewiring rewire(model::Model& model, const Plan& plan, const std::string& name_space, const Selection& selection);
 
 }  // namespace plugsmith::plan

@@ -43,21 +43,44 @@ std::string key_of(const Toolchain& toolchain, const Command& command, const std
       fmt::format("{}\n{}\n{}", toolchain.identity, fmt::join(command.begin() + 1, command.end(), " "), inputs));
 }
 
-Job compile_job(const Files& sources, const std::string& path, const Toolchain& toolchain) {
-  Command command = path.ends_with(".cu") ? toolchain.compile_kernel : toolchain.compile_host;
-  command.push_back(path);
+/// The paths are compiled as one unit.
+Job compile_job(const Files& sources, const std::vector<std::string>& paths, const Toolchain& toolchain) {
+  Command command = paths[0].ends_with(".cu") ? toolchain.compile_kernel : toolchain.compile_host;
   std::set<std::string> files;
-  add_with_includes(sources, path, files);
+  for (const std::string& path : paths) {
+    command.insert(command.end(), &path == &paths.back() ? 0 : 1, "-include");
+    command.push_back(path);
+    add_with_includes(sources, path, files);
+  }
   std::string inputs;
   for (const std::string& file : files) {
     inputs += file + hash_of(sources.at(file));
   }
-  return {fmt::format("{} ({})", path, toolchain.label), command, key_of(toolchain, command, inputs) + ".o"};
+  return {fmt::format("{}{} ({})", paths[0], paths.size() > 1 ? fmt::format(" and {} more", paths.size() - 1) : "",
+                      toolchain.label),
+          command, key_of(toolchain, command, inputs) + ".o"};
 }
 
 int usable_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+/// Most of a small plugin's time goes on the headers, so where there are many, several share a unit.
+std::vector<std::vector<std::string>> units_of(const Files& sources) {
+  constexpr size_t kMostInUnit = 16;
+  const auto is_generated = [](const auto& file) { return file.first.starts_with(kGeneratedFolder); };
+  const size_t share =
+      std::clamp<size_t>(std::ranges::count_if(sources, is_generated) / (2 * usable_cores()), 1, kMostInUnit);
+  std::vector<std::vector<std::string>> units;
+  for (const auto& file : sources) {
+    if (file.first.ends_with(".cu") || file.first.ends_with(".cpp")) {
+      const bool joins = is_generated(file) && !units.empty() && units.back()[0].starts_with(kGeneratedFolder) &&
+                         units.back().size() < share;
+      (joins ? units.back() : units.emplace_back()).push_back(file.first);
+    }
+  }
+  return units;
 }
 
 class Runner {
@@ -119,12 +142,10 @@ std::vector<fs::path> compile(const Files& sources, const std::vector<Toolchain>
     std::vector<Job> objects;
     Job link{"libplugins.so (" + toolchain.label + ")", toolchain.link, ""};
     std::string inputs = sources.at("src/plugsmith/tensorrt/exports.map");
-    for (const auto& [path, contents] : sources) {
-      if (path.ends_with(".cu") || path.ends_with(".cpp")) {
-        const Job& object = objects.emplace_back(compile_job(sources, path, toolchain));
-        link.command.push_back("../" + object.key);
-        inputs += object.key;
-      }
+    for (const std::vector<std::string>& unit : units_of(sources)) {
+      const Job& object = objects.emplace_back(compile_job(sources, unit, toolchain));
+      link.command.push_back("../" + object.key);
+      inputs += object.key;
     }
     link.key = key_of(toolchain, toolchain.link, inputs) + ".so";
     libraries.push_back(cache.path_of(link.key));

@@ -19,21 +19,10 @@ std::string fill(const std::string& name, const std::map<std::string, std::strin
   return text;
 }
 
-/// Octal escapes, unlike hexadecimal ones, cannot swallow the next character.
-std::string cpp_literal(std::string_view text) {
-  std::string literal;
-  for (const char character : text) {
-    const bool plain =
-        character >= ' ' && character <= '~' && character != '"' && character != '\\' && character != '?';
-    literal += plain ? std::string(1, character) : fmt::format("\\{:03o}", static_cast<unsigned char>(character));
-  }
-  return '"' + literal + '"';
-}
-
 std::string describe(const std::vector<plan::Plugin>& plugins) {
   std::string text;
   for (const plan::Plugin& plugin : plugins) {
-    text += fmt::format("{}, version {}, for\n", plugin.name, plugin.type.version);
+    text += fmt::format("{}, version {}, for\n", escape(plugin.name), plugin.type.version);
     for (const std::string& node : plugin.nodes) {
       text += fmt::format("  node {}\n", quote(node));
     }
@@ -49,11 +38,19 @@ std::string entry_point(const std::vector<plan::Plugin>& plugins, const std::set
   std::string aliases;
   std::vector<std::string> types;
   for (const plan::Plugin& plugin : plugins) {
+    if (plugin.generated != nullptr) {
+      aliases += fmt::format("namespace plugsmith::generated::{} {{\nextern const Definition kDefinition;\n}}\n\n",
+                             plugin.generated->identifier);
+      types.push_back(
+          fmt::format("plugsmith::Defined<plugsmith::generated::{}::kDefinition>", plugin.generated->identifier));
+      continue;
+    }
     types.push_back(fmt::format("plugsmith::{}::{}", plugin.type.folder, plugin.type.type));
     if (plugin.name != plugin.type.name) {
-      aliases += fmt::format("struct {0} : {1} {{\n  static constexpr const char* kName = \"{0}\";\n}};\n\n",
-                             plugin.name, types.back());
-      types.back() = plugin.name;
+      const std::string alias = fmt::format("{}{}", plugin.type.type, types.size());
+      aliases += fmt::format("struct {} : {} {{\n  static constexpr const char* kName = {};\n}};\n\n", alias,
+                             types.back(), cpp_literal(plugin.name));
+      types.back() = alias;
     }
   }
   return fill("plugins.cpp.in", {{"INCLUDES", includes},
@@ -65,11 +62,16 @@ std::string entry_point(const std::vector<plan::Plugin>& plugins, const std::set
 
 Files library_sources(const std::vector<plan::Plugin>& plugins, const std::string& name_space) {
   std::set<std::string> folders;
+  Files files;
   for (const plan::Plugin& plugin : plugins) {
-    folders.insert(plugin.type.folder);
+    if (plugin.generated != nullptr) {
+      files[fmt::format("{}{}.cu", kGeneratedFolder, plugin.generated->identifier)] = plugin.generated->source;
+    } else {
+      folders.insert(plugin.type.folder);
+    }
   }
-  Files files = {{"src/plugins.cpp", entry_point(plugins, folders)},
-                 {"src/namespace.cpp", fill("namespace.cpp.in", {{"NAMESPACE", cpp_literal(name_space)}})}};
+  files["src/plugins.cpp"] = entry_point(plugins, folders);
+  files["src/namespace.cpp"] = fill("namespace.cpp.in", {{"NAMESPACE", cpp_literal(name_space)}});
   for (const auto& [path, contents] : embedded_files()) {
     const std::vector<std::string> parts = split(path, '/');
     if (parts[0] == "sdk" || (parts[0] == "ops" && folders.contains(parts[1]))) {
@@ -77,6 +79,29 @@ Files library_sources(const std::vector<plan::Plugin>& plugins, const std::strin
     }
   }
   return files;
+}
+
+Files tpat_sources(const plan::Plugin& plugin) {
+  Files files = library_sources({plugin}, "");
+  const std::string entry = files.extract("src/plugins.cpp").mapped();
+  const size_t split = entry.find("PLUGSMITH_LIBRARY");
+  std::string kernels;
+  Files result = {{"src/" + plugin.name + ".h",
+                   "#pragma once\n\n" + entry.substr(entry.find('\n') + 1, split - entry.find('\n') - 2)}};
+  for (auto& [path, contents] : files) {
+    if (path.starts_with(kGeneratedFolder)) {
+      kernels += contents;
+    } else if (path.ends_with(".cu")) {
+      kernels += fmt::format("#include \"{}h\"\n", path.substr(std::strlen("src/")));
+      result[path + "h"] = std::move(contents);
+    } else if (!path.ends_with(".cpp")) {
+      result[path] = std::move(contents);
+    }
+  }
+  result["src/" + plugin.name + ".cu"] =
+      fmt::format("{}\n#include \"{}.h\"\n\nconst char kPluginNamespace[] = \"\";\n\n{}", kernels, plugin.name,
+                  entry.substr(split));
+  return result;
 }
 
 std::string cmake_lists(const Files& sources, const std::vector<std::string>& architectures) {

@@ -12,8 +12,13 @@ namespace plugsmith::project {
 /// Contents by relative path.
 using Files = std::map<std::string, std::string>;
 
+constexpr std::string_view kGeneratedFolder = "src/generated/";
+
 /// Everything under src/.
 Files library_sources(const std::vector<plan::Plugin>& plugins, const std::string& name_space);
+
+/// As TPAT lays a plugin out: src/NAME.cu is a whole library, beside src/NAME.h and the headers that it needs.
+Files tpat_sources(const plan::Plugin& plugin);
 
 std::string cmake_lists(const Files& sources, const std::vector<std::string>& architectures);
 

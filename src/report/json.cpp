@@ -32,12 +32,15 @@ Json findings_json(const host::CheckResult& check) {
 Json scan_json(const plan::Survey& survey, const target::Target& target) {
   Json nodes = Json::array();
   for (const plan::Need& need : survey.needs) {
+    if (!need.problem) {
+      continue;  // A region took it in.
+    }
     nodes.push_back({{"name", need.name},
                      {"op_type", need.op_type},
                      {"domain", need.domain},
                      {"verdict", name_of(need.problem.value().verdict)},
                      {"reason", need.problem.value().reason},
-                     {"remedy", need.remedy()},
+                     {"remedy", name_of(need.remedy)},
                      {"advice", need.advice}});
   }
   return {{"tensorrt", target.text}, {"nodes", nodes}};
@@ -45,22 +48,22 @@ Json scan_json(const plan::Survey& survey, const target::Target& target) {
 
 Json build_json(const plan::Plan& plan, const plan::Rewiring& rewiring, const target::Target& target,
                 const host::CheckResult& check) {
-  Json unresolved = Json::array();
-  for (const plan::Need& need : plan.unresolved()) {
-    unresolved.push_back(need.name);
-  }
+  const auto names = [&](plan::Remedy remedy) {
+    Json all = Json::array();
+    std::ranges::for_each(plan.with(remedy), [&](const plan::Need& need) { all.push_back(need.name); });
+    return all;
+  };
   Json plugins = Json::array();
   for (const plan::Plugin& plugin : rewiring.plugins) {
     plugins.push_back({{"name", plugin.name},
                        {"version", plugin.type.version},
-                       {"kind", "tuned"},
+                       {"kind", plugin.generated != nullptr ? "generated" : "tuned"},
                        {"nodes", plugin.nodes},
                        {"check", plugin_check_json(check, plugin.name)}});
   }
-  return {{"format", project::kFolderFormat},
-          {"tensorrt", target.text},
-          {"unresolved", unresolved},
-          {"plugins", plugins},
+  return {{"format", project::kFolderFormat},         {"tensorrt", target.text},
+          {"unresolved", names(plan::Remedy::kNone)}, {"rewritten", names(plan::Remedy::kRewrite)},
+          {"native", names(plan::Remedy::kNative)},   {"plugins", plugins},
           {"findings", findings_json(check)}};
 }
 

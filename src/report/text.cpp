@@ -11,19 +11,33 @@ std::string target_text(const target::Target& target) {
   return target.text == "any" ? "TensorRT " + target.oldest.text() + " and later" : "TensorRT " + target.text;
 }
 
+std::string problem_text(const plan::Need& need) {
+  if (need.problem) {
+    return fmt::format("{}: {}\n", name_of(need.problem->verdict), need.problem->reason);
+  }
+  return need.is_chosen || need.remedy == plan::Remedy::kTuned
+             ? "selected: TensorRT could import it\n"
+             : "taken in: it shares a tensor with a plugin, of a type that should not cross to one\n";
+}
+
+std::string remedy_text(const plan::Need& need) {
+  switch (need.remedy) {
+    case plan::Remedy::kNone: return fmt::format("  unresolved: {}\n", need.advice);
+    case plan::Remedy::kNative: return fmt::format("  left to TensorRT: {}\n", need.advice);
+    case plan::Remedy::kRewrite: return fmt::format("  rewritten {}\n", need.caveat);
+    default:
+      return fmt::format("  plugin: {}, {}\n{}", escape(need.plugin), name_of(need.remedy),
+                         need.caveat.empty() ? "" : "  note: " + need.caveat + "\n");
+  }
+}
+
 /// Nodes with the same story share a paragraph, in the order of their first appearance.
 std::string paragraphs(const std::vector<plan::Need>& needs) {
   constexpr size_t kMostListed = 20;
   std::vector<std::pair<std::string, std::vector<std::string>>> groups;
   std::map<std::string, size_t> indices;
   for (const plan::Need& need : needs) {
-    std::string story = need.problem ? fmt::format("{}: {}\n", name_of(need.problem->verdict), need.problem->reason)
-                                     : "selected: TensorRT could import it\n";
-    story += need.tuned != nullptr ? fmt::format("  plugin: {}, tuned\n", need.tuned->plugin().name)
-                                   : fmt::format("  unresolved: {}\n", need.advice);
-    if (need.tuned != nullptr && !need.tuned->caveat().empty()) {
-      story += fmt::format("  note: {}\n", need.tuned->caveat());
-    }
+    const std::string story = problem_text(need) + remedy_text(need);
     const auto [entry, is_new] = indices.try_emplace(story, groups.size());
     if (is_new) {
       groups.push_back({story, {}});
@@ -58,10 +72,10 @@ std::string scan_text(const plan::Survey& survey, const target::Target& target, 
     return fmt::format("No plugin is needed for {}: {}, all native.\n{}", target_text(target),
                        count_of(survey.nodes, "node"), native_text(survey));
   }
-  const auto solved =
-      std::count_if(survey.needs.begin(), survey.needs.end(), [](const auto& need) { return need.tuned != nullptr; });
+  const auto needed = std::ranges::count_if(survey.needs, [](const auto& need) { return need.problem.has_value(); });
+  const auto solved = needed - std::ranges::count(survey.needs, plan::Remedy::kNone, &plan::Need::remedy);
   std::string text = paragraphs(survey.needs);
-  text += fmt::format("Plugins are needed for {} of {} on {}, and plugsmith has kernels for {}.\n", survey.needs.size(),
+  text += fmt::format("Plugins are needed for {} of {} on {}, and plugsmith can replace {}.\n", needed,
                       count_of(survey.nodes, "node"), target_text(target), solved);
   if (solved > 0) {
     text += fmt::format("Next: plugsmith build {} -o out{}\n", shell_word(model.string()),
@@ -71,9 +85,10 @@ std::string scan_text(const plan::Survey& survey, const target::Target& target, 
 }
 
 std::string plan_text(const plan::Plan& plan, const target::Target& target) {
-  const size_t unresolved = plan.unresolved().size();
+  const size_t unresolved = plan.with(plan::Remedy::kNone).size();
+  const size_t replaced = plan.survey.needs.size() - unresolved - plan.with(plan::Remedy::kNative).size();
   return paragraphs(plan.survey.needs) +
-         fmt::format("Replaced {} of {} for {}{}.\n", plan.replacements.size(), count_of(plan.survey.nodes, "node"),
+         fmt::format("Replaced {} of {} for {}{}.\n", replaced, count_of(plan.survey.nodes, "node"),
                      target_text(target), unresolved > 0 ? fmt::format("; {} unresolved", unresolved) : "") +
          native_text(plan.survey);
 }

@@ -1,0 +1,291 @@
+#include "compiler/compile.h"
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "compiler/ir/index.h"
+#include "compiler/ir/interpreter.h"
+#include "compiler/lower/region.h"
+#include "compiler/print/plugin.h"
+#include "compiler/print/sizes.h"
+#include "compiler/schedule/schedule.h"
+#include "model/definitions.h"
+#include "model/type.h"
+
+namespace plugsmith::compiler {
+namespace {
+
+/// What the region computes, in a text that no later release may change: plugins' names, and so engines, depend on it.
+/// `extent` describes a declared extent of an input.
+std::string meaning_of(const Region& region, const std::function<std::string(int64_t)>& extent) {
+  std::map<std::string, size_t> numbers = {{"", 0}};
+  const auto number = [&](const std::string& name) { return numbers.try_emplace(name, numbers.size()).first->second; };
+  std::string text;
+  for (const std::string& name : region.input()) {
+    const model::Type type(&declaration_of(region, name).type());
+    const bool is_packed = declaration_of(region, name).doc_string() == kPacked;
+    text += fmt::format("{}:{}{}", number(name), static_cast<int>(type.element()), type.rank() ? "" : "?");
+    std::ranges::for_each(type.extents(), [&](int64_t length) {
+      text += "," + (is_packed ? fmt::format("p{}", length) : extent(length));
+    });
+    text += ";";
+  }
+  for (const onnx::NodeProto& node : region.node()) {
+    text += fmt::format("{}:{}:{}(", model::is_standard(node.domain()) ? "" : node.domain(), node.op_type(),
+                        model::opset_of(region.opset_import(), node.domain()));
+    std::ranges::for_each(node.input(), [&](const std::string& name) { text += fmt::format("{},", number(name)); });
+    std::ranges::for_each(node.output(), [&](const std::string& name) { text += fmt::format("{};", number(name)); });
+    std::set<std::string> attributes;
+    for (onnx::AttributeProto attribute : node.attribute()) {
+      attribute.clear_doc_string();
+      if (attribute.has_t()) {
+        attribute.mutable_t()->clear_name();
+      }
+      attributes.insert(attribute.SerializeAsString());
+    }
+    text += fmt::format("{})", fmt::join(attributes, ""));
+  }
+  std::ranges::for_each(region.output(), [&](const std::string& name) { text += fmt::format("{},", number(name)); });
+  return text;
+}
+
+std::string name_for(const Region& region, const LoweredRegion& lowered, bool is_small) {
+  constexpr size_t kLongest = 32;
+  std::string meaning =
+      meaning_of(region, [](int64_t length) { return length > kLargestBakedExtent ? "many" : std::to_string(length); });
+  for (const Exprs& shape : lowered.shapes) {
+    for (Expr length : shape) {
+      std::ranges::for_each(lowered.certain,
+                            [&](const Equation& known) { length = same(length, known.symbol) ? known.value : length; });
+      meaning += fmt::format("{},", length.integer().value_or(-1));
+    }
+  }
+  std::string op_types;
+  for (const onnx::NodeProto& node : region.node()) {
+    if (!node.name().empty() && op_types.find(node.op_type()) == std::string::npos &&
+        (op_types.empty() || op_types.size() + node.op_type().size() <= kLongest)) {
+      op_types += node.op_type();
+    }
+  }
+  return fmt::format("Plugsmith{}_{}", op_types, hash_of(meaning + (is_small ? "small" : "")).substr(0, 12));
+}
+
+std::vector<std::string> describe(const Region& region) {
+  constexpr size_t kLongest = 110;
+  std::vector<std::string> lines;
+  for (const onnx::NodeProto& node : region.node()) {
+    std::vector<std::string> attributes;
+    for (const onnx::AttributeProto& given : node.attribute()) {
+      const std::string value = given.has_i()           ? std::to_string(given.i())
+                                : given.has_f()         ? fmt::format("{}", given.f())
+                                : given.has_s()         ? quote(given.s())
+                                : given.ints_size() > 0 ? fmt::format("[{}]", fmt::join(given.ints(), ","))
+                                                        : "...";
+      attributes.push_back(fmt::format("{}={}", escape(given.name()), value));
+    }
+    if (!node.name().empty()) {  // A full stop ends the line, which a backslash must not.
+      lines.push_back(
+          fmt::format("{}{}{}", model::place_of(node), attributes.empty() ? "" : " ", fmt::join(attributes, " "))
+              .substr(0, kLongest) +
+          ".");
+    }
+  }
+  return lines;
+}
+
+/// Whether an extent never shrinks when an input's grows.
+bool grows(Expr e) {
+  const auto all = [](const Exprs& parts) { return std::ranges::all_of(parts, grows); };
+  switch (e->op) {
+    case Op::kConstant:
+    case Op::kSymbol: return true;
+    case Op::kExtent: return !is_given(e) && all(e->args);
+    case Op::kMultiply: return all(e->args) && std::ranges::all_of(e->args, is_non_negative);
+    case Op::kDivide: return grows(e->args[0]) && e->args[1].integer();
+    case Op::kAdd:
+    case Op::kMin:
+    case Op::kMax: return all(e->args);
+    default: return false;
+  }
+}
+
+bool workspace_grows(const Program& program) {
+  return std::ranges::all_of(program.slots, [](const auto& slot) {
+    return std::ranges::all_of(slot, [](const Buffer* buffer) { return std::ranges::all_of(buffer->shape, grows); });
+  });
+}
+
+/// TensorRT cannot size a tensor by a floating-point input, so there the shape that the model declares stands in.
+Exprs given_extents(const Region& region, const Plugin& plugin) {
+  Exprs given = derived_extents(plugin);
+  std::erase_if(given, [](Expr e) { return !is_given(e); });
+  for (int index = 0; index < region.output_size(); ++index) {
+    const model::Extents declared = model::Type(&declaration_of(region, region.output(index)).type()).extents();
+    const Exprs& shape = plugin.general->outputs[index].shape;
+    for (int axis = 0; axis < shape.rank() && std::ssize(declared) == shape.rank(); ++axis) {
+      if (declared[axis] >= 0 &&
+          std::ranges::any_of(collect(shape[axis]->args, Op::kLoad), [](Expr e) { return is_real(e->type); })) {
+        std::ranges::replace_if(
+            given, [&](Expr e) { return same(e, shape[axis]); }, declared[axis]);
+      }
+    }
+  }
+  return given;
+}
+
+bool stays_small(const LoweredRegion& lowered, const Program& program) {
+  Exprs symbols;
+  Exprs values;
+  for (const auto& [symbol, declared] : lowered.symbols) {
+    symbols.push_back(symbol);
+    values.push_back(declared >= 0 ? declared : symbol);
+  }
+  return std::ranges::all_of(substitution(symbols, values)(index_ranges(program)),
+                             [](Expr size) { return size->most < 1 << 30; });
+}
+
+Plugin boundary_of(const Region& region, const LoweredRegion& lowered, const Program& program) {
+  const bool is_small = stays_small(lowered, program);
+  const std::string name = name_for(region, lowered, is_small);
+  Plugin plugin{name,    lower_case(name.substr(std::strlen("Plugsmith"))), describe(region), lowered.shapes, {},
+                &program};
+  plugin.stays_small = is_small;
+  for (const Buffer* input : program.inputs) {
+    const bool is_packed = declaration_of(region, input->name).doc_string() == kPacked;
+    plugin.input_types.push_back(is_packed ? Proto::INT32 : input->element);
+    if (is_packed) {
+      plugin.input_shapes[input->position] = {divide_up(input->shape.product() * model::size_of(input->element), 4)};
+    }
+  }
+  return plugin;
+}
+
+/// Afterwards the inputs have their own symbols again, whatever those were found to equal.
+Program& prepare(LoweredRegion& lowered, bool speculate, bool scheduled) {
+  Program& program = lowered.lower(speculate);
+  if (scheduled) {
+    schedule(program);
+  }
+  for (Buffer* input : program.inputs) {
+    input->shape = lowered.shapes[input->position];
+  }
+  for (auto equation = lowered.certain.rbegin(); equation != lowered.certain.rend(); ++equation) {
+    program.requirements.insert(program.requirements.begin(), {equation->symbol == equation->value, equation->text});
+  }
+  return program;
+}
+
+std::vector<onnx::TypeProto> output_types(const Region& region, const Program& program) {
+  std::vector<onnx::TypeProto> types;
+  for (const Output& output : std::span(program.outputs).first(region.output_size())) {
+    model::Extents extents;
+    for (const Expr& length : output.shape) {
+      extents.push_back(std::ssize(extents) == output.counted_axis ? -1 : length.integer().value_or(-1));
+    }
+    types.push_back(model::tensor_type(output.element, extents));
+  }
+  return types;
+}
+
+}  // namespace
+
+Element carrier_of(Element element) {
+  switch (element) {
+    case Proto::INT8:
+    case Proto::UINT8: return Proto::FLOAT16;  // TensorRT casts uint8 only to floats.
+    case Proto::BOOL:
+    case Proto::INT16:
+    case Proto::UINT16: return Proto::INT32;
+    case Proto::UINT32:
+    case Proto::UINT64: return Proto::INT64;
+    case Proto::DOUBLE: return Proto::FLOAT;
+    default: return element;
+  }
+}
+
+bool knows(const onnx::NodeProto& node, int opset) {
+  return find_lowering(node) != nullptr || model::has_definition(node, opset);
+}
+
+std::vector<onnx::TypeProto> infer(const onnx::NodeProto& node, const std::vector<model::Type>& inputs) {
+  Region region;
+  *region.add_node() = node;
+  for (int index = 0; index < node.input_size(); ++index) {
+    if (model::has_input(node, index)) {
+      onnx::ValueInfoProto& value = *region.add_value_info();
+      value.set_name(*region.add_input() = *region.mutable_node(0)->mutable_input(index) =
+                         fmt::format("{}.{}", node.input(index), index));
+      *value.mutable_type() = inputs.at(index).proto();
+    }
+  }
+  std::ranges::copy_if(node.output(), RepeatedFieldBackInserter(region.mutable_output()),
+                       [](const std::string& name) { return !name.empty(); });
+  try {
+    const Arena arena;
+    LoweredRegion lowered(region, true);
+    std::vector<onnx::TypeProto> types = output_types(region, lowered.lower(false));
+    for (int index = 0; index < node.output_size(); ++index) {
+      if (!model::has_output(node, index)) {
+        types.emplace(types.begin() + index);
+      }
+    }
+    return types;
+  } catch (const Refusal&) {
+    return {};
+  }
+}
+
+std::string fingerprint(const Region& region) {
+  std::string text = meaning_of(region, [](int64_t length) { return std::to_string(length); });
+  for (const std::string& name : region.output()) {
+    text += model::text_of(model::Type(&declaration_of(region, name).type()).extents());
+  }
+  return hash_of(text);
+}
+
+Compiled compile(const Region& region, const std::string& name) {
+  const Arena arena;
+  LoweredRegion lowered(region, false);
+  const Program& general = prepare(lowered, false, true);
+  Plugin plugin = boundary_of(region, lowered, general);
+  plugin.name = name.empty() ? plugin.name : name;
+  try {
+    const Program& special = prepare(lowered, true, true);
+    if (!lowered.assumed.empty()) {
+      plugin.special = &special;
+      std::ranges::transform(lowered.assumed, std::back_inserter(plugin.assumptions),
+                             [](const Equation& e) { return e.symbol == e.value; });
+    }
+  } catch (const Refusal&) {
+    plugin.special = nullptr;  // What looked likely cannot all hold at once.
+  }
+
+  Compiled compiled;
+  compiled.name = plugin.name;
+  compiled.identifier = plugin.identifier;
+  compiled.sizes = print_sizes(region, lowered.shapes, given_extents(region, plugin));
+  compiled.source = print_plugin(plugin);
+  compiled.outputs = output_types(region, general);
+  compiled.size_tensors = static_cast<int>(general.outputs.size()) - region.output_size();
+  compiled.extra_outputs = compiled.size_tensors + static_cast<int>(carried_extents(plugin).size());
+  compiled.needs_scratch_output =
+      !workspace_grows(general) || (plugin.special != nullptr && !workspace_grows(*plugin.special));
+  return compiled;
+}
+
+bool fits(const Region& region, const std::vector<model::Array>& inputs) {
+  const Arena arena;
+  LoweredRegion lowered(region, true);
+  return !unmet_requirement(prepare(lowered, false, false), inputs);
+}
+
+std::vector<model::Array> interpret(const Region& region, const std::vector<model::Array>& inputs, Interpretation how) {
+  const Arena arena;
+  LoweredRegion lowered(region, true);
+  std::vector<model::Array> outputs = interpret(prepare(lowered, false, how.scheduled), inputs, how.most_elements);
+  outputs.resize(region.output_size());
+  return outputs;
+}
+
+}  // namespace plugsmith::compiler

@@ -1,0 +1,62 @@
+// The kernel compiler: from a region of ONNX nodes to the source of one plugin. docs/compiler.md describes it.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/refusal.h"
+#include "model/type.h"
+
+namespace plugsmith::compiler {
+
+/// The nodes, with the constants to fold among them. Its value_info declares every input, and what is known of outputs.
+using Region = onnx::FunctionProto;
+
+/// The doc_string of a constant input's value_info, if its bytes cross the boundary as they are, in a 1-D int32 tensor.
+constexpr std::string_view kPacked = "packed";
+
+/// The type in which a tensor's values cross a plugin's boundary. Only float64 does not fit in its own.
+model::Element carrier_of(model::Element element);
+
+/// The plugin's inputs are the region's, and then shape inputs. Its outputs are the region's, then size tensors, and
+/// then empty ones that carry extents.
+struct Compiled {
+  std::string name;        ///< It has a hash of what the region computes.
+  std::string identifier;  ///< Its kDefinition is in the namespace plugsmith::generated::IDENTIFIER.
+  std::string source;
+  std::vector<onnx::TypeProto> outputs;  ///< In the model's types
+  int extra_outputs = 0;
+  int size_tensors = 0;
+  onnx::FunctionProto sizes;          ///< Ordinary nodes that compute the shape inputs from the region's inputs
+  bool needs_scratch_output = false;  ///< The workspace may be larger at smaller shapes, so TensorRT has to size it.
+};
+
+/// Whether there is a lowering or a definition for the operator. A node may still be refused.
+bool knows(const onnx::NodeProto& node, int opset);
+
+/// The outputs' types, for a node that ONNX cannot infer. Nothing if it is refused.
+std::vector<onnx::TypeProto> infer(const onnx::NodeProto& node, const std::vector<model::Type>& inputs);
+
+/// The same for regions that differ only in names.
+std::string fingerprint(const Region& region);
+
+/// A Refusal, and where it can say, a NodeRefusal.
+/// `name`, if it is not empty, is the plugin's.
+Compiled compile(const Region& region, const std::string& name = "");
+
+/// Whether the inputs' shapes meet the region's requirements.
+bool fits(const Region& region, const std::vector<model::Array>& inputs);
+
+struct Interpretation {
+  bool scheduled = false;           ///< Whether to interpret the program after fusion
+  int64_t most_elements = 1 << 20;  ///< A larger tensor is an Error.
+};
+
+/// The region's outputs by the IR's interpreter. Inputs and outputs have the model's types.
+std::vector<model::Array> interpret(const Region& region, const std::vector<model::Array>& inputs,
+                                    Interpretation how = {});
+
+}  // namespace plugsmith::compiler

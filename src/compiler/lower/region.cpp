@@ -1,0 +1,120 @@
+#include "compiler/lower/region.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "model/type.h"
+#include "plugsmith/dim.h"
+
+namespace plugsmith::compiler {
+
+const onnx::ValueInfoProto& declaration_of(const Region& region, const std::string& name) {
+  const auto found = std::ranges::find_if(region.value_info(), [&](const auto& value) { return value.name() == name; });
+  return found != region.value_info().end() ? *found : onnx::ValueInfoProto::default_instance();
+}
+
+LoweredRegion::LoweredRegion(const Region& region, bool as_declared) : region_(region), as_declared_(as_declared) {
+  for (const std::string& name : region.input()) {
+    const onnx::ValueInfoProto& declared = declaration_of(region, name);
+    const model::Type type(&declared.type());
+    const bool is_packed = declared.doc_string() == kPacked;
+    if (!type.rank() || type.element() == Proto::UNDEFINED || *type.rank() > kMaxRank) {
+      throw Refusal(
+          "the type and the rank of {} must be known, and the rank at most {}; declare them in the model's value_info",
+          quote(name), kMaxRank);
+    }
+    Exprs& shape = shapes.emplace_back();
+    for (const int64_t length : type.extents()) {
+      const std::string& own = type.shape().dim(shape.rank()).dim_param();
+      const bool is_baked = length >= 0 && (length <= kLargestBakedExtent || is_packed);
+      shape.push_back(is_baked ? Expr(length)
+                               : symbol(name + "_" +
+                                            (own.empty() || own.starts_with("unk__") || own.size() > 12
+                                                 ? std::to_string(shape.size())
+                                                 : own),
+                                        length > 1 ? 2 : 0));
+      if (!is_baked) {
+        symbols[shape.back()] = length;
+      }
+    }
+    scalar_of(type.element());
+    inputs_.push_back({Buffer::Kind::kInput, name,
+                       is_packed || as_declared ? type.element() : carrier_of(type.element()), shape,
+                       static_cast<int>(inputs_.size())});
+  }
+}
+
+Expr LoweredRegion::resolve(Expr e) const {
+  for (const std::vector<Equation>* known : {&certain, &assumed}) {
+    for (const Equation& equation : *known) {
+      e = substitute(e, {equation.symbol}, {equation.value});
+    }
+  }
+  return e;
+}
+
+bool LoweredRegion::learn(const std::vector<Equation>& found, std::vector<Equation>& known) {
+  const size_t before = known.size();
+  for (const Equation& equation : found) {
+    // One that involves what was just learnt is found again, in new terms, by the next pass.
+    if (same(resolve(equation.symbol), equation.symbol) && same(resolve(equation.value), equation.value)) {
+      known.push_back(equation);
+    }
+  }
+  return known.size() > before;
+}
+
+void LoweredRegion::add_output(Program& program, const Tensor& tensor, const std::string& name) const {
+  if (tensor.rank() > kMaxRank) {
+    throw Refusal("TensorRT's tensors have at most {} axes, but {} has {}; reshape it in the model", kMaxRank,
+                  quote(name), tensor.rank());
+  }
+  const Element element = as_declared_ ? tensor.element : carrier_of(tensor.element);
+  const Expr body = tensor.body;
+  Buffer* buffer = body->op == Op::kLoad ? body->buffer : nullptr;
+  const bool is_whole = buffer != nullptr && buffer->kind == Buffer::Kind::kScratch &&
+                        same(body->args, Exprs{true} + tensor.variables) && same(buffer->shape, tensor.shape);
+  if (!is_whole || (buffer->element != element && tensor.counted_axis < 0)) {
+    Canvas copy(element, tensor.shape);
+    copy.fill(tensor);
+    buffer = &copy.buffer();
+  }
+  buffer->kind = Buffer::Kind::kOutput;
+  buffer->name = name;
+  buffer->element = element;
+  buffer->position = static_cast<int>(program.outputs.size());
+  program.outputs.push_back({tensor.element, buffer, tensor.shape, tensor.counted_axis});
+}
+
+Program& LoweredRegion::lower(bool speculate) {
+  while (true) {
+    Program& program = programs_.emplace_back();
+    Builder builder(program, symbols);
+    Tensors inputs;
+    for (Buffer& input : inputs_) {
+      std::ranges::transform(shapes[input.position], input.shape.begin(), [&](Expr e) { return resolve(e); });
+      program.inputs.push_back(&input);
+      inputs.push_back(
+          view(model::Type(&declaration_of(region_, input.name).type()).element(), input.shape, tensor_of(input)));
+    }
+    const Tensors outputs = compiler::lower(region_, inputs);
+    if (learn(builder.certain, speculate ? assumed : certain) || (speculate && learn(builder.likely, assumed))) {
+      continue;
+    }
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      add_output(program, outputs[index], region_.output(static_cast<int>(index)));
+    }
+    ExprMap<int> counts;
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      if (const auto& count = outputs[index].count) {
+        if (counts.try_emplace(count->body, static_cast<int>(program.outputs.size())).second) {
+          add_output(program, *count, "count");
+        }
+        program.outputs[index].count = counts[count->body];
+      }
+    }
+    return program;
+  }
+}
+
+}  // namespace plugsmith::compiler

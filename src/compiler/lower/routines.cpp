@@ -1,0 +1,239 @@
+#include "compiler/lower/routines.h"
+
+#include <algorithm>
+
+namespace plugsmith::compiler {
+namespace {
+
+Stage& add_stage(Stage stage) {
+  Builder& builder = Builder::current();
+  stage.name = builder.op_type;
+  return builder.program.stages.emplace_back(std::move(stage));
+}
+
+Buffer& add_buffer(const std::string& name, Element element, Exprs shape) {
+  std::transform(shape.begin(), shape.end(), shape.begin(), extent);
+  return Builder::current().add_buffer(name, element, std::move(shape));
+}
+
+Buffer* add_scratch(const std::string& formula, Exprs arguments) {
+  Buffer& buffer = add_buffer(formula + "_scratch", Proto::UINT8, std::move(arguments));
+  buffer.formula = formula + "_scratch_bytes";
+  return &buffer;
+}
+
+Expr bytes_of(Scalar type) { return model::size_of(element_of(type)); }
+
+/// A line of [outer, length, inner] is one pair of the outer and the inner index.
+struct Lines {
+  explicit Lines(const Tensor& x)
+      : count(x.shape[0] * x.shape[2]), line(variable("line", count)), position(variable("position", x.shape[1])) {
+    indices = unflatten(line, {x.shape[0], x.shape[2]}).inserting(1, position);
+  }
+
+  Expr count;
+  Expr line;
+  Expr position;
+  Exprs indices;
+};
+
+}  // namespace
+
+Canvas::Canvas(Element element, const Exprs& shape, const std::string& name)
+    : buffer_(add_buffer(name, element, shape)) {}
+
+Stage& Canvas::fill(const Rule& rule) {
+  return scatter(buffer_.shape, [&](Indices i) { return Placement{i, rule(i)}; });
+}
+
+Stage& Canvas::scatter(const Exprs& domain, const std::function<Placement(Indices)>& rule, std::optional<Op> combine) {
+  const Exprs variables = variables_for(domain);
+  const Placement placed = rule(variables);
+  return add_stage(
+      {.variables = variables,
+       .stores = {{&buffer_, placed.indices, cast(placed.value, scalar_of(buffer_.element)), placed.guard, combine}}});
+}
+
+Tensor scatter(const Tensor& base, const Exprs& domain, const std::function<Placement(Indices)>& rule,
+               std::optional<Op> combine) {
+  const bool widen = combine && model::size_of(base.element) < 4;  // Atomic updates need 32 bits.
+  Canvas canvas(!widen ? base.element : is_real(base.type()) ? Proto::FLOAT : Proto::INT32, base.shape);
+  canvas.fill(base);
+  canvas.scatter(domain, rule, combine);
+  return view(base.element, base.shape, canvas.tensor());
+}
+
+Tensor counted(Element element, const Exprs& shape, int axis, const Tensor& count, const Rule& rule) {
+  Canvas canvas(element, shape);
+  const Expr length = as_index(count({}));
+  canvas.scatter(canvas.buffer().shape, [&](Indices i) {
+    const Expr wanted = i[axis] < length;
+    return Placement{{flatten(i, shape.with(axis, length))}, guarded(rule(i), wanted), wanted};
+  });
+  Tensor result = canvas.tensor();
+  result.counted_axis = axis;
+  result.count = std::make_shared<Tensor>(count);
+  return result;
+}
+
+Tensor contract(Element operands, const Contraction& c) {
+  const Element sums = operands == Proto::INT8 ? Proto::INT32 : element_of(scalar_of(operands));
+  const auto typed = [&](Expr value) { return cast(value, scalar_of(sums)); };
+  const Exprs shape = c.batch + c.rows + c.columns;
+  const auto at_most = [](const Exprs& part, int64_t most) {
+    return part.product().integer().value_or(kUnbounded) <= most;
+  };
+  const Exprs sizes = {c.batch.product(), c.rows.product(), c.columns.product(), c.depth.product()};
+  // Tiles would be nearly empty.
+  if (at_most(c.depth, 4) || at_most(c.rows, 2) || at_most(c.columns, 2) ||
+      (at_most(c.rows, 4) && at_most(c.columns, 4)) || model::size_of(sums) < 4) {
+    return compute(sums, shape, [&](Indices i) {
+      const Exprs batch = i.slice(0, c.batch.rank());
+      const Exprs outer = i.slice(c.batch.rank());
+      return sum(c.depth, [&](Indices k) {
+        return typed(c.left(batch, outer.slice(0, c.rows.rank()), k)) *
+               typed(c.right(batch, outer.slice(c.rows.rank()), k));
+      });
+    });
+  }
+  const Exprs at = {variable("batch", sizes[0]), variable("row", sizes[1]), variable("column", sizes[2]),
+                    variable("depth", sizes[3])};
+  const Exprs batch = unflatten(at[0], c.batch);
+  const Exprs row = unflatten(at[1], c.rows);
+  const Exprs column = unflatten(at[2], c.columns);
+  const Exprs depth = unflatten(at[3], c.depth);
+  const std::vector<Source> sources = {{"Left", at.without(2), {typed(c.left(batch, row, depth))}},
+                                       {"Right", at.without(1), {typed(c.right(batch, column, depth))}}};
+  Buffer& buffer = add_buffer("", sums, shape);
+  const Expr result = placeholder("sum", scalar_of(sums));
+  add_stage({.routine = Routine::kProduct,
+             .variables = at.slice(0, 3),
+             .stores = {{&buffer, batch + row + column, result}},
+             .result = result,
+             .sources = sources,
+             .arguments = sizes,
+             .options = {operands}});
+  return tensor_of(buffer);
+}
+
+Tensor matmul(Element operands, Tensor a, Tensor b) {
+  const Exprs rows = a.rank() > 1 ? Exprs{a.shape[-2]} : Exprs();
+  const Exprs columns = b.rank() > 1 ? Exprs{b.shape[-1]} : Exprs();
+  require_equal({a.shape[-1]}, {b.shape[b.rank() > 1 ? -2 : 0]}, "the matrices' inner extents must be equal");
+  if (b.rank() <= 2) {  // The batch only adds rows.
+    return contract(operands, {{},
+                               a.shape.slice(0, -1),
+                               columns,
+                               {a.shape[-1]},
+                               [&](Indices, Indices row, Indices k) { return a(row + k); },
+                               [&](Indices, Indices column, Indices k) { return b(k + column); }});
+  }
+  const Exprs batch = broadcast(a.shape.slice(0, -2), b.shape.slice(0, -2));
+  a = expand(a, batch + a.shape.slice(-2));
+  b = expand(b, batch + b.shape.slice(-2));
+  return contract(operands, {batch,
+                             rows,
+                             columns,
+                             {a.shape[-1]},
+                             [&](Indices n, Indices row, Indices k) { return a(n + row + k); },
+                             [&](Indices n, Indices column, Indices k) { return b(n + k + column); }});
+}
+
+Tensor scan(Op combine, const Tensor& x) {
+  const Lines lines(x);
+  const Element totals = model::size_of(element_of(x.type())) < 4 ? Proto::INT32 : element_of(x.type());
+  const Expr value = cast(x(lines.indices), scalar_of(totals));
+  Buffer& buffer = add_buffer("totals", totals, x.shape);
+  const Expr result = placeholder("total", value->type);
+  add_stage({.routine = Routine::kScan,
+             .variables = {lines.line, lines.position},
+             .stores = {{&buffer, lines.indices, result}},
+             .result = result,
+             .sources = {{"Values", {lines.line, lines.position}, {value}}},
+             .buffers = {add_scratch("scan", {})},
+             .arguments = {lines.count, x.shape[1], x.shape[2]},
+             .options = {static_cast<int64_t>(combine)}});
+  return view(x.element, x.shape, tensor_of(buffer));
+}
+
+Tensor sort_positions(const Tensor& x, Expr count, bool descending) {
+  const Lines lines(x);
+  Buffer& positions = add_buffer("order", Proto::INT32, {lines.count, count});
+  add_stage({.routine = Routine::kSort,
+             .sources = {{"Keys", {lines.line, lines.position, 0}, {x(lines.indices)}}},
+             .buffers = {&positions, add_scratch("sort", {lines.count, x.shape[1], bytes_of(x.type())})},
+             .arguments = {lines.count, x.shape[1], count},
+             .options = {descending ? 1 : 0}});
+  return view(Proto::INT32, x.shape.with(1, count), [&](Indices i) {
+    return load(positions, {i[0] * x.shape[2] + i[2], i[1]});
+  });
+}
+
+Distinct distinct_rows(const Tensor& matrix) {
+  const Exprs at = {variable("position", matrix.shape[0]), variable("column", matrix.shape[1])};
+  std::vector<Buffer*> buffers;
+  for (const char* name : {"order", "leaders", "sizes"}) {
+    buffers.push_back(&add_buffer(name, Proto::INT32, {matrix.shape[0]}));
+  }
+  buffers.insert(buffers.end(), {&add_buffer("groups", Proto::INT32, {}),
+                                 add_scratch("distinct", {matrix.shape[0], bytes_of(matrix.type())})});
+  add_stage({.routine = Routine::kDistinct,
+             .sources = {{"Keys", Exprs{0} + at, {matrix(at)}}},
+             .buffers = buffers,
+             .arguments = matrix.shape,
+             .options = {matrix.shape[1].is(1) ? 0 : 1}});
+  return {tensor_of(*buffers[0]), tensor_of(*buffers[1]), tensor_of(*buffers[2]), tensor_of(*buffers[3])};
+}
+
+Tensor fourier(const Tensor& x, Expr bins, bool inverse, int parts) {
+  const Lines lines(x);
+  const bool real_input = x.shape[3].is(1);
+  const Exprs values = {x(lines.indices + Exprs{0}), real_input ? Expr(x.type(), {}) : x(lines.indices + Exprs{1})};
+  Buffer& buffer = add_buffer("", x.element, {x.shape[0], bins, x.shape[2], parts});
+  add_stage({.routine = Routine::kFourier,
+             .sources = {{"Signal", {lines.line, lines.position}, values}},
+             .buffers = {&buffer, add_scratch("fourier", {lines.count, x.shape[1], bytes_of(x.type())})},
+             .arguments = {lines.count, x.shape[1], buffer.shape[1], x.shape[2]},
+             .options = {inverse ? 1 : 0, real_input ? 1 : 0, parts, x.shape[2].is(1) ? 1 : 0}});
+  return tensor_of(buffer);
+}
+
+Eliminated eliminate(const Tensor& matrices) {
+  Canvas cells(element_of(matrices.type()), matrices.shape, "matrices");
+  cells.fill(matrices);
+  Buffer& determinants = add_buffer("determinants", cells.buffer().element, {matrices.shape[0]});
+  add_stage({.routine = Routine::kEliminate, .buffers = {&cells.buffer(), &determinants}, .arguments = matrices.shape});
+  return {cells.tensor(), tensor_of(determinants)};
+}
+
+Tensors repeat(Expr steps, const Tensors& initial, const std::function<Tensors(Expr, const Tensors&)>& body) {
+  const auto slot = [](const Canvas& canvas, Element element, Expr position) {
+    return view(element, canvas.buffer().shape.slice(1),
+                [&](Indices i) { return canvas.tensor()(Exprs{position} + i); });
+  };
+  const auto put = [](Canvas& canvas, Expr position, const Tensor& value) {
+    require_equal(value.shape, canvas.buffer().shape.slice(1), "the state must keep its shape");
+    canvas.scatter(value.shape, [&](Indices i) { return Placement{Exprs{position} + i, value(i)}; });
+  };
+  const Expr step = symbol("step");
+  std::vector<Canvas> canvases;  // A state has two slots, which the steps use in turn.
+  Tensors state;
+  for (const Tensor& first : initial) {
+    put(canvases.emplace_back(element_of(first.type()), first.shape.inserting(0, 2), "state"), 0, first);
+    state.push_back(slot(canvases.back(), first.element, step % 2));
+  }
+  add_stage({.routine = Routine::kLoop, .arguments = {step, steps}});
+  Tensors results = body(step, state);
+  for (size_t index = 0; index < results.size(); ++index) {
+    const bool is_state = index < initial.size();
+    if (!is_state) {
+      canvases.emplace_back(results[index].element, results[index].shape.inserting(0, steps), "history");
+    }
+    put(canvases[index], is_state ? (step + 1) % 2 : step, results[index]);
+    results[index] = is_state ? slot(canvases[index], results[index].element, steps % 2) : canvases[index].tensor();
+  }
+  add_stage({.routine = Routine::kEndLoop});
+  return results;
+}
+
+}  // namespace plugsmith::compiler

@@ -1,0 +1,229 @@
+#include <algorithm>
+#include <set>
+
+#include "compiler/schedule/fusion.h"
+#include "compiler/schedule/rows.h"
+
+namespace plugsmith::compiler {
+namespace {
+
+/// Of one element, counting the cheap stages before it, which will be inlined too.
+struct Cost {
+  int work = 0;
+  int loads = 0;
+
+  bool is_cheap() const { return work <= 8 && loads <= 3; }
+};
+
+struct Producer {
+  size_t stage;
+  Cost cost;
+  Expr row_length;  ///< If it is one value for each row of a reduction along memory
+};
+
+struct Use {
+  size_t stage;
+  Expr load;
+};
+
+int work_of(Expr e) {
+  if (e->op == Op::kReduce || e->op == Op::kCall) {
+    return e->op == Op::kCall ? e->function->cost : 1000;
+  }
+  return e->op == Op::kDivide ? 8 : e->op > Op::kReduce && e->op != Op::kCast && e->reads ? 1 : 0;
+}
+
+class Inliner {
+ public:
+  explicit Inliner(Program& program) : stages_(program.stages), loops_(loops_of(program)) {
+    for (size_t position = 0; position < stages_.size(); ++position) {
+      const Stage& stage = stages_[position];
+      const auto writes = [&](const Stage& other) { return other.writes(stage.stores[0].buffer); };
+      if (stage.stores.size() == 1 && stage.defines(stage.stores[0]) && !stage.stores[0].buffer->is_kept &&
+          std::ranges::count_if(stages_, writes) == 1) {
+        producers_[stage.stores[0].buffer] = describe(position);
+      }
+    }
+  }
+
+  /// Backwards, so that every consumer is in its final form when its producers are judged.
+  void run() {
+    for (size_t position = stages_.size(); position-- > 0;) {
+      Stage& stage = stages_[position];
+      const auto producer = stage.stores.empty() ? producers_.end() : producers_.find(stage.stores[0].buffer);
+      if (producer == producers_.end()) {
+        continue;
+      }
+      const std::vector<Use> uses = uses_of(producer->first, position);
+      const bool is_output = producer->first->kind == Buffer::Kind::kOutput;
+      if (pays(producer->second, uses, is_output)) {
+        std::set<size_t> consumers;
+        std::ranges::for_each(uses, [&](const Use& use) { consumers.insert(use.stage); });
+        std::ranges::for_each(consumers, [&](size_t consumer) { move_into(stage, stages_[consumer]); });
+        stage.stores.resize(is_output ? 1 : 0);
+      }
+    }
+  }
+
+ private:
+  Producer describe(size_t position) const {
+    const Stage& stage = stages_[position];
+    const auto layout = row_layout(stage);
+    Producer producer{
+        position, {}, layout && stage.shape().slice(layout->rank).product().is(1) ? layout->length : Expr()};
+    walk({stage.stores[0].value}, [&](Expr e) {
+      const auto before = e->op == Op::kLoad ? producers_.find(e->buffer) : producers_.end();
+      const Cost own = before != producers_.end() && before->second.cost.is_cheap()
+                           ? before->second.cost
+                           : Cost{work_of(e), e->op == Op::kLoad ? 1 : 0};
+      producer.cost = {producer.cost.work + own.work, producer.cost.loads + own.loads};
+      if (before != producers_.end() && !producer.row_length.defined() &&
+          same(e->buffer->shape.product(), stage.shape().product())) {
+        producer.row_length = before->second.row_length;
+      }
+      return !e->is_dimension;
+    });
+    return producer;
+  }
+
+  std::vector<Use> uses_of(const Buffer* buffer, size_t position) const {
+    std::vector<Use> uses;
+    while (++position < stages_.size()) {
+      for (const Expr& e : collect(stages_[position].expressions(), Op::kLoad)) {
+        if (e->buffer == buffer) {
+          uses.push_back({position, e});
+        }
+      }
+    }
+    return uses;
+  }
+
+  /// Whether the load is evaluated no more often than its buffer has elements.
+  bool reads_once(const Use& use) const {
+    const Stage& consumer = stages_[use.stage];
+    const auto layout = row_layout(consumer);
+    Exprs loops = consumer.routine == Routine::kMap
+                      ? consumer.variables.slice(0, layout ? layout->rank : consumer.variables.rank())
+                      : Exprs();
+    std::ranges::copy_if(use.load->free, std::back_inserter(loops), [&](Expr v) { return !loops.contains(v); });
+    Expr evaluations = 1;
+    std::ranges::for_each(loops, [&](Expr v) { evaluations = evaluations * extent_of(v); });
+    const Exprs indices = use.load->args.slice(1);
+    const bool is_subset =
+        collect(indices, Op::kDivide).empty() && collect(indices, Op::kModulo).empty() &&
+        std::ranges::all_of(indices, [](Expr i) { return i->free.size() <= 1 && !i->reads; }) &&
+        std::ranges::all_of(loops, [&](Expr v) { return v->op != Op::kVariable || depends_on(use.load, v); });
+    return consumer.routine != Routine::kProduct && consumer.routine != Routine::kSort &&
+           consumer.routine != Routine::kDistinct &&
+           (same(evaluations, use.load->buffer->shape.product()) || is_subset);
+  }
+
+  /// Whether the consumer can compute the value once for each of its rows.
+  bool fits_rows(const Producer& producer, const Use& use) const {
+    const Stage& consumer = stages_[use.stage];
+    const int rank = row_rank(consumer, use.load->free, producer.row_length).value_or(-1);
+    const auto layout = row_layout(consumer);
+    return consumer.routine == Routine::kMap && rank >= 0 &&
+           same(consumer.shape().slice(0, rank).product(), use.load->buffer->shape.product()) &&
+           (!layout || (same(layout->length, producer.row_length) && layout->rank == rank));
+  }
+
+  bool pays(const Producer& producer, const std::vector<Use>& uses, bool is_output) const {
+    constexpr size_t kMostCopies = 32;
+    const auto all = [&](auto holds) { return std::ranges::all_of(uses, holds); };
+    const bool is_local =
+        all([&](const Use& use) { return use.stage == uses[0].stage && loops_[use.stage] == loops_[producer.stage]; });
+    if (producer.row_length.defined() && !is_output && is_local &&
+        all([&](const Use& use) { return fits_rows(producer, use); })) {
+      return true;
+    }
+    if (is_output || producer.cost.is_cheap()) {
+      return producer.cost.is_cheap() && uses.size() <= kMostCopies && (!is_output || is_local);
+    }
+    if (!is_local || !all([&](const Use& use) { return reads_once(use); })) {
+      return false;
+    }
+    if (!stages_[producer.stage].stores[0].value->reduces) {
+      return uses.size() <= (uses.empty() || !row_layout(stages_[uses[0].stage]) ? 1 : 4) ||
+             uses.size() * producer.cost.work <= 32;
+    }
+    // A reduction inside another would leave too few threads.
+    return !producer.row_length.defined() && uses.size() == 1 && stages_[uses[0].stage].routine == Routine::kMap &&
+           std::ranges::all_of(uses[0].load->free,
+                               [&](Expr v) { return stages_[uses[0].stage].variables.contains(v); });
+  }
+
+  static void move_into(const Stage& producer, Stage& consumer) {
+    const Store& store = producer.stores[0];
+    Transform replace([&](Expr e) {
+      if (e->op != Op::kLoad || e->buffer != store.buffer) {
+        return e->reads ? Expr() : e;
+      }
+      const Exprs given = replace(e->args.slice(1));
+      const Exprs indices =
+          given.rank() == producer.variables.rank() ? given : unflatten(given[0], store.buffer->shape);
+      return guarded(named(cast(substitute(store.value, producer.variables, indices), e->type), store.buffer->name),
+                     replace(e->args[0]));
+    });
+    consumer.transform(replace);
+    if (consumer.name.find(producer.name) == std::string::npos) {
+      consumer.name = producer.name + consumer.name;
+    }
+  }
+
+  std::vector<Stage>& stages_;
+  std::vector<int> loops_;
+  std::map<const Buffer*, Producer> producers_;
+};
+
+}  // namespace
+
+std::vector<int> loops_of(const Program& program) {
+  std::vector<int> loops;
+  std::vector<int> open = {-1};
+  for (const Stage& stage : program.stages) {
+    if (stage.routine == Routine::kLoop) {
+      open.push_back(static_cast<int>(loops.size()));
+    }
+    loops.push_back(open.back());
+    if (stage.routine == Routine::kEndLoop) {
+      open.pop_back();
+    }
+  }
+  return loops;
+}
+
+void remove_dead_stages(Program& program) {
+  std::set<const Buffer*> needed;
+  const auto is_dead = [&](const Buffer* buffer) {
+    return buffer->kind != Buffer::Kind::kOutput && !needed.contains(buffer);
+  };
+  const auto alive = [&](Stage stage) {
+    std::erase_if(stage.stores, [&](const Store& store) { return is_dead(store.buffer) || store.guard.is(0); });
+    const bool does_work = !stage.stores.empty() || !std::ranges::all_of(stage.buffers, is_dead);
+    return does_work || stage.routine >= Routine::kLoop ? std::optional(std::move(stage)) : std::nullopt;
+  };
+  for (size_t known = SIZE_MAX; known != needed.size();) {  // A loop's state is read before it is written.
+    known = needed.size();
+    for (auto stage = program.stages.rbegin(); stage != program.stages.rend(); ++stage) {
+      if (const std::optional<Stage> live = alive(*stage)) {
+        std::ranges::for_each(collect(live->expressions(), Op::kLoad), [&](Expr e) { needed.insert(e->buffer); });
+        needed.insert(live->buffers.begin(), live->buffers.end());
+      }
+    }
+  }
+  std::vector<Stage> stages;
+  for (const Stage& stage : program.stages) {
+    if (std::optional<Stage> live = alive(stage)) {
+      stages.push_back(std::move(*live));
+    }
+  }
+  program.stages = std::move(stages);
+}
+
+void inline_stages(Program& program) {
+  Inliner(program).run();
+  remove_dead_stages(program);
+}
+
+}  // namespace plugsmith::compiler

@@ -1,0 +1,223 @@
+#include "compiler/schedule/lanes.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "compiler/ir/index.h"
+#include "plugsmith/kernels/lanes.h"
+
+namespace plugsmith::compiler {
+namespace {
+
+/// The part of an offset that varies with the lane, with the constant.
+Expr lane_part(Expr offset, Expr lane) {
+  std::vector<Term> terms = terms_of(offset);
+  std::erase_if(terms, [&](const Term& term) { return !term.factors.empty() && !depends_on(term.value(), lane); });
+  return sum_of(std::move(terms));
+}
+
+int64_t bytes_of(const Buffer* buffer) { return static_cast<int64_t>(model::size_of(buffer->element)); }
+
+/// Groups the loads that differ only in their lanes and constants.
+auto neighbouring_loads(const Exprs& values, Expr lane) {
+  std::map<std::pair<int, int>, Exprs> groups;
+  for (const Expr& e : collect(values, Op::kLoad)) {
+    if (depends_on(e, lane)) {
+      const Expr start = e->args[1] - lane_part(e->args[1], lane);
+      groups[{Arena::intern({.op = Op::kLoad, .type = e->type, .args = {true, start}, .buffer = e->buffer})->id,
+              e->args[0]->id}]
+          .push_back(e);
+    }
+  }
+  return groups;
+}
+
+}  // namespace
+
+void collapse_axes(Stage& stage, int first, int last) {
+  for (int axis = last - 1; axis >= first; --axis) {
+    const Expr outer = stage.variables[axis];
+    if (outer->op != Op::kVariable) {
+      stage.variables = stage.variables.without(axis);
+      --last;
+    } else if (axis + 1 < last) {
+      const Expr inner = stage.variables[axis + 1];
+      const Expr both = variable(inner->name, extent_of(outer) * extent_of(inner));
+      Stage trial = stage;
+      trial.transform(substitution({outer, inner}, {0, both}));
+      if (same(substitution({both}, {outer * extent_of(inner) + inner})(trial.expressions()), stage.expressions())) {
+        stage = std::move(trial);
+        stage.variables = stage.variables.without(axis).with(axis, both);
+        --last;
+      }
+    }
+  }
+}
+
+Lanes::Lanes(Expr length, int period, Expr width)
+    : width(width), count(period * width), items(length / count), lane(variable("lane", count)), period_(period) {
+  // Even with one item it stays a variable, by which the printer knows its loop.
+  item = Arena::intern(
+      {.op = Op::kVariable, .type = Scalar::kIndex, .args = {items}, .value = {Arena::serial()}, .name = "item"});
+}
+
+std::optional<Lanes::Run> Lanes::run_of(Buffer* buffer, const Exprs& offsets, Expr guard) const {
+  std::array<std::set<int64_t>, 2> touched;  // At the widths 1 and 2
+  for (const Expr& offset : offsets) {
+    for (int64_t at = 0; at < 2 * period_; ++at) {
+      const std::optional<int64_t> place = substitute(lane_part(offset, lane), {lane}, {at}).integer();
+      if (!place || depends_on(guard, lane)) {
+        return std::nullopt;
+      }
+      touched[at / period_].insert(*place);
+      touched[1].insert(*place);
+    }
+  }
+  const int64_t first = *touched[0].begin();
+  const int64_t length = std::ssize(touched[0]);
+  const bool is_dense = *touched[0].rbegin() == first + length - 1 && *touched[1].begin() == first &&
+                        *touched[1].rbegin() == first + 2 * length - 1 && std::ssize(touched[1]) == 2 * length;
+  // Between those widths and others, only sums of the lane and of its quotients are sure to go on alike.
+  const bool is_regular = std::ranges::all_of(offsets, [&](Expr offset) {
+    return (substitute(lane_part(offset, lane), {lane}, {lane + period_}) - lane_part(offset, lane)).is(length);
+  });
+  return is_dense && is_regular ? std::optional(Run{buffer, offsets[0] - lane_part(offsets[0], lane) + first, length})
+                                : std::nullopt;
+}
+
+bool Lanes::align(const Run& run) {
+  const int unit = access_length(static_cast<int>(run.length * widest), static_cast<int>(bytes_of(run.buffer)));
+  Exprs steps = {0};  // What the start is at first, and what each variable moves it by
+  for (const Term& term : terms_of(substitute(run.start, {width}, {widest}))) {
+    Term fixed = term;
+    std::erase_if(fixed.factors, [](Expr factor) { return !factor->is_dimension; });
+    if (fixed.factors.size() == term.factors.size()) {
+      steps[0] = steps[0] + fixed.value();
+    } else {
+      steps.push_back(fixed.value());
+    }
+  }
+  if (run.buffer->kind == Buffer::Kind::kTable ||
+      (widest > 1 && std::ranges::any_of(steps, [&](Expr step) { return is_multiple(step, unit).is(0); }))) {
+    return false;
+  }
+  std::ranges::transform(steps, std::back_inserter(conditions), [&](Expr step) { return is_multiple(step, unit); });
+  if (std::ranges::count(aligned, run.buffer) == 0) {
+    aligned.push_back(run.buffer);
+  }
+  return true;
+}
+
+Exprs Lanes::widen(const Exprs& values, const std::vector<Store>& stores, int most) {
+  ExprMap<Run> loads;
+  widest = static_cast<int>(std::bit_floor<unsigned>(most == kExactly8 ? 8 : std::max(most / period_, 1)));
+  const auto limit = [&](const Run& run, int64_t bytes) {
+    while (most != kExactly8 && widest > 1 && widest * run.length * bytes_of(run.buffer) > bytes) {
+      widest /= 2;
+    }
+  };
+  for (const auto& [key, group] : neighbouring_loads(values, lane)) {
+    Exprs offsets;
+    std::ranges::transform(group, std::back_inserter(offsets), [](Expr e) { return e->args[1]; });
+    const std::optional<Run> shared = run_of(group[0]->buffer, offsets, group[0]->args[0]);
+    for (const Expr& e : group) {
+      if (const std::optional<Run> run = shared ? shared : run_of(e->buffer, {e->args[1]}, e->args[0])) {
+        limit(loads[e] = *run, stores.empty() ? 16 : 32);
+      }
+    }
+    gathers += static_cast<int>(group.size());
+  }
+  std::vector<std::pair<Expr, Run>> written;
+  for (const Store& store : stores) {
+    const std::optional<Run> run = run_of(store.buffer, store.indices, store.guard);
+    if (run && !store.combine && same(store.indices[0], run->start + lane)) {
+      limit(written.emplace_back(store.indices[0], *run).second, 16);
+    }
+  }
+  for (const auto& [offset, run] : written) {
+    if (align(run)) {
+      store_starts_[offset] = run.start;
+    }
+  }
+  std::erase_if(loads, [&](const auto& entry) { return !align(entry.second); });
+  gathers -= static_cast<int>(loads.size());
+
+  ExprMap<Expr> done;
+  const std::function<Expr(Expr)> rewrite = [&](Expr e) {
+    if (!e->reads || done.contains(e)) {
+      return e->reads ? done[e] : e;
+    }
+    Node node{e->op, e->type, {}, e->value, e->combine, e->function, e->buffer};
+    if (const auto run = loads.find(e); run != loads.end()) {
+      node.args = {rewrite(e->args[0]), rewrite(run->second.start)};
+      node.value.integer = run->second.length;
+      return done[e] = lane_of(Arena::intern(node), e->args[1] - run->second.start);
+    }
+    std::ranges::transform(e->args, std::back_inserter(node.args), rewrite);
+    return done[e] = named(Arena::intern(node), e->name);
+  };
+  Exprs results;
+  std::ranges::transform(values, std::back_inserter(results), rewrite);
+  return results;
+}
+
+std::optional<Expr> Lanes::start_of(const Store& store) const {
+  const auto found = store_starts_.find(store.indices[0]);
+  return found != store_starts_.end() && !depends_on(store.guard, lane) && std::ranges::count(aligned, store.buffer) > 0
+             ? std::optional(found->second)
+             : std::nullopt;
+}
+
+void stream_inputs(Stage& stage) {
+  Exprs loads = collect(stage.expressions(), Op::kLoad);
+  std::erase_if(loads, [&](Expr e) {
+    return e->buffer->kind != Buffer::Kind::kInput || !e->args[0].is(1) || e->args[1]->reads ||
+           e->free.size() < std::max<size_t>(stage.variables.size(), 1);
+  });
+  Exprs streamed;
+  for (const Expr& e : loads) {
+    streamed.push_back(
+        Arena::intern({.op = Op::kLoad, .type = e->type, .args = e->args, .value = {-1}, .buffer = e->buffer}));
+  }
+  stage.transform(substitution(loads, streamed));
+}
+
+Expr lane_of(Expr array, Expr lane) {
+  static const Function subscript{"lane", "{1}[{2}]", 0, nullptr};
+  return call(subscript, {array, lane}, array->type);
+}
+
+int period_of(const Stage& stage, Expr variable) {
+  constexpr int kLongest = 8;
+  int64_t period = 1;
+  for (const Expr& e : collect(stage.expressions(), Op::kDivide) + collect(stage.expressions(), Op::kModulo)) {
+    if (e->type == Scalar::kIndex && e->args[1].integer() && depends_on(e, variable)) {
+      const int64_t divisor = *e->args[1].integer();
+      const auto step = (substitute(e->args[0], {variable}, {variable + 1}) - e->args[0]).integer();
+      period = std::min<int64_t>(step ? std::lcm(period, divisor / std::gcd(*step, divisor)) : period, kLongest + 1);
+    }
+  }
+  return period <= kLongest ? static_cast<int>(period) : 1;
+}
+
+std::optional<int> sharing_axis(const Stage& stage) {
+  std::optional<int> best;
+  int most = 12;
+  for (int axis = 0; axis + 1 < stage.variables.rank(); ++axis) {
+    int shared = 0;
+    walk(stage.expressions(), [&](Expr e) {
+      const bool is_shared =
+          depends_on(e, stage.variables[-1]) && !depends_on(e, stage.variables[axis]) && e->op != Op::kMultiply;
+      shared += !is_shared ? 0 : e->op == Op::kLoad ? 6 : 1;
+      return !e->free.empty();
+    });
+    if (shared >= most) {
+      best = axis;
+      most = shared;
+    }
+  }
+  return best;
+}
+
+}  // namespace plugsmith::compiler

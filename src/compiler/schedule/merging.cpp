@@ -1,0 +1,125 @@
+#include <algorithm>
+
+#include "compiler/schedule/fusion.h"
+#include "compiler/schedule/rows.h"
+
+namespace plugsmith::compiler {
+namespace {
+
+Exprs loads_of(const Stage& stage) { return collect(stage.expressions(), Op::kLoad); }
+
+bool reads_from(const Stage& reader, const Stage& writer) {
+  return std::ranges::any_of(loads_of(reader), [&](Expr e) { return writer.writes(e->buffer); });
+}
+
+bool write_alike(const Stage& a, const Stage& b) {
+  return std::ranges::any_of(a.stores, [&](const Store& store) { return b.writes(store.buffer); });
+}
+
+/// Whether the stage could swap places with each of those between `first` and `last`.
+bool may_pass(const Program& program, const Stage& stage, size_t first, size_t last) {
+  return std::none_of(&program.stages[first + 1], &program.stages[last], [&](const Stage& other) {
+    return other.routine >= Routine::kLoop || reads_from(other, stage) || reads_from(stage, other) ||
+           write_alike(stage, other);
+  });
+}
+
+bool is_plain(const Stage& stage) {
+  return stage.routine == Routine::kMap && stage.condition.is(1) &&
+         std::ranges::none_of(stage.stores, [](const Store& store) { return store.combine.has_value(); });
+}
+
+/// Gives `later` the values that `earlier` stores, instead of loading them. It fails unless each is the element at
+/// hand.
+bool forward_stores(const Stage& earlier, Stage& later) {
+  Exprs loads;
+  Exprs values;
+  for (const Expr& e : loads_of(later)) {
+    const auto store = std::ranges::find(earlier.stores, e->buffer, &Store::buffer);
+    if (store != earlier.stores.end() && (earlier.routine != Routine::kMap || earlier.defines(*store)) &&
+        same(offset_in(*e->buffer, e->args.slice(1)), offset_in(*e->buffer, store->indices)) && e->args[0].is(1)) {
+      loads.push_back(e);
+      values.push_back(named(cast(store->value, e->type), e->buffer->name));
+    } else if (earlier.writes(e->buffer)) {
+      return false;
+    }
+  }
+  later.transform(substitution(loads, values));
+  return true;
+}
+
+Stage joined(Stage earlier, const Stage& later) {
+  earlier.stores.insert(earlier.stores.end(), later.stores.begin(), later.stores.end());
+  earlier.name += earlier.name.find(later.name) == std::string::npos ? later.name : "";
+  return earlier;
+}
+
+std::optional<Stage> as_sink(const Stage& routine, Stage map) {
+  const Store& store = routine.stores[0];
+  if (routine.stores.size() > 1 || !same(store.value, routine.result) || !reads_from(map, routine) ||
+      !same(map.shape().product(), store.buffer->shape.product()) || !collect(map.expressions(), Op::kReduce).empty()) {
+    return std::nullopt;
+  }
+  // First in the map's own variables, where the offsets are simplest to compare.
+  Stage own = routine;
+  own.stores[0].indices = {flatten(map.variables, map.shape())};
+  if (!forward_stores(own, map)) {
+    return std::nullopt;
+  }
+  const bool is_alike = same(map.shape(), store.buffer->shape) && store.indices.size() == map.variables.size();
+  map.transform(substitution(
+      map.variables, is_alike ? store.indices : unflatten(offset_in(*store.buffer, store.indices), map.shape())));
+  return joined(routine, map);
+}
+
+std::optional<Stage> side_by_side(const Stage& earlier, Stage later) {
+  const Exprs first_loads = loads_of(earlier);
+  const auto is_shared = [&](Expr e) {
+    return earlier.writes(e->buffer) ||
+           std::ranges::any_of(first_loads, [&](Expr other) { return other->buffer == e->buffer; });
+  };
+  if (!is_plain(earlier) || !same(earlier.shape(), later.shape()) || std::ranges::none_of(loads_of(later), is_shared)) {
+    return std::nullopt;
+  }
+  const auto first = row_layout(earlier);
+  const auto second = row_layout(later);
+  if (first && second && (first->rank != second->rank || !same(first->length, second->length))) {
+    return std::nullopt;
+  }
+  later.transform(substitution(later.variables, earlier.variables));
+  return forward_stores(earlier, later) ? std::optional(joined(earlier, later)) : std::nullopt;
+}
+
+bool try_merge(Program& program, size_t first, size_t last) {
+  const Stage& earlier = program.stages[first];
+  const Stage& later = program.stages[last];
+  const bool overwrites = write_alike(earlier, later) || reads_from(earlier, later);
+  if (!is_plain(later) || earlier.stores.empty() || overwrites) {
+    return false;
+  }
+  std::optional<Stage> merged =
+      earlier.routine == Routine::kMap ? side_by_side(earlier, later) : as_sink(earlier, later);
+  const bool rises = merged && may_pass(program, later, first, last);
+  if (!rises && !(merged && may_pass(program, earlier, first, last))) {
+    return false;
+  }
+  program.stages[rises ? first : last] = std::move(*merged);
+  program.stages.erase(program.stages.begin() + static_cast<int64_t>(rises ? last : first));
+  return true;
+}
+
+}  // namespace
+
+void merge_stages(Program& program) {
+  for (size_t last = 1; last < program.stages.size(); ++last) {
+    for (size_t first = last; first-- > 0;) {
+      if (try_merge(program, first, last)) {
+        --last;
+        break;
+      }
+    }
+  }
+  remove_dead_stages(program);
+}
+
+}  // namespace plugsmith::compiler

@@ -1,0 +1,14 @@
+// Makes up inputs for a generated plugin's node. Nothing says which shapes and values its operators accept, so it tries
+// likely ones until an oracle does.
+#pragma once
+
+#include "host/oracle.h"
+#include "model/analysis.h"
+
+namespace plugsmith::host {
+
+/// Weights are the model's own. Dynamic extents are small and odd, or with `aligned`, multiples of 8.
+std::optional<std::vector<model::Array>> sample_region(const Original& original, const model::Site& site,
+                                                       const model::Model& model, bool aligned, Python& python);
+
+}  // namespace plugsmith::host

@@ -1,0 +1,129 @@
+#include "plan/boundary.h"
+
+#include <onnx/defs/attr_proto_util.h>
+
+#include "model/weights.h"
+
+namespace plugsmith::plan {
+namespace {
+
+using Proto = onnx::TensorProto;
+
+onnx::NodeProto cast_node(const std::string& from, const std::string& to, model::Element element) {
+  return model::make_node("Cast", {from}, {to}, {onnx::MakeAttribute("to", int64_t{element})});
+}
+
+model::Element element_in(const onnx::TypeProto& type) { return model::Type(&type).element(); }
+
+/// What the compiler found, with the model's own names for extents if it has a shape.
+onnx::TypeProto output_type(const Fusion& fusion, int index, model::Element element) {
+  const onnx::TypeProto& declared = fusion.region.value_info(fusion.region.input_size() + index).type();
+  onnx::TypeProto type =
+      model::Type(&declared).rank() ? model::without_invented_symbols(declared) : fusion.compiled->outputs[index];
+  type.mutable_tensor_type()->set_elem_type(element);
+  return type;
+}
+
+}  // namespace
+
+void Boundaries::name_outputs(const Fusion& fusion) {
+  for (int index = 0; index < fusion.region.output_size(); ++index) {
+    const std::string& name = fusion.region.output(index);
+    const model::Element element = element_in(fusion.compiled->outputs[index]);
+    const model::Element carrier = compiler::carrier_of(element);
+    carriers_[{&editor_.graph(fusion.sites[0]), name}] =
+        carrier == element ? name : editor_.tensor_names.fresh(name + "_as_" + model::name_of(carrier));
+  }
+}
+
+std::string Boundaries::carry(size_t site, const onnx::ValueInfoProto& input) {
+  const model::Element carrier = compiler::carrier_of(element_in(input.type()));
+  const auto [entry, is_new] = carriers_.try_emplace({&editor_.graph(site), input.name()}, input.name());
+  if (!is_new || carrier == element_in(input.type())) {
+    return entry->second;
+  }
+  const bool is_packed = input.doc_string() == compiler::kPacked;
+  entry->second = editor_.tensor_names.fresh(input.name() + (is_packed ? "_packed" : "_as_" + model::name_of(carrier)));
+  if (const std::optional<Proto> values = editor_.constant(site, input.name())) {
+    Proto& weights = *editor_.graph(site).add_initializer();
+    weights = is_packed ? model::packed(*values, model_.path)
+                        : model::tensor_of(model::read_tensor(*values, model_.path).converted(carrier));
+    weights.set_name(entry->second);
+    model_.proto.set_ir_version(
+        std::max<int64_t>(model_.proto.ir_version(), 4));  // Before it, initializers had to be inputs too.
+  } else {
+    editor_.add(site, cast_node(input.name(), entry->second, carrier));
+  }
+  return entry->second;
+}
+
+onnx::NodeProto& Boundaries::splice(const Fusion& fusion) {
+  const size_t site = fusion.sites[0];
+  const compiler::Compiled& compiled = *fusion.compiled;
+  onnx::NodeProto node;
+  std::map<std::string, std::string> names;
+  for (int index = 0; index < fusion.region.input_size(); ++index) {
+    node.add_input(carry(site, fusion.region.value_info(index)));
+    names[compiled.sizes.input(index)] = fusion.region.input(index);
+  }
+  editor_.add_renamed(site, compiled.sizes.node(), names);
+  std::vector<int64_t> shape_inputs;
+  for (const std::string& sizes : compiled.sizes.output()) {
+    shape_inputs.push_back(node.input_size());
+    node.add_input(names[sizes]);
+  }
+  if (!shape_inputs.empty()) {
+    *node.add_attribute() = onnx::MakeAttribute("tensorrt_plugin_shape_input_indices", shape_inputs);
+  }
+
+  for (int index = 0; index < fusion.region.output_size(); ++index) {
+    const std::string& name = fusion.region.output(index);
+    const model::Element element = element_in(compiled.outputs[index]);
+    const std::string& carried = *node.add_output() = carriers_.at({&editor_.graph(site), name});
+    editor_.declare(site, carried, output_type(fusion, index, compiler::carrier_of(element)));
+    if (carried != name) {
+      editor_.add(site, cast_node(carried, name, element));
+    }
+  }
+  for (int extra = 0; extra < compiled.extra_outputs; ++extra) {
+    const bool is_count = extra < compiled.size_tensors;
+    node.add_output(editor_.tensor_names.fresh(node.output(0) + (is_count ? "_count" : "_extents")));
+    onnx::TypeProto type = model::tensor_type(Proto::INT32, {});
+    if (!is_count) {
+      type.mutable_tensor_type()->clear_shape();
+    }
+    editor_.declare(site, *node.output().rbegin(), type);
+  }
+  std::ranges::for_each(fusion.sites, [&](size_t member) { editor_.remove(member); });
+  return editor_.add(site, std::move(node));
+}
+
+onnx::FunctionProto portable_body(const Fusion& fusion, const onnx::NodeProto& call) {
+  const compiler::Region& region = fusion.region;
+  onnx::FunctionProto body;
+  *body.mutable_opset_import() = region.opset_import();
+  for (int index = 0; index < call.input_size(); ++index) {
+    body.add_input(fmt::format("plugsmith_input_{}", index));
+    if (index < region.input_size()) {
+      *body.add_node() = cast_node(body.input(index), region.input(index), element_in(region.value_info(index).type()));
+    }
+  }
+  body.mutable_node()->MergeFrom(region.node());
+  for (int index = 0; index < call.output_size(); ++index) {
+    body.add_output(fmt::format("plugsmith_output_{}", index));
+    *body.add_node() =
+        index < region.output_size()
+            ? cast_node(region.output(index), body.output(index),
+                        compiler::carrier_of(element_in(fusion.compiled->outputs[index])))
+            : model::make_node(
+                  "Constant", {}, {body.output(index)},
+                  {onnx::MakeAttribute(
+                      "value",
+                      model::tensor_of(model::Array::zeros(
+                          Proto::INT32,
+                          model::Extents(index < region.output_size() + fusion.compiled->size_tensors ? 0 : 1, 1))))});
+  }
+  return body;
+}
+
+}  // namespace plugsmith::plan

@@ -1,0 +1,17 @@
+// Copies nodes out of a graph, as a region for the compiler.
+#pragma once
+
+#include "compiler/compile.h"
+#include "plan/dataflow.h"
+
+namespace plugsmith::plan {
+
+struct Extraction {
+  bool borrows;  ///< Whether the region repeats the shape computations that it reads, instead of taking their results
+  bool packs;    ///< Whether constants of types that cannot cross a boundary are packed
+};
+
+/// Members keep their labels as names. Folded constants and borrowed nodes have none.
+compiler::Region extract_region(const Dataflow& flow, const std::vector<size_t>& members, Extraction how);
+
+}  // namespace plugsmith::plan

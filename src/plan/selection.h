@@ -1,0 +1,68 @@
+// Which nodes need a plugin or were asked to have one, and what became of each.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/plugin_node.h"
+#include "model/tuned.h"
+#include "target/judge.h"
+
+namespace plugsmith::plan {
+
+struct Selection {
+  target::Target target;
+  std::vector<model::PluginKey> served;  ///< Plugins that the user has already
+  std::vector<std::string> op_types;     ///< These three add nodes that TensorRT could import.
+  std::vector<std::string> node_names;
+  bool optimize = false;
+  bool portable = false;  ///< Weights keep their shapes, so that a local function can use them.
+
+  std::set<std::string> functions = {};  ///< Local functions whose calls were chosen
+
+  /// TPAT's way, if set: only the chosen nodes, each by itself. It has the plugins' names, by node.
+  std::optional<std::map<std::string, std::string>> tpat_names = {};
+
+  /// Empty, unless it is TPAT's way.
+  std::string plugin_name(const std::string& node) const;
+  bool chooses(const onnx::NodeProto& node) const;
+};
+
+enum class Remedy { kNone, kTuned, kGenerated, kRewrite, kNative };
+
+const char* name_of(Remedy remedy);
+
+struct Need {
+  std::string name;
+  std::string op_type;
+  std::string domain;
+  std::string place;
+  std::optional<target::Problem> problem;  ///< Nothing if TensorRT could import it
+  bool is_chosen = false;
+  Remedy remedy = Remedy::kNone;
+  std::shared_ptr<model::Tuned> tuned = {};
+  std::string plugin = {};
+  std::string caveat = {};  ///< What the user should know about the remedy
+  std::string advice = {};  ///< Without a remedy, what the user can do
+};
+
+/// By site.
+using Needs = std::map<size_t, Need>;
+
+Need need_of(const model::Site& site);
+
+/// Has tuned operators chosen already. All malformed nodes are named in one Error. `left_native` counts the nodes that
+/// have a tuned operator, but do not need it.
+Needs find_needs(const model::Analysis& analysis, const Selection& selection, size_t& left_native);
+
+/// For a node that nothing implements.
+std::string advise(const onnx::NodeProto& node, const Need& need, const Selection& selection);
+
+/// An Error if -t or -n names something that the model lacks.
+void check_selection(const onnx::ModelProto& model, const Selection& selection);
+
+}  // namespace plugsmith::plan

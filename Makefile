@@ -4,7 +4,7 @@ BIN := .venv/bin
 JOBS := $(shell nproc)
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
-.PHONY: install demo test gpu-tests lint format clean
+.PHONY: install demo test conformance gpu-tests lint format clean
 
 install: .venv/ready
 	@echo "Building plugsmith. The first time, this takes several minutes."
@@ -33,6 +33,9 @@ test: install $(TENSORRT)
 	cmake --build build --target unit_tests --parallel $(JOBS)
 	ctest --test-dir build --output-on-failure --no-tests=error --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile
+
+conformance: install $(TENSORRT)
+	$(BIN)/python tests/conformance.py --write-docs
 
 gpu-tests: install
 	cmake --build build --target gpu_tests --parallel $(JOBS)

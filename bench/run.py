@@ -11,61 +11,64 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import onnx
+import onnx.parser
 import torch
 
 # PyTorch is often in another environment than the one that `make` set up.
 sys.path.extend(map(str, Path(__file__).resolve().parent.parent.glob(".venv/lib/python*/site-packages")))
 
+import generated
+import grid_sample
 from plugsmith import NATIVE
 from plugsmith._driver import Plugin, TensorSpec
-from workloads import NEARBY, WORKLOADS, GridSample
+from workload import Tensors, Workload
 
-Run = Callable[[], torch.Tensor]
+Run = Callable[[], Any]
 
+WORKLOADS = grid_sample.WORKLOADS + generated.WORKLOADS
 FLUSH_BYTES = 256 << 20
 ROUNDS = 201
 
 
-def type_name(tensor: torch.Tensor) -> str:
-    return str(tensor.dtype).removeprefix("torch.")
+def as_list(outputs: Any) -> Tensors:
+    return [outputs] if isinstance(outputs, torch.Tensor) else list(outputs)
 
 
-def through_plugsmith(workload: GridSample, inputs: list[torch.Tensor], folder: Path) -> Run:
-    """The workload as a model whose extents are all dynamic, through `plugsmith build`."""
-    element = {"float16": onnx.TensorProto.FLOAT16, "float32": onnx.TensorProto.FLOAT}[type_name(inputs[0])]
-    values = [onnx.helper.make_tensor_value_info(name, element, [None] * inputs[0].ndim) for name in ("x", "grid", "y")]
-    graph = onnx.helper.make_graph([workload.node(["x", "grid"], "y")], "workload", values[:2], values[2:])
-    onnx.save(onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 20)]), folder / "in.onnx")
-    command = [
-        "build",
-        str(folder / "in.onnx"),
-        "-o",
-        str(folder / "out"),
-        "--optimize",
-        "--device",
-        "gpu",
-        "--no-check",
-    ]
-    subprocess.run([NATIVE / "plugsmith", *command], check=True, stdout=subprocess.DEVNULL)
+def build(graph: str, folder: Path) -> Path:
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> workload {graph}')
+    folder.mkdir()
+    onnx.save(model, folder / "in.onnx")
+    flags = ["--device", "gpu", "--no-check", "-t", *(node.op_type for node in model.graph.node)]
+    command = [str(NATIVE / "plugsmith"), "build", str(folder / "in.onnx"), "-o", str(folder / "out"), *flags]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return folder / "out"
 
-    node = onnx.load(folder / "out/model.onnx").graph.node[0]
-    plugin = Plugin(folder / "out/libplugins.so", node, [TensorSpec(type_name(x), tuple(x.shape)) for x in inputs])
-    output = torch.full(plugin.outputs[0].shape, torch.nan, dtype=inputs[0].dtype)
+
+def through_plugsmith(folder: Path, inputs: Tensors) -> Run:
+    """The model's one node. An output whose size depends on the data comes at its full capacity."""
+    graph = onnx.load(folder / "model.onnx").graph
+    (node,) = graph.node
+    by_name = dict(zip((value.name for value in graph.input), inputs, strict=True))
+    inputs = [by_name[name] for name in node.input]
+    specs = [TensorSpec(str(x.dtype).removeprefix("torch."), tuple(x.shape)) for x in inputs]
+    plugin = Plugin(folder / "libplugins.so", node, specs)
+    outputs = [torch.full(spec.shape, -1, dtype=getattr(torch, spec.dtype)) for spec in plugin.outputs]
     workspace = torch.empty(plugin.workspace_bytes, dtype=torch.uint8)
 
-    def run() -> torch.Tensor:
+    def run() -> Tensors:
         stream = torch.cuda.current_stream().cuda_stream
-        plugin.enqueue([x.data_ptr() for x in inputs], [output.data_ptr()], workspace.data_ptr(), stream)
-        return output
+        plugin.enqueue([x.data_ptr() for x in inputs], [y.data_ptr() for y in outputs], workspace.data_ptr(), stream)
+        return outputs[: len(graph.output)]
 
     return run
 
 
-def through_library(path: str, workload: GridSample, inputs: list[torch.Tensor], like: torch.Tensor) -> Run:
+def through_library(path: str, workload: Workload, inputs: Tensors, like: torch.Tensor) -> Run:
     function = ctypes.CDLL(path).peer_grid_sample
     output = torch.full_like(like, torch.nan)
     pointers = [ctypes.c_void_p(tensor.data_ptr()) for tensor in (*inputs, output)]
@@ -73,15 +76,28 @@ def through_library(path: str, workload: GridSample, inputs: list[torch.Tensor],
 
     def run() -> torch.Tensor:
         stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-        if function(stream, *pointers, like.ndim, *shapes, like.element_size(), workload.align_corners) != 0:
+        aligned = "align_corners = 1" in workload.graph
+        if function(stream, *pointers, like.ndim, *shapes, like.element_size(), aligned) != 0:
             raise RuntimeError("it does not take this workload")
         return output
 
     return run
 
 
-def relative_error(got: torch.Tensor, expected: torch.Tensor) -> float:
-    return float((got.double() - expected).norm() / expected.norm())
+def relative_error(outputs: Any, expected: Tensors) -> float:
+    """The largest of any output. Integers must be exact."""
+    pairs = [(got[: len(want)], want) for got, want in zip(as_list(outputs), expected, strict=False)]
+    return max(
+        float((got.double() - want).norm() / want.norm() if want.is_floating_point() else (got != want).any())
+        for got, want in pairs
+    )
+
+
+def kernel_microseconds(run: Run) -> float:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
+        for _ in range(10):
+            run()
+    return float(round(sum(event.device_time_total for event in trace.key_averages()) / 10, 2))
 
 
 def microseconds(runs: dict[str, Run]) -> dict[str, float]:
@@ -107,34 +123,39 @@ def microseconds(runs: dict[str, Run]) -> dict[str, float]:
     }
 
 
-def measure(workload: GridSample, libraries: dict[str, str], folder: Path) -> dict[str, Any]:
+def measure(workload: Workload, libraries: dict[str, str], folder: Path) -> dict[str, Any]:
     torch.manual_seed(0)
-    inputs = workload.inputs()
-    expected = workload.in_pytorch(*(x.double() for x in inputs))
-    ours = through_plugsmith(workload, inputs, folder)
-    error = relative_error(ours(), expected)
-    if not error < max(
-        torch.finfo(inputs[0].dtype).eps, 2e-5
-    ):  # Float32 positions carry about 1e-5 texels of rounding.
-        sys.exit(f"{workload.name}: plugsmith differs from PyTorch in float64 by {error:.1e}")
+    inputs = workload.make_inputs(*workload.sizes)
+    theirs = workload.peer_inputs(*inputs) if workload.peer_inputs else inputs
+    precise = [x.double() if x.is_floating_point() else x for x in theirs]
+    expected = as_list((workload.expected or workload.in_pytorch)(*precise))
+    ours = through_plugsmith(folder, inputs)
+    errors = {"plugsmith": relative_error(ours(), expected)}
+    if not errors["plugsmith"] < max(workload.tolerance, 2**-10 if inputs[0].dtype == torch.float16 else 0):
+        sys.exit(f"{workload.name}: plugsmith differs from PyTorch in float64 by {errors['plugsmith']:.1e}")
 
     torch.compiler.reset()
     compiled = torch.compile(workload.in_pytorch, dynamic=False)
-    peers: dict[str, Run] = {"eager": lambda: workload.in_pytorch(*inputs), "compile": lambda: compiled(*inputs)}
-    peers |= {name: through_library(path, workload, inputs, ours()) for name, path in libraries.items()}
-    errors = {"plugsmith": error}
+    peers: dict[str, Run] = {"eager": lambda: workload.in_pytorch(*theirs)}
+    if not workload.synchronises:
+        peers["compile"] = lambda: compiled(*theirs)
+    if workload.name.startswith("grid_sample"):
+        peers |= {name: through_library(path, workload, inputs, ours()[0]) for name, path in libraries.items()}
     for name, run in list(peers.items()):
         try:
-            errors[name] = relative_error(run(), expected)
+            errors[name] = relative_error(run(), expected[:1])
             if not errors[name] < 0.1:  # A peer may round its positions to 16 bits.
                 raise RuntimeError(f"its relative error is {errors[name]:.2f}")
         except Exception as failure:  # torch.compile has many ways to fail.
             print(f"{workload.name}: {name} is left out: {failure}", file=sys.stderr)
             del peers[name]
 
-    source = torch.rand(sum(tensor.nbytes for tensor in (*inputs, ours())) // 8)
+    source = torch.rand(sum(tensor.nbytes for tensor in (*inputs, *ours())) // 8)
     target = torch.empty_like(source)
-    times = microseconds({"plugsmith": ours, "floor": lambda: target.copy_(source), **peers})
+    times = microseconds(
+        {"plugsmith": ours, "floor": lambda: target.copy_(source)} | ({} if workload.synchronises else peers)
+    )
+    times |= {name: kernel_microseconds(run) for name, run in peers.items() if workload.synchronises}
     gpu = torch.cuda.get_device_name()
     peers_us = {name: times[name] for name in peers}
     if "H100" in gpu:
@@ -169,17 +190,25 @@ def main() -> int:
     torch.set_default_device("cuda")
     torch.set_grad_enabled(False)
 
+    nearby = [other for workload in WORKLOADS for other in workload.neighbours()] + generated.NEARBY
+    chosen = [
+        workload
+        for workload in WORKLOADS + (nearby if arguments.nearby else [])
+        if arguments.only is None or workload.name.partition("@")[0] in arguments.only
+    ]
+    graphs = list({workload.graph for workload in chosen})
     rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        for workload in WORKLOADS + (NEARBY if arguments.nearby else []):
-            if arguments.only is None or workload.name.partition("@")[0] in arguments.only:
-                rows.append(row := measure(workload, dict(peer.split("=", 1) for peer in arguments.peer), Path(folder)))
-                peers = "  ".join(f"{name} {time:6.1f}" for name, time in row["peers_us"].items())
-                print(
-                    f"{row['workload']:36} {row['plugsmith_us']:6.1f} us  floor {row['floor_us']:5.1f}  {peers}  "
-                    f"{row['speedup']:.2f}x, target {row['target']}{'  MISSED' if missed(row) else ''}",
-                    flush=True,
-                )
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+        built = list(pool.map(build, graphs, [Path(folder, str(index)) for index in range(len(graphs))]))
+        for workload in chosen:
+            libraries = dict(peer.split("=", 1) for peer in arguments.peer)
+            rows.append(row := measure(workload, libraries, built[graphs.index(workload.graph)]))
+            peers = "  ".join(f"{name} {time:6.1f}" for name, time in row["peers_us"].items())
+            print(
+                f"{row['workload']:36} {row['plugsmith_us']:6.1f} us  floor {row['floor_us']:5.1f}  {peers}  "
+                f"{row['speedup']:.2f}x, target {row['target']}{'  MISSED' if missed(row) else ''}",
+                flush=True,
+            )
     if arguments.json:
         arguments.json.write_text(json.dumps(rows, indent=2) + "\n")
     return int(any(map(missed, rows)))

@@ -26,9 +26,15 @@ target_compile_definitions(samples PRIVATE PLUGSMITH_EMULATOR)
 add_executable(adapter_tests sdk/adapter_test.cpp)
 target_link_libraries(adapter_tests PRIVATE plugsmith_base GTest::gtest_main)
 
+add_executable(compiler_tests compiler/index_test.cpp)
+target_link_libraries(compiler_tests PRIVATE plugsmith_core GTest::gtest_main)
+add_executable(interpret compiler/interpret.cpp)
+target_link_libraries(interpret PRIVATE plugsmith_core)
+
+gtest_discover_tests(compiler_tests DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(device_tests DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(adapter_tests DISCOVERY_MODE PRE_TEST)
-add_custom_target(unit_tests DEPENDS device_tests adapter_tests samples)
+add_custom_target(unit_tests DEPENDS device_tests adapter_tests compiler_tests interpret samples)
 
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)

@@ -1,5 +1,6 @@
 """Making small models, and running the command on them as a user would."""
 
+import copy
 import functools
 import json
 import os
@@ -73,6 +74,27 @@ def node_cases():
         return collect_testcases(None)
 
 
+def freeze(model, inputs):
+    """Small inputs after the first become initializers, as real models hold them."""
+    model = copy.deepcopy(model)
+    for value, array in list(zip(model.graph.input, inputs, strict=False))[1:]:
+        if not isinstance(array, np.ndarray | np.generic):
+            continue
+        if array.ndim == 0 or (array.dtype.kind in "iu" and array.size <= 64) or value.name in ("scales", "roi"):
+            model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), value.name))
+            model.graph.input.remove(value)
+    return model
+
+
+def part_of(model, prefix):
+    """Of a model that was joined from several, what is left of the one whose names start with `prefix`."""
+    part = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, graph={"name": "part"})
+    part.graph.node.extend(node for node in model.graph.node if any(name.startswith(prefix) for name in node.output))
+    for field in ("input", "output", "value_info", "initializer"):
+        getattr(part.graph, field).extend(item for item in getattr(model.graph, field) if item.name.startswith(prefix))
+    return part
+
+
 def warp_inputs(batch=2):
     random = np.random.default_rng(0)
     return {
@@ -82,7 +104,9 @@ def warp_inputs(batch=2):
 
 
 def onnxruntime_outputs(model, inputs):
-    session = ort.InferenceSession(model.SerializeToString() if isinstance(model, onnx.ModelProto) else model)
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = ort.InferenceSession(model.SerializeToString() if isinstance(model, onnx.ModelProto) else model, options)
     return dict(zip([output.name for output in session.get_outputs()], session.run(None, inputs), strict=True))
 
 
@@ -127,7 +151,7 @@ class Workshop:
         if engine and real_tensorrt.available():
             shapes = {name: [array.shape] for name, array in (inputs or warp_inputs()).items()}
             built = real_tensorrt.build_engine(self.out / "model.onnx", [self.out / LIBRARY], shapes)
-            assert built["plugins"] == sum(len(plugin["nodes"]) for plugin in self.report["plugins"])
+            assert built["plugins"] == onnx.printer.to_text(self.rewired.graph).count("= plugsmith.")
             assert not [problem for problem in built["problems"] if "not found in plugin node" in problem]
         return self.report
 

@@ -73,8 +73,8 @@ def parse(path):
     return {"ok": parsed, "problems": list(log.problems)}
 
 
-def build(path, shapes):
-    """`shapes` has one or more shapes for each dynamic input; the profile spans them."""
+def build(path, shapes, values=None):
+    """`shapes` has one or more shapes for each dynamic input; the profile spans them. `values` are shape tensors'."""
     if not parse(path)["ok"]:
         return {"ok": False, "problems": log.problems}
     builder, network, _ = handles["parsed"]
@@ -82,6 +82,8 @@ def build(path, shapes):
     profile = builder.create_optimization_profile()
     for index in range(network.num_inputs):
         tensor = network.get_input(index)
+        if tensor.is_shape_tensor and tensor.name in (values or {}):
+            profile.set_shape_input(tensor.name, *[values[tensor.name]] * 3)
         if -1 in tuple(tensor.shape):
             extents = list(zip(*shapes[tensor.name], strict=True))
             profile.set_shape(tensor.name, list(map(min, extents)), list(map(max, extents)), list(map(max, extents)))

@@ -42,6 +42,16 @@ def test_one_library_reproduces_every_case(shop, name, flags, nodes, atol):
         real_tensorrt.build_engine(shop.out / "model.onnx", [shop.out / LIBRARY], shapes, route="dlopen")
 
 
+@pytest.mark.parametrize("name", ["segnet", "lama_fourier_unit"])
+def test_generated_plugins_reproduce_every_case(shop, name):
+    cases = list(cases_of(name))
+    shop.model = SHARED / "models" / name / "model.onnx"
+    report = shop.build(None, inputs=cases[0][0])
+    assert {(plugin["kind"], plugin["check"]["status"]) for plugin in report["plugins"]} == {("generated", "passed")}
+    for inputs, expected in cases:
+        assert_close(shop.run(inputs), expected, rtol=1e-3, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     "name, release, op_types",
     [

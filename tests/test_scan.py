@@ -22,9 +22,9 @@ def test_every_problem_is_listed_at_once(shop):
     )
     nodes = shop.scan(model)
     assert [(node["name"], node["domain"], node["verdict"], node["remedy"]) for node in nodes] == [
-        ("pool", "", "refused", "none"),
+        ("pool", "", "refused", "generated"),
         ("warp", "", "wrong", "tuned"),
-        ("det", "", "refused", "none"),
+        ("det", "", "refused", "generated"),
         ("inner", "acme", "refused", "none"),
     ]
     assert nodes[0]["reason"] == "TensorRT has no dilated pooling; TensorRT does not give MaxPool's indices"

@@ -1,17 +1,15 @@
 """The table of what TensorRT refuses, against the real parser on every one of ONNX's own node cases."""
 
-import copy
 import csv
 import json
 import subprocess
 
-import numpy as np
 import onnx
 import pytest
 
 import real_tensorrt
 from plugsmith import NATIVE
-from support import SHARED, needs_shared, node_cases, parse
+from support import SHARED, freeze, needs_shared, node_cases, parse
 
 RTX_RESEMBLES = "11.4"
 
@@ -20,18 +18,6 @@ UNDECIDABLE = {"DFT", "DeformConv", "NonZero", "RoiAlign", "ScatterElements"}
 
 # NVIDIA documents Clip for floating-point types only. This one form of it happens to build for int8.
 STRICTER = {"test_clip_default_int8_min"}
-
-
-def freeze(model, inputs):
-    """Small inputs after the first become initializers, as real models hold them."""
-    model = copy.deepcopy(model)
-    for value, array in list(zip(model.graph.input, inputs, strict=False))[1:]:
-        if not isinstance(array, np.ndarray | np.generic):
-            continue
-        if array.ndim == 0 or (array.dtype.kind in "iu" and array.size <= 64) or value.name in ("scales", "roi"):
-            model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), value.name))
-            model.graph.input.remove(value)
-    return model
 
 
 def refusals(path):

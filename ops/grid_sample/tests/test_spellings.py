@@ -244,15 +244,7 @@ def test_malformed_node(shop, node, words):
     assert not shop.out.exists()
 
 
-@pytest.mark.parametrize(
-    "inputs, words",
-    [
-        ("float[1,1,4] x, float[1,4,1] grid", "this one is 3-D"),
-        ("int32[1,1,2,2,2] x, float[1,1,1,1,3] grid", "are int32, float32"),
-    ],
-)
-def test_forms_beyond_the_kernel_are_named(shop, inputs, words):
-    model = parse(f"g ({inputs}) => (y) {{ y = GridSample (x, grid) }}")
-    (node,) = shop.scan(model)
-    assert node["remedy"] == "none"
-    assert words in node["advice"]
+@pytest.mark.parametrize("inputs", ["float[1,1,4] x, float[1,4,1] grid", "int32[1,1,2,2,2] x, float[1,1,1,1,3] grid"])
+def test_forms_beyond_the_kernel_are_generated(shop, inputs):
+    (node,) = shop.scan(parse(f"g ({inputs}) => (y) {{ y = GridSample (x, grid) }}"))
+    assert node["remedy"] == "generated"

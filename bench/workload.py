@@ -1,0 +1,47 @@
+"""What bench/run.py needs to know about something to time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+Shape = tuple[int, ...]
+Tensors = list[torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    graph: str
+    """In ONNX's text syntax, at opset 20, with dynamic extents. Every node is replaced."""
+    make_inputs: Callable[..., Tensors]
+    sizes: tuple[Any, ...]
+    """The arguments of `make_inputs`."""
+    in_pytorch: Callable[..., Any]
+    target: float
+    """How many times faster than the fastest peer plugsmith should be."""
+    recorded_us: dict[str, float]
+    """The peers' times on an H100, which stand in there for a peer that cannot run."""
+    nearby: list[tuple[Any, ...]] = field(default_factory=list)
+    """Other sizes, where the target should hold within 20%."""
+    synchronises: bool = False
+    """PyTorch's kernels cannot be captured, so their times are summed."""
+    expected: Callable[..., Any] | None = None
+    """If ONNX's results are not PyTorch's."""
+    peer_inputs: Callable[..., Tensors] | None = None
+    """If PyTorch wants its inputs in another form, which it gets for free."""
+    tolerance: float = 2e-5
+    """For float32, relative to the norm."""
+
+    def neighbours(self) -> list["Workload"]:
+        return [
+            replace(
+                self,
+                name=f"{self.name}@{'x'.join(map(str, sizes[0]))}",
+                sizes=sizes,
+                target=0.8 * self.target,
+                recorded_us={},
+            )
+            for sizes in self.nearby
+        ]

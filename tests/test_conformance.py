@@ -1,0 +1,29 @@
+"""ONNX's own node cases: all through the interpreter, and a share through compiled plugins. conformance.py runs all."""
+
+import pytest
+
+import conformance
+from interpreter import interpret
+
+NOT_LOWERED = {"If", "Loop", "NonMaxSuppression", "OptionalGetElement", "OptionalHasElement", "Scan"}
+
+
+@pytest.mark.parametrize("form", conformance.FORMS)
+def test_every_lowering_before_and_after_fusion(form):
+    trials = [trial for trial in conformance.make_trials(form) if trial.op_type not in NOT_LOWERED]
+    tensors, failures = interpret({trial.name: (trial.model, trial.inputs) for trial in trials})
+    for trial in (trial for trial in trials if trial.name not in failures):
+        for value in trial.model.graph.output:
+            for name in (value.name, f"fused:{value.name}"):
+                got = conformance.as_array(tensors[name])
+                if wrong := conformance.disagreement(got, trial.expected[value.name], value.type.tensor_type.elem_type):
+                    failures[name] = wrong
+    assert len(trials) > 1250
+    assert not failures, "\n".join(f"{name}: {reason}" for name, reason in failures.items())
+
+
+@pytest.mark.parametrize("form", conformance.FORMS)
+def test_a_share_as_plugins(form, tmp_path):
+    trials = conformance.conform(form, tmp_path, lambda name: conformance.in_share(form + name, 70), checked=True)
+    assert len(trials) > 10
+    assert {trial.name: trial.failure for trial in trials if trial.failure} == {}

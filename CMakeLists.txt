@@ -36,6 +36,7 @@ target_link_libraries(plugsmith_base PUBLIC plugsmith_sdk fmt::fmt-header-only n
 
 add_library(plugsmith_driver MODULE src/host/driver/c_api.cpp)
 target_link_libraries(plugsmith_driver PRIVATE plugsmith_base)
+target_link_options(plugsmith_driver PRIVATE LINKER:--exclude-libs,ALL)  # Python may have the real TensorRT.
 
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} sdk/* src/project/templates/*)
 file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ops/*/*.h ops/*/*.cuh ops/*/*.cu)
@@ -48,7 +49,7 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB core_sources CONFIGURE_DEPENDS
-     src/model/*.cpp src/target/*.cpp src/plan/*.cpp src/project/*.cpp src/host/*.cpp src/report/*.cpp
+     src/model/*.cpp src/target/*.cpp src/plan/*.cpp src/project/*.cpp src/host/*.cpp src/checks/*.cpp src/report/*.cpp
      ops/*.cpp ops/*/tool/*.cpp)
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/compiler/*.cpp)
 add_library(plugsmith_core STATIC ${compiler_sources} ${core_sources} embedded.cpp)
@@ -60,16 +61,17 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(plugsmith ${cli_sources})
 target_compile_definitions(plugsmith PRIVATE PLUGSMITH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(plugsmith PRIVATE plugsmith_core CLI11::CLI11)
-target_link_options(plugsmith PRIVATE LINKER:--gc-sections)
+target_link_options(plugsmith PRIVATE LINKER:--gc-sections
+                    LINKER:--dynamic-list=${PROJECT_SOURCE_DIR}/src/host/driver/stand_in.list)
 
 # Each folder is one unit, since most of a file's time goes on what its neighbours instantiate too.
-foreach(source ${compiler_sources} ${core_sources} ${cli_sources})
+foreach(source ${driver_sources} ${compiler_sources} ${core_sources} ${cli_sources})
   cmake_path(GET source PARENT_PATH folder)
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
   string(MAKE_C_IDENTIFIER ${folder} group)
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
 endforeach()
-set_target_properties(plugsmith_core plugsmith PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_target_properties(plugsmith_base plugsmith_core plugsmith PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 target_compile_options(plugsmith_core PRIVATE -O1)
 target_compile_options(plugsmith PRIVATE -O1)
 

@@ -6,22 +6,42 @@ set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
 
 file(GLOB device_tests CONFIGURE_DEPENDS sdk/device_test.cu ../ops/*/tests/*.cu ../ops/*/*.cu)
 set(samples ${CMAKE_CURRENT_SOURCE_DIR}/plugins/samples.cu)
+set(gallery ${CMAKE_CURRENT_SOURCE_DIR}/plugins/gallery.cu)
 set(exports LINKER:--version-script=${PROJECT_SOURCE_DIR}/sdk/plugsmith/tensorrt/exports.map)
 
-# Makes device_tests and libsamples.so, in the language that the calling folder gives to .cu files.
+function(add_plugins name source)
+  add_library(${name} MODULE ${source})
+  target_link_libraries(${name} PRIVATE plugsmith_sdk ${CMAKE_DL_LIBS})
+  target_link_options(${name} PRIVATE ${exports})
+  set_target_properties(${name} PROPERTIES CXX_STANDARD 17 CUDA_STANDARD 17)
+endfunction()
+
+# Makes device_tests, libsamples.so and libgallery.so, in the language that the calling folder gives to .cu files.
 function(add_device_targets suffix)
   add_executable(device_tests${suffix} ${device_tests} ${ARGN})
   target_include_directories(device_tests${suffix} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(device_tests${suffix} PRIVATE plugsmith_sdk GTest::gtest_main)
-  add_library(samples${suffix} MODULE ${samples})
-  target_link_libraries(samples${suffix} PRIVATE plugsmith_sdk ${CMAKE_DL_LIBS})
-  target_link_options(samples${suffix} PRIVATE ${exports})
-  set_target_properties(device_tests${suffix} samples${suffix} PROPERTIES CXX_STANDARD 17 CUDA_STANDARD 17)
+  set_target_properties(device_tests${suffix} PROPERTIES CXX_STANDARD 17 CUDA_STANDARD 17)
+  add_plugins(samples${suffix} ${samples})
+  add_plugins(gallery${suffix} ${gallery})
 endfunction()
 
-set_source_files_properties(${device_tests} ${samples} sdk/emulator_test.cu PROPERTIES LANGUAGE CXX)
+set_source_files_properties(${device_tests} ${samples} ${gallery} sdk/emulator_test.cu PROPERTIES LANGUAGE CXX)
 add_device_targets("" sdk/emulator_test.cu sdk/scalar_test.cpp)
 target_compile_definitions(samples PRIVATE PLUGSMITH_EMULATOR)
+target_compile_definitions(gallery PRIVATE PLUGSMITH_EMULATOR)
+
+# Each links to a libnvinfer that the loader will not find.
+foreach(release 8 10 11)
+  file(CONFIGURE OUTPUT absent.cpp CONTENT "")
+  add_library(absent${release} SHARED ${CMAKE_CURRENT_BINARY_DIR}/absent.cpp)
+  set_target_properties(absent${release} PROPERTIES OUTPUT_NAME nvinfer SOVERSION ${release}
+                        LIBRARY_OUTPUT_DIRECTORY absent${release})
+  add_plugins(legacy${release} plugins/legacy.cpp)
+  target_compile_definitions(legacy${release} PRIVATE RELEASE=${release})
+  target_link_libraries(legacy${release} PRIVATE -Wl,--no-as-needed absent${release})
+  set_target_properties(legacy${release} PROPERTIES SKIP_BUILD_RPATH ON)
+endforeach()
 
 add_executable(adapter_tests sdk/adapter_test.cpp)
 target_link_libraries(adapter_tests PRIVATE plugsmith_base GTest::gtest_main)
@@ -34,7 +54,8 @@ target_link_libraries(interpret PRIVATE plugsmith_core)
 gtest_discover_tests(compiler_tests DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(device_tests DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(adapter_tests DISCOVERY_MODE PRE_TEST)
-add_custom_target(unit_tests DEPENDS device_tests adapter_tests compiler_tests interpret samples)
+add_custom_target(unit_tests DEPENDS device_tests adapter_tests compiler_tests interpret samples gallery
+                  legacy8 legacy10 legacy11)
 
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)

@@ -158,7 +158,7 @@ def test_bad_flags(shop, flags, words):
 
 
 def test_no_command():
-    assert "expected one of the commands scan, build, run, check, bench" in error_of("bulid")
+    assert "expected one of the commands scan, build, run, check, replay" in error_of("bulid")
 
 
 def test_no_nvcc(shop):

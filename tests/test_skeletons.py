@@ -163,8 +163,14 @@ def test_more_than_2_to_the_31_elements(shop):
     shop.build(
         """g (float16[?,1] a, float16[1,?] b) => (float16[?,?] corner)
             <int64[2] first = {-3,-3}, int64[2] end = {99999,99999}> {
-            [add] sum = Add (a, b) corner = Slice (sum, first, end) }""",
-        *("-n", "add", "--no-check"),
+            [add] sum = Add (a, b) same = Identity (sum) [cut] corner = Slice (same, first, end) }""",
+        *("-n", "add", "cut", "--no-check"),
+        engine=False,
     )
+    model = shop.rewired  # The Identity kept the two plugins apart. Without it, their 4 GB stay on the device.
+    model.graph.node.remove(next(node for node in model.graph.node if node.op_type == "Identity"))
+    model.graph.node[-1].input[0] = "sum"
+    assert [node.domain for node in model.graph.node] == ["plugsmith"] * 2
+    onnx.save(model, shop.out / "model.onnx")
     a, b = normal(46500, 1, dtype=np.float16), normal(1, 46400, dtype=np.float16)
     np.testing.assert_array_equal(shop.run({"a": a, "b": b})["corner"], a[-3:] + b[:, -3:])

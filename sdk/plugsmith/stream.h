@@ -5,7 +5,7 @@ struct CUstream_st;
 
 namespace plugsmith {
 
-/// The same type as cudaStream_t. The emulator ignores it.
+/// The same type as cudaStream_t. On the emulator it is null, or a StreamLog.
 using Stream = CUstream_st*;
 
 }  // namespace plugsmith

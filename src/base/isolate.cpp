@@ -1,10 +1,13 @@
 #include "base/isolate.h"
 
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
+#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -16,13 +19,36 @@
 namespace plugsmith {
 namespace {
 
-using Activity = std::array<char, 512>;
+using Clock = std::chrono::steady_clock;
+using Text = std::array<char, 512>;
+
+struct Activity {
+  Text text;
+  Text kind;
+  Text reason;
+  std::atomic<double> seconds;
+  std::atomic<Clock::time_point> start;
+};
+
+void assign(Text& target, std::string_view text) { target[text.copy(target.data(), target.size() - 1)] = '\0'; }
 
 /// Shared with the children, so that it survives their death.
 Activity& activity() {
   static void* const shared =
       mmap(nullptr, sizeof(Activity), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   return *static_cast<Activity*>(shared);
+}
+
+/// False if the child overstays its activity before it has anything to say.
+bool await(const Channel& child) {
+  constexpr int kMilliseconds = 200;
+  for (pollfd ready{child.descriptor(), POLLIN, 0}; poll(&ready, 1, kMilliseconds) <= 0;) {
+    const double seconds = activity().seconds;
+    if (seconds > 0 && std::chrono::duration<double>(Clock::now() - activity().start.load()).count() > seconds) {
+      return false;
+    }
+  }
+  return true;
 }
 
 [[noreturn]] void serve(const std::function<void(const Send&)>& work, const Channel& parent) {
@@ -45,13 +71,20 @@ Activity& activity() {
 
 }  // namespace
 
-void set_activity(std::string_view activity_now) {
-  Activity& shared = activity();
-  shared[activity_now.copy(shared.data(), shared.size() - 1)] = '\0';
+void set_activity(std::string_view activity_now, double seconds) {
+  assign(activity().text, activity_now);
+  activity().start = Clock::now();
+  activity().seconds = seconds;
+}
+
+void set_diagnosis(std::string_view kind, std::string_view reason) {
+  assign(activity().kind, kind);
+  assign(activity().reason, reason);
 }
 
 void isolate(const std::function<void(const Send&)>& work, const Send& receive) {
   set_activity("starting");
+  set_diagnosis("crash", "");
   auto [ours, theirs] = Channel::pair();
   std::fflush(nullptr);
   const pid_t child = fork();
@@ -66,6 +99,12 @@ void isolate(const std::function<void(const Send&)>& work, const Send& receive) 
 
   Json last;
   while (last.is_null()) {
+    if (!await(ours)) {
+      kill(child, SIGKILL);
+      wait_for(child);
+      throw Fault("hang", "the process was still in {} after {:.3g} s", activity().text.data(),
+                  activity().seconds.load());
+    }
     const auto message = ours.receive();
     if (!message) {
       break;
@@ -78,7 +117,9 @@ void isolate(const std::function<void(const Send&)>& work, const Send& receive) 
   }
   const auto failure = wait_for(child);
   if (last.is_null()) {
-    throw Fault("crash", "the process died ({}) in {}", failure.value_or("exit status 0"), activity().data());
+    const Activity& end = activity();
+    throw Fault(end.kind.data(), "the process died ({}) in {}{}{}", failure.value_or("exit status 0"), end.text.data(),
+                end.reason[0] != '\0' ? ": " : "", end.reason.data());
   }
   if (last.contains("fault")) {
     throw Fault(last["kind"], "{}", last["fault"].get<std::string>());

@@ -17,6 +17,8 @@ std::string environment(const char* name, const std::string& fallback = "");
 /// The executable of that name on PATH, or at that path if it has a slash.
 std::optional<fs::path> find_program(const std::string& name);
 
+inline std::string this_program() { return fs::read_symlink("/proc/self/exe"); }
+
 /// Starts `command`, whose first word is a path. Each pair of `descriptors` is {ours, the child's}.
 pid_t spawn(const std::vector<std::string>& command, const std::vector<std::pair<int, int>>& descriptors,
             const fs::path& folder = {});

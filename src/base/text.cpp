@@ -6,6 +6,8 @@
 #include <cctype>
 #include <charconv>
 #include <cstdio>
+#include <numeric>
+#include <utility>
 
 namespace plugsmith {
 
@@ -64,6 +66,27 @@ std::string cpp_literal(std::string_view text) {
 
 std::string count_of(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string nearest_word(const std::string& word, const std::vector<std::string>& candidates) {
+  const std::string own = lower_case(word.substr(0, 64));
+  std::string nearest;
+  size_t least = std::max<size_t>(own.size() / 3, 1) + 2;
+  for (const std::string& candidate : candidates) {
+    std::vector<size_t> edits(own.size() + 1);  // To each prefix of the word, from as much of the candidate as is read
+    std::iota(edits.begin(), edits.end(), 0);
+    for (const char character : lower_case(candidate)) {
+      for (size_t at = 1, diagonal = edits[0]++; at <= own.size(); ++at) {
+        const size_t kept = diagonal + (own[at - 1] == character ? 0 : 1);
+        diagonal = std::exchange(edits[at], std::min({kept, edits[at] + 1, edits[at - 1] + 1}));
+      }
+    }
+    if (edits.back() < std::min(least, own.size())) {
+      least = edits.back();
+      nearest = candidate;
+    }
+  }
+  return nearest;
 }
 
 std::string lower_case(std::string text) {

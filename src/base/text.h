@@ -27,6 +27,9 @@ std::string cpp_literal(std::string_view text);
 /// "1 node", "2 nodes".
 std::string count_of(size_t count, std::string_view noun);
 
+/// The candidate that `word` is most likely a misspelling of; empty if none is close.
+std::string nearest_word(const std::string& word, const std::vector<std::string>& candidates);
+
 /// ASCII letters only.
 std::string lower_case(std::string text);
 

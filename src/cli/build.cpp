@@ -1,9 +1,9 @@
 // The commands that start from a model: scan and build.
 #include "base/error.h"
 #include "base/text.h"
+#include "checks/check.h"
 #include "cli/commands.h"
 #include "cli/devices.h"
-#include "host/check.h"
 #include "project/compile.h"
 #include "project/folder.h"
 #include "report/json.h"
@@ -39,15 +39,7 @@ host::Subject subject_of(const Arguments& arguments, model::Model& model) {
     host::Python python;
     subject.inputs = host::load_inputs(model.proto.graph(), arguments.inputs, python);
   }
-  for (size_t index = 0; index < kShapeKinds.size(); ++index) {
-    if (!arguments.shapes.at(index).empty()) {
-      const auto shapes = host::parse_shapes(model.proto.graph(), arguments.shapes.at(index),
-                                             fmt::format("--{}-shapes", kShapeKinds.at(index)));
-      if (subject.shapes.empty() || subject.shapes.back() != shapes) {
-        subject.shapes.push_back(shapes);
-      }
-    }
-  }
+  subject.shapes = flagged_shapes(arguments, model.proto.graph());
   return subject;
 }
 
@@ -79,7 +71,7 @@ struct Product {
   Devices devices;
   project::Files files;
   std::vector<fs::path> libraries;
-  host::CheckResult checked;
+  checks::Result checked;
 };
 
 Product make_product(const Arguments& arguments, const plan::Rewiring& rewiring, const std::string& name_space,
@@ -94,7 +86,7 @@ Product make_product(const Arguments& arguments, const plan::Rewiring& rewiring,
     if (subject.inputs || !subject.shapes.empty()) {  // Only then does the rest of the model run.
       subject.setup.libraries.insert(subject.setup.libraries.end(), arguments.plugins.begin(), arguments.plugins.end());
     }
-    product.checked = host::check(subject, arguments.tolerance);
+    product.checked = checks::check(subject, check_settings(arguments, arguments.output));
   }
   return product;
 }

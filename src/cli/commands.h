@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "host/compare.h"
+#include "checks/settings.h"
 
 namespace plugsmith::cli {
 
@@ -22,8 +22,12 @@ struct TpatArguments {
 
 /// Every command's flags. docs/command-line.md says which takes which.
 struct Arguments {
-  std::string subject;  ///< The model or the folder
+  std::string subject;  ///< The model, the folder or the library
   std::string output;
+  std::string model;
+  std::string expect;
+  std::string reference;
+  std::string html;
   std::string tensorrt = "any";
   std::string device = "auto";
   std::string architectures;
@@ -33,18 +37,23 @@ struct Arguments {
   std::vector<std::string> inputs;
   std::vector<std::string> plugins;
   std::array<std::string, kShapeKinds.size()> shapes;
-  host::Tolerance tolerance;
+  checks::Settings checks;
   TpatArguments tpat;
   bool optimize = false;
   bool portable = false;
   bool no_check = false;
   bool json = false;
+  bool sanitize = false;
+  bool debug = false;
+  bool bare = false;
+  char** words = nullptr;  ///< All of them, as the program got them
 };
 
 int scan(const Arguments& arguments);
 int build(const Arguments& arguments);
 int run(const Arguments& arguments);
 int check(const Arguments& arguments);
+int replay(const Arguments& arguments);
 int bench(const Arguments& arguments);
 int tpat(const Arguments& arguments);
 

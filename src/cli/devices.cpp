@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "host/driver/device.h"
+#include "project/cache.h"
 #include "project/folder.h"
 
 namespace plugsmith::cli {
@@ -29,6 +30,27 @@ Devices choose_devices(const Arguments& arguments) {
     devices.files.emplace_back(project::kEmulatorLibrary);
   }
   return devices;
+}
+
+checks::Settings check_settings(const Arguments& arguments, const std::string& sources) {
+  checks::Settings settings = arguments.checks;
+  settings.failures = project::Cache().folder() / "cases";
+  settings.sources = sources;
+  return settings;
+}
+
+std::vector<host::InputShapes> flagged_shapes(const Arguments& arguments, const onnx::GraphProto& graph) {
+  std::vector<host::InputShapes> all;
+  for (size_t index = 0; index < kShapeKinds.size(); ++index) {
+    if (!arguments.shapes.at(index).empty()) {
+      const auto shapes =
+          host::parse_shapes(graph, arguments.shapes.at(index), fmt::format("--{}-shapes", kShapeKinds.at(index)));
+      if (all.empty() || all.back() != shapes) {
+        all.push_back(shapes);
+      }
+    }
+  }
+  return all;
 }
 
 }  // namespace plugsmith::cli

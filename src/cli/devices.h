@@ -1,10 +1,11 @@
-// Which libraries `build` makes, and where it checks them, from --device, --arch and what the machine has.
+// Which libraries are made, and where and how they are checked, from the flags and from what the machine has.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "cli/commands.h"
+#include "host/inputs.h"
 #include "project/toolchain.h"
 
 namespace plugsmith::cli {
@@ -18,5 +19,11 @@ struct Devices {
 };
 
 Devices choose_devices(const Arguments& arguments);
+
+/// `sources` is the output folder, if there is one.
+checks::Settings check_settings(const Arguments& arguments, const std::string& sources);
+
+/// From --min-shapes, --opt-shapes and --max-shapes.
+std::vector<host::InputShapes> flagged_shapes(const Arguments& arguments, const onnx::GraphProto& graph);
 
 }  // namespace plugsmith::cli

@@ -29,11 +29,7 @@ class Parser {
     option("-t,--op-types", arguments_.op_types, "Also replace the nodes of these types")->type_name("OP_TYPE");
     option("-n,--nodes", arguments_.node_names, "Also replace the nodes of these names")->type_name("NODE");
     command_->add_flag("--optimize", arguments_.optimize, "Also replace every node that has a tuned kernel");
-    for (size_t index = 0; index < kShapeKinds.size(); ++index) {
-      option(fmt::format("--{}-shapes", kShapeKinds.at(index)), arguments_.shapes.at(index),
-             "Shapes to check at, such as image:1x3x64x64")
-          ->type_name("SHAPES");
-    }
+    shapes();
     option("--arch", arguments_.architectures, "Compute capabilities, such as 87,90 (default: this machine's GPU)")
         ->type_name("LIST");
     option("--namespace", arguments_.name_space, "The plugins' namespace (default: a hash of the graph)")
@@ -46,7 +42,7 @@ class Parser {
     add("run", "Run the rewired model", run).folder().inputs().device().plugins();
     option("-o,--output", arguments_.output, "Where the outputs go, keyed by name")->required()->type_name("FILE.npz");
 
-    add("check", "Compare the plugins with an oracle", check).folder().inputs().device().plugins().tolerance().json();
+    add_check();
     add("bench", "Time the plugins on the GPU", bench).folder().inputs().plugins().json();
     add_tpat();
   }
@@ -65,9 +61,10 @@ class Parser {
       if (!app_.get_subcommands().empty()) {
         throw Error("{}; see `plugsmith {} --help`", error.what(), app_.get_subcommands().front()->get_name());
       }
-      throw Error("expected one of the commands scan, build, run, check, bench and tpat{}; see `plugsmith --help`",
+      throw Error("expected one of the commands {}{}; see `plugsmith --help`", fmt::join(names_, ", "),
                   count > 1 ? ", but got " + quote(words[1]) : "");
     }
+    arguments_.words = words;
     return action_(arguments_);
   }
 
@@ -80,8 +77,37 @@ class Parser {
   }
 
   Parser& add(const std::string& name, const std::string& help, Action action) {
+    names_.push_back(name);
     command_ = app_.add_subcommand(name, help)->callback([this, action] { action_ = action; });
     return *this;
+  }
+
+  void add_check() {
+    add("check", "Look for faults in the plugins of a folder, or of any library", check);
+    option("SUBJECT", arguments_.subject, "A folder that `build` wrote, or a plugin library")->required();
+    option("--model", arguments_.model, "A model that uses the library; without it, the creators are listed")
+        ->type_name("MODEL");
+    auto* expect =
+        option("--expect", arguments_.expect, "The right outputs for --input, keyed by name")->type_name("FILE.npz");
+    option("--reference", arguments_.reference, "The model before its nodes became plugins")
+        ->type_name("MODEL")
+        ->excludes(expect);
+    option("--save", arguments_.checks.save, "Keep every case here, for `replay` (default: failures, in the cache)")
+        ->type_name("DIR");
+    command_->add_flag("--sanitize", arguments_.sanitize, "Also run under compute-sanitizer, or ASan and UBSan");
+    inputs().shapes().device().plugins().tolerance().debugging().json();
+
+    add("replay", "Check one saved case in a single process, for a debugger or a sanitizer", replay).debugging().json();
+    option("CASE", arguments_.subject, "A folder that `check` saved")->required();
+    option("--plugins", arguments_.plugins, "Load these in the place of the case's libraries")->type_name("LIBRARY.so");
+    command_->add_flag("--debug", arguments_.debug,
+                       "Compile the output folder's sources for a debugger, and use those");
+    command_->add_flag("--bare", arguments_.bare, "Only run it, without guards around the buffers");
+  }
+
+  Parser& debugging() {
+    command_->add_flag("--trace", arguments_.checks.trace, "Print each call into a plugin");
+    return option("--html", arguments_.html, "Also write the result as a page")->type_name("FILE"), *this;
   }
 
   void add_tpat() {
@@ -128,16 +154,29 @@ class Parser {
     return *this;
   }
 
+  Parser& shapes() {
+    for (size_t index = 0; index < kShapeKinds.size(); ++index) {
+      option(fmt::format("--{}-shapes", kShapeKinds.at(index)), arguments_.shapes.at(index),
+             "Shapes to check at, such as image:1x3x64x64")
+          ->type_name("SHAPES");
+    }
+    return *this;
+  }
+
   Parser& tolerance() {
-    option("--rtol", arguments_.tolerance.rtol, "Relative tolerance (default: by type)")
+    option("--timeout", arguments_.checks.timeout,
+           "Seconds after which a call into a plugin hangs (default: from 30, by size)")
+        ->check(CLI::PositiveNumber.description(""));
+    option("--rtol", arguments_.checks.tolerance.rtol, "Relative tolerance (default: by type)")
         ->check(CLI::NonNegativeNumber.description(""));
-    option("--atol", arguments_.tolerance.atol, "Absolute tolerance (default: by type)")
+    option("--atol", arguments_.checks.tolerance.atol, "Absolute tolerance (default: by type)")
         ->check(CLI::NonNegativeNumber.description(""));
     return *this;
   }
 
   CLI::App app_{"From an ONNX model that TensorRT refuses to a fast, checked plugin library.", "plugsmith"};
   CLI::App* command_ = nullptr;
+  std::vector<std::string> names_;
   Arguments arguments_;
   Action action_ = nullptr;
 };

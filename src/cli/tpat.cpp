@@ -1,9 +1,9 @@
 // The command for TPAT's users: its flags, its plugins' names, and its files.
 #include "base/error.h"
 #include "base/text.h"
+#include "checks/check.h"
 #include "cli/commands.h"
 #include "cli/devices.h"
-#include "host/check.h"
 #include "project/compile.h"
 #include "project/folder.h"
 #include "report/json.h"
@@ -105,7 +105,7 @@ int tpat(const Arguments& arguments) {
     place(kTpatFolder / "lib" / (plugin.name + ".so"), read_file(libraries.front()), false);
     subject.setup.libraries.push_back(libraries.back());
   }
-  const host::CheckResult checked = host::check(subject, arguments.tolerance);
+  const checks::Result checked = checks::check(subject, check_settings(arguments, ""));
   save_beside(model, arguments.output);
   if (!checked.findings.empty()) {
     throw Fault(checked.findings[0].kind, "{}", report::check_text(checked));

@@ -5,8 +5,6 @@
 #include "base/isolate.h"
 
 namespace plugsmith::host {
-namespace {
-
 Json time_case(const Plugins& plugins, const Case& test) {
   auto& gpu = dynamic_cast<Gpu&>(plugins.device());
   Invocation invocation(plugins, test.node, test.inputs);
@@ -26,19 +24,18 @@ Json time_case(const Plugins& plugins, const Case& test) {
   return row;
 }
 
-}  // namespace
-
 Json bench(const Subject& subject) {
   return isolate([&] {
     const Plugins plugins(subject.setup);
     Python python;
     Json rows = Json::array();
     std::set<std::string> timed;
-    for_each_case(subject, plugins, python, false, [&](const Case& test) {
-      if (timed.insert(test.node.name()).second) {
-        rows.push_back(time_case(plugins, test));
-      }
-    });
+    for_each_case(subject, plugins, python, {[&](const Case& test) {
+                    if (timed.insert(test.node.name()).second) {
+                      rows.push_back(time_case(plugins, test));
+                    }
+                    return true;
+                  }});
     return rows;
   });
 }

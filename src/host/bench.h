@@ -10,4 +10,7 @@ namespace plugsmith::host {
 /// tactic.
 Json bench(const Subject& subject);
 
+/// One of those rows, in this process.
+Json time_case(const Plugins& plugins, const Case& test);
+
 }  // namespace plugsmith::host

@@ -1,11 +1,13 @@
 #include "host/cases.h"
 
+#include <deque>
 #include <set>
 
 #include "base/text.h"
 #include "host/runner.h"
 #include "host/samples.h"
 #include "model/analysis.h"
+#include "model/functions.h"
 #include "model/weights.h"
 
 namespace plugsmith::host {
@@ -14,12 +16,16 @@ namespace {
 constexpr int kMostVisitsPerRun = 2;  // Of a node in a loop
 constexpr double kMostGeneratedElements = 1 << 27;
 
-struct Replaced {
-  Original original;
+struct Visited {
+  std::optional<Original> original;
   const model::Site* site = nullptr;
+  bool is_foreign = false;
   bool reached = false;
   bool sampled = false;
 };
+
+/// Ends a run of the model at a node that should not be run.
+struct Halt {};
 
 /// Counting only the extents that are known.
 double largest_tensor(const model::Site& site) {
@@ -40,70 +46,97 @@ void warn_of_short_run(const std::exception& reason) {
   note(fmt::format("warning: {}; later plugins get generated values", reason.what()));
 }
 
+onnx::ModelProto for_analysis(const Subject& subject, const Plugins& plugins) {
+  onnx::ModelProto& proto = subject.model.proto;
+  model::inline_functions(proto, model::functions_with(proto, [&](const auto& node) { return plugins.claims(node); }));
+  return model::without_weights(subject.model);
+}
+
 class Cases {
  public:
-  Cases(const Subject& subject, const std::function<void(const Case&)>& visit)
-      : subject_(subject), visit_(visit), analysis_(model::without_weights(subject.model)) {
+  Cases(const Subject& subject, const Plugins& plugins, Python& python, const Visitor& visitor)
+      : subject_(subject),
+        plugins_(plugins),
+        python_(python),
+        visitor_(visitor),
+        analysis_(for_analysis(subject, plugins)) {
+    std::map<std::string, Original> originals;
     for (const onnx::FunctionProto& original : subject.originals.functions()) {
       if (original.domain() == model::kPluginDomain) {
         const bool is_region = original.value_info_size() > 0;
-        nodes_.emplace(original.name(),
-                       Replaced{{&original, is_region ? nullptr : model::match_tuned(original.node().at(0))}});
-      } else if (nodes_.contains(original.name())) {
-        nodes_.at(original.name()).original.sizes = &original;
+        originals.emplace(original.name(),
+                          Original{&original, is_region ? nullptr : model::match_tuned(original.node().at(0))});
+      } else if (originals.contains(original.name())) {
+        originals.at(original.name()).sizes = &original;
       }
     }
     for (const model::Site& site : analysis_.sites()) {
-      if (Replaced* replaced = find(*site.node)) {
-        replaced->site = &site;
-        order_.push_back(replaced);
+      const onnx::NodeProto& node = *site.node;
+      if (node.domain() == model::kPluginDomain && originals.contains(node.name())) {
+        order_.push_back(&(nodes_[key_of(node)] = {originals.at(node.name()), &site}));
+      } else if (subject.is_foreign && plugins.claims(node)) {
+        order_.push_back(&(nodes_[key_of(node)] = {known_spelling(node), &site, true}));
       }
     }
+    for (const auto& input : analysis_.model().graph().input()) {
+      std::ranges::for_each(model::Type(&input.type()).shape().dim(),
+                            [&](const auto& dim) { symbols_.insert(dim.dim_param()); });
+    }
+    symbols_.erase("");
   }
 
-  void generate(bool full_size, Python& python) {
-    for (Replaced* replaced : order_) {
-      const model::Site& site = *replaced->site;
-      if (full_size && replaced->reached) {
+  void generate(bool full_size) {
+    for (Visited* visited : order_) {
+      const model::Site& site = *visited->site;
+      if ((full_size && visited->reached) || (!full_size && visited->is_foreign)) {
         continue;
       }
-      if ((full_size || replaced->original.tuned == nullptr) && largest_tensor(site) > kMostGeneratedElements) {
+      const bool is_tuned = visited->original && visited->original->tuned != nullptr;
+      if ((full_size || !is_tuned) && largest_tensor(site) > kMostGeneratedElements) {
         note(fmt::format("warning: {} is too large to try at its full size without --input",
                          model::place_of(*site.node)));
         continue;
       }
       std::mt19937 random(1);
-      const Original& original = replaced->original;
-      auto arrays = original.tuned != nullptr ? original.tuned->sample(site.input_types(), full_size, random)
-                                              : sample_region(original, site, subject_.model, full_size, python);
+      auto arrays = visited->is_foreign ? sample_declared(site, subject_.model)
+                    : is_tuned          ? visited->original->tuned->sample(site.input_types(), full_size, random)
+                                        : sample_region(*visited->original, site, subject_.model, full_size, python_);
       if (arrays) {
-        replaced->sampled = true;
-        const std::vector<Value> inputs(std::make_move_iterator(arrays->begin()),
-                                        std::make_move_iterator(arrays->end()));
-        visit_({*site.node, original, inputs, kGenerated});
+        visited->sampled = true;
+        visit(*visited, *site.node, {std::make_move_iterator(arrays->begin()), std::make_move_iterator(arrays->end())},
+              kGenerated, {});
       }
     }
   }
 
   bool all_visited() const {
-    return std::ranges::all_of(order_, [](const Replaced* replaced) { return replaced->reached || replaced->sampled; });
+    return std::ranges::all_of(order_, [](const Visited* visited) { return visited->reached || visited->sampled; });
   }
 
-  void run(const Plugins& plugins, Python& python, Arrays inputs, const std::string& source) {
-    std::map<const Replaced*, int> visits;
-    bool in_foreign_plugin = false;
+  void run(Arrays inputs, const std::string& source) {
+    const Arrays expected = subject_.reference.evaluate(result_names(), inputs, source != kFromGenerated, python_);
+    std::map<const Visited*, int> visits;
+    bool in_unjudged_plugin = false;
     const auto observe = [&](const onnx::NodeProto& node, const std::vector<Value>& values) {
-      Replaced* replaced = find(node);
-      in_foreign_plugin = replaced == nullptr;
-      if (replaced != nullptr && visits[replaced]++ < kMostVisitsPerRun) {
-        replaced->reached = true;
-        visit_({node, replaced->original, values, source});
+      const auto found = nodes_.find(key_of(node));
+      if (in_unjudged_plugin = found == nodes_.end(); in_unjudged_plugin) {
+        return;
+      }
+      Visited& visited = found->second;
+      visited.reached = true;
+      if (visits[&visited]++ < kMostVisitsPerRun && !visit(visited, node, values, source, expected)) {
+        throw Halt();
       }
     };
     try {
-      Runner(subject_.model, plugins, python, observe).run(std::move(inputs));
+      const Arrays outputs = Runner(subject_.model, plugins_, python_, observe).run(std::move(inputs));
+      if (visitor_.finish && !expected.empty()) {
+        visitor_.finish(outputs, expected);
+      }
+    } catch (const Halt&) {
+      return;
     } catch (const Fault& fault) {
-      if (!in_foreign_plugin) {
+      if (!in_unjudged_plugin) {
         throw;
       }
       warn_of_short_run(fault);  // Not ours to judge: it may only lack a GPU.
@@ -111,16 +144,70 @@ class Cases {
   }
 
  private:
-  Replaced* find(const onnx::NodeProto& node) {
-    const auto found = node.domain() == model::kPluginDomain ? nodes_.find(node.name()) : nodes_.end();
-    return found != nodes_.end() ? &found->second : nullptr;
+  static std::string key_of(const onnx::NodeProto& node) {
+    return fmt::format("{} {}", node.name(), fmt::join(node.output(), " "));
+  }
+
+  /// If a tuned operator answers to the node, that knows what it means.
+  std::optional<Original> known_spelling(const onnx::NodeProto& node) {
+    onnx::FunctionProto& function = spellings_.emplace_back();
+    *function.add_node() = without_plugin_attributes(node);
+    *function.mutable_input() = node.input();
+    *function.mutable_output() = node.output();
+    *function.mutable_opset_import() = subject_.model.proto.opset_import();
+    try {
+      std::shared_ptr<model::Tuned> tuned = model::match_tuned(function.node(0));
+      return tuned != nullptr ? std::optional(Original{&function, std::move(tuned)}) : std::nullopt;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
+  std::vector<std::string> result_names() const {
+    std::vector<std::string> names;
+    std::ranges::transform(subject_.model.proto.graph().output(), std::back_inserter(names),
+                           &onnx::ValueInfoProto::name);
+    for (const Visited* visited : order_) {
+      std::ranges::copy(visited->site->node->output(), std::back_inserter(names));
+    }
+    return names;
+  }
+
+  Axes axes_of(const model::Site& site, const std::vector<Value>& inputs) const {
+    Axes axes;
+    for (int index = 0; index < std::ssize(inputs); ++index) {
+      const model::Type& type = site.input(index).type;
+      auto& own = axes.emplace_back(inputs[index].extents().size(), symbols_.empty() ? Axis::kFixed : Axis::kUnknown);
+      for (int axis = 0; type.rank() == own.size() && axis < std::ssize(own); ++axis) {
+        const auto& dim = type.shape().dim(axis);
+        const bool is_dynamic = symbols_.contains(dim.dim_param()) || site.input(index).is_model_input;
+        own[axis] = type.extents()[axis] >= 0 ? Axis::kFixed : is_dynamic ? Axis::kDynamic : own[axis];
+      }
+    }
+    return axes;
+  }
+
+  bool visit(const Visited& visited, const onnx::NodeProto& node, const std::vector<Value>& inputs,
+             const std::string& source, const Arrays& expected) const {
+    Case test{node, visited.original ? &*visited.original : nullptr, inputs, source, axes_of(*visited.site, inputs)};
+    if (visited.is_foreign) {
+      test.oracle = oracle_by_name(node, expected, subject_.reference.name());
+      if (!test.oracle && !visited.original) {
+        test.oracle = oracle_by_meaning(subject_.model.proto, node, inputs, python_);
+      }
+    }
+    return visitor_.visit(test);
   }
 
   const Subject& subject_;
-  const std::function<void(const Case&)>& visit_;
+  const Plugins& plugins_;
+  Python& python_;
+  const Visitor& visitor_;
   model::Analysis analysis_;
-  std::map<std::string, Replaced> nodes_;
-  std::vector<Replaced*> order_;
+  std::deque<onnx::FunctionProto> spellings_;
+  std::map<std::string, Visited> nodes_;
+  std::vector<Visited*> order_;
+  std::set<std::string> symbols_;  ///< The names of the model's dynamic extents
 };
 
 }  // namespace
@@ -133,15 +220,15 @@ std::vector<std::string> Case::describe_inputs() const {
   return texts;
 }
 
-void for_each_case(const Subject& subject, const Plugins& plugins, Python& python, bool small_too,
-                   const std::function<void(const Case&)>& visit) {
-  Cases cases(subject, visit);
-  if (small_too) {
-    cases.generate(false, python);
+void for_each_case(const Subject& subject, const Plugins& plugins, Python& python, const Visitor& visitor) {
+  Cases cases(subject, plugins, python, visitor);
+  const onnx::GraphProto& graph = subject.model.proto.graph();
+  if (visitor.small_too) {
+    cases.generate(false);
   }
   const auto attempt = [&](const std::function<Arrays()>& inputs, const std::string& source, bool must_work) {
     try {
-      cases.run(plugins, python, inputs(), source);
+      cases.run(inputs(), source);
     } catch (const Error& error) {
       if (must_work) {
         throw;
@@ -149,17 +236,24 @@ void for_each_case(const Subject& subject, const Plugins& plugins, Python& pytho
       warn_of_short_run(error);
     }
   };
+  const auto invent = [&](const InputShapes& shapes) {  // To a plugin that trusts its indices, 0 is the safest.
+    attempt([&] { return invent_inputs(graph, shapes, subject.is_foreign ? 0 : 1); }, kFromGenerated,
+            subject.reference.original && !subject.incomplete && !has_dynamic_inputs(graph));
+  };
   if (subject.inputs) {
     attempt([&] { return *subject.inputs; }, "the model's activations", !subject.incomplete);
   }
-  for (const InputShapes& shapes : subject.shapes) {
-    attempt([&] { return invent_inputs(subject.model.proto.graph(), shapes); }, kFromGenerated, false);
+  std::ranges::for_each(subject.shapes, invent);
+  const bool is_unguided = !subject.inputs && subject.shapes.empty();
+  if (is_unguided && (subject.is_foreign || subject.reference.original)) {
+    invent(plausible_shapes(graph, 2));
+    if (has_dynamic_inputs(graph)) {
+      invent(plausible_shapes(graph, 3, 37));
+    }
   }
-  cases.generate(true, python);
-  if (!cases.all_visited() && !subject.inputs &&
-      subject.shapes.empty()) {  // Some inputs only make sense in their model.
-    attempt([&] { return invent_inputs(subject.model.proto.graph(), plausible_shapes(subject.model.proto.graph())); },
-            kFromGenerated, false);
+  cases.generate(true);
+  if (is_unguided && !subject.is_foreign && !cases.all_visited()) {  // Some inputs only make sense in their model.
+    invent(plausible_shapes(graph));
   }
 }
 

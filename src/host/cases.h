@@ -1,4 +1,4 @@
-// The inputs on which each plugin node of a rewired model is checked or timed.
+// The inputs on which each plugin node of a model is checked or timed.
 #pragma once
 
 #include <functional>
@@ -6,14 +6,15 @@
 #include <vector>
 
 #include "host/inputs.h"
+#include "host/invocation.h"
 #include "host/oracle.h"
-#include "host/plugins.h"
+#include "host/references.h"
 #include "model/model.h"
 #include "model/tuned.h"
 
 namespace plugsmith::host {
 
-/// A rewired model, with all that is needed to run it.
+/// A model with plugin nodes, and all that is needed to run it.
 struct Subject {
   model::Model& model;
   onnx::ModelProto originals;  ///< See plan::Rewiring.
@@ -21,6 +22,8 @@ struct Subject {
   std::optional<Arrays> inputs;     ///< The user's, if any
   std::vector<InputShapes> shapes;  ///< Sizes at which to run the model on invented inputs
   bool incomplete = false;          ///< Some nodes are unresolved, so the model may not run to its end.
+  bool is_foreign = false;          ///< Every node that the libraries serve counts, whoever wrote it.
+  Reference reference = {};
 };
 
 /// Generated values are seeded: equal nodes with equal shapes get the same ones.
@@ -29,18 +32,28 @@ constexpr const char* kFromGenerated = "the model's activations from generated i
 
 struct Case {
   const onnx::NodeProto& node;
-  const Original& original;
+  const Original* original;  ///< Null if plugsmith does not know what the node means
   const std::vector<Value>& inputs;
   std::string source;  ///< kGenerated, or such as "the model's activations"
+  Axes axes = {};
+  std::optional<Oracle> oracle = {};  ///< It goes before the original's. An output that it lacks has no type.
 
   /// "float32[1,3,8,8]" for each input.
   std::vector<std::string> describe_inputs() const;
 };
 
+struct Visitor {
+  /// Says whether the model's run may go on through the node.
+  std::function<bool(const Case&)> visit;
+
+  /// Gets the outputs of a run that reached its end, and what the subject's reference says of them.
+  std::function<void(const Arrays& outputs, const Arrays& expected)> finish = nullptr;
+  bool small_too = false;
+};
+
 /// Visits each node with its real activations, if the model can be run. One that this does not reach gets generated
 /// values of the shapes that the model declares. With `small_too`, each first gets generated values of small, odd
 /// shapes.
-void for_each_case(const Subject& subject, const Plugins& plugins, Python& python, bool small_too,
-                   const std::function<void(const Case&)>& visit);
+void for_each_case(const Subject& subject, const Plugins& plugins, Python& python, const Visitor& visitor);
 
 }  // namespace plugsmith::host

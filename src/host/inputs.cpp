@@ -154,7 +154,7 @@ InputShapes parse_shapes(const onnx::GraphProto& graph, const std::string& text,
   return shapes;
 }
 
-Arrays invent_inputs(const onnx::GraphProto& graph, const InputShapes& shapes) {
+Arrays invent_inputs(const onnx::GraphProto& graph, const InputShapes& shapes, int integer) {
   std::map<std::string, int64_t> symbols;
   for (const auto& [name, extents] : shapes) {
     const auto& dims = declared_type(graph, name, "shapes").shape().dim();
@@ -177,19 +177,24 @@ Arrays invent_inputs(const onnx::GraphProto& graph, const InputShapes& shapes) {
     model::Array array =
         model::Array::zeros(type.element(), shapes.contains(input->name()) ? shapes.at(input->name()) : extents);
     for (int64_t index = 0, count = array.size(); index < count; ++index) {
-      array.set(index, model::is_float(array.element) ? uniform(random) : 1);
+      array.set(index, model::is_float(array.element) ? uniform(random) : integer);
     }
     inputs[input->name()] = std::move(array);
   }
   return inputs;
 }
 
-InputShapes plausible_shapes(const onnx::GraphProto& graph, int64_t batch) {
+InputShapes plausible_shapes(const onnx::GraphProto& graph, int64_t batch, int64_t other) {
+  std::map<std::string, int64_t> symbols;
   InputShapes shapes;
   for (const auto* input : required_inputs(graph)) {
     model::Extents& extents = shapes[input->name()] = model::Type(&input->type()).extents();
     for (size_t axis = 0; axis < extents.size(); ++axis) {
-      extents[axis] = extents[axis] >= 0 ? extents[axis] : axis == 0 ? batch : 32;
+      const std::string& symbol = input->type().tensor_type().shape().dim(static_cast<int>(axis)).dim_param();
+      const int64_t own = axis == 0 ? batch : other;
+      extents[axis] = extents[axis] >= 0 ? extents[axis]
+                      : symbol.empty()   ? own
+                                         : symbols.try_emplace(symbol, own).first->second;
     }
   }
   return shapes;

@@ -17,11 +17,11 @@ using InputShapes = std::map<std::string, model::Extents>;
 /// Reads trtexec's "image:1x3x64x64,grid:1x64x64x2". `flag` is for messages.
 InputShapes parse_shapes(const onnx::GraphProto& graph, const std::string& text, const std::string& flag);
 
-/// Seeded values from -1 to 1, and ones for integers. An extent that `shapes` does not settle is 1.
-Arrays invent_inputs(const onnx::GraphProto& graph, const InputShapes& shapes);
+/// Seeded values from -1 to 1, and `integer` for integers. An extent that `shapes` does not settle is 1.
+Arrays invent_inputs(const onnx::GraphProto& graph, const InputShapes& shapes, int integer);
 
-/// `batch` for a first extent that is dynamic, and 32 for any other.
-InputShapes plausible_shapes(const onnx::GraphProto& graph, int64_t batch = 1);
+/// `batch` for a first extent that is dynamic, and `other` for any other.
+InputShapes plausible_shapes(const onnx::GraphProto& graph, int64_t batch = 1, int64_t other = 32);
 
 /// The shapes of those `inputs` that the graph leaves dynamic, as `parse_shapes` reads them.
 std::string dynamic_shapes_text(const onnx::GraphProto& graph, const Arrays& inputs);

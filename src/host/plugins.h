@@ -3,10 +3,10 @@
 
 #include <vector>
 
+#include "base/json.h"
 #include "host/driver/device.h"
 #include "host/driver/instance.h"
 #include "host/driver/library.h"
-#include "host/value.h"
 #include "model/plugin_node.h"
 
 namespace plugsmith::host {
@@ -15,56 +15,44 @@ namespace plugsmith::host {
 struct Setup {
   std::vector<fs::path> libraries;
   bool on_gpu = false;
+  Memory memory = Memory::kGuarded;
 };
 
-/// Asks a child what the libraries offer.
+/// Asks a child what the library offers: [{"name", "version", "namespace", "interface", "fields": [{"name", "type"}]}].
+Json describe_creators(const fs::path& library);
 std::vector<model::PluginKey> list_plugins(const std::vector<fs::path>& libraries);
 
 class Plugins {
  public:
   explicit Plugins(const Setup& setup);
+  Plugins(const Plugins&) = delete;
+  Plugins& operator=(const Plugins&) = delete;
+  ~Plugins();
 
   Device& device() const { return *device_; }
 
   /// Whether the node is for one of these plugins, or is one of plugsmith's and so should be.
   bool claims(const onnx::NodeProto& node) const;
 
+  /// Whatever TensorRT's own importers would do with the node. Null if there is none.
+  const Creator* find(const onnx::NodeProto& node) const;
+
   /// A Fault if there is none, which lists what there is.
-  abi::Creator& creator_for(const onnx::NodeProto& node) const;
+  const Creator& creator_for(const onnx::NodeProto& node) const;
+
+  /// Each creator's name, version and namespace.
+  std::string offer() const;
+
+  const Library& library_of(const Creator& creator) const;
+
+  /// False for CUDA code without a GPU.
+  bool can_run(const Creator& creator) const { return device_->is_gpu() || !library_of(creator).image().uses_cuda; }
 
   void reverse_threads(bool reverse) const;
 
  private:
-  abi::Creator* find(const onnx::NodeProto& node) const;
-
   std::unique_ptr<Device> device_;
   std::vector<Library> libraries_;
-};
-
-/// A plugin node, bound to its inputs and to fresh outputs.
-class Invocation {
- public:
-  Invocation(const Plugins& plugins, const onnx::NodeProto& node, const std::vector<Value>& inputs);
-
-  const std::vector<int32_t>& tactics() const { return instance_.tactics(); }
-
-  /// The bytes of its inputs and outputs.
-  size_t traffic() const;
-
-  /// Runs the plugin once, waits for it, and checks the guards around every buffer.
-  std::vector<Value> run(int32_t tactic);
-
-  /// Only queues the work. It must follow a `run`.
-  void enqueue();
-
- private:
-  std::vector<Value> collect() const;
-
-  Device& device_;
-  std::vector<Value> inputs_;  ///< Without the shape inputs
-  Instance instance_;
-  std::vector<std::shared_ptr<Buffer>> outputs_;
-  std::unique_ptr<Buffer> workspace_;
 };
 
 }  // namespace plugsmith::host

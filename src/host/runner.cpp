@@ -221,6 +221,11 @@ std::vector<Value> Runner::run_plugin(const onnx::NodeProto& node, const std::ve
   if (observer_) {
     observer_(node, inputs);
   }
+  if (const Creator* creator = plugins_.find(node);
+      creator != nullptr && creator->is_ours && !plugins_.can_run(*creator)) {
+    throw Error("{}: this run is on the emulator, but the library is for the GPU; pass its twin, or change --device",
+                plugins_.library_of(*creator).path().string());
+  }
   try {
     Invocation invocation(plugins_, node, inputs);
     return invocation.run(invocation.tactics().front());

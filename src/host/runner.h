@@ -6,7 +6,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "host/plugins.h"
+#include "host/invocation.h"
 #include "host/python.h"
 #include "model/model.h"
 

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "compiler/compile.h"
+#include "host/inputs.h"
 #include "model/definitions.h"
 #include "model/weights.h"
 
@@ -66,7 +67,8 @@ Array invent(const onnx::FunctionProto& region, int input, const Guess& guess, s
   const auto [reader, position] = reader_of(region, region.input(input));
   const bool is_size = model::is_shape_operand(*reader, position);
   const bool is_scale =
-      position > 0 && (reader->op_type().ends_with("Linear") || reader->op_type().starts_with("QLinear"));
+      position > 0 && (reader->op_type().ends_with("Linear") || reader->op_type().starts_with("QLinear") ||
+                       reader->op_type().ends_with("Loss"));
   const int64_t least = reader->op_type() == "Pow" ? 1 : guess.least;  // 0 to a negative power is no integer.
   const bool is_byte = array.element == Proto::UINT8 || array.element == Proto::INT8;
   for (int64_t offset = 0, count = array.size(); offset < count; ++offset) {
@@ -124,6 +126,24 @@ std::optional<std::vector<Array>> sample_region(const Original& original, const 
     }
   }
   return std::nullopt;
+}
+
+std::optional<std::vector<Array>> sample_declared(const model::Site& site, const model::Model& model) {
+  onnx::GraphProto graph;
+  for (const model::Type& type : site.input_types()) {
+    if (!type.rank() || model::size_of(type.element()) == 0) {
+      return std::nullopt;
+    }
+    onnx::ValueInfoProto& input = *graph.add_input();
+    input.set_name(std::to_string(graph.input_size() - 1));
+    *input.mutable_type() = type.proto();
+  }
+  Arrays invented = invent_inputs(graph, plausible_shapes(graph, 2), 0);
+  std::vector<Array> inputs;
+  for (int input = 0; input < graph.input_size(); ++input) {
+    inputs.push_back(weights_of(model, site, input).value_or(std::move(invented[std::to_string(input)])));
+  }
+  return inputs;
 }
 
 }  // namespace plugsmith::host

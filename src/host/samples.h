@@ -11,4 +11,7 @@ namespace plugsmith::host {
 std::optional<std::vector<model::Array>> sample_region(const Original& original, const model::Site& site,
                                                        const model::Model& model, bool aligned, Python& python);
 
+/// For a node of unknown meaning: integers are 0. Nothing unless the model declares every input's type and rank.
+std::optional<std::vector<model::Array>> sample_declared(const model::Site& site, const model::Model& model);
+
 }  // namespace plugsmith::host

@@ -28,9 +28,9 @@ class Value {
     return state_->array;
   }
 
-  Buffer& on(Device& device) const {
+  Buffer& on(Device& device, const std::string& name = "an input") const {
     if (state_->buffer == nullptr) {
-      state_->buffer = device.allocate(state_->array.bytes.size());
+      state_->buffer = device.allocate(state_->array.bytes.size(), name);
       state_->buffer->upload(state_->array.bytes);
     }
     return *state_->buffer;

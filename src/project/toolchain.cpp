@@ -46,7 +46,7 @@ std::optional<fs::path> find_nvcc() {
   return on_path ? on_path : find_program(environment("CUDA_HOME", "/usr/local/cuda") + "/bin/nvcc");
 }
 
-Toolchain gpu_toolchain(const std::vector<std::string>& architectures) {
+Toolchain gpu_toolchain(const std::vector<std::string>& architectures, Purpose purpose) {
   const auto nvcc = find_nvcc();
   if (!nvcc) {
     throw Error(
@@ -62,28 +62,32 @@ Toolchain gpu_toolchain(const std::vector<std::string>& architectures) {
                                   architecture));
   }
   const Command common = {*nvcc, "-c", "-std=c++17", "-Isrc", "-Xcompiler=-fPIC,-fvisibility=hidden"};
+  const Command kernels = purpose == Purpose::kDebug      ? Command{"-g", "-G"}
+                          : purpose == Purpose::kSanitize ? Command{"-O2", "-lineinfo"}
+                                                          : Command{"-O2"};
   const auto host_compiler = find_program("g++");
   return {fmt::format("sm_{}", fmt::join(architectures, ",")),
           ask(*nvcc, "--version") + (host_compiler ? ask(*host_compiler, "--version") : "") +
               environment("NVCC_PREPEND_FLAGS") + environment("NVCC_APPEND_FLAGS") + environment("NVCC_CCBIN"),
-          common + targets + Command{"-O2", "--threads=0"}, common + Command{"-O1"},
+          common + targets + kernels + Command{"--threads=0"}, common + Command{"-O1"},
           Command{*nvcc, "-shared", "-cudart=static", "-ldl", "-Xlinker", kExports, targets.back()}};
 }
 
-Toolchain emulator_toolchain() {
+Toolchain emulator_toolchain(Purpose purpose) {
   const std::string name = environment("CXX", "c++");
   auto compiler = find_program(name);
   if (compiler = compiler ? compiler : find_program(environment("CXX", "g++")); !compiler) {
     throw Error("building for the emulator needs a C++17 compiler, but {} is not on PATH; install g++, or set $CXX",
                 quote(name));
   }
-  const Command compile = {
-      *compiler, "-c", "-xc++", "-std=c++17", "-Isrc", "-O1", "-fPIC", "-fvisibility=hidden", "-DPLUGSMITH_EMULATOR"};
-  return {"emulator",
-          ask(*compiler, "--version"),
-          compile,
-          compile,
-          {*compiler, "-shared", "-Wl,--no-as-needed", "-ldl", "-Xlinker", kExports}};
+  const Command level = purpose == Purpose::kDebug ? Command{"-O0", "-g"}
+                        : purpose == Purpose::kSanitize
+                            ? Command{"-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"}
+                            : Command{"-O1"};
+  const Command compile = Command{*compiler, "-c", "-xc++", "-std=c++17", "-Isrc"} + level +
+                          Command{"-fPIC", "-fvisibility=hidden", "-DPLUGSMITH_EMULATOR"};
+  return {"emulator", ask(*compiler, "--version"), compile, compile,
+          Command{*compiler, "-shared", "-Wl,--no-as-needed", "-ldl", "-Xlinker", kExports} + level};
 }
 
 std::vector<std::string> parse_architectures(const std::string& text) {

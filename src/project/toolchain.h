@@ -23,11 +23,13 @@ struct Toolchain {
 /// $CUDACXX if that is set; else from PATH, $CUDA_HOME or the toolkit's usual place.
 std::optional<fs::path> find_nvcc();
 
+enum class Purpose { kUse, kDebug, kSanitize };
+
 /// Code for each architecture, and PTX for the newest, from which the driver can serve later GPUs.
-Toolchain gpu_toolchain(const std::vector<std::string>& architectures);
+Toolchain gpu_toolchain(const std::vector<std::string>& architectures, Purpose purpose = Purpose::kUse);
 
 /// Uses $CXX, or c++.
-Toolchain emulator_toolchain();
+Toolchain emulator_toolchain(Purpose purpose = Purpose::kUse);
 
 /// "87,90", also written "sm_87" or "8.7", as {"87", "90"} in ascending order.
 std::vector<std::string> parse_architectures(const std::string& text);

@@ -2,13 +2,14 @@
 
 #include "base/error.h"
 #include "project/folder.h"
+#include "report/text.h"
 
 namespace plugsmith::report {
 namespace {
 
-Json plugin_check_json(const host::CheckResult& check, const std::string& name) {
+Json plugin_check_json(const checks::Result& check, const std::string& name) {
   const auto found = check.plugins.find(name);
-  const host::PluginCheck plugin = found != check.plugins.end() ? found->second : host::PluginCheck();
+  const checks::PluginCheck plugin = found != check.plugins.end() ? found->second : checks::PluginCheck();
   const bool compared = !plugin.compared_nodes.empty();
   return {{"status", plugin.status()},
           {"device", check.device.empty() ? Json() : Json(check.device)},
@@ -16,13 +17,17 @@ Json plugin_check_json(const host::CheckResult& check, const std::string& name) 
           {"max_abs_error", compared ? Json(plugin.max_abs_error) : Json()},
           {"device_name", check.device_name},
           {"inputs", plugin.sources},
-          {"notes", plugin.notes}};
+          {"notes", plugin.notes},
+          {"looked_for", plugin.probes}};
 }
 
-Json findings_json(const host::CheckResult& check) {
+Json findings_json(const checks::Result& check) {
   Json findings = Json::array();
-  for (const host::Finding& finding : check.findings) {
+  for (const checks::Finding& finding : check.findings) {
     findings.push_back({{"plugin", finding.plugin}, {"kind", finding.kind}, {"message", finding.message}});
+    if (!finding.saved.empty()) {
+      findings.back().update({{"case", finding.saved}, {"reproduce", replay_command(finding)}});
+    }
   }
   return findings;
 }
@@ -47,7 +52,7 @@ Json scan_json(const plan::Survey& survey, const target::Target& target) {
 }
 
 Json build_json(const plan::Plan& plan, const plan::Rewiring& rewiring, const target::Target& target,
-                const host::CheckResult& check) {
+                const checks::Result& check) {
   const auto names = [&](plan::Remedy remedy) {
     Json all = Json::array();
     std::ranges::for_each(plan.with(remedy), [&](const plan::Need& need) { all.push_back(need.name); });
@@ -67,7 +72,7 @@ Json build_json(const plan::Plan& plan, const plan::Rewiring& rewiring, const ta
           {"findings", findings_json(check)}};
 }
 
-Json check_json(const host::CheckResult& check) {
+Json check_json(const checks::Result& check) {
   Json plugins = Json::array();
   for (const auto& [name, plugin] : check.plugins) {
     plugins.push_back({{"name", name}, {"check", plugin_check_json(check, name)}});

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "host/check.h"
+#include "checks/result.h"
 #include "plan/rewire.h"
 
 namespace plugsmith::report {
@@ -11,8 +11,8 @@ Json scan_json(const plan::Survey& survey, const target::Target& target);
 
 /// report.json, less the keys about the folder.
 Json build_json(const plan::Plan& plan, const plan::Rewiring& rewiring, const target::Target& target,
-                const host::CheckResult& check);
+                const checks::Result& check);
 
-Json check_json(const host::CheckResult& check);
+Json check_json(const checks::Result& check);
 
 }  // namespace plugsmith::report

@@ -1,6 +1,7 @@
 #include "report/text.h"
 
 #include "base/error.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "project/folder.h"
 
@@ -93,7 +94,7 @@ std::string plan_text(const plan::Plan& plan, const target::Target& target) {
          native_text(plan.survey);
 }
 
-std::string check_text(const host::CheckResult& check) {
+std::string check_text(const checks::Result& check) {
   if (check.device.empty()) {
     return "Checks skipped.\n";
   }
@@ -107,14 +108,42 @@ std::string check_text(const host::CheckResult& check) {
                           plugin.max_abs_error, fmt::join(plugin.sources, "; "));
     }
     text += "\n";
+    if (plugin.compared_nodes.empty() && !plugin.failed && !plugin.probes.empty()) {
+      text += fmt::format("  no finding of the kinds {}\n", fmt::join(plugin.probes, ", "));
+    }
     for (const std::string& remark : plugin.notes) {
       text += fmt::format("  note: {}\n", remark);
     }
   }
-  for (const host::Finding& finding : check.findings) {
+  for (const checks::Finding& finding : check.findings) {
     text += fmt::format("{}: {}\n", finding.kind, finding.message);
+    text += finding.saved.empty() ? "" : fmt::format("  reproduce: {}\n", replay_command(finding));
+  }
+  if (std::ranges::any_of(check.findings, [](const auto& finding) { return !finding.saved.empty(); })) {
+    text += fmt::format(
+        "The case's folder has its inputs as .npy, and for trtexec. Put `{} --args` before the command{}.\n",
+        check.device == "gpu" ? "cuda-gdb" : "gdb",
+        check.has_sources ? ", and --debug after it, to step through a kernel" : " to debug it");
   }
   return text;
+}
+
+std::string replay_command(const checks::Finding& finding) {
+  return fmt::format("{} replay {}", shell_word(this_program()), shell_word(finding.saved));
+}
+
+std::string library_text(const Json& listing) {
+  std::string text = count_of(listing["creators"].size(), "creator") + "\n";
+  for (const Json& creator : listing["creators"]) {
+    const auto quoted = [&](const char* key) { return quote(creator[key].get<std::string>()); };
+    text += fmt::format("{}, version {}, in namespace {}: {}\n", quoted("name"), quoted("version"), quoted("namespace"),
+                        creator["interface"].get<std::string>());
+    for (const Json& field : creator["fields"]) {
+      text += fmt::format("  {}: {}\n", escape(field["name"].get<std::string>()), field["type"].get<std::string>());
+    }
+  }
+  const std::string code = listing["gpu_code"];
+  return text + (code.empty() ? "" : "GPU code: " + code + "\n") + "Nothing was checked; add --model for that.\n";
 }
 
 std::string usage_text(const fs::path& folder, bool has_gpu_library, const std::string& shape_flags) {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/json.h"
-#include "host/check.h"
+#include "checks/result.h"
 #include "plan/rewire.h"
 
 namespace plugsmith::report {
@@ -14,7 +14,13 @@ std::string scan_text(const plan::Survey& survey, const target::Target& target, 
 /// What was replaced and why, and what was not.
 std::string plan_text(const plan::Plan& plan, const target::Target& target);
 
-std::string check_text(const host::CheckResult& check);
+std::string check_text(const checks::Result& check);
+
+/// The command that makes a saved case's checks again, in one process.
+std::string replay_command(const checks::Finding& finding);
+
+/// What `check` says of a library without a model.
+std::string library_text(const Json& listing);
 
 /// How to load the result. `shape_flags` are trtexec's.
 std::string usage_text(const fs::path& folder, bool has_gpu_library, const std::string& shape_flags);

@@ -3,4 +3,6 @@ set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "The GPU that the tests are built f
 enable_language(CUDA)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS -lineinfo)
 add_device_targets(_gpu)
-add_custom_target(gpu_tests DEPENDS device_tests_gpu samples_gpu)
+add_plugins(gallery_elsewhere ${gallery})
+set_target_properties(gallery_elsewhere PROPERTIES CUDA_ARCHITECTURES 120-real)
+add_custom_target(gpu_tests DEPENDS device_tests_gpu samples_gpu gallery_gpu gallery_elsewhere legacy8 legacy10 legacy11)

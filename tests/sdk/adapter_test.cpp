@@ -68,6 +68,8 @@ class Adapter : public testing::Test {
     return plugin == nullptr ? last_error : "";
   }
 
+  host::Instance build(const host::TensorSpec& input) { return {*host::v3_creator(creator), {fields, {input}}}; }
+
   tensorrt::Creator<Everything> creator{"tests"};
   FieldList fields;
 };
@@ -79,13 +81,14 @@ TEST_F(Adapter, EveryKindOfAttributeSurvivesAnEngine) {
   fields.add("colour", std::string("green"));
   fields.add("text", std::string("a\0b", 3));
   fields.add("list", std::vector<int32_t>{});
-  host::Instance instance(creator, fields, {{DataType::kFloat16, {10}}});
-  EXPECT_EQ(instance.outputs()[0].type, DataType::kInt32);
-  EXPECT_EQ(instance.outputs()[0].extents, (std::vector<int64_t>{3, 3}));
+  host::Instance instance = build({DataType::kFloat16, {10}});
+  EXPECT_EQ(instance.most().outputs[0].type, DataType::kInt32);
+  EXPECT_EQ(instance.most().outputs[0].extents, (std::vector<int64_t>{3, 3}));
 
   void* pointer = nullptr;
-  instance.choose_tactic(0);
-  instance.enqueue(&pointer, &pointer, nullptr, nullptr);
+  host::Context context = instance.attach();
+  context.prepare(0, instance.most());
+  context.enqueue({&pointer, &pointer, nullptr, nullptr});
   const Everything& op = *Everything::last_run;
   EXPECT_EQ(op.large, (int64_t{1} << 40) + 1);
   EXPECT_EQ(op.real, 2.5);
@@ -96,12 +99,13 @@ TEST_F(Adapter, EveryKindOfAttributeSurvivesAnEngine) {
 }
 
 TEST_F(Adapter, BuffersAreAlignedInAWorkspaceThatIsNot) {
-  host::Instance instance(creator, fields, {{DataType::kFloat32, {300}}});
+  host::Instance instance = build({DataType::kFloat32, {300}});
   EXPECT_EQ(instance.tactics(), (std::vector<int32_t>{1, 2}));
   std::vector<char> memory(instance.workspace_bytes() + 1);
   void* pointer = nullptr;
-  instance.choose_tactic(2);
-  instance.enqueue(&pointer, &pointer, memory.data() + 1, nullptr);
+  host::Context context = instance.attach();
+  context.prepare(2, instance.most());
+  context.enqueue({&pointer, &pointer, memory.data() + 1, nullptr});
 
   const Call& call = Everything::last_call;
   EXPECT_EQ(call.tactic, 2);
@@ -153,7 +157,7 @@ TEST_F(Adapter, FieldsOfALaterFormatAreRefused) {
 }
 
 TEST_F(Adapter, WrongTypeListsTheAcceptedOnes) {
-  EXPECT_THROW(host::Instance(creator, fields, {{DataType::kInt32, {1}}}), Fault);
+  EXPECT_THROW(build({DataType::kInt32, {1}}), Fault);
   EXPECT_EQ(last_error, "Everything: the inputs' types must be one of float32, float16, but are int32");
 }
 

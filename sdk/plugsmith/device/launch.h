@@ -111,6 +111,7 @@ Status launch(void (*kernel)(Parameters...), const Launch& config, const Argumen
       },
       values);
 #else
+  emulator::log_queued("a kernel's launch", config.stream);
   return emulator::run_grid(config.grid, config.block, config.shared_bytes, [&] { std::apply(kernel, values); });
 #endif
 }

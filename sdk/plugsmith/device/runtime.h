@@ -6,5 +6,6 @@
 #ifdef __CUDACC__
 #include <cuda_runtime.h>
 #else
+#include "plugsmith/emulator/cuda_calls.h"
 #include "plugsmith/emulator/keywords.h"
 #endif

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <new>
 
 namespace plugsmith::emulator {
@@ -16,16 +17,18 @@ constexpr unsigned char kPoison = 0xff;
 /// [closed page][pattern][data][pattern, shorter than the alignment][closed page]
 class GuardedMemory {
  public:
-  GuardedMemory(size_t bytes, size_t alignment) : bytes_(bytes) {
+  /// Each closed stretch has at least `moat` bytes.
+  GuardedMemory(size_t bytes, size_t alignment, size_t moat = 1) : bytes_(bytes) {
     const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
     const size_t padded = (bytes + alignment - 1) / alignment * alignment;
     const size_t open = (padded + page - 1) / page * page;
-    length_ = open + 2 * page;
+    const size_t closed = (moat + page - 1) / page * page;
+    length_ = open + 2 * closed;
     mapping_ = mmap(nullptr, length_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (mapping_ == MAP_FAILED) {
       throw std::bad_alloc();
     }
-    first_ = static_cast<unsigned char*>(mapping_) + page;
+    first_ = static_cast<unsigned char*>(mapping_) + closed;
     if (mprotect(first_, open, PROT_READ | PROT_WRITE) != 0) {
       munmap(mapping_, length_);
       throw std::bad_alloc();
@@ -41,6 +44,10 @@ class GuardedMemory {
 
   unsigned char* data() const { return data_; }
   size_t size() const { return bytes_; }
+
+  bool surrounds(const void* address) const {
+    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(mapping_) < length_;
+  }
 
   /// Whether nothing has been written just outside the data.
   bool intact() const {

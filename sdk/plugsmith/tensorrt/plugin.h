@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "plugsmith/emulator/stream.h"
 #include "plugsmith/operator.h"
 #include "plugsmith/tensorrt/abi.h"
 #include "plugsmith/tensorrt/errors.h"
@@ -239,6 +240,9 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
       call_.workspace = scratch_output_ ? outputs[own_outputs()] : workspace;
       call_.stream = stream;
       call_.shapes = &shapes_;
+#ifdef PLUGSMITH_EMULATOR
+      const emulator::LogScope scope(stream);
+#endif
       return op_.enqueue(call_);
     });
   }

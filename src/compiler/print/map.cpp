@@ -41,6 +41,23 @@ Thread across_axis(Stage stage, int axis) {
   return {std::move(stage), lanes, {}, fmt::format("{} planes for each thread, which share their coordinates", count)};
 }
 
+/// For a loop over rows that cannot be read as vectors: with single elements, too few loads would be in flight.
+/// Several threads may store the last element.
+Thread across_quarters(Stage stage) {
+  const Expr length = extent_of(stage.variables[-1]);
+  const Expr quarter = divide_up(length, 4);
+  Lanes lanes(quarter * 4, 4, 1);
+  stage.transform(
+      substitution({stage.variables[-1]}, {named(min(lanes.item + lanes.lane * quarter, length - 1), "column")}));
+  stage.variables[-1] = lanes.item;
+  return {std::move(stage), lanes, {}, "an element of each quarter of a row for each thread"};
+}
+
+bool has_loop_over_other_buffers(const Stage& stage) {
+  return !collect(stage.expressions(), Op::kReduce).empty() &&
+         std::ranges::none_of(collect(stage.expressions(), Op::kLoad), [&](Expr e) { return stage.writes(e->buffer); });
+}
+
 Thread choose_thread(const Stage& stage, int period, const Host& host) {
   const bool scatters =
       std::ranges::any_of(stage.stores, [](const Store& store) { return store.combine || store.indices[0]->reads; });
@@ -107,7 +124,8 @@ Kernel print_thread(const Thread& thread, Host& host) {
   extras.line("static constexpr int kRepeats = {};", repeats_of(thread));
   extras.line("static constexpr bool kRepeatsShareItem = {};", thread.repeat.defined());
   extras.add(print_count(host, "items", stage.shape().product()));
-  if (thread.width() > 1) {
+  const bool may_be_wide = thread.width() > 1 && !thread.conditions[0].is(0);
+  if (may_be_wide) {
     extras.add(print_fits(host, *lanes, thread.conditions));
   }
   if (!stage.condition.is(1)) {
@@ -124,7 +142,7 @@ Kernel print_thread(const Thread& thread, Host& host) {
       print_struct(name, true, body, extras,
                    thread.repeat.defined() ? "auto operator()(Index item, int repeat)" : "auto operator()(Index item)"),
       fmt::format("{}<{}, Index{}>(problem)", stage.condition.is(1) ? "run_map" : "run_rare_map", name,
-                  thread.width() > 1 ? fmt::format(", {}", thread.width()) : ""),
+                  may_be_wide ? fmt::format(", {}", thread.width()) : ""),
       "map", name + ": " + (stage.condition.is(1) ? thread.summary : "seldom needed")};
 }
 
@@ -141,11 +159,17 @@ Kernel print_map(const Stage& original, Host& host) {
   thread.repeat = repeat;
   thread.summary += repeat.defined() ? fmt::format(", in each of {} rows", repeats_of(thread)) : "";
   Kernel kernel = print_thread(thread, host);
-  if (!repeats.integer() && thread.lanes) {
-    stage.name += "Ragged";
-    const Kernel ragged = print_thread(choose_thread(stage, 1, host), host);
+  const auto add_ragged = [&](Expr is_regular, Thread other) {
+    other.stage.name += "Ragged";
+    const Kernel ragged = print_thread(other, host);
     kernel.types.add(ragged.types);
-    kernel.call = fmt::format("{} ? {} : {}", host.condition({repeats}), kernel.call, ragged.call);
+    kernel.call = fmt::format("{} ? {} : {}", host.condition({is_regular}), kernel.call, ragged.call);
+  };
+  if (!repeats.integer() && thread.lanes) {
+    add_ragged(repeats, choose_thread(stage, 1, host));
+  } else if (period == 1 && thread.width() > 1 && !thread.conditions[0].integer() &&
+             has_loop_over_other_buffers(stage)) {
+    add_ragged(thread.conditions[0], across_quarters(stage));
   }
   return kernel;
 }

@@ -8,7 +8,12 @@
 namespace {
 
 using plugsmith::Json;
-using plugsmith::host::Instance;
+
+struct Opened {
+  plugsmith::host::Library library;
+  std::optional<plugsmith::host::Instance> instance = {};
+  std::optional<plugsmith::host::Context> context = {};
+};
 
 template <class Body>
 const char* answer(Body body) {
@@ -41,12 +46,13 @@ plugsmith::tensorrt::FieldList fields_of(const Json& values) {
 #define PLUGSMITH_API extern "C" __attribute__((visibility("default")))
 
 /// Takes {"library", "name", "fields", "inputs": [{"type", "extents"}]}. Gives {"outputs", "workspace_bytes"}.
-PLUGSMITH_API const char* plugsmith_open(const char* request_text, Instance** instance) {
+PLUGSMITH_API const char* plugsmith_open(const char* request_text, Opened** result) {
   return answer([&] {
     const Json request = Json::parse(request_text);
-    const plugsmith::host::Library library(request.at("library").get<std::string>());
+    auto opened = std::make_unique<Opened>(Opened{plugsmith::host::Library(request.at("library").get<std::string>())});
+    const plugsmith::host::Library& library = opened->library;
     const auto creator = std::find_if(library.creators().begin(), library.creators().end(),
-                                      [&](const auto* candidate) { return request.at("name") == candidate->name(); });
+                                      [&](const auto& candidate) { return request.at("name") == candidate->name; });
     if (creator == library.creators().end()) {
       throw plugsmith::Error("{} has no plugin called {}", library.path().string(), request.at("name").dump());
     }
@@ -54,23 +60,24 @@ PLUGSMITH_API const char* plugsmith_open(const char* request_text, Instance** in
     for (const Json& input : request.at("inputs")) {
       inputs.push_back({input.at("type"), input.at("extents")});
     }
-    auto opened = std::make_unique<Instance>(**creator, fields_of(request.at("fields")), inputs);
-    opened->choose_tactic(opened->tactics().front());
-    Json result = {{"workspace_bytes", opened->workspace_bytes()}};
-    for (const auto& output : opened->outputs()) {
-      result["outputs"].push_back({{"type", output.type}, {"extents", output.extents}});
+    auto& instance =
+        opened->instance.emplace(**creator, plugsmith::host::Blueprint{fields_of(request.at("fields")), inputs});
+    opened->context.emplace(instance.attach()).prepare(instance.tactics().front(), instance.most());
+    Json needs = {{"workspace_bytes", instance.workspace_bytes()}};
+    for (const auto& output : instance.most().outputs) {
+      needs["outputs"].push_back({{"type", output.type}, {"extents", output.extents}});
     }
-    *instance = opened.release();
-    return result;
+    *result = opened.release();
+    return needs;
   });
 }
 
-PLUGSMITH_API const char* plugsmith_enqueue(Instance* instance, const void* const* inputs, void* const* outputs,
+PLUGSMITH_API const char* plugsmith_enqueue(Opened* opened, const void* const* inputs, void* const* outputs,
                                             void* workspace, plugsmith::Stream stream) {
   return answer([&] {
-    instance->enqueue(inputs, outputs, workspace, stream);
+    opened->context->enqueue({inputs, outputs, workspace, stream});
     return Json::object();
   });
 }
 
-PLUGSMITH_API void plugsmith_close(Instance* instance) { delete instance; }
+PLUGSMITH_API void plugsmith_close(Opened* opened) { delete opened; }

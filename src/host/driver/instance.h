@@ -1,56 +1,71 @@
 // One plugin, taken through its life in TensorRT's order: parsed, built, serialized, restored, attached and run.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <vector>
 
-#include "plugsmith/tensorrt/abi.h"
-#include "plugsmith/tensorrt/fields.h"
+#include "host/driver/formats.h"
 
 namespace plugsmith::host {
 
-struct TensorSpec {
-  DataType type;
-  std::vector<int64_t> extents;
-  std::map<int, int> size_outputs =
-      {};  ///< For each data-dependent axis, whose extent is a bound: the output with its value
+/// A plugin's tensors at one set of shapes.
+struct Tensors {
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
 
   size_t bytes() const;
 };
 
-/// A plugin that breaks the contract, or reports a failure, throws a Fault.
+/// How far a plugin goes before it runs. TensorRT only runs the last; the others show which step spoils it.
+enum class Life { kCreated, kCloned, kAttached, kRestored };
+
+struct Blueprint {
+  tensorrt::FieldList fields;
+  std::vector<TensorSpec> inputs;  ///< At the profile's maximum
+  std::vector<std::vector<int64_t>> shape_inputs = {};
+  std::vector<TensorSpec> least_inputs = {};  ///< At its minimum, if that differs. It is the optimum too, unless empty.
+  Life life = Life::kRestored;
+};
+
+/// An execution context's plugin. It must not outlive its Instance.
+class Context {
+ public:
+  explicit Context(std::shared_ptr<Plugin> plugin) : plugin_(std::move(plugin)) {}
+
+  /// Must come before `enqueue`.
+  void prepare(int32_t tactic, const Tensors& tensors);
+  void enqueue(const Addresses& addresses);
+
+ private:
+  std::shared_ptr<Plugin> plugin_;
+  Descs<abi::TensorDesc> descs_;
+};
+
 class Instance {
  public:
-  /// Of `fields`, only those that the creator declares are passed on, as by the ONNX parser.
-  Instance(abi::Creator& creator, tensorrt::FieldList fields, std::vector<TensorSpec> inputs,
-           const std::vector<std::vector<int64_t>>& shape_inputs = {});
+  /// Of the fields, only those that the creator declares are passed on, as by the ONNX parser.
+  Instance(const Creator& creator, Blueprint blueprint);
 
-  const std::vector<TensorSpec>& outputs() const { return outputs_; }
+  const Tensors& most() const { return most_; }
+  const Tensors& least() const { return least_; }
   size_t workspace_bytes() const { return workspace_bytes_; }
+  bool is_batched() const { return plugin_->is_batched(); }
 
   /// Never empty: 0 stands for a plugin that declares none.
   const std::vector<int32_t>& tactics() const { return tactics_; }
 
-  /// Must come before `enqueue`.
-  void choose_tactic(int32_t tactic);
-
-  void enqueue(const void* const* inputs, void* const* outputs, void* workspace, Stream stream);
+  /// Before Life::kAttached, there can be only one.
+  Context attach();
 
  private:
-  using Plugin = std::unique_ptr<abi::Plugin>;
+  void configure();
 
-  void infer_types(abi::Build& build);
-  void infer_shapes(abi::Build& build, const std::vector<std::vector<int64_t>>& shape_inputs);
-  void configure(abi::Build& build);
-
-  std::vector<TensorSpec> inputs_;
-  std::vector<TensorSpec> outputs_;
+  Life life_;
+  std::shared_ptr<Plugin> plugin_;
+  Tensors most_;
+  Tensors least_;
   size_t workspace_bytes_ = 0;
   std::vector<int32_t> tactics_;
-  std::vector<abi::TensorDesc> descs_;  ///< The inputs, then the outputs
-  Plugin restored_;
-  Plugin attached_;
 };
 
 }  // namespace plugsmith::host

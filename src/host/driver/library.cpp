@@ -2,51 +2,84 @@
 
 #include <dlfcn.h>
 
-#include "base/error.h"
-#include "base/isolate.h"
 #include "base/text.h"
+#include "host/driver/calls.h"
+#include "host/driver/stand_in.h"
+#include "plugsmith/tensorrt/abi_v2.h"
 #include "plugsmith/tensorrt/errors.h"
 
 namespace plugsmith::host {
 namespace {
-
-std::string last_error;
 
 template <class Function>
 Function* find(void* library, const char* name) {
   return reinterpret_cast<Function*>(dlsym(library, name));
 }
 
-}  // namespace
-
-Library::Library(fs::path path) : path_(std::move(path)) {
-  set_activity("loading " + path_.string());
-  void* library = dlopen(fs::absolute(path_).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    throw Error("{}: cannot load it as a library: {}", path_.string(), dlerror());
+/// Each route's creators, once.
+std::vector<Registration> collect_creators(void* library, const fs::path& path) {
+  if (auto* set_finder = find<void(void*)>(library, "setLoggerFinder")) {
+    set_finder(logger_finder());
   }
-  auto* get_creators = find<abi::Creator* const*(int32_t&)>(library, "getCreators");
-  if (get_creators == nullptr) {
-    throw Error(
-        "{}: expected a plugin library that exports getCreators, but it has no such function; libraries that only "
-        "register themselves cannot be read",
-        path_.string());
+  auto* get_creators = find<void* const*(int32_t&)>(library, "getCreators");
+  get_creators = get_creators != nullptr ? get_creators : find<void* const*(int32_t&)>(library, "getPluginCreators");
+  std::vector<Registration> found = take_registrations();
+  auto* initialize = find<bool(void*, const char*)>(library, "initLibNvInferPlugins");
+  if (found.empty() && get_creators == nullptr && initialize != nullptr) {
+    initialize(nullptr, "");
+    found = take_registrations();
   }
-  if (auto* set_handler = find<void(tensorrt::ErrorHandler)>(library, "plugsmithSetErrorHandler")) {
-    is_ours_ = true;
-    set_handler([](const char* message) { last_error = message; });
-  }
-  set_schedule_ = find<void(int32_t)>(library, "plugsmithSetSchedule");
-
   int32_t count = 0;
-  abi::Creator* const* creators = get_creators(count);
+  void* const* exported = get_creators != nullptr ? get_creators(count) : nullptr;
   for (int32_t index = 0; index < count; ++index) {
-    if (std::string_view(creators[index]->info().kind) == abi::Creator::kKind) {
-      creators_.push_back(creators[index]);
-    } else {
-      note(fmt::format("warning: {}: creator {} is not a V3 creator, and is passed over", path_.string(), index));
+    if (std::ranges::count(found, exported[index], &Registration::creator) == 0) {
+      found.push_back({exported[index], ""});
     }
   }
+  if (found.empty() && get_creators == nullptr) {
+    throw Error(
+        "{}: expected a plugin library that exports getCreators or registers a creator when it is loaded, but it does "
+        "neither; add REGISTER_TENSORRT_PLUGIN, and link that object with --whole-archive if it is in a static library",
+        path.string());
+  }
+  return found;
+}
+
+}  // namespace
+
+Library::Library(fs::path path) : path_(std::move(path)), image_(read_image(path_)) {
+  const std::string activity = "loading " + path_.string();
+  const Announcement call(activity.c_str());
+  // A stand-in lacks most of TensorRT's functions, which only matters if one is called.
+  const int binding = stand_in_for_tensorrt(image_) ? RTLD_LAZY : RTLD_NOW;
+  handle_ = dlopen(fs::absolute(path_).c_str(), binding | RTLD_LOCAL);
+  if (handle_ == nullptr) {
+    throw Error("{}: cannot load it as a library: {}", path_.string(), dlerror());
+  }
+  if (auto* set_handler = find<void(tensorrt::ErrorHandler)>(handle_, "plugsmithSetErrorHandler")) {
+    is_ours_ = true;
+    set_handler(log_error);
+  }
+  set_schedule_ = find<void(int32_t)>(handle_, "plugsmithSetSchedule");
+  for (const auto& [creator, name_space] : collect_creators(handle_, path_)) {
+    add(creator, name_space);
+  }
+}
+
+void Library::add(void* creator, const std::string& name_space) {
+  // An old creator's first function gives its release, and a new one's its language, which is 0 or 1.
+  const bool is_before_10 = static_cast<abi::v2::OldInterface*>(creator)->release() > 1;
+  const std::string_view kind =
+      is_before_10 ? abi::v2::NewInterface::kKind : static_cast<abi::Interface*>(creator)->info().kind;
+  if (kind != abi::Creator::kKind && kind != abi::v2::NewInterface::kKind) {
+    return note(fmt::format("warning: {}: a creator of the kind {} is passed over", path_.string(), quote(kind)));
+  }
+  Creator& added =
+      *creators_.emplace_back(kind == abi::Creator::kKind ? v3_creator(*static_cast<abi::Creator*>(creator))
+                                                          : v2_creator(creator, is_before_10));
+  added.name_space = name_space.empty() ? added.name_space : name_space;
+  added.is_ours = is_ours_;
+  added.library = handle_;
 }
 
 void Library::reverse_threads(bool reverse) const {
@@ -54,7 +87,5 @@ void Library::reverse_threads(bool reverse) const {
     set_schedule_(reverse ? 1 : 0);
   }
 }
-
-std::string Library::take_error() { return std::exchange(last_error, ""); }
 
 }  // namespace plugsmith::host

@@ -1,11 +1,11 @@
-// A plugin library, loaded as TensorRT's registry would load it. Only do this in an isolated child.
+// A plugin library, loaded by whichever route it offers. Only do this in an isolated child.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "base/files.h"
-#include "plugsmith/tensorrt/abi.h"
+#include "host/driver/image.h"
+#include "host/driver/plugin.h"
 
 namespace plugsmith::host {
 
@@ -15,7 +15,8 @@ class Library {
   explicit Library(fs::path path);
 
   const fs::path& path() const { return path_; }
-  const std::vector<abi::Creator*>& creators() const { return creators_; }
+  const Image& image() const { return image_; }
+  const std::vector<std::unique_ptr<Creator>>& creators() const { return creators_; }
 
   /// Whether plugsmith's sdk built it, and if so whether for the emulator.
   bool is_ours() const { return is_ours_; }
@@ -24,12 +25,13 @@ class Library {
   /// Makes the emulator run blocks, warps and lanes backwards, or forwards again.
   void reverse_threads(bool reverse) const;
 
-  /// The reason that a library of ours last gave for a failure, once.
-  static std::string take_error();
-
  private:
+  void add(void* creator, const std::string& name_space);
+
   fs::path path_;
-  std::vector<abi::Creator*> creators_;
+  Image image_;
+  void* handle_ = nullptr;
+  std::vector<std::unique_ptr<Creator>> creators_;
   bool is_ours_ = false;
   void (*set_schedule_)(int32_t) = nullptr;
 };

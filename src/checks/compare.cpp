@@ -1,11 +1,12 @@
-#include "host/compare.h"
+#include "checks/compare.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/error.h"
+#include "checks/patterns.h"
 
-namespace plugsmith::host {
+namespace plugsmith::checks {
 namespace {
 
 using Proto = onnx::TensorProto;
@@ -34,13 +35,6 @@ double default_atol(model::Element element, const model::Array& expected, const 
          (element == Proto::FLOAT16 ? 0x1p-24 : 0);
 }
 
-model::Extents coordinates_of(int64_t index, model::Extents extents) {
-  for (auto axis = extents.rbegin(); axis != extents.rend(); ++axis) {
-    index /= std::exchange(*axis, index % *axis);
-  }
-  return extents;
-}
-
 double distance(const model::Array& a, const model::Array& b, int64_t index) {
   const bool differs =  // Two large integers may be one double.
       !model::is_float(a.element) && !model::is_float(b.element) && a.integer(index) != b.integer(index);
@@ -64,11 +58,12 @@ Comparison compare(const model::Array& got, const model::Array& expected, const 
     return compare(got.converted(expected.element), expected, tolerance);  // It crossed as its bits.
   }
   const model::Element element = model::is_float(expected.element) ? got.element : expected.element;
-  const double rtol = tolerance.rtol.value_or(default_rtol(element, tolerance));
-  const double atol = tolerance.atol ? *tolerance.atol : default_atol(element, expected, tolerance);
+  const double rtol = tolerance.rtol.value_or(tolerance.slack * default_rtol(element, tolerance));
+  const double atol = tolerance.atol ? *tolerance.atol : tolerance.slack * default_atol(element, expected, tolerance);
   model::Array rounded = model::Array::zeros(got.element, {});
 
   Comparison result;
+  Mask mask(got.size());
   int64_t wrong = 0;
   int64_t untouched = 0;
   int64_t worst = 0;
@@ -84,6 +79,7 @@ Comparison compare(const model::Array& got, const model::Array& expected, const 
       error = value == rounded.get(0) || (std::isnan(value) && std::isnan(wanted)) ? 0 : INFINITY;
     }
     if (std::isinf(error) || error > atol + rtol * std::abs(wanted)) {
+      mask[index] = true;
       ++wrong;
       untouched += is_untouched(got, index) ? 1 : 0;
       worst = error > worst_error ? index : worst;
@@ -96,8 +92,20 @@ Comparison compare(const model::Array& got, const model::Array& expected, const 
         "has {} of {} elements {}; the worst, at {}, is {:.7g} but should be {:.7g} (rtol {:.3g}, atol {:.3g})", wrong,
         got.size(), untouched == wrong ? "never written" : "wrong", model::text_of(coordinates_of(worst, got.extents)),
         got.get(worst), expected.get(worst), rtol, atol);
+    const auto agree = [&](double value, double wanted) {
+      return std::abs(value - wanted) <= 4 * (atol + rtol * std::abs(wanted));
+    };
+    const Pattern pattern = find_pattern(mask, got, expected, agree);
+    result.message += pattern.text.empty() ? "" : "; " + pattern.text;
+    result.fix = pattern.fix;
+    result.picture = picture_of(mask, got.extents);
   }
   return result;
 }
 
-}  // namespace plugsmith::host
+bool are_identical(const std::vector<model::Array>& a, const std::vector<model::Array>& b) {
+  return std::ranges::equal(a, b,
+                            [](const auto& x, const auto& y) { return x.extents == y.extents && x.bytes == y.bytes; });
+}
+
+}  // namespace plugsmith::checks

@@ -1,0 +1,289 @@
+#include "checks/check.h"
+
+#include "base/text.h"
+#include "checks/examine.h"
+#include "checks/probes.h"
+#include "checks/saved.h"
+#include "model/functions.h"
+#include "target/judge.h"
+#include "target/operators.h"
+
+namespace plugsmith::checks {
+namespace {
+
+using host::Case;
+
+/// What one child must know of those before it.
+struct Progress {
+  std::set<std::string> done;           ///< Cases
+  std::set<std::string> failed;         ///< Nodes
+  std::set<std::string> needs_context;  ///< Plugins
+  std::string unsaved;                  ///< The case that killed the last
+  bool is_first = true;
+};
+
+/// A child ends with this after a finding on the GPU, whose context or runtime may be spoilt.
+struct Retire {};
+
+/// Equal for nodes whose plugins are made alike.
+std::string plugin_fingerprint(const Case& test) {
+  std::string text = test.node.op_type();
+  std::ranges::for_each(test.node.attribute(), [&](const auto& attribute) { text += attribute.SerializeAsString(); });
+  return text;
+}
+
+/// Equal for generated cases that can only have the same result. Real models repeat a node many times.
+std::string case_fingerprint(const Case& test) {
+  const bool is_tuned = test.original != nullptr && test.original->tuned != nullptr;
+  return fmt::format("{}{}{}", plugin_fingerprint(test),
+                     is_tuned ? test.original->function->node(0).SerializeAsString() : "", test.describe_inputs());
+}
+
+/// The nodes for which TensorRT would not find a plugin of these libraries, although it seems meant to.
+void probe_lookups(const onnx::ModelProto& model, const host::Plugins& plugins, Log& log) {
+  std::set<std::string> functions;
+  std::ranges::for_each(model.functions(),
+                        [&](const auto& function) { functions.insert(model::function_id(function)); });
+  std::set<std::string> seen;
+  const auto probe = [&](const onnx::NodeProto& node) {
+    const bool is_built_in = target::is_built_in(node.op_type());
+    const bool is_other =
+        is_built_in || target::is_stock_plugin(node.op_type()) || functions.contains(model::function_id(node));
+    const bool is_offered = plugins.offer().find(quote(node.op_type()) + " version") != std::string::npos;
+    if ((is_other && !is_offered) || !seen.insert(node.op_type()).second || plugins.claims(node)) {
+      return;
+    }
+    log.begin(node.op_type(), model::label_of(node), "", model::place_of(node));
+    try {
+      plugins.creator_for(node);
+      log.found({"not_found", "TensorRT has an importer of this name, and never looks for the plugin",
+                 "give the node and the plugin a new name, or from 10.16 give the node a plugin_namespace attribute"});
+    } catch (const Fault& fault) {
+      log.failed(fault);
+    }
+  };
+  model::for_each_node(model.graph().node(), probe);
+  std::ranges::for_each(model.functions(), [&](const auto& function) { model::for_each_node(function.node(), probe); });
+  if (seen.empty()) {
+    log.begin("", "", "", "the model");
+    log.found({"not_found", "no node is for a plugin, and the libraries offer " + plugins.offer()});
+  }
+  log.end();
+}
+
+class Child {
+ public:
+  Child(const host::Subject& subject, const Settings& settings, Progress progress, const Send& send)
+      : subject_(subject),
+        settings_(settings),
+        progress_(std::move(progress)),
+        send_(send),
+        log_([this](const Json& message) {
+          if (message.contains("oracle") || message.contains("note")) {
+            said_.push_back(message);
+          }
+          send_(message);
+        }) {}
+
+  void run() {
+    python_.warm_up();  // Starting CUDA takes about as long.
+    const host::Plugins plugins(subject_.setup);
+    log_.device(plugins.device().name());
+    host::Subject subject = subject_;
+    if (subject.is_foreign) {
+      Log quiet([](const Json& /*message*/) {});
+      Log& log = progress_.is_first ? log_ : quiet;
+      probe_lookups(subject.model.proto, plugins, log);
+      subject.incomplete = log.findings() > 0;
+    }
+    for_each_case(subject, plugins, python_,
+                  {[&](const Case& test) { return visit(plugins, test); },
+                   [&](const auto& outputs, const auto& expected) { finish(outputs, expected); }, true});
+  }
+
+ private:
+  bool visit(const host::Plugins& plugins, const Case& test) {
+    const std::string node = model::label_of(test.node);
+    const std::string description = describe(test);
+    const std::string key = fmt::format("{} #{}", description, visits_[description]++);
+    if (test.source != host::kGenerated) {
+      reached_.emplace_back(test.node.op_type(), node);
+    }
+    if (key == progress_.unsaved || !(progress_.failed.contains(node) || progress_.done.contains(key))) {
+      log_.begin(test.node.op_type(), node, test.source, description);
+      send_({{"key", key}});
+      const size_t before = log_.findings();
+      attend(plugins, test, key);
+      log_.end();
+      if (log_.findings() > before) {
+        progress_.failed.insert(node);
+        if (plugins.device().is_gpu()) {
+          throw Retire();
+        }
+      }
+    }
+    const host::Creator* creator = plugins.find(test.node);
+    return !progress_.failed.contains(node) && creator != nullptr && plugins.can_run(*creator);
+  }
+
+  Depth depth_for(const Case& test) const {
+    return {subject_.is_foreign || !probed_.contains(plugin_fingerprint(test)),
+            !progress_.needs_context.contains(test.node.op_type())};
+  }
+
+  void attend(const host::Plugins& plugins, const Case& test, const std::string& key) {
+    const std::string twin = test.source == host::kGenerated ? case_fingerprint(test) : "";
+    if (passed_.contains(twin)) {
+      std::ranges::for_each(passed_[twin], send_);
+      return;
+    }
+    const Tolerance tolerance = tolerance_for(test, settings_.tolerance);
+    std::ranges::for_each(test.inputs, &host::Value::on_host);  // The GPU may be lost by the time that they are saved.
+    Judge judge(test, tolerance, python_);
+    const size_t before = log_.findings();
+    said_.clear();
+    try {
+      if (key != progress_.unsaved) {
+        examine(plugins, test, settings_, depth_for(test), judge, log_);
+        probed_.insert(plugin_fingerprint(test));
+      }
+    } catch (const Fault& fault) {
+      if (log_.suspicion() == kInconclusive) {
+        throw;  // The GPU is lost.
+      }
+      log_.failed(fault);
+    }
+    const bool has_failed = log_.findings() > before || key == progress_.unsaved;
+    if (!has_failed && !twin.empty()) {
+      passed_[twin] = said_;
+    }
+    if (has_failed || !settings_.save.empty()) {
+      save(test, key, judge, tolerance);
+    }
+  }
+
+  void save(const Case& test, const std::string& key, Judge& judge, const Tolerance& tolerance) {
+    const fs::path parent = settings_.save.empty() ? settings_.failures : settings_.save;
+    const std::string name = fmt::format("{}-{}", file_name_of(model::label_of(test.node)),
+                                         hash_of(key + subject_.setup.libraries.at(0).string()).substr(0, 8));
+    try {
+      save_case(parent / name, test, subject_, judge.expected(),
+                {tolerance, settings_.sources, depth_for(test).may_run_unattached});
+      log_.saved(parent / name);
+    } catch (const std::exception& error) {
+      note(fmt::format("warning: the case was not saved: {}", error.what()));
+    }
+  }
+
+  /// Every plugin on the way has passed its own checks, so any of them may be the cause.
+  void finish(const host::Arrays& outputs, const host::Arrays& expected) {
+    std::optional<Flaw> flaw;
+    double error = -1;
+    for (const auto& [name, array] : outputs) {
+      const Comparison one =
+          expected.contains(name) ? compare(array, expected.at(name), settings_.tolerance) : Comparison{-1};
+      error = std::max(error, one.max_abs_error);
+      if (!one.kind.empty() && !flaw) {
+        flaw.emplace(
+            one.kind,
+            fmt::format("against {}, the model's output {} {}", subject_.reference.name(), quote(name), one.message),
+            reached_.size() > 1 ? "add the plugins' own outputs to the reference, to see which is the first to differ"
+                                : one.fix,
+            one.picture);
+      }
+    }
+    for (const auto& [plugin, node] : std::exchange(reached_, {})) {
+      log_.begin(plugin, node, "the model's activations", "after node " + quote(node));
+      if (flaw && !progress_.failed.contains(node)) {
+        log_.found(*flaw);
+        progress_.failed.insert(node);
+      } else if (!flaw && error >= 0) {
+        log_.agreed(subject_.reference.name(), error);
+      }
+    }
+    log_.end();
+  }
+
+  const host::Subject& subject_;
+  const Settings& settings_;
+  Progress progress_;
+  const Send& send_;
+  Log log_;
+  host::Python python_;
+  std::map<std::string, int> visits_;
+  std::set<std::string> probed_;
+  std::vector<Json> said_;
+  std::map<std::string, std::vector<Json>> passed_;
+  std::vector<std::pair<std::string, std::string>> reached_;  ///< The plugins and nodes of the model's current run
+};
+
+/// Runs one child. Says whether that got through all the cases.
+bool supervise(const host::Subject& subject, const Settings& settings, Progress& progress, Result& result,
+               Recorder& recorder) {
+  std::string key;
+  bool has_retired = false;
+  const auto receive = [&](const Json& message) {
+    const size_t before = result.findings.size();
+    if (message.contains("key")) {
+      progress.done.insert(key = message["key"]);
+    } else if (!(has_retired = message.contains("retired"))) {
+      recorder.receive(message);
+    }
+    if (result.findings.size() > before) {
+      progress.failed.insert(recorder.current()["node"]);
+    }
+  };
+  const Progress known = progress;
+  progress.is_first = false;
+  progress.unsaved.clear();
+  try {
+    isolate(
+        [&](const Send& send) {
+          try {
+            Child(subject, settings, known, send).run();
+          } catch (const Retire&) {
+            send({{"retired", true}});
+          }
+        },
+        receive);
+    return !has_retired;
+  } catch (const Fault& fault) {
+    if (recorder.current().is_null() && result.findings.empty()) {
+      throw;  // No check was under way: a library failed to load, or the model's run failed between checks.
+    }
+    if (recorder.current().is_null() || key.empty() || key == known.unsaved) {
+      return true;
+    }
+    const bool is_inconclusive = recorder.suspect() == kInconclusive;
+    if (is_inconclusive && fault.kind() != "hang") {
+      progress.needs_context.insert(recorder.current()["plugin"]);
+      progress.done.erase(key);
+    } else {
+      if (is_inconclusive) {
+        recorder.receive({{"suspect", ""}});
+      }
+      recorder.failed(fault.kind(), fault.what());
+      progress.failed.insert(recorder.current()["node"]);
+    }
+    progress.unsaved = progress.failed.contains(recorder.current()["node"]) ? key : "";
+    recorder.receive({{"end", true}});
+    return false;
+  }
+}
+
+}  // namespace
+
+Result check(const host::Subject& subject, const Settings& settings) {
+  Result result;
+  result.device = subject.setup.on_gpu ? "gpu" : "cpu";
+  result.has_sources = !settings.sources.empty();
+  Recorder recorder(result);
+  for (Progress progress; !supervise(subject, settings, progress, result, recorder);) {
+  }
+  for (auto& [name, plugin] : result.plugins) {
+    plugin.notes.erase(plugin.compared_nodes.empty() ? "" : kNotCompared);  // They were, at the model's outputs.
+  }
+  return result;
+}
+
+}  // namespace plugsmith::checks

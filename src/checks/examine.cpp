@@ -1,0 +1,143 @@
+#include "checks/examine.h"
+
+#include "checks/probes.h"
+#include "host/bench.h"
+#include "host/driver/calls.h"
+#include "model/definitions.h"
+#include "plugsmith/generated.h"
+
+namespace plugsmith::checks {
+namespace {
+
+constexpr size_t kMostBytesToProbeOnEmulator = 4 << 20;
+
+/// The emulator takes time in proportion to the work, and a GPU may first have to compile PTX.
+double patience(const Trial& trial, size_t bytes) {
+  const double bytes_a_second = trial.device().is_gpu() ? 1e8 : trial.creator.is_ours ? 1e3 : 1e5;
+  return 30 + static_cast<double>(bytes) / bytes_a_second;
+}
+
+/// Each tactic; and on the emulator each again backwards, which a kernel with a race does not survive.
+std::vector<Run> run_all_ways(const Trial& trial, const std::vector<int32_t>& tactics, const Conditions& base,
+                              Outputs usual) {
+  std::vector<Run> runs = {{"", std::move(usual)}};
+  for (size_t index = 0; index < tactics.size(); ++index) {
+    const std::string setting = index == 0 ? "" : fmt::format(" with tactic {}", tactics[index]);
+    Conditions changed = base;
+    changed.tactic = index;
+    if (index > 0) {
+      trial.log.looked_for({"tactic"});
+      runs.push_back({setting, trial.vary(changed, base, runs[0].outputs, "tactic",
+                                          fmt::format("with tactic {}, unlike with {}", tactics[index], tactics[0]))});
+    }
+    if (changed.reverse = true; trial.plugins.library_of(trial.creator).is_emulated()) {
+      runs.push_back({setting + " when threads run in reverse order (is a barrier missing?)", trial.run(changed)});
+    }
+  }
+  return runs;
+}
+
+void compare_values(const Trial& trial, const std::vector<Run>& runs, Judge& judge) {
+  const host::Original* original = trial.test.original;
+  if (judge.check_values(runs, trial.log)) {
+    return trial.log.looked_for({"shape", "mismatch"});
+  }
+  trial.log.note(original == nullptr                    ? kNotCompared
+                 : original->has_node(model::is_random) ? "it ran, but its values are random, so they were not compared"
+                                                        : "it ran, but no oracle takes these nodes at this size");
+  for (const Run& run : runs) {
+    trial.expect_same(
+        run.outputs, runs[0].outputs, [&] { return trial.run({}); }, "mismatch",
+        "it differs from itself" + run.setting);
+  }
+}
+
+void check_architecture(const Trial& trial) {
+  const auto* gpu = dynamic_cast<host::Gpu*>(&trial.device());
+  const host::Image& image = trial.plugins.library_of(trial.creator).image();
+  if (gpu != nullptr && !trial.creator.is_ours && !image.runs_on(gpu->architecture())) {  // Ours say so themselves.
+    throw Flaw("unwritten",
+               fmt::format("the library has no code for this GPU (sm_{}), so no kernel of it starts; it has {}",
+                           gpu->architecture(), image.code_text()),
+               fmt::format("compile it with -gencode=arch=compute_{0},code=sm_{0}", gpu->architecture()));
+  }
+}
+
+/// Without a GPU, a plugin that calls CUDA as it is made cannot even be asked for its shapes.
+void examine_without_running(const Trial& trial, Judge& judge) {
+  trial.log.note("its kernels were not run, because they need a GPU");
+  try {
+    judge.check_shapes(trial.build(trial.test.inputs, host::Life::kCloned).most().outputs);
+    trial.log.looked_for({"format", "shape"});
+  } catch (const Fault& fault) {
+    if (fault.kind() == "format" || dynamic_cast<const Flaw*>(&fault) != nullptr) {
+      throw;
+    }
+    trial.log.note(fmt::format("{}; it may need a GPU for that too", fault.what()));
+  }
+}
+
+void examine_running(const Trial& trial, const Settings& settings, Depth depth, Judge& judge) {
+  check_architecture(trial);
+  if (depth.is_thorough && depth.may_run_unattached && !trial.creator.is_ours) {
+    probe_clone(trial);
+  }
+  const auto [tensors, tactics] = [&] {
+    const host::Instance instance = trial.build(trial.test.inputs, host::Life::kCloned);
+    return std::pair(instance.most(), instance.tactics());
+  }();
+  trial.log.looked_for({"format"});
+  host::watch().seconds = settings.timeout.value_or(patience(trial, tensors.bytes()));
+  if (trial.test.oracle) {
+    judge.check_shapes(tensors.outputs);
+  }
+  if (depth.is_thorough && trial.creator.is_ours && !trial.device().is_gpu() &&
+      tensors.bytes() > kMostBytesToProbeOnEmulator) {
+    trial.log.note("it is large for the emulator, so it was only run and compared");
+    depth.is_thorough = false;
+  }
+  const Conditions base =
+      depth.is_thorough ? Conditions() : Conditions{.output_fill = host::kPoison, .workspace_fill = host::kPoison};
+  const Outputs usual = depth.is_thorough ? probe_serialization(trial) : trial.run(base);
+  if (depth.is_thorough) {
+    probe_memory(trial, usual);
+  }
+  compare_values(trial, run_all_ways(trial, tactics, base, usual), judge);
+  if (depth.is_thorough) {
+    probe_contexts(trial, usual);
+    probe_empty(trial, usual);
+    probe_capture(trial, usual);
+  }
+}
+
+}  // namespace
+
+std::string describe(const host::Case& test) {
+  return fmt::format("{} on {} {}", model::place_of(test.node), test.source, fmt::join(test.describe_inputs(), ", "));
+}
+
+void examine(const host::Plugins& plugins, const host::Case& test, const Settings& settings, Depth depth, Judge& judge,
+             Log& log) {
+  const size_t before = log.findings();
+  const Trial trial{plugins, plugins.creator_for(test.node), test, tolerance_for(test, settings.tolerance), log};
+  size_t input_bytes = 0;
+  std::ranges::for_each(test.inputs, [&](const host::Value& input) { input_bytes += input.on_host().bytes.size(); });
+  host::watch() = {settings.trace, settings.timeout.value_or(patience(trial, input_bytes))};
+  log.looked_for({"not_found"});
+  probe_attributes(trial.creator, test.node, log);
+  try {
+    plugins.can_run(trial.creator) ? examine_running(trial, settings, depth, judge)
+                                   : examine_without_running(trial, judge);
+  } catch (const Fault& fault) {
+    plugins.reverse_threads(false);
+    if (trial.creator.is_ours && std::string_view(fault.what()).find(kMisfit) != std::string::npos) {
+      return log.note("some inputs had shapes that its nodes do not take");
+    }
+    throw;
+  }
+  if (settings.timings && plugins.device().is_gpu() && log.findings() == before) {
+    log.timed(host::time_case(plugins, test));
+  }
+}
+
+}  // namespace plugsmith::checks

@@ -1,0 +1,247 @@
+// The probes that move one plugin between shapes: profiles, two contexts, leaks and empty tensors.
+#include <malloc.h>
+
+#include <chrono>
+#include <set>
+
+#include "checks/patterns.h"
+#include "checks/probes.h"
+#include "plugsmith/generated.h"
+
+namespace plugsmith::checks {
+namespace {
+
+using host::Axis;
+using host::Value;
+using Values = std::vector<Value>;
+
+constexpr int64_t kMostElements = 1 << 24;
+
+model::Array repeated(const model::Array& array, const model::Extents& extents) {
+  model::Array result = model::Array::zeros(array.element, extents);
+  const size_t size = model::size_of(array.element);
+  for (int64_t index = 0, count = result.size(); index < count; ++index) {
+    const model::Extents at = coordinates_of(index, extents);
+    int64_t offset = 0;
+    for (int axis = 0; axis < array.rank(); ++axis) {
+      offset = offset * array.extents[axis] + at[axis] % array.extents[axis];
+    }
+    array.bytes.copy(&result.bytes[index * size], size, offset * size);
+  }
+  return result;
+}
+
+/// Multiplies the inputs' first dynamic extents, with `last_too` their last, and all that equal those. The values are
+/// repeated, so that indices stay valid. Nothing if no extent may change, or if it is not known which others would.
+std::optional<Values> rescaled(const Trial& trial, int64_t factor, bool last_too) {
+  const host::Case& test = trial.test;
+  const auto may_change = [&](size_t input, size_t axis) {
+    return test.axes[input][axis] == Axis::kDynamic ||
+           (trial.creator.is_ours && test.axes[input][axis] == Axis::kUnknown);
+  };
+  std::set<int64_t> chosen;
+  for (size_t input = 0; input < test.inputs.size(); ++input) {
+    const model::Extents& extents = test.inputs[input].extents();
+    if (host::is_shape_input(test.node, static_cast<int>(input)) || model::volume(extents) > kMostElements ||
+        (!trial.creator.is_ours && std::ranges::count(test.axes[input], Axis::kUnknown) > 0)) {
+      return std::nullopt;
+    }
+    std::vector<int64_t> own;
+    for (size_t axis = 0; axis < extents.size(); ++axis) {
+      own.insert(own.end(), may_change(input, axis) ? 1 : 0, extents[axis]);
+    }
+    if (!own.empty()) {
+      chosen.insert({own.front(), last_too ? own.back() : own.front()});
+    }
+  }
+  Values inputs;
+  for (size_t input = 0; input < test.inputs.size() && !chosen.empty(); ++input) {
+    model::Extents extents = test.inputs[input].extents();
+    for (size_t axis = 0; axis < extents.size(); ++axis) {
+      extents[axis] *= may_change(input, axis) && chosen.contains(extents[axis]) ? factor : 1;
+    }
+    inputs.emplace_back(repeated(test.inputs[input].on_host(), extents));
+  }
+  return chosen.empty() ? std::nullopt : std::optional(inputs);
+}
+
+/// A plugin may refuse shapes that its model declares as possible, by saying so before it runs.
+bool accepts(const Trial& trial, const Values& inputs) {
+  try {
+    host::Instance instance = trial.build(inputs);
+    instance.attach().prepare(instance.tactics().front(), instance.most());
+    return true;
+  } catch (const Fault&) {
+    return false;
+  }
+}
+
+std::string shapes_text(const Values& inputs) {
+  std::vector<std::string> texts;
+  std::ranges::transform(inputs, std::back_inserter(texts), &Value::describe);
+  return fmt::format("{}", fmt::join(texts, ", "));
+}
+
+/// Larger if that is possible, and else with other values.
+Values other_inputs(const Trial& trial, bool& is_larger) {
+  const auto larger = rescaled(trial, 2, !trial.build(trial.test.inputs).is_batched());
+  if (is_larger = larger && accepts(trial, *larger); is_larger) {
+    return *larger;
+  }
+  Values inputs;
+  for (const Value& input : trial.test.inputs) {
+    model::Array array = input.on_host();
+    for (int64_t index = 0, count = model::is_float(array.element) ? array.size() : 0; index < count; ++index) {
+      array.set(index, trial.creator.is_ours ? array.get(index) : 0.75 * array.get(index));
+    }
+    inputs.emplace_back(std::move(array));
+  }
+  return inputs;
+}
+
+int64_t heap_bytes() {
+#if __GLIBC_PREREQ(2, 33)
+  const struct mallinfo2 heap = mallinfo2();
+#else
+  const struct mallinfo heap = mallinfo();
+#endif
+  return static_cast<int64_t>(heap.uordblks) + static_cast<int64_t>(heap.hblkhd);
+}
+
+/// The least growth for each `change` over three rounds, so that a cache that fills, or another process, does not
+/// count.
+int64_t steady_growth(const std::function<void()>& change, const std::function<int64_t()>& measure, int most_changes) {
+  int64_t least = INT64_MAX;
+  for (int round = 0; round < 3 && least > 0; ++round) {
+    const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+    const int64_t before = measure();
+    int changes = 0;
+    for (; changes < most_changes && (changes < 2 || std::chrono::steady_clock::now() < end); ++changes) {
+      change();
+    }
+    least = std::min(least, (measure() - before) / changes);
+  }
+  return least;
+}
+
+void probe_leak(const Trial& trial, const std::function<void()>& change) {
+  constexpr int64_t kFewestBytes = 16;
+  auto* gpu = dynamic_cast<host::Gpu*>(&trial.device());
+  const auto report = [](int64_t bytes, const char* where) {
+    if (bytes >= kFewestBytes) {
+      throw Flaw(
+          "leak",
+          fmt::format("{} memory grows by {} bytes each time that it goes to other shapes and back", where, bytes),
+          "free or reuse what onShapeChange, configurePlugin and enqueue allocate, or use the workspace");
+    }
+  };
+  trial.log.looked_for({"leak"});
+  if (gpu != nullptr) {
+    const uint64_t before = gpu->count_allocations();
+    change();
+    if (gpu->count_allocations() != before + 1) {  // The GPU's memory comes in large pages, so this takes many.
+      report(steady_growth(
+                 change, [&] { return gpu->bytes_in_use(); }, 8192),
+             "the GPU's");
+    }
+  }
+  if (steady_growth(change, heap_bytes, 1) >= kFewestBytes) {
+    report(steady_growth(change, heap_bytes, 512), "the host's");
+  }
+}
+
+}  // namespace
+
+void probe_contexts(const Trial& trial, const Outputs& usual) {
+  host::Device& device = trial.device();
+  const Values& own = trial.test.inputs;
+  bool is_larger = false;
+  const Values other = other_inputs(trial, is_larger);
+  const auto again = [&] { return trial.run({}); };
+  const auto other_again = [&] { return trial.run({}, other); };
+  const std::string profile = fmt::format("in a profile whose maximum is {}", shapes_text(other));
+  Outputs alone;
+  try {
+    alone = other_again();
+  } catch (const Fault& fault) {
+    throw Flaw(fault.kind(), fmt::format("on {}, {}", shapes_text(other), fault.what()));
+  }
+
+  host::Instance instance = trial.build(other, host::Life::kRestored, &own);
+  const int32_t tactic = instance.tactics().front();
+  host::Context first = instance.attach();
+  host::Bindings small = trial.bind(own, instance.least(), instance.workspace_bytes());
+  host::Bindings large = trial.bind(other, instance.most(), instance.workspace_bytes());
+  const auto run = [&](host::Bindings& bindings) {
+    bindings.fill(0, 0);
+    first.prepare(tactic, bindings.tensors());
+    first.enqueue(bindings.on(device.stream()));
+    return trial.results(bindings);
+  };
+  const std::string stale = "take the shapes from enqueue's descriptors, and keep nothing from one call to the next";
+  try {
+    trial.expect_same(run(large), alone, other_again, "mismatch", "at the maximum of a profile", stale);
+    trial.expect_same(run(small), usual, again, "mismatch", is_larger ? profile : "after a call on other values",
+                      stale);
+  } catch (const Flaw&) {
+    throw;
+  } catch (const Fault& fault) {
+    throw Flaw(fault.kind(), fmt::format("{}, {}", profile, fault.what()));
+  }
+
+  const std::string when = "when a second context runs beside the first";
+  trial.log.looked_for({"clone"});
+  trial.log.suspect("clone", when);
+  {
+    host::Context second = instance.attach();
+    second.prepare(tactic, large.tensors());
+    for (int round = 0; round < (device.is_gpu() ? 8 : 1); ++round) {
+      small.fill(0, 0);
+      large.fill(0, 0);
+      first.enqueue(small.on(device.stream(0)));
+      second.enqueue(large.on(device.stream(1)));
+      trial.expect_same(trial.results(small), usual, again, "clone", when);
+      trial.expect_same(trial.results(large), alone, other_again, "clone", when);
+    }
+  }
+  trial.log.suspect("clone", "after a second context is destroyed");
+  trial.expect_same(run(small), usual, again, "clone", "after a second context is destroyed");
+  trial.log.suspect("");
+
+  probe_leak(trial, [&] {
+    for (host::Bindings* bindings : {&large, &small}) {
+      first.prepare(tactic, bindings->tensors());
+      first.enqueue(bindings->on(device.stream()));
+    }
+    device.finish();
+  });
+}
+
+void probe_empty(const Trial& trial, const Outputs& usual) {
+  const auto empty = rescaled(trial, 0, false);
+  if (!empty || (trial.creator.is_ours && !accepts(trial, *empty))) {
+    return;
+  }
+  const std::string when = fmt::format("on the empty {}", shapes_text(*empty));
+  const std::string fix =
+      "return success before a launch with an empty grid, and write any count as 0; pointers may be null";
+  trial.log.looked_for({"empty"});
+  trial.log.suspect("empty", when, fix);
+  host::Instance instance = trial.build(trial.test.inputs, host::Life::kRestored, &*empty);
+  host::Context context = instance.attach();
+  host::Bindings none = trial.bind(*empty, instance.least(), instance.workspace_bytes());
+  host::Bindings some = trial.bind(trial.test.inputs, instance.most(), instance.workspace_bytes());
+  none.fill(host::kPoison, 0);
+  none.drop_empty();
+  for (host::Bindings* bindings : {&none, &some}) {
+    context.prepare(instance.tactics().front(), bindings->tensors());
+    context.enqueue(bindings->on(trial.device().stream()));
+    if (const Outputs outputs = trial.results(*bindings); bindings == &some) {
+      trial.expect_same(
+          outputs, usual, [&] { return trial.run({}); }, "empty", "after a call " + when, fix);
+    }
+  }
+  trial.log.suspect("");
+}
+
+}  // namespace plugsmith::checks

@@ -1,0 +1,38 @@
+// A case as a folder, which `plugsmith replay`, NumPy and trtexec can each read.
+#pragma once
+
+#include "checks/judge.h"
+#include "checks/settings.h"
+
+namespace plugsmith::checks {
+
+/// How the case was checked.
+struct Terms {
+  Tolerance tolerance;
+  std::string sources;  ///< See Settings.
+  bool may_run_unattached = true;
+};
+
+void save_case(const fs::path& folder, const host::Case& test, const host::Subject& subject, const Outputs* expected,
+               const Terms& terms);
+
+struct Saved : Terms {
+  explicit Saved(const fs::path& folder);
+
+  host::Setup setup;
+  onnx::NodeProto node;
+  std::vector<host::Value> inputs;
+  host::Axes axes;
+  Outputs expected;
+};
+
+/// Makes every check of the case again, in this process.
+Result replay(const Saved& saved, Settings settings);
+
+/// Only runs it, once and on bare memory, for a sanitizer to watch.
+void replay_bare(const Saved& saved);
+
+/// Safe as one word of a path.
+std::string file_name_of(const std::string& name);
+
+}  // namespace plugsmith::checks

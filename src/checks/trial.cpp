@@ -1,0 +1,83 @@
+#include "checks/trial.h"
+
+#include "model/definitions.h"
+#include "plugsmith/tensorrt/plugin.h"
+
+namespace plugsmith::checks {
+
+host::Instance Trial::build(const std::vector<host::Value>& most, host::Life life,
+                            const std::vector<host::Value>* least) const {
+  host::Blueprint blueprint = blueprint_of(creator, test.node, most, test.axes);
+  blueprint.life = life;
+  if (least != nullptr) {
+    blueprint.least_inputs = blueprint_of(creator, test.node, *least, test.axes).inputs;
+  }
+  return instantiate(creator, test.node, std::move(blueprint));
+}
+
+host::Bindings Trial::bind(const std::vector<host::Value>& inputs, const host::Tensors& tensors,
+                           size_t workspace_bytes) const {
+  host::Bindings bindings(device(), test.node, inputs, tensors, workspace_bytes);
+  bindings.fill(0, 0);
+  return bindings;
+}
+
+Outputs Trial::results(const host::Bindings& bindings) const {
+  bindings.finish();
+  std::vector<host::Value> values = bindings.outputs();
+  if (creator.is_ours && model::int_attribute(test.node, tensorrt::kScratchField, 0) != 0) {
+    values.pop_back();
+  }
+  Outputs outputs;
+  std::ranges::transform(values, std::back_inserter(outputs), &host::Value::on_host);
+  return outputs;
+}
+
+Outputs Trial::run(const Conditions& conditions, const std::vector<host::Value>& inputs) const {
+  host::Instance instance = build(inputs, conditions.life);
+  host::Context context = instance.attach();
+  host::Bindings bindings(device(), test.node, inputs, instance.most(), instance.workspace_bytes());
+  bindings.fill(conditions.output_fill, conditions.workspace_fill);
+  bindings.remember_inputs();
+  plugins.reverse_threads(conditions.reverse);
+  context.prepare(instance.tactics().at(conditions.tactic), instance.most());
+  context.enqueue(bindings.on(device().stream()));
+  plugins.reverse_threads(false);
+  Outputs outputs = results(bindings);
+  if (const auto input = bindings.find_changed_input()) {
+    throw Flaw("input_modified", fmt::format("enqueue changed input {}, which other layers may still read", *input),
+               "work on a copy in the workspace or in an output");
+  }
+  return outputs;
+}
+
+void Trial::expect_same(const Outputs& got, const Outputs& usual, const std::function<Outputs()>& again,
+                        const std::string& kind, const std::string& when, const std::string& fix) const {
+  Tolerance own = tolerance;
+  own.is_chain = true;
+  if (are_identical(got, usual) || compare_all(got, usual, own).kind.empty() ||
+      (test.original != nullptr && test.original->has_node(model::is_random))) {
+    return;
+  }
+  if (const Outputs second = again(); !are_identical(second, usual)) {
+    own.slack = 50;  // It sums in an order of its own.
+    if (!compare_all(second, usual, own).kind.empty()) {
+      return log.note("its results differ from run to run, so runs were not compared with each other");
+    }
+  }
+  if (const Comparison difference = compare_all(got, usual, own); !difference.kind.empty()) {
+    throw Flaw(kind, fmt::format("{}, {}", when, difference.message), fix, difference.picture);
+  }
+}
+
+Outputs Trial::vary(const Conditions& changed, const Conditions& before, const Outputs& usual, const std::string& kind,
+                    const std::string& when, const std::string& fix) const {
+  log.suspect(kind, when, fix);
+  Outputs outputs = run(changed);
+  log.suspect("");
+  expect_same(
+      outputs, usual, [&] { return run(before); }, kind, when, fix);
+  return outputs;
+}
+
+}  // namespace plugsmith::checks

@@ -1,0 +1,158 @@
+// The commands that look for faults: check, of a folder or of any library, and replay.
+#include "checks/check.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "checks/sanitize.h"
+#include "checks/saved.h"
+#include "cli/devices.h"
+#include "cli/folder.h"
+#include "project/compile.h"
+#include "project/folder.h"
+#include "report/html.h"
+#include "report/json.h"
+#include "report/text.h"
+
+namespace plugsmith::cli {
+namespace {
+
+int conclude(const Arguments& arguments, const checks::Result& result) {
+  if (!arguments.html.empty()) {
+    write_file(fs::absolute(arguments.html), report::check_html(result, arguments.subject));
+  }
+  fmt::print("{}", arguments.json ? dump(report::check_json(result), 2) + "\n" : report::check_text(result));
+  return result.findings.empty() ? 0 : 1;
+}
+
+/// A library that was compiled with AddressSanitizer only loads into a program that began with its runtime.
+void start_again_for(const std::vector<fs::path>& libraries, const Arguments& arguments) {
+  for (const fs::path& library : libraries) {
+    const std::string runtime = host::read_image(library).find_needed("libasan.");
+    if (!runtime.empty() && dlsym(RTLD_DEFAULT, "__asan_init") == nullptr && environment("LD_PRELOAD") != runtime) {
+      setenv("LD_PRELOAD", runtime.c_str(), 1);
+      setenv("ASAN_OPTIONS", "detect_leaks=0", 0);
+      execv("/proc/self/exe", arguments.words);
+    }
+    if (!runtime.empty()) {
+      unsetenv("LD_PRELOAD");  // Python and the compilers do without it.
+    }
+  }
+}
+
+int list_creators(const Arguments& arguments) {
+  const Json creators = host::describe_creators(arguments.subject);
+  const Json listing = {{"passed", true},
+                        {"findings", Json::array()},
+                        {"creators", creators},
+                        {"gpu_code", host::read_image(arguments.subject).code_text()}};
+  fmt::print("{}", arguments.json ? dump(listing, 2) + "\n" : report::library_text(listing));
+  return 0;
+}
+
+host::Subject library_subject(const Arguments& arguments, model::Model& model) {
+  host::Subject subject{model, {}, {{arguments.subject}}, {}, {}, false, true};
+  subject.setup.libraries.insert(subject.setup.libraries.end(), arguments.plugins.begin(), arguments.plugins.end());
+  const bool wants_gpu =
+      arguments.device == "gpu" || (arguments.device == "auto" && host::read_image(arguments.subject).uses_cuda);
+  subject.setup.on_gpu = wants_gpu && host::probe_gpu();
+  if (arguments.device == "gpu" && !subject.setup.on_gpu) {
+    throw Error("--device gpu: the NVIDIA driver finds no GPU; without the flag, all that needs none is checked");
+  }
+  if (const fs::path originals = model.path.parent_path() / project::kOriginalsFile; fs::exists(originals)) {
+    subject.originals = model::load(originals).proto;
+  }
+  if (!arguments.inputs.empty()) {
+    host::Python python;
+    subject.inputs = host::load_inputs(model.proto.graph(), arguments.inputs, python);
+  }
+  return subject;
+}
+
+void add_flags(const Arguments& arguments, host::Subject& subject) {
+  const onnx::GraphProto& graph = subject.model.proto.graph();
+  std::ranges::move(flagged_shapes(arguments, graph), std::back_inserter(subject.shapes));
+  if (!arguments.reference.empty()) {
+    subject.reference.original = model::load(arguments.reference);
+  }
+  if (!arguments.expect.empty()) {
+    if (!subject.inputs) {
+      throw Error("--expect: the values that it has must be for some inputs, but there are none; add --input");
+    }
+    host::Python python;
+    subject.reference.values = host::load_expected(graph, arguments.expect, python);
+  }
+}
+
+fs::path compile_for_debugging(const std::string& folder, bool on_gpu, project::Purpose purpose) {
+  return project::compile(project::read_sources(folder),
+                          {on_gpu ? project::gpu_toolchain({host::probe_gpu().value_or("90")}, purpose)
+                                  : project::emulator_toolchain(purpose)})[0];
+}
+
+int check_subject(const Arguments& arguments, host::Subject subject, checks::Settings settings) {
+  start_again_for(subject.setup.libraries, arguments);
+  add_flags(arguments, subject);
+  settings.timings = !arguments.html.empty();
+  settings.save = arguments.sanitize && settings.save.empty() ? settings.failures : settings.save;
+  checks::Result result = checks::check(subject, settings);
+  if (arguments.sanitize && !result.saved.empty()) {
+    const bool on_gpu = subject.setup.on_gpu;
+    if (!result.has_sources && !on_gpu && host::read_image(arguments.subject).find_needed("libasan.").empty()) {
+      note(
+          "warning: the library was not compiled with -fsanitize=address,undefined, so only its calls of the C library "
+          "are watched");
+    }
+    checks::sanitize(
+        result, result.has_sources ? compile_for_debugging(settings.sources, on_gpu, project::Purpose::kSanitize) : "");
+  }
+  return conclude(arguments, result);
+}
+
+}  // namespace
+
+int check(const Arguments& arguments) {
+  if (fs::is_regular_file(arguments.subject) && !arguments.subject.ends_with(".onnx")) {
+    if (arguments.model.empty()) {
+      if (!arguments.inputs.empty() || !arguments.expect.empty() || !arguments.reference.empty() ||
+          arguments.sanitize || !arguments.html.empty()) {
+        throw Error("checking {} needs a model that uses it; add --model, or give no other flag to list its creators",
+                    arguments.subject);
+      }
+      start_again_for({arguments.subject}, arguments);
+      return list_creators(arguments);
+    }
+    model::Model model = model::load(arguments.model);
+    return check_subject(arguments, library_subject(arguments, model), check_settings(arguments, ""));
+  }
+  if (!arguments.model.empty()) {
+    throw Error("--model goes with a library, but {} is no file of one; give the path of the .so", arguments.subject);
+  }
+  Folder folder(arguments);
+  return check_subject(arguments, folder.subject(arguments.device, {kShapeKinds.begin(), kShapeKinds.end()}),
+                       check_settings(arguments, arguments.subject));
+}
+
+int replay(const Arguments& arguments) {
+  checks::Saved saved(arguments.subject);
+  if (arguments.debug && saved.sources.empty()) {
+    throw Error(
+        "--debug compiles an output folder's sources, but this case is of another library; compile that with -g "
+        "yourself");
+  }
+  if (arguments.debug) {
+    saved.setup.libraries.at(0) = compile_for_debugging(saved.sources, saved.setup.on_gpu, project::Purpose::kDebug);
+  } else if (!arguments.plugins.empty()) {
+    saved.setup.libraries.assign(arguments.plugins.begin(), arguments.plugins.end());
+  }
+  start_again_for(saved.setup.libraries, arguments);
+  if (arguments.bare) {
+    checks::replay_bare(saved);
+    return 0;
+  }
+  return conclude(arguments, checks::replay(saved, arguments.checks));
+}
+
+}  // namespace plugsmith::cli

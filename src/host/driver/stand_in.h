@@ -1,0 +1,27 @@
+// What a plugin library expects of libnvinfer: a registry and a logger. The program exports these in its place, so a
+// library that registers itself does so here, whether TensorRT is installed or not.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "host/driver/image.h"
+
+namespace plugsmith::host {
+
+struct Registration {
+  void* creator;
+  std::string name_space;
+};
+
+/// Must come before the library is loaded. Each of TensorRT's libraries that it needs and this machine lacks becomes an
+/// empty one. Says whether there was any.
+bool stand_in_for_tensorrt(const Image& image);
+
+/// Those since the last call.
+std::vector<Registration> take_registrations();
+
+/// An ILoggerFinder, of any release.
+void* logger_finder();
+
+}  // namespace plugsmith::host

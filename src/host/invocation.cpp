@@ -1,0 +1,178 @@
+#include "host/invocation.h"
+
+#include "base/text.h"
+#include "model/node.h"
+
+namespace plugsmith::host {
+namespace {
+
+/// As the plugin takes it. Padded bytes count as a vector of that many.
+Value in_own_form(const Value& input, const TensorSpec& tensor) {
+  const model::Element element = model::element_of(tensor.type);
+  if (tensor.format == abi::Format::kLinear) {
+    return element == input.element() ? input : Value(input.on_host().converted(element));
+  }
+  std::string bytes = to_layout(tensor, input.on_host().converted(element).bytes);
+  return Value(model::Array{onnx::TensorProto::UINT8, {std::ssize(bytes)}, std::move(bytes)});
+}
+
+void check_guards(const Buffer& buffer, const std::string& what) {
+  if (!buffer.guards_intact()) {
+    throw Fault("overrun", "enqueue wrote outside {}", what);
+  }
+}
+
+}  // namespace
+
+bool is_shape_input(const onnx::NodeProto& node, int index) {
+  return std::ranges::any_of(model::ints_attribute(node, "tensorrt_plugin_shape_input_indices"),
+                             [&](int64_t i) { return i == index || i == index - node.input_size(); });
+}
+
+Blueprint blueprint_of(const Creator& creator, const onnx::NodeProto& node, const std::vector<Value>& inputs,
+                       const Axes& axes) {
+  Blueprint blueprint{model::fields_of(node), {}};
+  for (int index = 0; index < std::ssize(inputs); ++index) {
+    const Value& input = inputs[index];
+    const auto type = model::boundary_type(input.element());
+    if (is_shape_input(node, index)) {
+      std::vector<int64_t>& values = blueprint.shape_inputs.emplace_back();
+      for (int64_t at = 0; at < input.on_host().size(); ++at) {
+        values.push_back(input.on_host().integer(at));
+      }
+    } else if (type) {
+      uint32_t fixed = creator.is_ours ? 0 : ~0U;
+      for (size_t axis = 0; !axes.empty() && axis < axes[index].size(); ++axis) {
+        fixed &= axes[index][axis] == Axis::kDynamic ? ~(1U << axis) : ~0U;
+      }
+      blueprint.inputs.push_back(
+          {creator.is_narrow && type == DataType::kInt64 ? DataType::kInt32 : *type, input.extents(), fixed});
+    } else {
+      throw Fault("format", "input {} is {}, which no plugin can take", index, model::name_of(input.element()));
+    }
+  }
+  return blueprint;
+}
+
+Instance instantiate(const Creator& creator, const onnx::NodeProto& node, Blueprint blueprint) {
+  Instance instance(creator, std::move(blueprint));
+  const auto named = std::ranges::count_if(node.output(), [](const auto& name) { return !name.empty(); });
+  if (named != std::ssize(instance.most().outputs)) {
+    throw Fault("shape", "the plugin has {}, but the node names {}; name them all, size tensors too",
+                count_of(instance.most().outputs.size(), "output"), named);
+  }
+  return instance;
+}
+
+Bindings::Bindings(Device& device, const onnx::NodeProto& node, const std::vector<Value>& inputs, Tensors tensors,
+                   size_t workspace_bytes)
+    : device_(device),
+      tensors_(std::move(tensors)),
+      workspace_bytes_(workspace_bytes),
+      workspace_(device.allocate(workspace_bytes, "the workspace")) {
+  for (int index = 0; index < std::ssize(inputs); ++index) {
+    if (!is_shape_input(node, index)) {
+      inputs_.push_back(in_own_form(inputs[index], tensors_.inputs.at(inputs_.size())));
+      input_addresses_.push_back(inputs_.back().on(device, fmt::format("input {}", index)).data());
+    }
+  }
+  for (const TensorSpec& output : tensors_.outputs) {
+    outputs_.push_back(device.allocate(output.bytes(), fmt::format("output {}", outputs_.size())));
+    output_addresses_.push_back(outputs_.back()->data());
+    if (output.aliased_input >= 0) {
+      if (output.aliased_input >= std::ssize(inputs_) ||
+          tensors_.inputs[output.aliased_input].bytes() != output.bytes()) {
+        throw Fault("shape", "getAliasedInput names {}, which is no input of its output's size", output.aliased_input);
+      }
+      input_addresses_[output.aliased_input] = outputs_.back()->data();
+    }
+  }
+}
+
+void Bindings::fill(unsigned char outputs, unsigned char workspace) {
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    const int input = tensors_.outputs[index].aliased_input;
+    input < 0 ? outputs_[index]->fill(outputs) : outputs_[index]->upload(inputs_[input].on_host().bytes);
+  }
+  workspace_->fill(workspace);
+}
+
+void Bindings::drop_empty() {
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    input_addresses_[index] = tensors_.inputs[index].bytes() > 0 ? input_addresses_[index] : nullptr;
+  }
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    output_addresses_[index] = tensors_.outputs[index].bytes() > 0 ? output_addresses_[index] : nullptr;
+  }
+}
+
+void Bindings::finish() const {
+  device_.finish();
+  check_guards(*workspace_, fmt::format("the workspace, of {} bytes", workspace_bytes_));
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    check_guards(*outputs_[index], fmt::format("output {}, of {} bytes", index, tensors_.outputs[index].bytes()));
+  }
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    check_guards(inputs_[index].on(device_), fmt::format("input {}", index));
+  }
+}
+
+std::vector<Value> Bindings::outputs() const {
+  const std::vector<TensorSpec>& specs = tensors_.outputs;
+  std::vector<Value> values;
+  for (size_t index = 0; index < specs.size(); ++index) {
+    TensorSpec actual = specs[index];
+    for (const auto& [axis, output] : actual.size_outputs) {
+      const int64_t count =
+          Value(model::element_of(specs.at(output).type), {}, outputs_.at(output)).on_host().integer(0);
+      if (count < 0 || count > actual.extents[axis]) {
+        throw Fault("shape", "size tensor {} must be from 0 to its bound, {}, but enqueue left {}", output,
+                    actual.extents[axis], count);
+      }
+      actual.extents[axis] = count;
+    }
+    const model::Element element = model::element_of(actual.type);
+    values.push_back(
+        actual.format == abi::Format::kLinear
+            ? Value(element, actual.extents, outputs_[index])
+            : Value({element, actual.extents, from_layout(actual, outputs_[index]->download(actual.bytes()))}));
+  }
+  return values;
+}
+
+std::string Bindings::contents() const {
+  std::string bytes = workspace_->download(workspace_bytes_);
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    bytes += outputs_[index]->download(tensors_.outputs[index].bytes());
+  }
+  return bytes;
+}
+
+void Bindings::remember_inputs() const { std::ranges::for_each(inputs_, &Value::on_host); }
+
+std::optional<size_t> Bindings::find_changed_input() const {
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    const std::string& bytes = inputs_[index].on_host().bytes;
+    if (Buffer& buffer = inputs_[index].on(device_); buffer.download(bytes.size()) != bytes) {
+      buffer.upload(bytes);  // Other nodes may read it too.
+      return index;
+    }
+  }
+  return std::nullopt;
+}
+
+Invocation::Invocation(const Plugins& plugins, const onnx::NodeProto& node, const std::vector<Value>& inputs)
+    : device_(plugins.device()),
+      instance_(instantiate(plugins.creator_for(node), node, blueprint_of(plugins.creator_for(node), node, inputs))),
+      context_(instance_.attach()),
+      bindings_(device_, node, inputs, instance_.most(), instance_.workspace_bytes()) {}
+
+std::vector<Value> Invocation::run(int32_t tactic) {
+  bindings_.fill(kPoison, kPoison);
+  context_.prepare(tactic, instance_.most());
+  enqueue();
+  bindings_.finish();
+  return bindings_.outputs();
+}
+
+}  // namespace plugsmith::host

@@ -1,0 +1,35 @@
+// What a plugin that plugsmith did not write should give: by the user's word, or by whatever the model says it means.
+#pragma once
+
+#include "host/oracle.h"
+#include "host/value.h"
+#include "model/model.h"
+
+namespace plugsmith::host {
+
+/// From --expect or --reference.
+struct Reference {
+  std::optional<Arrays> values;  ///< For the user's inputs
+  std::optional<model::Model> original;
+
+  std::string name() const { return values ? "--expect" : "the original model"; }
+
+  /// Those of the named tensors that it knows, for these inputs of the model.
+  Arrays evaluate(const std::vector<std::string>& names, const Arrays& inputs, bool are_the_users,
+                  Python& python) const;
+};
+
+/// Reads --expect, whose keys must name tensors of the graph. It may also be one output's .npy file.
+Arrays load_expected(const onnx::GraphProto& graph, const fs::path& file, Python& python);
+
+/// Nothing unless `expected` has one of the node's outputs.
+std::optional<Oracle> oracle_by_name(const onnx::NodeProto& node, const Arrays& expected, const std::string& name);
+
+/// The node itself, if ONNX Runtime or a function of the model can compute it. The arguments must outlive the result.
+Oracle oracle_by_meaning(const onnx::ModelProto& model, const onnx::NodeProto& node, const std::vector<Value>& inputs,
+                         Python& python);
+
+/// Without what only tells TensorRT where its plugin is.
+onnx::NodeProto without_plugin_attributes(onnx::NodeProto node);
+
+}  // namespace plugsmith::host

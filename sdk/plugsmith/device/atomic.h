@@ -28,6 +28,17 @@ PLUGSMITH_DEVICE T atomic_min(T* address, T value) {
 }
 
 template <class T>
+PLUGSMITH_DEVICE T atomic_or(T* address, T value) {
+#ifdef __CUDACC__
+  return atomicOr(address, value);
+#else
+  const T old = *address;
+  *address = old | value;
+  return old;
+#endif
+}
+
+template <class T>
 PLUGSMITH_DEVICE T atomic_compare_exchange(T* address, T expected, T desired) {
 #ifdef __CUDACC__
   return atomicCAS(address, expected, desired);

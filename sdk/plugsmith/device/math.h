@@ -39,6 +39,15 @@ PLUGSMITH_DEVICE float rounded_product(float a, float b) {
 #endif
 }
 
+/// `value`, as something that the compiler knows nothing about. What is computed from it is then computed here, and not
+/// ahead of a loop around this, where it would hold registers throughout.
+PLUGSMITH_DEVICE uint32_t opaque(uint32_t value) {
+#ifdef __CUDA_ARCH__
+  asm volatile("" : "+r"(value));
+#endif
+  return value;
+}
+
 /// A divisor that is fixed for a launch.
 template <class Index>
 class Divisor {

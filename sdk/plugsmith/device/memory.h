@@ -84,6 +84,34 @@ PLUGSMITH_DEVICE V load_read_only(const void* address) {
 #endif
 }
 
+/// Reads `base[index]` as `load_read_only` does, or gives zeros for a negative index. For 8 and 16 bytes it takes a
+/// test, a multiplication and a predicated load, where the compiler would spend twice that.
+template <class V>
+PLUGSMITH_DEVICE V gather(const V* base, int32_t index) {
+#ifdef __CUDA_ARCH__
+#define PLUGSMITH_GATHER(load) \
+  "{.reg .pred p; .reg .b64 a; setp.ge.s32 p, %3, 0; mad.wide.s32 a, %3, %4, %2; @p " load "}"
+  if constexpr (sizeof(V) >= 8) {
+    Vector<uint64_t, 2> words{};
+    if constexpr (sizeof(V) == 8) {
+      asm volatile(PLUGSMITH_GATHER("ld.global.nc.b64 %0, [a];")
+                   : "+l"(words[0]), "+l"(words[1])
+                   : "l"(base), "r"(index), "n"(8));
+      return bit_cast<V>(words[0]);
+    } else {
+      asm volatile(PLUGSMITH_GATHER("ld.global.nc.v2.b64 {%0, %1}, [a];")
+                   : "+l"(words[0]), "+l"(words[1])
+                   : "l"(base), "r"(index), "n"(16));
+      return bit_cast<V>(words);
+    }
+  } else
+#undef PLUGSMITH_GATHER
+#endif
+  {
+    return index >= 0 ? load_read_only<V>(base + index) : V{};
+  }
+}
+
 /// Like `load_read_only`, for data that is not needed again: it is the first to leave L2, so it displaces little.
 template <class V>
 PLUGSMITH_DEVICE V load_once(const void* address) {
@@ -101,6 +129,13 @@ PLUGSMITH_DEVICE V load_once(const void* address) {
   return bit_cast<V>(word);
 #else
   return load_read_only<V>(address);
+#endif
+}
+
+/// Asks for the 128 bytes of global memory around `address` to be brought into L2.
+PLUGSMITH_DEVICE void prefetch([[maybe_unused]] const void* address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 #endif
 }
 

@@ -22,6 +22,15 @@ PLUGSMITH_DEVICE int count_bits(uint32_t lanes) {
 #endif
 }
 
+/// The place of the lowest bit that is set. There must be one.
+PLUGSMITH_DEVICE int lowest_bit(uint32_t bits) {
+#ifdef __CUDACC__
+  return __ffs(static_cast<int>(bits)) - 1;
+#else
+  return __builtin_ctz(bits);
+#endif
+}
+
 #ifdef __CUDACC__
 
 /// The `value` of lane `source`.
@@ -38,6 +47,18 @@ PLUGSMITH_DEVICE T shuffle_xor(T value, int bits, uint32_t lanes = kAllLanes) {
 
 /// One bit per lane whose `predicate` holds.
 PLUGSMITH_DEVICE uint32_t ballot(bool predicate, uint32_t lanes = kAllLanes) { return __ballot_sync(lanes, predicate); }
+
+/// The bits that any of the warp's lanes has.
+PLUGSMITH_DEVICE uint32_t warp_or(uint32_t bits) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  return __reduce_or_sync(kAllLanes, bits);
+#else
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    bits |= shuffle_xor(bits, distance);
+  }
+  return bits;
+#endif
+}
 
 /// A barrier for one warp, which also orders its accesses to memory.
 PLUGSMITH_DEVICE void sync_warp(uint32_t lanes = kAllLanes) { __syncwarp(lanes); }
@@ -69,9 +90,10 @@ T shuffle_xor(T value, int bits, uint32_t lanes = kAllLanes, emulator::Site site
   return shuffle(value, lane_index() ^ bits, lanes, site);
 }
 
-inline uint32_t ballot(bool predicate, uint32_t lanes = kAllLanes, emulator::Site site = emulator::Site::here()) {
-  uint32_t mine = predicate ? 1U << lane_index() : 0;
-  emulator::meet("ballot", lanes, site, mine, [](const auto& votes) {
+namespace detail {
+
+inline uint32_t join_bits(const char* what, uint32_t mine, uint32_t lanes, emulator::Site site) {
+  emulator::meet(what, lanes, site, mine, [](const auto& votes) {
     uint32_t all = 0;
     for (const uint32_t* vote : votes) {
       all |= vote != nullptr ? *vote : 0;
@@ -83,6 +105,16 @@ inline uint32_t ballot(bool predicate, uint32_t lanes = kAllLanes, emulator::Sit
     }
   });
   return mine;
+}
+
+}  // namespace detail
+
+inline uint32_t ballot(bool predicate, uint32_t lanes = kAllLanes, emulator::Site site = emulator::Site::here()) {
+  return detail::join_bits("ballot", predicate ? 1U << lane_index() : 0, lanes, site);
+}
+
+inline uint32_t warp_or(uint32_t bits, emulator::Site site = emulator::Site::here()) {
+  return detail::join_bits("reduction", bits, kAllLanes, site);
 }
 
 inline void sync_warp(uint32_t lanes = kAllLanes, emulator::Site site = emulator::Site::here()) {

@@ -1,0 +1,61 @@
+// Reading sites in kernels, and launches for work whose amount only the device knows.
+#pragma once
+
+#include "plugsmith/device/memory.h"
+#include "plugsmith/kernels/chain.h"
+#include "sparse/geometry.h"
+
+namespace plugsmith::sparse {
+
+constexpr int kThreads = 256;
+
+struct Point {
+  int32_t batch;
+  int32_t at[kAxes];
+};
+
+PLUGSMITH_DEVICE bool is_below(int32_t value, int32_t limit) {
+  return static_cast<uint32_t>(value) < static_cast<uint32_t>(limit);
+}
+
+PLUGSMITH_DEVICE bool contains(const Lattice& lattice, const Point& point) {
+  return is_below(point.batch, lattice.batch) && is_below(point.at[0], lattice.extents[0]) &&
+         is_below(point.at[1], lattice.extents[1]) && is_below(point.at[2], lattice.extents[2]);
+}
+
+PLUGSMITH_DEVICE Point read_point(const Sites& sites, int32_t row) {
+  const int rank = sites.lattice.rank;
+  const int32_t* own = sites.indices + int64_t{row} * (rank + 1);
+  if (rank == kAxes && is_aligned(sites.indices, sizeof(Point))) {
+    return load<Point>(own);
+  }
+  return {own[0], {rank > 2 ? own[1] : 0, rank > 1 ? own[rank - 1] : 0, own[rank]}};
+}
+
+PLUGSMITH_DEVICE void write_point(int32_t* indices, int rank, int32_t row, const Point& point) {
+  int32_t* own = indices + int64_t{row} * (rank + 1);
+  if (rank == kAxes && is_aligned(indices, sizeof(Point))) {
+    return store(own, point);
+  }
+  own[0] = point.batch;
+  PLUGSMITH_UNROLL
+  for (int axis = 0; axis < kAxes; ++axis) {
+    if (axis >= kAxes - rank) {
+      own[axis - kAxes + rank + 1] = point.at[axis];
+    }
+  }
+}
+
+/// Shares the items from 0 to `count` among the threads of a `spread` launch.
+template <class Index, class Visit>
+PLUGSMITH_DEVICE void for_each_item(Index count, const Visit& visit) {
+  PLUGSMITH_NO_UNROLL
+  for (Index item = blockIdx.x * kThreads + threadIdx.x; item < count; item += gridDim.x * kThreads) {
+    visit(item);
+  }
+}
+
+/// For up to `most` items. It never exceeds what the GPU holds at once, so that unused capacity costs no time.
+inline Grid spread(int64_t most) { return {lesser(divide_up(most, kThreads), resident_blocks(kThreads)), kThreads}; }
+
+}  // namespace plugsmith::sparse

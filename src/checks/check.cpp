@@ -281,7 +281,11 @@ Result check(const host::Subject& subject, const Settings& settings) {
   for (Progress progress; !supervise(subject, settings, progress, result, recorder);) {
   }
   for (auto& [name, plugin] : result.plugins) {
-    plugin.notes.erase(plugin.compared_nodes.empty() ? "" : kNotCompared);  // They were, at the model's outputs.
+    if (!plugin.compared_nodes.empty()) {
+      plugin.notes.erase(kNotCompared);  // They were, at the model's outputs.
+    } else if ((subject.reference.values || subject.reference.original) && plugin.notes.erase(kNotCompared) > 0) {
+      plugin.notes.insert("it ran, but the model's run stopped before its values could be compared");
+    }
   }
   return result;
 }

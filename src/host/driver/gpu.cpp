@@ -35,16 +35,20 @@ int try_call(const char* name, Arguments... arguments) {
   return function(arguments...);
 }
 
-template <class... Arguments>
-void call(const char* name, Arguments... arguments) {
-  if (const int result = try_call(name, arguments...); result != 0) {
+void expect_success(int result, const char* place) {
+  if (result == kOutOfMemory) {
+    throw Error("the GPU is out of memory; free some, or use smaller inputs");
+  }
+  if (result != 0) {
     const char* message = "unknown error";
     try_call("cuGetErrorString", result, &message);
-    if (result == kOutOfMemory) {
-      throw Error("the GPU is out of memory; free some, or use smaller inputs");
-    }
-    throw Fault(result == kMisalignedAddress ? "misaligned" : "crash", "CUDA reports \"{}\" in {}", message, name);
+    throw Fault(result == kMisalignedAddress ? "misaligned" : "crash", "CUDA reports \"{}\" in {}", message, place);
   }
+}
+
+template <class... Arguments>
+void call(const char* name, Arguments... arguments) {
+  expect_success(try_call(name, arguments...), name);
 }
 
 class GpuBuffer final : public Buffer {
@@ -118,7 +122,7 @@ class DriverGpu final : public Gpu {
 
   void finish() override {
     const Announcement waiting("the kernels of enqueue");
-    call("cuCtxSynchronize");
+    expect_success(try_call("cuCtxSynchronize"), "the kernels of enqueue");
   }
 
   /// Work on the default stream escapes a capture on a stream that does not wait for it, and ends one that does.

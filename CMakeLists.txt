@@ -17,6 +17,7 @@ find_package(Protobuf REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_library(YAML_CPP_STATIC NAMES libyaml-cpp.a yaml-cpp REQUIRED)
 find_package(Threads REQUIRED)
 find_package(Python REQUIRED COMPONENTS Interpreter)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
@@ -40,7 +41,7 @@ target_link_options(plugsmith_driver PRIVATE LINKER:--exclude-libs,ALL)  # Pytho
 
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} sdk/* src/project/templates/*)
 file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ops/*/*.h ops/*/*.cuh ops/*/*.cu)
-list(APPEND embedded ${kernels} python/plugsmith/worker.py)
+list(APPEND embedded ${kernels} python/plugsmith/worker.py docs/spec.schema.json)
 add_custom_command(
   OUTPUT embedded.cpp
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${embedded}" -DOUTPUT=embedded.cpp
@@ -49,11 +50,11 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB core_sources CONFIGURE_DEPENDS
-     src/model/*.cpp src/target/*.cpp src/plan/*.cpp src/project/*.cpp src/host/*.cpp src/checks/*.cpp src/report/*.cpp
+     src/model/*.cpp src/target/*.cpp src/plan/*.cpp src/spec/*.cpp src/project/*.cpp src/host/*.cpp src/checks/*.cpp src/report/*.cpp
      ops/*.cpp ops/*/tool/*.cpp)
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/compiler/*.cpp)
 add_library(plugsmith_core STATIC ${compiler_sources} ${core_sources} embedded.cpp)
-target_link_libraries(plugsmith_core PUBLIC plugsmith_base onnx::onnx)
+target_link_libraries(plugsmith_core PUBLIC plugsmith_base onnx::onnx ${YAML_CPP_STATIC})
 target_precompile_headers(plugsmith_core PRIVATE <onnx/onnx_pb.h> <fmt/ranges.h> <nlohmann/json.hpp> <filesystem>
                           <random>)
 

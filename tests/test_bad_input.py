@@ -140,8 +140,7 @@ def test_input_files_as_people_write_them(shop):
     "flags, words",
     [
         (["--trt", "ten"], "expected a release such as 10.3"),
-        (["--trt", "7.2"], "the oldest release that plugsmith knows is 8.6"),
-        (["--trt", "8.6"], "the plugins need TensorRT 10.0 or later"),
+        (["--trt", "7.2"], "the oldest release that plugsmith knows is 8.0"),
         (["--device", "tpu"], "tpu"),
         (["--frobnicate"], "--frobnicate"),
         (["--arch", "hopper"], "expected compute capabilities such as 87,90"),

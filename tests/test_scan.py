@@ -25,7 +25,7 @@ def test_every_problem_is_listed_at_once(shop):
         ("pool", "", "refused", "generated"),
         ("warp", "", "wrong", "tuned"),
         ("det", "", "refused", "generated"),
-        ("inner", "acme", "refused", "none"),
+        ("inner", "acme", "refused", "spec"),
     ]
     assert nodes[0]["reason"] == "TensorRT has no dilated pooling; TensorRT does not give MaxPool's indices"
     text = plugsmith("scan", shop.model, status=1).stdout

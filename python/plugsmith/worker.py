@@ -1,4 +1,4 @@
-"""The native program's helper for all that lives in Python: ONNX Runtime, ONNX's evaluator, NumPy's files, TensorRT.
+"""The native program's helper for all that lives in Python: the oracles, users' references, NumPy's files, TensorRT.
 
 The program carries this file and talks to it over descriptor 3 (src/host/python.h). A message is its length, as 8
 bytes, and then its bytes. A request is a JSON header, an attachment, and one message per array; a reply has no
@@ -9,11 +9,15 @@ import contextlib
 import ctypes
 import functools
 import importlib
+import importlib.util
+import inspect
 import json
 import os
 import pickle
 import signal
 import socket
+import sys
+import traceback
 import warnings
 import zipfile
 from collections.abc import Callable
@@ -146,6 +150,76 @@ def evaluate(request: Request) -> tuple[Header, list[Any]]:
     raise RequestError("; ".join(reasons))
 
 
+@functools.cache
+def import_file(path: str) -> Any:
+    sys.dont_write_bytecode = True
+    sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
+    found = importlib.util.spec_from_file_location(f"reference_{len(sys.modules)}", path)
+    if found is None or found.loader is None:
+        raise ImportError("it is no Python file")
+    module = sys.modules[found.name] = importlib.util.module_from_spec(found)
+    found.loader.exec_module(module)
+    return module
+
+
+def call_reference(module: Any, function: Any, inputs: list[Any], attributes: dict[str, Any]) -> Any:
+    """With PyTorch's tensors if its file imports that, unless it turns out to want arrays."""
+    parameters = inspect.signature(function).parameters
+    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
+        attributes = {name: value for name, value in attributes.items() if name in parameters}
+
+    def attempt(convert: Callable[[Any], Any]) -> Any:
+        return function(*(None if array is None else convert(array.copy()) for array in inputs), **attributes)
+
+    origins = [getattr(inspect.getmodule(value), "__name__", "") for value in vars(module).values()]
+    if not any(origin.startswith("torch") for origin in origins):
+        return attempt(lambda array: array)
+    try:
+        return attempt(sys.modules["torch"].from_numpy)
+    except Exception as error:
+        try:
+            return attempt(lambda array: array)
+        except Exception:
+            raise error from None
+
+
+def call(request: Request) -> tuple[Header, list[Any]]:
+    import numpy as np
+    from onnx import NodeProto, helper
+
+    node, values = NodeProto.FromString(request.attachment), iter(request.values)
+    inputs = [next(values) if name else None for name in node.input]
+    attributes = {
+        one.name: one.s.decode(errors="surrogateescape") if one.type == one.STRING else helper.get_attribute_value(one)
+        for one in node.attribute
+    }
+    name = f"{request.path}:{request.header['function']}"
+    try:
+        module = import_file(request.path)
+        result = call_reference(module, getattr(module, request.header["function"]), inputs, attributes)
+        if isinstance(result, dict):
+            result = [result[output] for output in node.output]
+        is_several = isinstance(result, tuple) or (isinstance(result, list) and len(node.output) > 1)
+        results = [
+            one.detach().cpu() if hasattr(one, "detach") else one for one in (result if is_several else [result])
+        ]
+        outputs = [np.asarray(one) for one in results]
+    except (Exception, SystemExit) as error:  # It is the user's code.
+        lines = [
+            frame.lineno
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename.endswith(os.path.basename(request.path))
+        ]
+        place = f" at line {lines[-1]}" if lines else ""
+        raise RequestError(f"the reference {name} failed{place}: {type(error).__name__}: {error}") from error
+    if len(outputs) != len(node.output) or OPAQUE in map(element_of, outputs):
+        raise RequestError(
+            f"the reference {name} must return an array for each of {', '.join(node.output)}, "
+            f"but returned {', '.join(type(one).__name__ for one in results) or 'nothing'}"
+        )
+    return {}, outputs
+
+
 def load(request: Request) -> tuple[Header, list[Any]]:
     import numpy as np
 
@@ -208,7 +282,7 @@ def tensorrt_version(_: Request) -> tuple[Header, list[Any]]:
     )
 
 
-HANDLERS = {handler.__name__: handler for handler in (evaluate, load, save, tensorrt_version)}
+HANDLERS = {handler.__name__: handler for handler in (evaluate, call, load, save, tensorrt_version)}
 
 
 def serve(stream: BinaryIO) -> None:

@@ -31,6 +31,16 @@ namespace plugsmith {
 struct Signature {
   std::vector<DataType> inputs;
   std::vector<DataType> outputs;
+  std::vector<Format> formats = {};  ///< Of the inputs and then the outputs. Any that it lacks is linear.
+
+  /// Positions count through the inputs, the outputs, and a scratch output.
+  DataType type_at(size_t position) const {
+    if (position < inputs.size()) {
+      return inputs[position];
+    }
+    return position - inputs.size() < outputs.size() ? outputs[position - inputs.size()] : DataType::kInt32;
+  }
+  Format format_at(size_t position) const { return position < formats.size() ? formats[position] : Format::kLinear; }
 };
 
 /// The argument of a shape rule, which fills in `outputs`. They start as scalars, the shape of a size tensor.

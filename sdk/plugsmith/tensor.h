@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
 #include <stdexcept>
 #include <string>
 
@@ -14,7 +15,11 @@
 
 namespace plugsmith {
 
-/// A row-major tensor of known type and rank, passed to kernels by value. The emulator checks every index.
+/// How a tensor lies in memory. tensorrt/layouts.h has the others.
+enum class Format : int32_t { kLinear };
+
+/// A row-major tensor of known type and rank, passed to kernels by value. The emulator checks every index, and so does
+/// the GPU if PLUGSMITH_CHECK_BOUNDS is defined.
 template <class T, int Rank>
 struct View {
   static constexpr int kStored = std::max(Rank, 1);  ///< C++ has no empty arrays.
@@ -34,6 +39,11 @@ struct View {
 
   template <class... Indices>
   PLUGSMITH_HOST_DEVICE T& operator()(Indices... indices) const {
+    return data[offset_of(indices...)];
+  }
+
+  template <class... Indices>
+  PLUGSMITH_HOST_DEVICE int64_t offset_of(Indices... indices) const {
     static_assert(sizeof...(Indices) == Rank, "give one index per axis");
     const int64_t index[] = {static_cast<int64_t>(indices)..., 0};
     int64_t offset = 0;
@@ -42,10 +52,16 @@ struct View {
       if (index[axis] < 0 || index[axis] >= extents[axis]) {
         emulator::fault("overrun: index ", index[axis], " on axis ", axis, ", whose extent is ", extents[axis]);
       }
+#elif defined(PLUGSMITH_CHECK_BOUNDS) && defined(__CUDA_ARCH__)
+      if (index[axis] < 0 || index[axis] >= extents[axis]) {
+        printf("overrun: index %lld on axis %d, whose extent is %lld\n", static_cast<long long>(index[axis]), axis,
+               static_cast<long long>(extents[axis]));
+        __trap();
+      }
 #endif
       offset = offset * extents[axis] + index[axis];
     }
-    return data[offset];
+    return offset;
   }
 };
 
@@ -55,6 +71,8 @@ struct BasicTensor {
   Void* data = nullptr;
   DataType type = DataType::kFloat32;
   Shape shape;
+  Format format = Format::kLinear;  ///< Another only if a signature asks for it
+  float scale = 1;                  ///< Of int8
 
   int rank() const { return shape.rank(); }
   int64_t extent(int axis) const { return shape[axis].value(); }

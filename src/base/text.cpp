@@ -68,6 +68,25 @@ std::string count_of(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+bool is_reserved_in_cpp(const std::string& name) {
+  static const std::vector<std::string> reserved = split(
+      "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class "
+      "compl concept const const_cast consteval constexpr constinit continue co_await co_return co_yield decltype "
+      "default delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline "
+      "int long mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register "
+      "reinterpret_cast requires return short signed sizeof static static_assert static_cast struct switch template "
+      "this thread_local throw true try typedef typeid typename typeof union unsigned using virtual void volatile "
+      "wchar_t while xor xor_eq errno stdin stdout stderr linux unix i386 math_errhandling sched_priority std "
+      "plugsmith int32_t int64_t EOF NULL NAN INFINITY",
+      ' ');
+  return std::ranges::count(reserved, name) > 0;
+}
+
+std::string trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\n"), text.size()));
+  return std::string(text.substr(0, text.find_last_not_of(" \t\n") + 1));
+}
+
 std::string nearest_word(const std::string& word, const std::vector<std::string>& candidates) {
   const std::string own = lower_case(word.substr(0, 64));
   std::string nearest;

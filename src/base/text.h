@@ -24,6 +24,12 @@ std::string shell_word(std::string_view text);
 /// As a string literal of C++.
 std::string cpp_literal(std::string_view text);
 
+/// Whether it is a keyword, or a name that the libraries keep for themselves.
+bool is_reserved_in_cpp(const std::string& name);
+
+/// Without the spaces and tabs at its ends.
+std::string trimmed(std::string_view text);
+
 /// "1 node", "2 nodes".
 std::string count_of(size_t count, std::string_view noun);
 

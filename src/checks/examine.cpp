@@ -42,7 +42,8 @@ void compare_values(const Trial& trial, const std::vector<Run>& runs, Judge& jud
   if (judge.check_values(runs, trial.log)) {
     return trial.log.looked_for({"shape", "mismatch"});
   }
-  trial.log.note(original == nullptr                    ? kNotCompared
+  trial.log.note(original == nullptr    ? kNotCompared
+                 : original->is_users() ? "it ran, but its values were not compared: give its spec a `reference`"
                  : original->has_node(model::is_random) ? "it ran, but its values are random, so they were not compared"
                                                         : "it ran, but no oracle takes these nodes at this size");
   for (const Run& run : runs) {
@@ -88,7 +89,7 @@ void examine_running(const Trial& trial, const Settings& settings, Depth depth, 
   }();
   trial.log.looked_for({"format"});
   host::watch().seconds = settings.timeout.value_or(patience(trial, tensors.bytes()));
-  if (trial.test.oracle) {
+  if (trial.test.oracle || (trial.test.original != nullptr && trial.test.original->is_users())) {
     judge.check_shapes(tensors.outputs);
   }
   if (depth.is_thorough && trial.creator.is_ours && !trial.device().is_gpu() &&

@@ -62,7 +62,12 @@ std::optional<Values> rescaled(const Trial& trial, int64_t factor, bool last_too
     }
     inputs.emplace_back(repeated(test.inputs[input].on_host(), extents));
   }
-  return chosen.empty() ? std::nullopt : std::optional(inputs);
+  std::vector<model::Array> arrays;
+  if (test.original != nullptr && test.original->is_users()) {
+    std::ranges::transform(inputs, std::back_inserter(arrays), &Value::on_host);
+  }
+  return chosen.empty() || (!arrays.empty() && test.original->tuned->reject_values(arrays)) ? std::nullopt
+                                                                                            : std::optional(inputs);
 }
 
 /// A plugin may refuse shapes that its model declares as possible, by saying so before it runs.

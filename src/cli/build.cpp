@@ -4,24 +4,15 @@
 #include "checks/check.h"
 #include "cli/commands.h"
 #include "cli/devices.h"
-#include "project/compile.h"
+#include "cli/specs.h"
+#include "plan/limits.h"
 #include "project/folder.h"
 #include "report/json.h"
 #include "report/text.h"
+#include "spec/apply.h"
 
 namespace plugsmith::cli {
 namespace {
-
-plan::Selection selection_of(const Arguments& arguments) {
-  const std::string release =
-      arguments.tensorrt == "installed" ? host::Python().tensorrt_version() : arguments.tensorrt;
-  return {target::Target::parse(release),
-          host::list_plugins({arguments.plugins.begin(), arguments.plugins.end()}),
-          arguments.op_types,
-          arguments.node_names,
-          arguments.optimize,
-          arguments.portable};
-}
 
 std::string namespace_of(const Arguments& arguments, const model::Model& model) {
   constexpr size_t kLongest = 1023;
@@ -75,10 +66,13 @@ struct Product {
 };
 
 Product make_product(const Arguments& arguments, const plan::Rewiring& rewiring, const std::string& name_space,
-                     host::Subject& subject) {
-  Product product{choose_devices(arguments), project::library_sources(rewiring.plugins, name_space), {}, {}};
-  product.libraries = project::compile(product.files, product.devices.toolchains);
+                     const target::Target& target, const GivenSpecs& specs, host::Subject& subject) {
+  Product product{
+      choose_devices(arguments, target), project::library_sources(rewiring.plugins, name_space, target), {}, {}};
+  product.files.merge(specs.sources(rewiring.plugins));
+  product.libraries = compile_for(product.devices, product.files);
   product.files["CMakeLists.txt"] = project::cmake_lists(product.files, product.devices.architectures);
+  product.files.merge(specs.stored(rewiring.plugins));
   product.files[project::kOriginalsFile] = rewiring.originals.SerializeAsString();
   if (!arguments.no_check) {
     subject.originals = rewiring.originals;
@@ -106,7 +100,9 @@ void fill_folder(const fs::path& folder, model::Model& model, const Product& pro
 
 int scan(const Arguments& arguments) {
   const plan::Selection selection = selection_of(arguments);
+  const GivenSpecs specs(arguments.specs);
   model::Model model = model::load(arguments.subject);
+  spec::check_model(model, specs.all());
   const plan::Survey survey = plan::make_plan(model, selection).survey;
   fmt::print("{}", arguments.json ? dump(report::scan_json(survey, selection.target), 2) + "\n"
                                   : report::scan_text(survey, selection.target, arguments.subject));
@@ -117,26 +113,31 @@ int scan(const Arguments& arguments) {
 }
 
 int build(const Arguments& arguments) {
-  const plan::Selection selection = selection_of(arguments);
-  if (selection.target.lacks({10, 0})) {
-    throw Error("--trt: the plugins need TensorRT 10.0 or later, but the target is {}; only `scan` knows that release",
-                selection.target.text);
-  }
+  plan::Selection selection = selection_of(arguments);
+  const GivenSpecs specs(arguments.specs);
   model::Model model = model::load(arguments.subject);
   project::check_destination(arguments.output, model.path);
   host::Subject subject = subject_of(arguments, model);
 
   const std::string name_space = namespace_of(arguments, model);
+  spec::check_model(model, specs.all());
+  std::ranges::move(spec::expand_definitions(model, specs.all()), std::back_inserter(selection.node_names));
   const plan::Plan plan = plan::make_plan(model, selection);
+  if (const auto count = std::ranges::count(plan.survey.needs, plan::kNarrowedToInt32, &plan::Need::caveat);
+      count > 0) {
+    note(fmt::format("warning: at {}: {}", count_of(count, "node"), plan::kNarrowedToInt32));
+  }
   const plan::Rewiring rewiring = plan::rewire(model, plan, name_space, selection);
 
   const bool has_plugins = !rewiring.plugins.empty();
   subject.incomplete = !plan.with(plan::Remedy::kNone).empty();
-  Product product = has_plugins ? make_product(arguments, rewiring, name_space, subject) : Product();
+  Product product =
+      has_plugins ? make_product(arguments, rewiring, name_space, selection.target, specs, subject) : Product();
 
   const std::string shape_flags = trtexec_shape_flags(shapes_of(arguments), subject);
   const bool needs_shapes = shape_flags.empty() && host::has_dynamic_inputs(model.proto.graph());
-  product.files["README.md"] = project::readme(rewiring.plugins, name_space, shape_flags, needs_shapes);
+  product.files["README.md"] =
+      project::readme(rewiring.plugins, name_space, shape_flags, needs_shapes, selection.target);
   Json report = report::build_json(plan, rewiring, selection.target, product.checked);
   report["namespace"] = name_space;
   report["architectures"] = product.devices.has_gpu_library ? Json(product.devices.architectures) : Json::array();
@@ -148,7 +149,7 @@ int build(const Arguments& arguments) {
              has_plugins ? report::check_text(product.checked) : "", arguments.output);
   if (succeeded && has_plugins) {
     fmt::print("{}", report::usage_text(arguments.output, product.devices.has_gpu_library,
-                                        needs_shapes ? " --optShapes=..." : shape_flags));
+                                        needs_shapes ? " --optShapes=..." : shape_flags, selection.target));
   }
   return succeeded ? 0 : 1;
 }

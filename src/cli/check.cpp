@@ -10,11 +10,13 @@
 #include "checks/saved.h"
 #include "cli/devices.h"
 #include "cli/folder.h"
+#include "project/cache.h"
 #include "project/compile.h"
 #include "project/folder.h"
 #include "report/html.h"
 #include "report/json.h"
 #include "report/text.h"
+#include "spec/apply.h"
 
 namespace plugsmith::cli {
 namespace {
@@ -61,7 +63,8 @@ host::Subject library_subject(const Arguments& arguments, model::Model& model) {
   if (arguments.device == "gpu" && !subject.setup.on_gpu) {
     throw Error("--device gpu: the NVIDIA driver finds no GPU; without the flag, all that needs none is checked");
   }
-  if (const fs::path originals = model.path.parent_path() / project::kOriginalsFile; fs::exists(originals)) {
+  if (const fs::path originals = model.path.parent_path() / project::kOriginalsFile;
+      !model.path.empty() && fs::exists(originals)) {
     subject.originals = model::load(originals).proto;
   }
   if (!arguments.inputs.empty()) {
@@ -111,10 +114,75 @@ int check_subject(const Arguments& arguments, host::Subject subject, checks::Set
   return conclude(arguments, result);
 }
 
+/// Of a library that has the specs' operators, without a model of the user's.
+int check_examples(Arguments arguments, const GivenSpecs& specs, const fs::path& library, const std::string& sources) {
+  if (!arguments.inputs.empty()) {
+    throw Error(
+        "--input: the values must be for a model, but there is none; `plugsmith build MODEL --spec` takes them");
+  }
+  start_again_for({library}, arguments);
+  const Json creators = host::describe_creators(library);
+  const bool is_legacy = !creators.empty() && creators[0]["interface"] != "V3";
+  const plan::Selection selection{target::Target::parse(is_legacy ? "8.6" : "11.0"), {}, {}, {}};
+  spec::Specs offered = specs.with_kernels();
+  const auto is_absent = [&](const auto& spec) {
+    return std::ranges::none_of(creators, [&](const Json& one) { return one["name"] == spec->plugin_name(); });
+  };
+  if (!std::ranges::all_of(offered, is_absent)) {  // Else each is reported as not found.
+    std::erase_if(offered, is_absent);
+  }
+  model::Model model = spec::example_model(offered);
+  const plan::Plan plan = plan::make_plan(model, selection);
+  for (const plan::Need& need : plan.with(plan::Remedy::kNone)) {
+    note(fmt::format("warning: {} is not checked: {}", need.place, need.advice));
+  }
+  const plan::Rewiring rewiring =
+      plan::rewire(model, plan, creators.empty() ? "" : creators[0]["namespace"].get<std::string>(), selection);
+  arguments.subject = library;
+  host::Subject subject = library_subject(arguments, model);
+  subject.originals = rewiring.originals;
+  subject.is_foreign = false;
+  subject.incomplete = true;
+  return check_subject(arguments, subject, check_settings(arguments, sources));
+}
+
+/// Its sources are gathered in the cache, where `replay --debug` and --sanitize find them.
+int check_scaffold(const Arguments& arguments) {
+  const GivenSpecs specs({arguments.subject});
+  const target::Target target = target::Target::parse(project::SpecSource(arguments.subject).tensorrt());
+  std::vector<plan::Plugin> plugins;
+  for (const auto& spec : specs.with_kernels()) {
+    plugins.push_back({spec->plugin_name(), spec->plugin_type(), nullptr});
+  }
+  if (plugins.empty()) {
+    throw Error("{}: its spec no longer has any of its operators; run `plugsmith new` again", arguments.subject);
+  }
+  project::Files files = project::library_sources(plugins, "", target);
+  files.merge(specs.sources(plugins));
+  Arguments own = arguments;
+  own.device = arguments.device != "auto"                  ? arguments.device
+               : host::probe_gpu() && project::find_nvcc() ? "gpu"
+                                                           : "cpu";
+  Devices devices = choose_devices(own, target);
+  const fs::path library = compile_for(devices, files).back();
+  const fs::path sources = project::Cache().folder() / "scaffolds" / library.stem();
+  std::ranges::for_each(files, [&](const auto& file) { write_file(sources / file.first, file.second); });
+  return check_examples(own, specs, library, sources);
+}
+
 }  // namespace
 
 int check(const Arguments& arguments) {
+  if (project::is_scaffold(arguments.subject) && arguments.model.empty()) {
+    return check_scaffold(arguments);
+  }
   if (fs::is_regular_file(arguments.subject) && !arguments.subject.ends_with(".onnx")) {
+    const GivenSpecs specs(arguments.specs, arguments.model.empty() ? spec::Specs()
+                                                                    : project::read_stored_specs(
+                                                                          fs::absolute(arguments.model).parent_path()));
+    if (arguments.model.empty() && !arguments.specs.empty()) {
+      return check_examples(arguments, specs, arguments.subject, "");
+    }
     if (arguments.model.empty()) {
       if (!arguments.inputs.empty() || !arguments.expect.empty() || !arguments.reference.empty() ||
           arguments.sanitize || !arguments.html.empty()) {
@@ -125,6 +193,9 @@ int check(const Arguments& arguments) {
       return list_creators(arguments);
     }
     model::Model model = model::load(arguments.model);
+    if (!arguments.specs.empty() && !fs::exists(model.path.parent_path() / project::kOriginalsFile)) {
+      spec::check_model(model, specs.all());
+    }
     return check_subject(arguments, library_subject(arguments, model), check_settings(arguments, ""));
   }
   if (!arguments.model.empty()) {

@@ -20,9 +20,22 @@ struct TpatArguments {
   std::array<std::optional<int64_t>, kShapeKinds.size()> batch_sizes;
 };
 
+/// tpg's flags, beyond the model, the spec and the output.
+struct TpgArguments {
+  std::string custom_operators;
+  std::string release = "8.4";
+  std::vector<std::string> io_tensors;
+  std::vector<std::string> format_combinations;
+  std::string library_folder;
+  std::string include_folder;
+  std::string cuda_folder;
+  bool has_no_makefile = false;
+  bool prints = false;
+};
+
 /// Every command's flags. docs/command-line.md says which takes which.
 struct Arguments {
-  std::string subject;  ///< The model, the folder or the library
+  std::string subject;  ///< The model, the folder, the library or the spec
   std::string output;
   std::string model;
   std::string expect;
@@ -36,9 +49,11 @@ struct Arguments {
   std::vector<std::string> node_names;
   std::vector<std::string> inputs;
   std::vector<std::string> plugins;
+  std::vector<std::string> specs;
   std::array<std::string, kShapeKinds.size()> shapes;
   checks::Settings checks;
   TpatArguments tpat;
+  TpgArguments tpg;
   bool optimize = false;
   bool portable = false;
   bool no_check = false;
@@ -56,5 +71,9 @@ int check(const Arguments& arguments);
 int replay(const Arguments& arguments);
 int bench(const Arguments& arguments);
 int tpat(const Arguments& arguments);
+int extract(const Arguments& arguments);
+int scaffold(const Arguments& arguments);
+int tpg_extract(const Arguments& arguments);
+int tpg_generate(const Arguments& arguments);
 
 }  // namespace plugsmith::cli

@@ -2,19 +2,30 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "host/driver/device.h"
+#include "host/plugins.h"
 #include "project/cache.h"
 #include "project/folder.h"
 
 namespace plugsmith::cli {
 
-Devices choose_devices(const Arguments& arguments) {
+target::Target target_of(const Arguments& arguments) {
+  return target::Target::parse(arguments.tensorrt == "installed" ? host::Python().tensorrt_version()
+                                                                 : arguments.tensorrt);
+}
+
+plan::Selection selection_of(const Arguments& arguments) {
+  return {target_of(arguments), host::list_plugins({arguments.plugins.begin(), arguments.plugins.end()}),
+          arguments.op_types,   arguments.node_names,
+          arguments.optimize,   arguments.portable};
+}
+
+Devices choose_devices(const Arguments& arguments, const target::Target& target) {
   Devices devices;
   devices.has_gpu_library = arguments.device == "gpu" || (arguments.device == "auto" && project::find_nvcc());
   const auto gpu = devices.has_gpu_library ? host::probe_gpu() : std::nullopt;
   devices.architectures = !arguments.architectures.empty() ? project::parse_architectures(arguments.architectures)
                           : gpu                            ? std::vector{*gpu}
-                                                           : project::kDefaultArchitectures;
+                                                           : project::default_architectures(target);
   devices.check_on_gpu = gpu.has_value();
   if (devices.has_gpu_library) {
     devices.toolchains.push_back(project::gpu_toolchain(devices.architectures));
@@ -30,6 +41,28 @@ Devices choose_devices(const Arguments& arguments) {
     devices.files.emplace_back(project::kEmulatorLibrary);
   }
   return devices;
+}
+
+std::vector<fs::path> compile_for(Devices& devices, const project::Files& sources) {
+  const auto is_users = [](const auto& file) { return file.first.starts_with(project::kUserFolder); };
+  if (std::ranges::none_of(sources, is_users) || devices.files.back() != project::kEmulatorLibrary) {
+    return project::compile(sources, devices.toolchains);
+  }
+  std::vector<fs::path> libraries =
+      project::compile(sources, {devices.toolchains.begin(), devices.toolchains.end() - 1});
+  try {
+    libraries.push_back(project::compile(sources, {devices.toolchains.back()})[0]);
+  } catch (const Error& error) {
+    const char* limit =
+        "the emulator takes plain C++: start kernels with `launch`, not <<< >>>, and include no header of CUDA's";
+    if (libraries.empty()) {
+      throw Error("{}Note that {}", error.what(), limit);
+    }
+    note(fmt::format("warning: the kernels compile with nvcc only, so they cannot be run without a GPU ({})", limit));
+    devices.toolchains.pop_back();
+    devices.files.pop_back();
+  }
+  return libraries;
 }
 
 checks::Settings check_settings(const Arguments& arguments, const std::string& sources) {

@@ -6,7 +6,7 @@
 
 #include "cli/commands.h"
 #include "host/inputs.h"
-#include "project/toolchain.h"
+#include "project/compile.h"
 
 namespace plugsmith::cli {
 
@@ -18,7 +18,13 @@ struct Devices {
   bool check_on_gpu = false;
 };
 
-Devices choose_devices(const Arguments& arguments);
+target::Target target_of(const Arguments& arguments);
+plan::Selection selection_of(const Arguments& arguments);
+
+Devices choose_devices(const Arguments& arguments, const target::Target& target);
+
+/// A library for each toolchain. If only nvcc can compile the user's own CUDA, `devices` loses the emulator.
+std::vector<fs::path> compile_for(Devices& devices, const project::Files& sources);
 
 /// `sources` is the output folder, if there is one.
 checks::Settings check_settings(const Arguments& arguments, const std::string& sources);

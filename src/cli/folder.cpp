@@ -9,7 +9,8 @@ Folder::Folder(const Arguments& arguments)
     : arguments_(arguments),
       path_(arguments.subject),
       report_(project::read_report(path_)),
-      model_(model::load(path_ / project::kModelFile)) {}
+      model_(model::load(path_ / project::kModelFile)),
+      specs_(arguments.specs, project::read_stored_specs(path_)) {}
 
 host::Arrays Folder::inputs(host::Python& python) const {
   return host::load_inputs(model_.proto.graph(), arguments_.inputs, python);

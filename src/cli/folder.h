@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/commands.h"
+#include "cli/specs.h"
 #include "host/cases.h"
 
 namespace plugsmith::cli {
@@ -24,6 +25,7 @@ class Folder {
   fs::path path_;
   Json report_;
   model::Model model_;
+  GivenSpecs specs_;
 };
 
 }  // namespace plugsmith::cli

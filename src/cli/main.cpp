@@ -22,9 +22,9 @@ class Parser {
     app_.require_subcommand(1);
     app_.set_version_flag("--version", "plugsmith " PLUGSMITH_VERSION);
 
-    add("scan", "List the nodes that TensorRT refuses or gets wrong", scan).model().target().plugins().json();
+    add("scan", "List the nodes that TensorRT refuses or gets wrong", scan).model().target().plugins().specs().json();
 
-    add("build", "Write a plugin library, and a model that is wired to it", build).model().target().plugins();
+    add("build", "Write a plugin library, and a model that is wired to it", build).model().target().plugins().specs();
     option("-o,--output", arguments_.output, "The folder to write")->required()->type_name("DIR");
     option("-t,--op-types", arguments_.op_types, "Also replace the nodes of these types")->type_name("OP_TYPE");
     option("-n,--nodes", arguments_.node_names, "Also replace the nodes of these names")->type_name("NODE");
@@ -44,7 +44,17 @@ class Parser {
 
     add_check();
     add("bench", "Time the plugins on the GPU", bench).folder().inputs().plugins().json();
+    add("extract", "Write a spec for each operator that plugsmith has no kernel for", extract)
+        .model()
+        .target()
+        .plugins();
+    option("-o,--output", arguments_.output, "The file to write")->required()->type_name("SPEC.yaml");
+    option("-t,--op-types", arguments_.op_types, "Also write specs for these types")->type_name("OP_TYPE");
+    add("new", "Write or update a folder in which you write a spec's kernels", scaffold).target();
+    option("SPEC", arguments_.subject, "A YAML file")->required();
+    option("-o,--output", arguments_.output, "The folder")->required()->type_name("DIR");
     add_tpat();
+    add_tpg();
   }
 
   int execute(int count, char** words) {
@@ -84,8 +94,8 @@ class Parser {
 
   void add_check() {
     add("check", "Look for faults in the plugins of a folder, or of any library", check);
-    option("SUBJECT", arguments_.subject, "A folder that `build` wrote, or a plugin library")->required();
-    option("--model", arguments_.model, "A model that uses the library; without it, the creators are listed")
+    option("SUBJECT", arguments_.subject, "A folder that `build` or `new` wrote, or a plugin library")->required();
+    option("--model", arguments_.model, "A model that uses the library; without it or --spec, the creators are listed")
         ->type_name("MODEL");
     auto* expect =
         option("--expect", arguments_.expect, "The right outputs for --input, keyed by name")->type_name("FILE.npz");
@@ -95,7 +105,7 @@ class Parser {
     option("--save", arguments_.checks.save, "Keep every case here, for `replay` (default: failures, in the cache)")
         ->type_name("DIR");
     command_->add_flag("--sanitize", arguments_.sanitize, "Also run under compute-sanitizer, or ASan and UBSan");
-    inputs().shapes().device().plugins().tolerance().debugging().json();
+    inputs().shapes().device().plugins().specs().tolerance().debugging().json();
 
     add("replay", "Check one saved case in a single process, for a debugger or a sanitizer", replay).debugging().json();
     option("CASE", arguments_.subject, "A folder that `check` saved")->required();
@@ -125,6 +135,39 @@ class Parser {
     option("--min_batchsize", own.batch_sizes[0], "Or -min")->check(CLI::PositiveNumber.description(""));
     option("--optimize_batchsize", own.batch_sizes[1], "Or -opt")->check(CLI::PositiveNumber.description(""));
     option("--max_batchsize", own.batch_sizes[2], "Or -max")->check(CLI::PositiveNumber.description(""));
+  }
+
+  void add_tpg() {
+    TpgArguments& own = arguments_.tpg;
+    names_.emplace_back("tpg");
+    CLI::App* parent =
+        app_.add_subcommand("tpg", "extract and new, with tpg's flags and its files")->require_subcommand(1);
+    command_ =
+        parent->add_subcommand("extract", "Write a spec as tpg does")->callback([this] { action_ = tpg_extract; });
+    option("--onnx", arguments_.subject, "An ONNX file")->required()->type_name("MODEL");
+    option("--yaml", arguments_.output, "The file to write")->required()->type_name("SPEC.yaml");
+    option("--custom_operators", own.custom_operators, "Only these types (default: all that the release lacks)")
+        ->type_name("A,B");
+    option("--trt_version", own.release, "The TensorRT release (default: 8.4)")->type_name("RELEASE");
+    option("--io_tensors", own.io_tensors, "Shapes, such as OP:1x3,-1x3:1x3")->type_name("SHAPES");
+    option("--format_combinations", own.format_combinations, "Types, such as OP:float32+float32")->type_name("TYPES");
+
+    command_ = parent->add_subcommand("generate", "Write a scaffold for each operator")->callback([this] {
+      action_ = tpg_generate;
+    });
+    option("--yaml", arguments_.subject, "The spec")->required()->type_name("SPEC.yaml");
+    option("-o,--output", arguments_.output, "Where the folders go (default: here)")->type_name("DIR");
+    command_->add_flag("--no_makefile", own.has_no_makefile, "Write only CMakeLists.txt");
+    command_->add_flag("--print", own.prints, "Also print the kernel's file and its header");
+    option("--trt_lib_dir", own.library_folder, "Only tells whether TensorRT is release 8")->type_name("DIR");
+    option("--trt_include_dir", own.include_folder, "Likewise")->type_name("DIR");
+    option("--cuda_include_dir", own.cuda_folder, "Not needed: nvcc finds its headers")->type_name("DIR");
+    target();
+  }
+
+  Parser& specs() {
+    option("--spec", arguments_.specs, "Specs of your own operators, or their scaffolds")->type_name("SPEC.yaml");
+    return *this;
   }
 
   Parser& model() { return option("MODEL", arguments_.subject, "An ONNX file")->required(), *this; }

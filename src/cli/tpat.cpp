@@ -92,7 +92,7 @@ int tpat(const Arguments& arguments) {
     }
   }
   const plan::Rewiring rewiring = plan::rewire(model, plan, "", selection);
-  const Devices devices = choose_devices(arguments);
+  const Devices devices = choose_devices(arguments, selection.target);
   subject.originals = rewiring.originals;
   subject.setup.on_gpu = devices.check_on_gpu;
   subject.incomplete = !plan.with(plan::Remedy::kNone).empty();

@@ -21,7 +21,7 @@ namespace {
 std::string meaning_of(const Region& region, const std::function<std::string(int64_t)>& extent) {
   std::map<std::string, size_t> numbers = {{"", 0}};
   const auto number = [&](const std::string& name) { return numbers.try_emplace(name, numbers.size()).first->second; };
-  std::string text;
+  std::string text = region.doc_string();
   for (const std::string& name : region.input()) {
     const model::Type type(&declaration_of(region, name).type());
     const bool is_packed = declaration_of(region, name).doc_string() == kPacked;
@@ -190,7 +190,7 @@ std::vector<onnx::TypeProto> output_types(const Region& region, const Program& p
 
 }  // namespace
 
-Element carrier_of(Element element) {
+Element carrier_of(Element element, bool is_narrow) {
   switch (element) {
     case Proto::INT8:
     case Proto::UINT8: return Proto::FLOAT16;  // TensorRT casts uint8 only to floats.
@@ -198,7 +198,8 @@ Element carrier_of(Element element) {
     case Proto::INT16:
     case Proto::UINT16: return Proto::INT32;
     case Proto::UINT32:
-    case Proto::UINT64: return Proto::INT64;
+    case Proto::UINT64:
+    case Proto::INT64: return is_narrow ? Proto::INT32 : Proto::INT64;
     case Proto::DOUBLE: return Proto::FLOAT;
     default: return element;
   }
@@ -236,6 +237,10 @@ std::vector<onnx::TypeProto> infer(const onnx::NodeProto& node, const std::vecto
   }
 }
 
+std::vector<onnx::TypeProto> infer_known(const onnx::NodeProto& node, const std::vector<model::Type>& inputs) {
+  return knows(node, 0) ? infer(node, inputs) : std::vector<onnx::TypeProto>();
+}
+
 std::string fingerprint(const Region& region) {
   std::string text = meaning_of(region, [](int64_t length) { return std::to_string(length); });
   for (const std::string& name : region.output()) {
@@ -264,7 +269,9 @@ Compiled compile(const Region& region, const std::string& name) {
   Compiled compiled;
   compiled.name = plugin.name;
   compiled.identifier = plugin.identifier;
-  compiled.sizes = print_sizes(region, lowered.shapes, given_extents(region, plugin));
+  const Exprs given = given_extents(region, plugin);
+  compiled.given_extents = given.rank();
+  compiled.sizes = print_sizes(region, lowered.shapes, given);
   compiled.source = print_plugin(plugin);
   compiled.outputs = output_types(region, general);
   compiled.size_tensors = static_cast<int>(general.outputs.size()) - region.output_size();

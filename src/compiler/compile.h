@@ -18,8 +18,12 @@ using Region = onnx::FunctionProto;
 /// The doc_string of a constant input's value_info, if its bytes cross the boundary as they are, in a 1-D int32 tensor.
 constexpr std::string_view kPacked = "packed";
 
-/// The type in which a tensor's values cross a plugin's boundary. Only float64 does not fit in its own.
-model::Element carrier_of(model::Element element);
+/// The doc_string of a region whose plugin is for a TensorRT that has no int64.
+constexpr std::string_view kNarrow = "narrow";
+
+/// The type in which a tensor's values cross a plugin's boundary. Only float64 does not fit in its own, and if the
+/// boundary is narrow, whatever would cross as int64.
+model::Element carrier_of(model::Element element, bool is_narrow = false);
 
 /// The plugin's inputs are the region's, and then shape inputs. Its outputs are the region's, then size tensors, and
 /// then empty ones that carry extents.
@@ -30,6 +34,7 @@ struct Compiled {
   std::vector<onnx::TypeProto> outputs;  ///< In the model's types
   int extra_outputs = 0;
   int size_tensors = 0;
+  int given_extents = 0;              ///< How many values the shape inputs have
   onnx::FunctionProto sizes;          ///< Ordinary nodes that compute the shape inputs from the region's inputs
   bool needs_scratch_output = false;  ///< The workspace may be larger at smaller shapes, so TensorRT has to size it.
 };
@@ -39,6 +44,9 @@ bool knows(const onnx::NodeProto& node, int opset);
 
 /// The outputs' types, for a node that ONNX cannot infer. Nothing if it is refused.
 std::vector<onnx::TypeProto> infer(const onnx::NodeProto& node, const std::vector<model::Type>& inputs);
+
+/// The same, for any node: nothing if there is no lowering for it.
+std::vector<onnx::TypeProto> infer_known(const onnx::NodeProto& node, const std::vector<model::Type>& inputs);
 
 /// The same for regions that differ only in names.
 std::string fingerprint(const Region& region);

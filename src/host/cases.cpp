@@ -64,8 +64,10 @@ class Cases {
     for (const onnx::FunctionProto& original : subject.originals.functions()) {
       if (original.domain() == model::kPluginDomain) {
         const bool is_region = original.value_info_size() > 0;
-        originals.emplace(original.name(),
-                          Original{&original, is_region ? nullptr : model::match_tuned(original.node().at(0))});
+        if (auto tuned = is_region ? nullptr : model::match_operator(original.node().at(0));
+            is_region || tuned != nullptr) {
+          originals.emplace(original.name(), Original{&original, std::move(tuned)});
+        }
       } else if (originals.contains(original.name())) {
         originals.at(original.name()).sizes = &original;
       }
@@ -91,16 +93,18 @@ class Cases {
       if ((full_size && visited->reached) || (!full_size && visited->is_foreign)) {
         continue;
       }
-      const bool is_tuned = visited->original && visited->original->tuned != nullptr;
+      const bool is_users = visited->original && visited->original->is_users();
+      const bool is_tuned = visited->original && visited->original->tuned != nullptr && !is_users;
       if ((full_size || !is_tuned) && largest_tensor(site) > kMostGeneratedElements) {
         note(fmt::format("warning: {} is too large to try at its full size without --input",
                          model::place_of(*site.node)));
         continue;
       }
       std::mt19937 random(1);
-      auto arrays = visited->is_foreign ? sample_declared(site, subject_.model)
-                    : is_tuned          ? visited->original->tuned->sample(site.input_types(), full_size, random)
-                                        : sample_region(*visited->original, site, subject_.model, full_size, python_);
+      auto arrays = is_users              ? sample_users(*visited->original->tuned, site, subject_.model, full_size)
+                    : visited->is_foreign ? sample_declared(site, subject_.model)
+                    : is_tuned            ? visited->original->tuned->sample(site.input_types(), full_size, random)
+                                          : sample_region(*visited->original, site, subject_.model, full_size, python_);
       if (arrays) {
         visited->sampled = true;
         visit(*visited, *site.node, {std::make_move_iterator(arrays->begin()), std::make_move_iterator(arrays->end())},
@@ -156,7 +160,7 @@ class Cases {
     *function.mutable_output() = node.output();
     *function.mutable_opset_import() = subject_.model.proto.opset_import();
     try {
-      std::shared_ptr<model::Tuned> tuned = model::match_tuned(function.node(0));
+      std::shared_ptr<model::Tuned> tuned = model::match_operator(function.node(0));
       return tuned != nullptr ? std::optional(Original{&function, std::move(tuned)}) : std::nullopt;
     } catch (const Error&) {
       return std::nullopt;
@@ -189,6 +193,13 @@ class Cases {
 
   bool visit(const Visited& visited, const onnx::NodeProto& node, const std::vector<Value>& inputs,
              const std::string& source, const Arrays& expected) const {
+    if (source != kGenerated && visited.original && visited.original->is_users()) {
+      std::vector<model::Array> arrays;
+      std::ranges::transform(inputs, std::back_inserter(arrays), &Value::on_host);
+      if (const auto objection = visited.original->tuned->reject_values(arrays)) {
+        throw model::error_at(node, "{}; correct the inputs, or the spec", *objection);
+      }
+    }
     Case test{node, visited.original ? &*visited.original : nullptr, inputs, source, axes_of(*visited.site, inputs)};
     if (visited.is_foreign) {
       test.oracle = oracle_by_name(node, expected, subject_.reference.name());
@@ -230,7 +241,7 @@ void for_each_case(const Subject& subject, const Plugins& plugins, Python& pytho
     try {
       cases.run(inputs(), source);
     } catch (const Error& error) {
-      if (must_work) {
+      if (must_work || dynamic_cast<const ScriptError*>(&error) != nullptr) {
         throw;
       }
       warn_of_short_run(error);

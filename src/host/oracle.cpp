@@ -147,6 +147,10 @@ std::vector<Oracle> foreign_oracles(const Original& original, const std::vector<
   if (original.tuned != nullptr && original.tuned->undefined_for(inputs)) {
     return {};
   }
+  if (auto script = original.tuned != nullptr ? original.tuned->script(inputs) : std::nullopt) {
+    return {{fmt::format("{}:{}", script->file.filename().string(), script->function),
+             [script, &python] { return Outputs(python.call(*script)); }}};
+  }
   int64_t elements = 0;
   std::ranges::for_each(inputs, [&](const Array& input) { elements += input.size(); });
   const auto forms = original.tuned != nullptr ? tuned_forms(original, inputs, elements)
@@ -162,7 +166,8 @@ std::vector<Oracle> foreign_oracles(const Original& original, const std::vector<
 
 Oracle plain_reference(const Original& original, const std::vector<Array>& inputs) {
   if (original.tuned != nullptr) {
-    return {"plugsmith's double-precision reference", [&] { return Outputs(original.tuned->reference(inputs)); }};
+    return {"plugsmith's double-precision reference",
+            [&] { return original.is_users() ? std::nullopt : Outputs(original.tuned->reference(inputs)); }};
   }
   return {"plugsmith's interpreter", [&]() -> Outputs {
             try {

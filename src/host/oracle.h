@@ -22,6 +22,8 @@ struct Original {
   std::shared_ptr<model::Tuned> tuned;  ///< Null for a generated plugin, whose function is a region
   const onnx::FunctionProto* sizes = nullptr;
 
+  bool is_users() const { return tuned != nullptr && tuned->plugin().is_users; }
+
   bool has_node(const std::function<bool(const onnx::NodeProto&)>& holds) const {
     return std::ranges::any_of(function->node(), holds);
   }

@@ -99,6 +99,18 @@ std::vector<model::Array> Python::evaluate(onnx::ModelProto model, const std::ve
       .arrays;
 }
 
+std::vector<model::Array> Python::call(const model::Script& script) {
+  std::vector<const model::Array*> inputs;
+  std::ranges::transform(script.inputs, std::back_inserter(inputs), [](const model::Array& input) { return &input; });
+  try {
+    return ask({{"do", "call"}, {"path", path_of(script.file)}, {"function", script.function}}, inputs,
+               script.call.SerializeAsString())
+        .arrays;
+  } catch (const Error& error) {
+    throw ScriptError("{}", error.what());
+  }
+}
+
 Arrays Python::load(const fs::path& file) {
   Reply reply = ask({{"do", "load"}, {"path", path_of(file)}});
   Arrays arrays;

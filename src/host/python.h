@@ -10,15 +10,22 @@
 #include <vector>
 
 #include "base/channel.h"
+#include "base/error.h"
 #include "base/files.h"
 #include "base/json.h"
-#include "model/array.h"
+#include "model/tuned.h"
 
 namespace plugsmith::host {
 
 using Arrays = std::map<std::string, model::Array>;
 
 enum class Engine { kOnnxRuntime, kReferenceEvaluator, kFirstThatWorks };
+
+/// The user's own reference failed, which no other input or oracle can make up for.
+class ScriptError : public Error {
+ public:
+  using Error::Error;
+};
 
 /// It starts when first needed, and again after a crash. Whatever it cannot do is an Error.
 class Python {
@@ -36,6 +43,8 @@ class Python {
   std::vector<model::Array> evaluate(onnx::ModelProto model, const std::vector<std::string>& names,
                                      const std::vector<const model::Array*>& inputs, Engine engine,
                                      const fs::path& folder = {});
+
+  std::vector<model::Array> call(const model::Script& script);
 
   /// A .npy file gives one array, with an empty name.
   Arrays load(const fs::path& file);

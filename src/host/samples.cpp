@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "base/text.h"
 #include "compiler/compile.h"
 #include "host/inputs.h"
 #include "model/definitions.h"
@@ -85,7 +86,7 @@ Array invent(const onnx::FunctionProto& region, int input, const Guess& guess, s
                 static_cast<double>(position == 1 ? distinct_index(*reader, array, offset).value_or(any) : any));
     }
   }
-  return array.converted(compiler::carrier_of(array.element));
+  return array.converted(compiler::carrier_of(array.element, region.doc_string() == compiler::kNarrow));
 }
 
 std::optional<Array> weights_of(const model::Model& model, const model::Site& site, int input) {
@@ -98,7 +99,42 @@ std::optional<Array> weights_of(const model::Model& model, const model::Site& si
   return values;
 }
 
+/// As a plugin for TensorRT 8 takes a shape input.
+Array as_extents(const Array& sizes) {
+  model::Extents extents = {0};
+  for (int64_t index = 0; index < sizes.size(); ++index) {
+    extents.push_back(sizes.integer(index));
+  }
+  return Array::zeros(Proto::INT32, extents);
+}
+
 }  // namespace
+
+std::optional<std::vector<Array>> sample_users(const model::Tuned& users, const model::Site& site,
+                                               const model::Model& model, bool aligned) {
+  if (!aligned && std::ranges::all_of(site.input_types(), [](const model::Type& type) {
+        return type.rank() && !type.has_dynamic_extent();
+      })) {
+    return std::nullopt;
+  }
+  std::mt19937 random(1);
+  std::vector<Array> inputs = users.sample(site.input_types(), aligned, random);
+  for (int input = 0; input < std::ssize(inputs); ++input) {
+    Array& array = inputs[input];
+    if (std::optional<Array> weights = weights_of(model, site, input)) {
+      array = std::move(*weights);
+    } else if (aligned && !model::is_float(array.element) && array.bytes.find_first_not_of('\0') == std::string::npos) {
+      note(fmt::format("warning: {}: input {} is tried with zeros only; give it a `range` in the spec, or pass --input",
+                       model::place_of(*site.node), input));
+    }
+  }
+  if (const auto objection = users.reject_values(inputs)) {
+    note(fmt::format("warning: {}: the inputs that were made up do not do ({}); pass --input",
+                     model::place_of(*site.node), *objection));
+    return std::nullopt;
+  }
+  return inputs;
+}
 
 std::optional<std::vector<Array>> sample_region(const Original& original, const model::Site& site,
                                                 const model::Model& model, bool aligned, Python& python) {
@@ -120,7 +156,9 @@ std::optional<std::vector<Array>> sample_region(const Original& original, const 
       oracles.push_back(plain_reference(original, own));
       const auto outputs = judge < oracles.size() ? oracles[judge].outputs() : std::nullopt;
       if (outputs && original.declares(*outputs) && compiler::fits(region, own)) {
-        std::ranges::move(shape_inputs(original, own, python), std::back_inserter(inputs));
+        for (Array& sizes : shape_inputs(original, own, python)) {
+          inputs.push_back(region.doc_string() == compiler::kNarrow ? as_extents(sizes) : std::move(sizes));
+        }
         return inputs;
       }
     }

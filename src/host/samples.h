@@ -14,4 +14,8 @@ std::optional<std::vector<model::Array>> sample_region(const Original& original,
 /// For a node of unknown meaning: integers are 0. Nothing unless the model declares every input's type and rank.
 std::optional<std::vector<model::Array>> sample_declared(const model::Site& site, const model::Model& model);
 
+/// For an operator of the user's: within its spec's ranges, and with the model's own weights.
+std::optional<std::vector<model::Array>> sample_users(const model::Tuned& users, const model::Site& site,
+                                                      const model::Model& model, bool aligned);
+
 }  // namespace plugsmith::host

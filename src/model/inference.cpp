@@ -17,7 +17,7 @@ constexpr int64_t kLargestRank = 64;  // Beyond this, a length is no rank.
 std::vector<onnx::TypeProto> infer_foreign(const onnx::NodeProto& node, const std::vector<Type>& inputs,
                                            const Inference& more) {
   try {
-    if (const auto tuned = match_tuned(node)) {
+    if (const auto tuned = match_operator(node)) {
       return tuned->infer(inputs);
     }
     const auto outputs = more ? more(node, inputs) : std::vector<onnx::TypeProto>();

@@ -10,6 +10,8 @@ namespace {
 /// Symbols are ONNX's dimensions, which can be passed on but take no arithmetic: a result is simply unknown.
 class OnnxDims final : public DimAlgebra {
  public:
+  bool has_count = false;
+
   Dim apply(DimOp /*op*/, const Dim& /*a*/, const Dim& /*b*/) override { return unknown(); }
   Dim unknown() { return {*this, nullptr}; }
 
@@ -24,7 +26,7 @@ class OnnxDims final : public DimAlgebra {
   static void write(const Shape& shape, onnx::TensorShapeProto& proto) {
     for (const Dim& dim : shape) {
       auto* written = proto.add_dim();
-      if (dim.known()) {
+      if (dim.known() && dim.value() >= 0) {
         written->set_dim_value(dim.value());
       } else if (dim.symbol() != nullptr) {
         *written = *static_cast<const onnx::TensorShapeProto::Dimension*>(dim.symbol());
@@ -56,6 +58,25 @@ void infer_elements(const std::vector<Signature>& signatures, const std::vector<
   }
 }
 
+/// Nothing if a rank is unknown.
+std::optional<Shapes> rule_for(const std::vector<Type>& inputs, size_t outputs, OnnxDims& dims) {
+  Shapes rule;
+  for (const Type& input : inputs) {
+    if (input.rank().value_or(kMaxRank + 1) > kMaxRank) {
+      return std::nullopt;
+    }
+    rule.inputs.push_back(dims.read(input.shape()));
+  }
+  rule.outputs.resize(outputs);
+  rule.data_dependent = [&dims](int /*output*/, const Dim& /*typical*/, const Dim& /*most*/) {
+    dims.has_count = true;
+    return dims.unknown();
+  };
+  return rule;
+}
+
+UserOperators::Match match_users;
+
 }  // namespace
 
 std::optional<std::string> Tuned::reject_types(const std::vector<Type>& inputs) const {
@@ -82,22 +103,30 @@ std::vector<onnx::TypeProto> Tuned::infer(const std::vector<Type>& inputs) const
   infer_elements(signatures(), inputs, outputs);
 
   OnnxDims dims;
-  Shapes rule;
-  for (const Type& input : inputs) {
-    if (input.rank().value_or(kMaxRank + 1) > kMaxRank) {
-      return outputs;
-    }
-    rule.inputs.push_back(dims.read(input.shape()));
-  }
-  rule.outputs.resize(outputs.size());
-  rule.data_dependent = [&](int /*output*/, const Dim& /*typical*/, const Dim& /*most*/) { return dims.unknown(); };
-  if (const Status status = shapes(rule); !status.ok()) {
+  std::optional<Shapes> rule = rule_for(inputs, outputs.size(), dims);
+  if (const Status status = rule ? shapes(*rule) : Status(); !status.ok()) {
     throw Error("{}; check the export", status.message());
   }
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    OnnxDims::write(rule.outputs[index], *outputs[index].mutable_tensor_type()->mutable_shape());
+  for (size_t index = 0; rule && index < outputs.size(); ++index) {
+    OnnxDims::write(rule->outputs[index], *outputs[index].mutable_tensor_type()->mutable_shape());
   }
   return outputs;
+}
+
+bool Tuned::is_data_dependent(const std::vector<Type>& inputs) const {
+  OnnxDims dims;
+  std::optional<Shapes> rule = rule_for(inputs, signatures().front().outputs.size(), dims);
+  return rule && shapes(*rule).ok() && dims.has_count;
+}
+
+UserOperators::UserOperators(Match match) : before_(std::exchange(match_users, std::move(match))) {}
+UserOperators::~UserOperators() { match_users = std::move(before_); }
+
+std::unique_ptr<Tuned> match_user(const onnx::NodeProto& node) { return match_users ? match_users(node) : nullptr; }
+
+std::unique_ptr<Tuned> match_operator(const onnx::NodeProto& node) {
+  std::unique_ptr<Tuned> users = match_user(node);
+  return users != nullptr ? std::move(users) : match_tuned(node);
 }
 
 bool is_plugin_node(const onnx::NodeProto& node, const std::string& name) {

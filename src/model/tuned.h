@@ -3,12 +3,14 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <random>
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "model/array.h"
 #include "model/node.h"
 #include "model/type.h"
@@ -19,10 +21,19 @@ namespace plugsmith::model {
 struct PluginType {
   std::string name;
   std::string version;
-  std::string folder;  ///< In ops/
-  std::string type;    ///< The operator struct, in the namespace plugsmith::FOLDER
+  std::string folder;     ///< In ops/
+  std::string type;       ///< The operator struct, in the namespace plugsmith::FOLDER
+  bool is_users = false;  ///< It comes from a spec, and its folder is not in ops/.
 
   bool operator==(const PluginType&) const = default;
+};
+
+/// A Python function that computes a node.
+struct Script {
+  fs::path file;
+  std::string function;
+  onnx::NodeProto call;  ///< Its inputs, with an empty name for each that is absent; its outputs; and its attributes
+  std::vector<Array> inputs;
 };
 
 /// One node, read by the tuned operator that answers to its spelling.
@@ -54,11 +65,20 @@ class Tuned {
   /// The outputs, by a naive method in double precision.
   virtual std::vector<Array> reference(const std::vector<Array>& inputs) const = 0;
 
+  /// The user's own reference, which then is the only oracle.
+  virtual std::optional<Script> script(const std::vector<Array>& /*inputs*/) const { return std::nullopt; }
+
+  /// For a user's operator: why it does not take these inputs, if it does not.
+  virtual std::optional<std::string> reject_values(const std::vector<Array>& /*inputs*/) const { return std::nullopt; }
+
   /// Why no signature fits, if none does. An unknown type fits any.
-  std::optional<std::string> reject_types(const std::vector<Type>& inputs) const;
+  virtual std::optional<std::string> reject_types(const std::vector<Type>& inputs) const;
 
   /// As much as follows from `inputs`. Shapes that the operator refuses are an Error.
-  std::vector<onnx::TypeProto> infer(const std::vector<Type>& inputs) const;
+  virtual std::vector<onnx::TypeProto> infer(const std::vector<Type>& inputs) const;
+
+  /// Whether an output has an extent that only `enqueue` finds.
+  virtual bool is_data_dependent(const std::vector<Type>& inputs) const;
 };
 
 template <class Op>
@@ -73,6 +93,25 @@ class TunedAs : public Tuned {
 
 /// Null if no tuned operator answers to the node. If one does and finds it malformed, that is an Error.
 std::unique_ptr<Tuned> match_tuned(const onnx::NodeProto& node);
+
+/// Signs the operators of the user's specs into the registry, for its own lifetime.
+class UserOperators {
+ public:
+  using Match = std::function<std::unique_ptr<Tuned>(const onnx::NodeProto&)>;
+
+  explicit UserOperators(Match match);
+  UserOperators(const UserOperators&) = delete;
+  UserOperators& operator=(const UserOperators&) = delete;
+  ~UserOperators();
+
+ private:
+  Match before_;
+};
+
+std::unique_ptr<Tuned> match_user(const onnx::NodeProto& node);
+
+/// The user's operator if there is one, and else a tuned one.
+std::unique_ptr<Tuned> match_operator(const onnx::NodeProto& node);
 
 /// Whether plugsmith wrote the node, for the plugin of that name.
 bool is_plugin_node(const onnx::NodeProto& node, const std::string& name);

@@ -26,18 +26,61 @@ onnx::TypeProto output_type(const Fusion& fusion, int index, model::Element elem
 
 }  // namespace
 
+void Boundaries::connect(const Replacement& replacement) {
+  const size_t site = replacement.site;
+  onnx::NodeProto& node = editor_.node(site);
+  const auto is_carried = [&](model::Element element) {
+    return element != Proto::INT8 && carrier_of(element) != element;
+  };
+  std::vector<model::Type> types;
+  std::vector<std::string> inputs;
+  for (int index = 0; index < node.input_size(); ++index) {
+    onnx::ValueInfoProto input;
+    input.set_name(node.input(index));
+    *input.mutable_type() = types.emplace_back(&replacement.inputs.at(index)).proto();
+    if (!input.name().empty()) {
+      inputs.push_back(is_carried(types.back().element()) ? carry(site, input) : input.name());
+    }
+  }
+  node.mutable_input()->Assign(inputs.begin(), inputs.end());
+
+  const std::vector<onnx::TypeProto> inferred = replacement.need.tuned->infer(types);
+  for (int index = 0; index < std::ssize(inferred); ++index) {
+    const bool is_named = model::has_output(node, index);
+    onnx::TypeProto type = is_named ? replacement.outputs.at(index) : model::without_invented_symbols(inferred[index]);
+    const model::Element element = element_in(type);
+    std::string& name = index < node.output_size() ? *node.mutable_output(index) : *node.add_output();
+    name = is_named ? name : editor_.tensor_names.fresh(fmt::format("{}_output_{}", node.name(), index));
+    editor_.declare(site, name, type);
+    if (is_carried(element)) {
+      const std::string carried = editor_.tensor_names.fresh(name + "_as_" + model::name_of(carrier_of(element)));
+      editor_.add(site, cast_node(carried, std::exchange(name, carried), element));
+      type.mutable_tensor_type()->set_elem_type(carrier_of(element));
+      editor_.declare(site, carried, type);
+    }
+  }
+}
+
+/// A V2 plugin has no shape inputs, but it sees the extents of an empty tensor.
+std::string Boundaries::as_extents(size_t site, const std::string& sizes) {
+  const std::string zero = editor_.add_constant(site, model::Array::zeros(Proto::INT64, {1}));
+  const std::string shape = editor_.add(site, "Concat", {zero, sizes}, {onnx::MakeAttribute("axis", int64_t{0})});
+  return editor_.add(site, "ConstantOfShape", {shape},
+                     {onnx::MakeAttribute("value", model::tensor_of(model::Array::zeros(Proto::INT32, {1})))});
+}
+
 void Boundaries::name_outputs(const Fusion& fusion) {
   for (int index = 0; index < fusion.region.output_size(); ++index) {
     const std::string& name = fusion.region.output(index);
     const model::Element element = element_in(fusion.compiled->outputs[index]);
-    const model::Element carrier = compiler::carrier_of(element);
+    const model::Element carrier = carrier_of(element);
     carriers_[{&editor_.graph(fusion.sites[0]), name}] =
         carrier == element ? name : editor_.tensor_names.fresh(name + "_as_" + model::name_of(carrier));
   }
 }
 
 std::string Boundaries::carry(size_t site, const onnx::ValueInfoProto& input) {
-  const model::Element carrier = compiler::carrier_of(element_in(input.type()));
+  const model::Element carrier = carrier_of(element_in(input.type()));
   const auto [entry, is_new] = carriers_.try_emplace({&editor_.graph(site), input.name()}, input.name());
   if (!is_new || carrier == element_in(input.type())) {
     return entry->second;
@@ -70,9 +113,9 @@ onnx::NodeProto& Boundaries::splice(const Fusion& fusion) {
   std::vector<int64_t> shape_inputs;
   for (const std::string& sizes : compiled.sizes.output()) {
     shape_inputs.push_back(node.input_size());
-    node.add_input(names[sizes]);
+    node.add_input(is_legacy_ ? as_extents(site, names[sizes]) : names[sizes]);
   }
-  if (!shape_inputs.empty()) {
+  if (!shape_inputs.empty() && !is_legacy_) {
     *node.add_attribute() = onnx::MakeAttribute("tensorrt_plugin_shape_input_indices", shape_inputs);
   }
 
@@ -80,7 +123,7 @@ onnx::NodeProto& Boundaries::splice(const Fusion& fusion) {
     const std::string& name = fusion.region.output(index);
     const model::Element element = element_in(compiled.outputs[index]);
     const std::string& carried = *node.add_output() = carriers_.at({&editor_.graph(site), name});
-    editor_.declare(site, carried, output_type(fusion, index, compiler::carrier_of(element)));
+    editor_.declare(site, carried, output_type(fusion, index, carrier_of(element)));
     if (carried != name) {
       editor_.add(site, cast_node(carried, name, element));
     }
@@ -114,7 +157,8 @@ onnx::FunctionProto portable_body(const Fusion& fusion, const onnx::NodeProto& c
     *body.add_node() =
         index < region.output_size()
             ? cast_node(region.output(index), body.output(index),
-                        compiler::carrier_of(element_in(fusion.compiled->outputs[index])))
+                        compiler::carrier_of(element_in(fusion.compiled->outputs[index]),
+                                             region.doc_string() == compiler::kNarrow))
             : model::make_node(
                   "Constant", {}, {body.output(index)},
                   {onnx::MakeAttribute(

@@ -1,15 +1,19 @@
-// Puts a generated plugin's node in the place of its region, with the casts, packed weights and shape inputs around it.
+// Puts casts, packed weights and shape inputs around a plugin's node.
 #pragma once
 
 #include "model/editor.h"
 #include "model/model.h"
-#include "plan/regions.h"
+#include "plan/plan.h"
 
 namespace plugsmith::plan {
 
 class Boundaries {
  public:
-  Boundaries(model::Model& model, model::Editor& editor) : model_(model), editor_(editor) {}
+  Boundaries(model::Model& model, model::Editor& editor, bool is_legacy)
+      : model_(model), editor_(editor), is_legacy_(is_legacy) {}
+
+  /// Gives a tuned operator's node the inputs and outputs that its plugin has.
+  void connect(const Replacement& replacement);
 
   /// Must see every fusion before `splice` sees any, so that one plugin can read what another carries.
   void name_outputs(const Fusion& fusion);
@@ -21,9 +25,12 @@ class Boundaries {
   using Key = std::pair<const onnx::GraphProto*, std::string>;
 
   std::string carry(size_t site, const onnx::ValueInfoProto& input);
+  std::string as_extents(size_t site, const std::string& sizes);
+  model::Element carrier_of(model::Element element) const { return compiler::carrier_of(element, is_legacy_); }
 
   model::Model& model_;
   model::Editor& editor_;
+  bool is_legacy_;
   std::map<Key, std::string> carriers_;
 };
 

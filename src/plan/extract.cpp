@@ -53,6 +53,9 @@ class Extractor {
         }
       }
     }
+    if (how_.is_narrow) {
+      region_.set_doc_string(std::string(compiler::kNarrow));
+    }
     return std::move(region_);
   }
 
@@ -109,7 +112,7 @@ class Extractor {
     } else {
       const model::Element element = tensor.type.element();
       onnx::ValueInfoProto& value = declare(*region_.add_input() = name);
-      if (how_.packs && tensor.values != nullptr && compiler::carrier_of(element) != element) {
+      if (how_.packs && tensor.values != nullptr && compiler::carrier_of(element, how_.is_narrow) != element) {
         value.set_doc_string(std::string(compiler::kPacked));
       }
     }

@@ -9,6 +9,7 @@ namespace plugsmith::plan {
 struct Extraction {
   bool borrows;  ///< Whether the region repeats the shape computations that it reads, instead of taking their results
   bool packs;    ///< Whether constants of types that cannot cross a boundary are packed
+  bool is_narrow = false;  ///< Whether int64 is such a type
 };
 
 /// Members keep their labels as names. Folded constants and borrowed nodes have none.

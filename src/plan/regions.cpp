@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "model/definitions.h"
 #include "plan/extract.h"
+#include "plan/limits.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -74,9 +75,12 @@ class Former {
   }
 
   void admit(size_t index, const Need& need) {
-    if (selection_.tpat_names && !need.is_chosen) {
+    if (need.is_users) {
+      give_up(index, "");
+    } else if (selection_.tpat_names && !need.is_chosen) {
       give_up(index, "it was not chosen; add it to -n, or use `plugsmith build`");
     } else if (!is_compilable(index)) {
+      needs_.at(index).wants_spec = need.problem && suits_spec(flow_.site(index));
       give_up(index, need.problem ? advise(node(index), need, selection_) : "plugsmith has no kernel for it");
     } else if (!need.problem && flow_.makes_shape(index)) {
       give_up(index, "it computes a shape, which TensorRT must do itself");
@@ -200,15 +204,17 @@ class Former {
     } catch (const compiler::Refusal& refusal) {
       entry->second = {nullptr, refusal.what()};
     }
-    return entry->second;
+    const std::string excess =
+        entry->second.compiled != nullptr ? beyond_limits(region, *entry->second.compiled, selection_.target) : "";
+    return excess.empty() ? entry->second : Outcome{nullptr, excess};
   }
 
   /// A region that is refused is cut before and after the node to blame, or else in half.
   void settle(const Sites& sites) {
-    compiler::Region region = extract_region(flow_, sites, {true, !selection_.portable});
+    compiler::Region region = extract_region(flow_, sites, {true, !selection_.portable, selection_.target.is_legacy()});
     Outcome outcome = attempt(region, sites);
     if (outcome.compiled == nullptr && sites.size() == 1) {
-      region = extract_region(flow_, sites, {false, !selection_.portable});
+      region = extract_region(flow_, sites, {false, !selection_.portable, selection_.target.is_legacy()});
       outcome = attempt(region, sites);
     }
     if (outcome.compiled != nullptr) {
@@ -226,17 +232,16 @@ class Former {
   }
 
   void accept(Fusion fusion) {
-    const bool narrows = std::ranges::any_of(fusion.region.value_info(), [](const onnx::ValueInfoProto& value) {
-      return model::Type(&value.type()).element() == Proto::DOUBLE && value.doc_string() != compiler::kPacked;
-    });
+    std::vector<model::Type> crossing;
+    for (const onnx::ValueInfoProto& value : fusion.region.value_info()) {
+      crossing.emplace_back(value.doc_string() != compiler::kPacked ? &value.type() : nullptr);
+    }
     for (const size_t index : fusion.sites) {
       Need& need = needs_.at(index);
       need.remedy = Remedy::kGenerated;
       need.plugin = fusion.compiled->name;
       need.advice.clear();
-      need.caveat = narrows ? "it computes in float64, but TensorRT has no such tensors, so its inputs and outputs are "
-                              "rounded to float32"
-                            : "";
+      need.caveat = narrowing_caveat(crossing, selection_.target);
     }
     fusions_.push_back(std::move(fusion));
   }

@@ -17,7 +17,9 @@ namespace {
 onnx::FunctionProto as_function(onnx::NodeProto node, const model::Opsets& opsets) {
   onnx::FunctionProto function;
   for (int index = 0; index < node.input_size(); ++index) {
-    node.set_input(index, *function.add_input() = fmt::format("input{}", index));
+    if (model::has_input(node, index)) {
+      node.set_input(index, *function.add_input() = fmt::format("input{}", index));
+    }
   }
   for (int index = 0; index < node.output_size(); ++index) {
     node.set_output(index, *function.add_output() = fmt::format("output{}", index));
@@ -36,7 +38,7 @@ class Rewirer {
   Rewirer(model::Model& model, std::string name_space, const Selection& selection)
       : model_(model.proto),
         editor_(model.proto),
-        boundaries_(model, editor_),
+        boundaries_(model, editor_, selection.target.is_legacy()),
         name_space_(std::move(name_space)),
         selection_(selection) {
     result_.originals.set_ir_version(10);
@@ -51,7 +53,8 @@ class Rewirer {
       node.mutable_output()->RemoveLast();  // The scratch output of an earlier build
     }
     const onnx::FunctionProto original = as_function(node, model_.opset_import());
-    const auto body = selection_.portable ? std::optional(body_of(replacement, original)) : std::nullopt;
+    const auto body = selection_.portable && !replacement.need.is_users ? std::optional(body_of(replacement, original))
+                                                                        : std::nullopt;
     const model::PluginType type = replacement.need.tuned->plugin();
     const std::string own_name = selection_.plugin_name(replacement.need.name);
     Plugin& plugin = plugin_for({own_name.empty() ? type.name : own_name, type, nullptr}, body);
@@ -61,9 +64,7 @@ class Rewirer {
     node.clear_overload();
     node.clear_attribute();
     model::write_attributes(replacement.need.tuned->attributes(), node);
-    for (int index = 0; index < node.output_size(); ++index) {
-      editor_.declare(replacement.site, node.output(index), replacement.outputs[index]);
-    }
+    boundaries_.connect(replacement);
     address(node, replacement.site, plugin, replacement.in_subgraph);
     if (body && plugin.nodes.size() == 1) {
       add_function(*body, node);

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "plan/limits.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -37,29 +38,35 @@ std::optional<Need> consider(const model::Site& site, const Selection& selection
   if (is_served(node, selection)) {
     return std::nullopt;
   }
-  std::shared_ptr<model::Tuned> tuned = model::match_tuned(node);
+  std::shared_ptr<model::Tuned> tuned = model::match_operator(node);
+  const bool is_users = tuned != nullptr && tuned->plugin().is_users;
   const auto problem = is_mere_constant(site) ? std::nullopt : target::judge(site, selection.target);
   std::string advice;
   if (tuned != nullptr) {
     const std::vector<model::Type> inputs = site.input_types();
     advice = tuned->adapt(inputs).value_or(tuned->reject_types(inputs).value_or(""));
+    advice = advice.empty() ? beyond_limits(site, *tuned, selection.target) : advice;
     try {
       has_tuned = advice.empty() && !tuned->infer(inputs).empty();
     } catch (const Error& error) {
       throw model::error_at(node, "{}", error.what());
     }
   }
-  if (!problem && !(selection.optimize && has_tuned) && !selection.chooses(node)) {
+  if (!problem && !is_users && !(selection.optimize && has_tuned) && !selection.chooses(node)) {
     return std::nullopt;
   }
   Need need = need_of(site);
   need.problem = problem;
-  need.is_chosen = selection.chooses(node);
+  need.is_users = is_users;
+  need.is_chosen = is_users || selection.chooses(node);
   need.advice = advice;
   if (has_tuned) {
     need.remedy = Remedy::kTuned;
     need.plugin = tuned->plugin().name;
-    need.caveat = tuned->caveat();
+    std::vector<model::Type> types = site.input_types();
+    std::ranges::for_each(node.output(),
+                          [&](const std::string& name) { types.push_back(site.scope->find(name).type); });
+    need.caveat = tuned->caveat().empty() ? narrowing_caveat(types, selection.target) : tuned->caveat();
     need.tuned = std::move(tuned);
   }
   return need;
@@ -125,13 +132,24 @@ Needs find_needs(const model::Analysis& analysis, const Selection& selection, si
   return needs;
 }
 
+bool suits_spec(const model::Site& site) {
+  const auto can_cross = [&](const std::string& name) {
+    const model::Type& type = site.scope->find(name).type;
+    return !type.is_container() && type.element() != onnx::TensorProto::STRING;
+  };
+  const onnx::NodeProto& node = *site.node;
+  return !(target::is_built_in(node.op_type()) && model::is_standard(node.domain())) &&
+         node.domain() != model::kPluginDomain && model::subgraphs_of(node).empty() &&
+         std::ranges::all_of(node.input(), can_cross) && std::ranges::all_of(node.output(), can_cross);
+}
+
 std::string advise(const onnx::NodeProto& node, const Need& need, const Selection& selection) {
   if (need.problem->fixed_in < target::kNever) {
     return fmt::format(
         "plugsmith has no kernel for it; use TensorRT {0} or later (--trt {0}), or export it another way",
         need.problem->fixed_in.text());
   }
-  if (target::is_built_in(node.op_type())) {
+  if (target::is_built_in(node.op_type()) && !need.wants_spec) {
     return "plugsmith has no kernel for it; change the model so that it exports without this form";
   }
   const model::PluginKey sought = model::plugin_keys(node)[0];
@@ -143,8 +161,10 @@ std::string advise(const onnx::NodeProto& node, const Need& need, const Selectio
           quote(sought.version), quote(sought.name_space), quote(offered.version), quote(offered.name_space));
     }
   }
-  return "plugsmith has no kernel for it; pass a library that has one with --plugins, or export it as standard "
-         "operators";
+  return fmt::format(
+      "plugsmith has no kernel for it; {}pass a library that has one with --plugins, or export it as standard "
+      "operators",
+      need.wants_spec ? "write your own (start with `plugsmith extract`), " : "");
 }
 
 void check_selection(const onnx::ModelProto& model, const Selection& selection) {

@@ -48,6 +48,11 @@ struct Need {
   std::string plugin = {};
   std::string caveat = {};  ///< What the user should know about the remedy
   std::string advice = {};  ///< Without a remedy, what the user can do
+  bool is_users = false;    ///< A spec answers to it. Its remedy then counts as tuned.
+  bool wants_spec = false;  ///< One could.
+
+  /// As scan and build name it.
+  const char* remedy_name() const { return is_users && remedy == Remedy::kTuned ? "spec" : name_of(remedy); }
 };
 
 /// By site.
@@ -58,6 +63,9 @@ Need need_of(const model::Site& site);
 /// Has tuned operators chosen already. All malformed nodes are named in one Error. `left_native` counts the nodes that
 /// have a tuned operator, but do not need it.
 Needs find_needs(const model::Analysis& analysis, const Selection& selection, size_t& left_native);
+
+/// Whether the user could write a plugin for a node that nothing implements.
+bool suits_spec(const model::Site& site);
 
 /// For a node that nothing implements.
 std::string advise(const onnx::NodeProto& node, const Need& need, const Selection& selection);

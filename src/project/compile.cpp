@@ -27,13 +27,9 @@ void add_with_includes(const Files& sources, const std::string& path, std::set<s
   if (file == sources.end() || !found.insert(path).second) {
     return;
   }
-  for (const std::string& line : split(file->second, '\n')) {
-    const size_t open = line.find_first_of("\"<");
-    if (line.find("include") < open && line.find('#') < open && open != std::string::npos) {
-      const std::string name = line.substr(open + 1, line.find_first_of("\">", open + 1) - open - 1);
-      add_with_includes(sources, "src/" + name, found);
-      add_with_includes(sources, (fs::path(path).parent_path() / name).lexically_normal(), found);
-    }
+  for (const std::string& name : included_names(file->second)) {
+    add_with_includes(sources, "src/" + name, found);
+    add_with_includes(sources, (fs::path(path).parent_path() / name).lexically_normal(), found);
   }
 }
 
@@ -74,7 +70,7 @@ std::vector<std::vector<std::string>> units_of(const Files& sources) {
       std::clamp<size_t>(std::ranges::count_if(sources, is_generated) / (2 * usable_cores()), 1, kMostInUnit);
   std::vector<std::vector<std::string>> units;
   for (const auto& file : sources) {
-    if (file.first.ends_with(".cu") || file.first.ends_with(".cpp")) {
+    if (is_unit(file.first)) {
       const bool joins = is_generated(file) && !units.empty() && units.back()[0].starts_with(kGeneratedFolder) &&
                          units.back().size() < share;
       (joins ? units.back() : units.emplace_back()).push_back(file.first);
@@ -132,6 +128,17 @@ class Runner {
 };
 
 }  // namespace
+
+std::vector<std::string> included_names(const std::string& source) {
+  std::vector<std::string> names;
+  for (const std::string& line : split(source, '\n')) {
+    const size_t open = line.find_first_of("\"<");
+    if (line.find("include") < open && line.find('#') < open && open != std::string::npos) {
+      names.push_back(line.substr(open + 1, line.find_first_of("\">", open + 1) - open - 1));
+    }
+  }
+  return names;
+}
 
 std::vector<fs::path> compile(const Files& sources, const std::vector<Toolchain>& toolchains) {
   const Cache cache;

@@ -27,31 +27,17 @@ std::set<std::string> list_files(const fs::path& folder) {
   return files;
 }
 
-/// Null if the folder has no report of ours.
-Json find_report(const fs::path& folder) {
-  const fs::path path = folder / kReportFile;
-  Json report = fs::is_regular_file(path) ? Json::parse(read_file(path), nullptr, false) : Json();
-  if (!report.is_object() || !report["format"].is_number_integer() || !report["plugins"].is_array()) {
-    return nullptr;
-  }
-  if (report["format"] > kFolderFormat) {
-    throw Error("{}: it has format {}, but this plugsmith reads up to {}; upgrade plugsmith", path.string(),
-                report["format"].get<int>(), kFolderFormat);
-  }
-  return report;
-}
-
 /// What an earlier build wrote. A report can be edited, so only paths that stay in the folder are believed.
-Manifest read_manifest(const fs::path& folder) {
+Manifest read_manifest(const fs::path& folder, const std::string& report_file) {
   Manifest manifest;
-  if (Json report = find_report(folder); report.is_object()) {
+  if (Json report = find_record(folder / report_file); report.is_object()) {
     for (const auto& [path, hash] : report["files"].items()) {
       const fs::path normal = fs::path(path).lexically_normal();
       if (hash.is_string() && normal.is_relative() && !normal.empty() && *normal.begin() != "..") {
         manifest[path] = hash;
       }
     }
-    manifest[kReportFile] = hash_of_file(folder / kReportFile);
+    manifest[report_file] = hash_of_file(folder / report_file);
   }
   return manifest;
 }
@@ -95,19 +81,19 @@ bool exchange(const fs::path& folder, const Manifest& old, const fs::path& fresh
 }
 
 /// File by file, each in one step, with the report last.
-void merge(const fs::path& folder, const Manifest& old, const fs::path& fresh) {
+void merge(const fs::path& folder, const Manifest& old, const fs::path& fresh, const std::string& report_file) {
   std::set<std::string> files = list_files(fresh);
   for (const auto& [path, hash] : old) {
     if (!files.contains(path) && fs::is_regular_file(folder / path)) {
       fs::remove(folder / path);
     }
   }
-  files.erase(kReportFile);
+  files.erase(report_file);
   for (const std::string& path : files) {
     fs::create_directories((folder / path).parent_path());
     fs::rename(fresh / path, folder / path);
   }
-  fs::rename(fresh / kReportFile, folder / kReportFile);
+  fs::rename(fresh / report_file, folder / report_file);
 }
 
 /// Beside the folder if files can be renamed from there into it; else inside, as when it is a mounted volume.
@@ -121,8 +107,20 @@ fs::path staging_place(const fs::path& folder) {
 
 }  // namespace
 
+Json find_record(const fs::path& path) {
+  Json report = fs::is_regular_file(path) ? Json::parse(read_file(path), nullptr, false) : Json();
+  if (!report.is_object() || !report["format"].is_number_integer() || !report["plugins"].is_array()) {
+    return nullptr;
+  }
+  if (report["format"] > kFolderFormat) {
+    throw Error("{}: it has format {}, but this plugsmith reads up to {}; upgrade plugsmith", path.string(),
+                report["format"].get<int>(), kFolderFormat);
+  }
+  return report;
+}
+
 Json read_report(const fs::path& folder) {
-  Json report = find_report(folder);
+  Json report = find_record(folder / kReportFile);
   if (report.is_null()) {
     throw Error("{}: expected a folder that `plugsmith build` wrote, but {}; build it first", folder.string(),
                 fs::is_directory(folder) ? "it has no valid report.json"
@@ -150,7 +148,7 @@ void check_destination(const fs::path& folder, const fs::path& input) {
   if (fs::exists(folder / kModelFile) && fs::equivalent(folder / kModelFile, input)) {
     throw Error("-o: the result would replace the input, {}; choose another folder", input.string());
   }
-  if (!find_report(folder).is_null()) {
+  if (!find_record(folder / kReportFile).is_null()) {
     return;
   }
   for (const char* name : {kModelFile, "model.onnx.data", kOriginalsFile, kReportFile, kGpuLibrary, kEmulatorLibrary,
@@ -162,7 +160,8 @@ void check_destination(const fs::path& folder, const fs::path& input) {
   }
 }
 
-void write_folder(const fs::path& folder, Json report, const std::function<void(const fs::path&)>& fill) {
+void write_folder(const fs::path& folder, Json report, const std::function<void(const fs::path&)>& fill,
+                  const std::string& report_file) {
   fs::path target = fs::weakly_canonical(fs::absolute(folder));
   target = target.has_filename() ? target : target.parent_path();
   fs::create_directories(target.parent_path());
@@ -175,16 +174,16 @@ void write_folder(const fs::path& folder, Json report, const std::function<void(
   for (const std::string& path : files) {
     report["files"][path] = hash_of_file(fresh / path);
   }
-  write_file(fresh / kReportFile, dump(report, 2) + "\n");
+  write_file(fresh / report_file, dump(report, 2) + "\n");
 
   if (!present(target)) {
     fs::rename(fresh, target);
     return;
   }
-  const Manifest old = read_manifest(target);
+  const Manifest old = read_manifest(target, report_file);
   back_up_edits(folder, old, files, fresh);
   if (!exchange(target, old, fresh)) {
-    merge(target, old, fresh);
+    merge(target, old, fresh, report_file);
   }
 }
 

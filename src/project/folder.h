@@ -17,6 +17,9 @@ constexpr const char* kReportFile = "report.json";
 constexpr const char* kGpuLibrary = "libplugins.so";
 constexpr const char* kEmulatorLibrary = "cpu/libplugins.so";
 
+/// A report.json, or a file of its kind. Null if there is none of ours.
+Json find_record(const fs::path& path);
+
 /// The report of a folder that `build` wrote. Any other folder is an Error.
 Json read_report(const fs::path& folder);
 
@@ -28,6 +31,7 @@ void check_destination(const fs::path& folder, const fs::path& input);
 
 /// Calls `fill` on an empty folder, adds the report, and puts the result in the place of `folder`. Files that plugsmith
 /// did not write stay; those that it wrote and the user changed are kept as NAME.bak.
-void write_folder(const fs::path& folder, Json report, const std::function<void(const fs::path&)>& fill);
+void write_folder(const fs::path& folder, Json report, const std::function<void(const fs::path&)>& fill,
+                  const std::string& report_file = kReportFile);
 
 }  // namespace plugsmith::project

@@ -9,16 +9,6 @@
 namespace plugsmith::project {
 namespace {
 
-/// Replaces each @KEY@ in one pass, so that values are never taken for keys.
-std::string fill(const std::string& name, const std::map<std::string, std::string>& values) {
-  const std::vector<std::string> parts = split(embedded_files().at("src/project/templates/" + name), '@');
-  std::string text;
-  for (size_t index = 0; index < parts.size(); ++index) {
-    text += index % 2 == 0 ? parts[index] : values.at(parts[index]);
-  }
-  return text;
-}
-
 std::string describe(const std::vector<plan::Plugin>& plugins) {
   std::string text;
   for (const plan::Plugin& plugin : plugins) {
@@ -30,7 +20,8 @@ std::string describe(const std::vector<plan::Plugin>& plugins) {
   return text;
 }
 
-std::string entry_point(const std::vector<plan::Plugin>& plugins, const std::set<std::string>& folders) {
+std::string entry_point(const std::vector<plan::Plugin>& plugins, const std::set<std::string>& folders,
+                        bool is_legacy) {
   std::string includes;
   for (const std::string& folder : folders) {
     includes += fmt::format("#include \"{}/op.h\"\n", folder);
@@ -53,14 +44,40 @@ std::string entry_point(const std::vector<plan::Plugin>& plugins, const std::set
       types.back() = alias;
     }
   }
-  return fill("plugins.cpp.in", {{"INCLUDES", includes},
-                                 {"ALIASES", aliases},
-                                 {"OPERATORS", fmt::format("{}", fmt::join(types, ",\n                  "))}});
+  return fill_template("plugins.cpp.in", {{"INCLUDES", includes},
+                                          {"HEADER", is_legacy ? "legacy_library.h" : "library.h"},
+                                          {"MACRO", is_legacy ? "LEGACY_LIBRARY" : "LIBRARY"},
+                                          {"ALIASES", aliases},
+                                          {"OPERATORS", fmt::format("{}", fmt::join(types, ",\n                  "))}});
 }
 
 }  // namespace
 
-Files library_sources(const std::vector<plan::Plugin>& plugins, const std::string& name_space) {
+/// In one pass, so that values are never taken for keys.
+std::string fill_template(const std::string& name, const std::map<std::string, std::string>& values) {
+  const std::vector<std::string> parts = split(embedded_files().at("src/project/templates/" + name), '@');
+  std::string text;
+  for (size_t index = 0; index < parts.size(); ++index) {
+    text += index % 2 == 0 ? parts[index] : values.at(parts[index]);
+  }
+  return text;
+}
+
+std::string cmake_literal(const std::string& text) {
+  std::string literal;
+  for (const char character : text) {
+    literal +=
+        character == '\n' ? "\\n" : std::string(std::strchr("\"\\$;", character) != nullptr ? "\\" : "") + character;
+  }
+  return '"' + literal + '"';
+}
+
+bool is_unit(const std::string& path) {
+  return (path.ends_with(".cu") || path.ends_with(".cpp")) && !path.starts_with(kUserFolder);
+}
+
+Files library_sources(const std::vector<plan::Plugin>& plugins, const std::string& name_space,
+                      const target::Target& target) {
   std::set<std::string> folders;
   Files files;
   for (const plan::Plugin& plugin : plugins) {
@@ -70,8 +87,8 @@ Files library_sources(const std::vector<plan::Plugin>& plugins, const std::strin
       folders.insert(plugin.type.folder);
     }
   }
-  files["src/plugins.cpp"] = entry_point(plugins, folders);
-  files["src/namespace.cpp"] = fill("namespace.cpp.in", {{"NAMESPACE", cpp_literal(name_space)}});
+  files[target.is_legacy() ? "src/plugins.cu" : "src/plugins.cpp"] = entry_point(plugins, folders, target.is_legacy());
+  files["src/namespace.cpp"] = fill_template("namespace.cpp.in", {{"NAMESPACE", cpp_literal(name_space)}});
   for (const auto& [path, contents] : embedded_files()) {
     const std::vector<std::string> parts = split(path, '/');
     if (parts[0] == "sdk" || (parts[0] == "ops" && folders.contains(parts[1]))) {
@@ -82,7 +99,7 @@ Files library_sources(const std::vector<plan::Plugin>& plugins, const std::strin
 }
 
 Files tpat_sources(const plan::Plugin& plugin) {
-  Files files = library_sources({plugin}, "");
+  Files files = library_sources({plugin}, "", target::Target::parse("any"));
   const std::string entry = files.extract("src/plugins.cpp").mapped();
   const size_t split = entry.find("PLUGSMITH_LIBRARY");
   std::string kernels;
@@ -104,31 +121,34 @@ Files tpat_sources(const plan::Plugin& plugin) {
   return result;
 }
 
-std::string cmake_lists(const Files& sources, const std::vector<std::string>& architectures) {
-  std::vector<std::string> kernels;
+std::string cmake_lists(const Files& sources, const std::vector<std::string>& architectures, const std::string& root,
+                        const std::string& library) {
+  std::string kernels;
+  std::string others;
   for (const auto& [path, contents] : sources) {
-    if (path.ends_with(".cu")) {
-      kernels.push_back("  " + path);
-    }
+    (path.ends_with(".cu") ? kernels : others) += is_unit(path) ? "\n  " + path : "";
   }
-  return fill("CMakeLists.txt.in", {{"KERNELS", fmt::format("{}", fmt::join(kernels, "\n"))},
-                                    {"ARCHITECTURES", fmt::format("{}", fmt::join(architectures, "-real "))}});
+  return fill_template("CMakeLists.txt.in", {{"KERNELS", kernels},
+                                             {"OTHERS", others},
+                                             {"ROOT", root},
+                                             {"LIBRARY", library},
+                                             {"ARCHITECTURES", fmt::format("{}", fmt::join(architectures, "-real "))}});
 }
 
 std::string readme(const std::vector<plan::Plugin>& plugins, const std::string& name_space,
-                   const std::string& shape_flags, bool needs_shapes) {
+                   const std::string& shape_flags, bool needs_shapes, const target::Target& target) {
   if (plugins.empty()) {
     return "# A model for TensorRT\n\nplugsmith replaced no node of `model.onnx`, so there is no library to load.\n"
            "`report.json` lists any node that is unresolved.\n";
   }
-  return fill(
+  return fill_template(
       "README.md.in",
       {{"PLUGINS", describe(plugins) + "in the namespace " + quote(name_space)},
-       {"SHAPES", shape_flags},
-       {"SHAPES_NOTE",
-        needs_shapes
-            ? " The model has dynamic shapes: add `--optShapes`, and\n`--minShapes` and `--maxShapes` for a range."
-            : ""}});
+       {"RELEASES", target.is_legacy() ? "8.0 to 8.6" : "10.x and 11.x"},
+       {"LOADING", fill_template(target.is_legacy() ? "loading_8.md.in" : "loading.md.in", {{"SHAPES", shape_flags}})},
+       {"SHAPES_NOTE", needs_shapes ? "The model has dynamic shapes: give trtexec `--optShapes`, and `--minShapes` and "
+                                      "`--maxShapes` for a range.\n\n"
+                                    : ""}});
 }
 
 }  // namespace plugsmith::project

@@ -14,16 +14,30 @@ using Files = std::map<std::string, std::string>;
 
 constexpr std::string_view kGeneratedFolder = "src/generated/";
 
-/// Everything under src/.
-Files library_sources(const std::vector<plan::Plugin>& plugins, const std::string& name_space);
+/// The user's kernels. Each is compiled as a part of the file that includes it.
+constexpr std::string_view kUserFolder = "src/user/";
+
+/// Everything under src/, except for the operators of specs.
+Files library_sources(const std::vector<plan::Plugin>& plugins, const std::string& name_space,
+                      const target::Target& target);
+
+/// Whether a file under src/ is compiled by itself.
+bool is_unit(const std::string& path);
+
+/// Replaces each @KEY@ of a file in templates/.
+std::string fill_template(const std::string& name, const std::map<std::string, std::string>& values);
+
+/// As a quoted argument of CMake's.
+std::string cmake_literal(const std::string& text);
 
 /// As TPAT lays a plugin out: src/NAME.cu is a whole library, beside src/NAME.h and the headers that it needs.
 Files tpat_sources(const plan::Plugin& plugin);
 
-std::string cmake_lists(const Files& sources, const std::vector<std::string>& architectures);
+std::string cmake_lists(const Files& sources, const std::vector<std::string>& architectures,
+                        const std::string& root = "src", const std::string& library = "plugins");
 
 /// `shape_flags` are trtexec's, such as " --optShapes=x:1x3".
 std::string readme(const std::vector<plan::Plugin>& plugins, const std::string& name_space,
-                   const std::string& shape_flags, bool needs_shapes);
+                   const std::string& shape_flags, bool needs_shapes, const target::Target& target);
 
 }  // namespace plugsmith::project

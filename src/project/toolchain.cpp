@@ -62,14 +62,15 @@ Toolchain gpu_toolchain(const std::vector<std::string>& architectures, Purpose p
                                   architecture));
   }
   const Command common = {*nvcc, "-c", "-std=c++17", "-Isrc", "-Xcompiler=-fPIC,-fvisibility=hidden"};
-  const Command kernels = purpose == Purpose::kDebug      ? Command{"-g", "-G"}
+  const Command kernels = purpose == Purpose::kDebug      ? Command{"-g", "-G", "-DPLUGSMITH_CHECK_BOUNDS"}
                           : purpose == Purpose::kSanitize ? Command{"-O2", "-lineinfo"}
                                                           : Command{"-O2"};
   const auto host_compiler = find_program("g++");
   return {fmt::format("sm_{}", fmt::join(architectures, ",")),
           ask(*nvcc, "--version") + (host_compiler ? ask(*host_compiler, "--version") : "") +
               environment("NVCC_PREPEND_FLAGS") + environment("NVCC_APPEND_FLAGS") + environment("NVCC_CCBIN"),
-          common + targets + kernels + Command{"--threads=0"}, common + Command{"-O1"},
+          common + targets + kernels + Command{"--threads=0", "--extended-lambda", "--expt-relaxed-constexpr"},
+          common + Command{"-O1"},
           Command{*nvcc, "-shared", "-cudart=static", "-ldl", "-Xlinker", kExports, targets.back()}};
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "target/release.h"
 
 namespace plugsmith::project {
 
@@ -34,7 +35,9 @@ Toolchain emulator_toolchain(Purpose purpose = Purpose::kUse);
 /// "87,90", also written "sm_87" or "8.7", as {"87", "90"} in ascending order.
 std::vector<std::string> parse_architectures(const std::string& text);
 
-/// For a machine without a GPU to ask.
-inline const std::vector<std::string> kDefaultArchitectures = {"75", "80", "90"};
+/// For a machine without a GPU to ask. TensorRT 8 may come with CUDA 11.4, whose newest is the Orin's.
+inline std::vector<std::string> default_architectures(const target::Target& target) {
+  return {"75", "80", target.is_legacy() ? "87" : "90"};
+}
 
 }  // namespace plugsmith::project

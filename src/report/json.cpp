@@ -45,7 +45,7 @@ Json scan_json(const plan::Survey& survey, const target::Target& target) {
                      {"domain", need.domain},
                      {"verdict", name_of(need.problem.value().verdict)},
                      {"reason", need.problem.value().reason},
-                     {"remedy", name_of(need.remedy)},
+                     {"remedy", need.wants_spec ? "spec" : need.remedy_name()},
                      {"advice", need.advice}});
   }
   return {{"tensorrt", target.text}, {"nodes", nodes}};
@@ -62,7 +62,9 @@ Json build_json(const plan::Plan& plan, const plan::Rewiring& rewiring, const ta
   for (const plan::Plugin& plugin : rewiring.plugins) {
     plugins.push_back({{"name", plugin.name},
                        {"version", plugin.type.version},
-                       {"kind", plugin.generated != nullptr ? "generated" : "tuned"},
+                       {"kind", plugin.generated != nullptr ? "generated"
+                                : plugin.type.is_users      ? "spec"
+                                                            : "tuned"},
                        {"nodes", plugin.nodes},
                        {"check", plugin_check_json(check, plugin.name)}});
   }

@@ -16,6 +16,9 @@ std::string problem_text(const plan::Need& need) {
   if (need.problem) {
     return fmt::format("{}: {}\n", name_of(need.problem->verdict), need.problem->reason);
   }
+  if (need.is_users) {
+    return "selected: a spec answers to it\n";
+  }
   return need.is_chosen || need.remedy == plan::Remedy::kTuned
              ? "selected: TensorRT could import it\n"
              : "taken in: it shares a tensor with a plugin, of a type that should not cross to one\n";
@@ -27,7 +30,7 @@ std::string remedy_text(const plan::Need& need) {
     case plan::Remedy::kNative: return fmt::format("  left to TensorRT: {}\n", need.advice);
     case plan::Remedy::kRewrite: return fmt::format("  rewritten {}\n", need.caveat);
     default:
-      return fmt::format("  plugin: {}, {}\n{}", escape(need.plugin), name_of(need.remedy),
+      return fmt::format("  plugin: {}, {}\n{}", escape(need.plugin), need.remedy_name(),
                          need.caveat.empty() ? "" : "  note: " + need.caveat + "\n");
   }
 }
@@ -146,18 +149,19 @@ std::string library_text(const Json& listing) {
   return text + (code.empty() ? "" : "GPU code: " + code + "\n") + "Nothing was checked; add --model for that.\n";
 }
 
-std::string usage_text(const fs::path& folder, bool has_gpu_library, const std::string& shape_flags) {
+std::string usage_text(const fs::path& folder, bool has_gpu_library, const std::string& shape_flags,
+                       const target::Target& target) {
   const fs::path library =
       (folder.has_parent_path() || folder.is_absolute() ? folder : "." / folder) / project::kGpuLibrary;
   std::string text;
   if (!has_gpu_library) {
     text = "It has the emulator's library only. Build the GPU's with CMake and nvcc, as its README.md shows.\n";
   }
-  return text + fmt::format(
-                    "Load it with\n  trtexec --onnx={} --staticPlugins={}{}\nor in Python\n  "
-                    "tensorrt.get_plugin_registry().load_library({})\n",
-                    shell_word((folder / project::kModelFile).string()), shell_word(library.string()), shape_flags,
-                    quote(library.string()));
+  return text + fmt::format("Load it with\n  trtexec --onnx={} --{}={}{}\nor in Python\n  {}({})\n",
+                            shell_word((folder / project::kModelFile).string()),
+                            target.is_legacy() ? "plugins" : "staticPlugins", shell_word(library.string()), shape_flags,
+                            target.is_legacy() ? "ctypes.CDLL" : "tensorrt.get_plugin_registry().load_library",
+                            quote(library.string()));
 }
 
 std::string bench_text(const Json& rows) {

@@ -23,7 +23,8 @@ std::string replay_command(const checks::Finding& finding);
 std::string library_text(const Json& listing);
 
 /// How to load the result. `shape_flags` are trtexec's.
-std::string usage_text(const fs::path& folder, bool has_gpu_library, const std::string& shape_flags);
+std::string usage_text(const fs::path& folder, bool has_gpu_library, const std::string& shape_flags,
+                       const target::Target& target);
 
 std::string bench_text(const Json& rows);
 

@@ -33,10 +33,10 @@ Release type_since(const model::Type& type) {
     case Proto::FLOAT16:
     case Proto::DOUBLE:  // The parser makes it float32.
     case Proto::INT8:
-    case Proto::UINT8:
     case Proto::INT32:
     case Proto::INT64:
     case Proto::BOOL: return {};
+    case Proto::UINT8: return {8, 5};
     case Proto::BFLOAT16:
     case Proto::FLOAT8E4M3FN:
     case Proto::INT4: return {10, 0};

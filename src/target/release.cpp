@@ -20,8 +20,8 @@ Target Target::parse(const std::string& text) {
   if (release.major < 0 || release.minor < 0 || release.major > 99 || release.minor > 99) {
     throw Error("--trt: expected a release such as 10.3, or \"any\" or \"installed\", but got {}", quote(text));
   }
-  if (release < Release{8, 6}) {
-    throw Error("--trt: the oldest release that plugsmith knows is 8.6, but got {}", quote(text));
+  if (release < Release{8, 0}) {
+    throw Error("--trt: the oldest release that plugsmith knows is 8.0, but got {}; upgrade TensorRT", quote(text));
   }
   return {release, release.text()};
 }

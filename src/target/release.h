@@ -24,6 +24,9 @@ struct Target {
   /// Takes "any", or a release with or without its later parts: "10.3", "10.3.0.26", "10".
   static Target parse(const std::string& text);
 
+  /// Before 10.0, plugins are V2, and have no int64.
+  bool is_legacy() const { return lacks({10, 0}); }
+
   /// Releases only gain abilities, so a target suffers from whatever its oldest does.
   bool lacks(Release fixed_in) const { return oldest < fixed_in; }
 };

@@ -123,6 +123,34 @@ bool scales_lack_axes(S s) {
          (std::ssize(axes) != rank(s, 0, 0) || !std::is_sorted(axes.begin(), axes.end()));
 }
 
+bool pads_freely(S s) {
+  const auto given = s.constant(1);
+  std::vector<int64_t> pads = numbers(s, "pads");
+  for (int64_t index = 0; given && index < given->size(); ++index) {
+    pads.push_back(given->integer(index));
+  }
+  bool is_free = is_computed(s, 1) || is_computed(s, 2) || largest_constant(s, 2) != 0 ||
+                 model::float_attribute(*s.node, "value", 0) != 0 ||
+                 !among<std::string>(text(s, "mode"), {"", "constant"});
+  for (size_t index = 0, axes = pads.size() / 2; index < 2 * axes; ++index) {
+    is_free |= pads[index] != 0 && index % axes + 2 < axes;
+  }
+  return is_free;
+}
+
+bool has_negative_constant(S s, int input) {
+  const auto values = s.constant(input);
+  bool found = false;
+  for (int64_t index = 0; values && index < values->size(); ++index) {
+    found |= values->get(index) < 0;
+  }
+  return found;
+}
+
+bool is_made_by(S s, int input, std::string_view op_type) {
+  return s.input(input).producer != nullptr && s.input(input).producer->op_type() == op_type;
+}
+bool is_integer(Element type) { return among(type, {Proto::INT32, Proto::INT64}); }
 bool has_bfloat16_input(S s) { return element(s, 0) == Proto::BFLOAT16 || element(s, 1) == Proto::BFLOAT16; }
 bool is_float_input(S s, int input) { return s.input(input).is_model_input && model::is_float(element(s, input)); }
 bool is_quantized(Element type) { return among(type, {Proto::FLOAT8E4M3FN, Proto::INT4, Proto::FLOAT4E2M1}); }
@@ -167,6 +195,7 @@ const Rule kRules[] = {
     {"*", "takes uint8 only to cast it", [](S s) { return computes_on(s, is_uint8); }},
     {"Add Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Sub", "takes int8 constants only to dequantize them",
      [](S s) { return computes_on(s, is_int8_constant); }},
+    {"ArgMax ArgMin", "does not search integers", [](S s) { return is_integer(element(s, 0)); }, {8, 6}},
     {"Attention", "takes no past, present or QK tensors",
      [](S s) { return has_input(s, 4) || has_input(s, 5) || has_later_output(s); }},
     {"Attention", "takes no nonpad_kv_seqlen", [](S s) { return has_input(s, 6); }, {11, 2}},
@@ -183,6 +212,9 @@ const Rule kRules[] = {
      [](S s) { return is_quantized(element(s, 0)) || is_quantized(s.output(0).type.element()); }},
     {"Celu", "has Celu only for float32", [](S s) { return among(element(s, 0), {Proto::FLOAT16, Proto::BFLOAT16}); }},
     {"Clip", "cannot clip int8", [](S s) { return element(s, 0) == Proto::INT8; }},
+    {"Clip", "needs constant bounds", [](S s) { return is_computed(s, 1) || is_computed(s, 2); }, {8, 2}},
+    {"Conv ConvTranspose", "needs constant weights",
+     [](S s) { return is_computed(s, 1) && !is_made_by(s, 1, "DequantizeLinear"); }, {8, 5}},
     {"Constant", "has no sparse constants", [](S s) { return model::find_attribute(*s.node, "sparse_value") != nullptr; }},
     {"CumSum", "needs a constant axis", [](S s) { return depends_on_data(s, 1); }, {10, 8}},
     {"DeformConv", "takes only 1-D and 2-D, with symmetric padding", [](S s) { return rank(s, 0, 4) > 4 || has_uneven_pads(s); }},
@@ -196,6 +228,8 @@ const Rule kRules[] = {
      [](S s) { return text(s, "equation").find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ") != std::string::npos; }},
     {"Einsum", "has no ellipses or diagonals", has_advanced_equation, {10, 12}},
     {"EyeLike", "needs a fixed shape", [](S s) { return has_dynamic_axis(s, 0, 0) || has_dynamic_axis(s, 0, 1); }},
+    {"Gather GatherElements", "misreads negative indices", [](S s) { return has_negative_constant(s, 1) && !s.input(0).is_static; },
+     {8, 2}, Verdict::kWrong},
     {"Gemm", "takes only matrices", [](S s) { return rank(s, 0, 2) != 2 || rank(s, 1, 2) != 2; }},
     {"GridSample", "has no 5-D GridSample", [](S s) { return rank(s, 0, rank(s, 1, 4)) == 5; }, {11, 2}},
     {"GridSample", "has no 5-D GridSample, which this one of unknown rank may be,",
@@ -211,6 +245,8 @@ const Rule kRules[] = {
     {"Hardmax", "needs a fixed extent on the axis",
      [](S s) { return has_dynamic_axis(s, 0, number(s, "axis", s.opset < 13 ? 1 : -1)); }},
     {"If", "needs branch outputs of equal rank", branches_differ_in_rank},
+    {"InstanceNormalization", "needs a constant scale and bias, and 3 to 5 axes",
+     [](S s) { return is_computed(s, 1) || is_computed(s, 2) || rank(s, 0, 3) < 3 || rank(s, 0, 3) > 5; }, {8, 6}},
     {"LayerNormalization", "gives only the first output", has_later_output},
     {"Loop", "needs carried values to keep their shape", carried_shape_changes},
     {"LpNormalization LpPool", "has only the norms 1 and 2", [](S s) { return !among<int64_t>(number(s, "p", 2), {1, 2}); }},
@@ -220,32 +256,40 @@ const Rule kRules[] = {
     {"MaxPool", "does not give MaxPool's indices", has_later_output},
     {"Mod", "needs fmod=1 except for int32 and int64",
      [](S s) { return number(s, "fmod") == 0 && !among(element(s, 0), {Proto::INT32, Proto::INT64, Proto::UNDEFINED}); }},
+    {"NonMaxSuppression", "pads the selection to a fixed size", [](S /*s*/) { return true; }, {8, 5}, Verdict::kWrong},
     {"OneHot", "needs a constant depth", [](S s) { return depends_on_data(s, 1); }},
+    {"Pad", "pads only the last two axes, with zeros", pads_freely, {8, 2}},
     {"Pad", "has no wrap mode", [](S s) { return text(s, "mode") == "wrap"; }, {10, 0}},
     {"Pad", "needs constant axes", [](S s) { return is_computed(s, 3); }, {10, 4}},
+    {"Range", "needs constants for a floating-point range",
+     [](S s) { return model::is_float(element(s, 0)) && (is_computed(s, 0) || is_computed(s, 1) || is_computed(s, 2)); }, {8, 4}},
     {"Range", "has no 16-bit ranges", [](S s) { return among(element(s, 0), {Proto::FLOAT16, Proto::BFLOAT16}); }},
     {"Range", "cannot size a tensor by a floating-point input",
      [](S s) { return is_float_input(s, 0) || is_float_input(s, 1) || is_float_input(s, 2); }},
     {"Resize Upsample", "cannot size a tensor by a floating-point input", [](S s) { return is_float_input(s, s.opset < 11 ? 1 : 2); }},
     {kReductions, "needs the axes as an initializer", [](S s) { return is_computed(s, 1); }},
     {kReductions, "does not reduce booleans", [](S s) { return element(s, 0) == Proto::BOOL; }},
+    {"Resize", "has no cubic mode", [](S s) { return text(s, "mode") == "cubic"; }, {8, 5}},
     {"Resize", "has no antialiasing", [](S s) { return number(s, "antialias") != 0; }},
     {"Resize", "has no tf_crop_and_resize or half_pixel_symmetric",
      [](S s) { return among<std::string>(text(s, "coordinate_transformation_mode"), {"tf_crop_and_resize", "half_pixel_symmetric"}); }},
     {"Resize", "can only stretch", [](S s) { return text(s, "keep_aspect_ratio_policy").starts_with("not_"); }},
     {"Resize", "needs computed scales for all axes, in order", scales_lack_axes},
+    {"ReverseSequence", "needs fixed shapes", [](S s) { return s.input(0).type.has_dynamic_extent(); }, {8, 6}},
     {"RotaryEmbedding", "needs int64 positions", [](S s) { return element(s, 3) == Proto::INT32; }},
     {"ScatterElements", "has no reductions", [](S s) { return !among<std::string>(text(s, "reduction"), {"", "none"}); }, {10, 0}},
     {"ScatterElements", "has no mean reduction", [](S s) { return text(s, "reduction") == "mean"; }},
     {"ScatterND", "has no reductions", [](S s) { return !among<std::string>(text(s, "reduction"), {"", "none"}); }},
     {"ScatterND", "refuses even reduction=\"none\"", [](S s) { return text(s, "reduction") == "none"; }, {10, 9}},
     {"Slice", "needs constant axes", [](S s) { return is_computed(s, 3); }, {10, 3}},
+    {"Split", "needs constant sizes", [](S s) { return is_computed(s, 1); }, {8, 2}},
     {"Squeeze Unsqueeze", "needs constant axes", [](S s) { return depends_on_data(s, 1); }, {10, 7}},
     {"STFT", "needs the step and the window as initializers", [](S s) { return is_computed(s, 1) || is_computed(s, 2); }},
     {"STFT", "takes only real float32 signals",
      [](S s) { return !among(element(s, 0), {Proto::FLOAT, Proto::UNDEFINED}) || (rank(s, 0, 0) == 3 && s.input(0).type.extents()[2] == 2); }},
     {"TensorScatter", "takes only a linear, 4-D cache on axis -2",
      [](S s) { return rank(s, 0, 4) != 4 || !among<int64_t>(number(s, "axis", -2), {-2, 2}) || text(s, "mode") == "circular"; }},
+    {"TopK", "needs a constant K", [](S s) { return is_computed(s, 1); }, {8, 6}},
     {"TopK", "finds at most 3840 elements", [](S s) { return number(s, "k") > 3840 || largest_constant(s, 1) > 3840; }},
 };
 // clang-format on

@@ -8,6 +8,7 @@
 #include "plugsmith/dim.h"
 #include "plugsmith/scalar.h"
 #include "plugsmith/stream.h"
+#include "plugsmith/tensor.h"
 
 namespace plugsmith::abi {
 
@@ -26,7 +27,7 @@ enum class FieldType : int32_t {
 };
 enum class Capability : int32_t { kCore, kBuild, kRuntime };
 enum class Phase : int32_t { kBuild, kRuntime };
-enum class Format : int32_t { kLinear };
+using plugsmith::Format;
 
 /// `length` counts elements. `data` may be unaligned.
 struct Field {

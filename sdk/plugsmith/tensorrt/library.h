@@ -23,26 +23,24 @@
 namespace plugsmith::tensorrt {
 
 template <class Op>
-std::unique_ptr<abi::Creator> make_creator(const char* name_space, const Op& prototype) {
-  return std::make_unique<Creator<Op>>(name_space, prototype);
+const Op& prototype_of(const Op& op) {
+  return op;
 }
 
 template <const Definition& Plugin>
-std::unique_ptr<abi::Creator> make_creator(const char* name_space, Defined<Plugin> /*plugin*/) {
-  return make_creator(name_space, Generated{{}, &Plugin});
+Generated prototype_of(const Defined<Plugin>& /*plugin*/) {
+  return {{}, &Plugin};
 }
 
-template <class... Ops>
+template <template <class> class CreatorOf, class... Ops>
 class Library {
  public:
-  explicit Library(const char* name_space) {
-    (owned_.push_back(make_creator(name_space, Ops())), ...);
-    for (const auto& creator : owned_) {
-      creators_.push_back(creator.get());
-    }
-    for (const Registry& registry : Registry::find_all()) {
-      for (abi::Creator* creator : creators_) {
-        if (registry.add(*creator)) {
+  Library(const char* name_space, bool is_legacy) {
+    const std::vector<Registry> registries = Registry::find_all(is_legacy);
+    (add(name_space, prototype_of(Ops())), ...);
+    for (const Registry& registry : registries) {
+      for (void* creator : creators_) {
+        if (registry.add(creator, name_space)) {
           registered_.emplace_back(registry, creator);
         }
       }
@@ -52,24 +50,29 @@ class Library {
   Library& operator=(const Library&) = delete;
   ~Library() { withdraw(); }
 
-  abi::Creator* const* hand_over(int32_t& count) {
+  void* const* hand_over(int32_t& count) {
     withdraw();
     count = static_cast<int32_t>(creators_.size());
     return creators_.data();
   }
 
  private:
+  template <class Op>
+  void add(const char* name_space, const Op& prototype) {
+    creators_.push_back(owned_.emplace_back(std::make_shared<CreatorOf<Op>>(name_space, prototype)).get());
+  }
+
   void withdraw() {
     const std::lock_guard<std::mutex> lock(mutex_);
     for (const auto& [registry, creator] : registered_) {
-      registry.remove(*creator);
+      registry.remove(creator);
     }
     registered_.clear();
   }
 
-  std::vector<std::unique_ptr<abi::Creator>> owned_;
-  std::vector<abi::Creator*> creators_;
-  std::vector<std::pair<Registry, abi::Creator*>> registered_;
+  std::vector<std::shared_ptr<void>> owned_;
+  std::vector<void*> creators_;
+  std::vector<std::pair<Registry, void*>> registered_;
   std::mutex mutex_;
 };
 
@@ -87,13 +90,14 @@ class Library {
 #define PLUGSMITH_EMULATOR_EXPORTS
 #endif
 
-#define PLUGSMITH_LIBRARY(name_space, ...)                                                    \
-  static plugsmith::tensorrt::Library<__VA_ARGS__> plugsmith_library(name_space);             \
-  PLUGSMITH_EXPORT void setLoggerFinder(void* /*finder*/) {}                                  \
-  PLUGSMITH_EXPORT plugsmith::abi::Creator* const* getCreators(int32_t& count) {              \
-    return plugsmith_library.hand_over(count);                                                \
-  }                                                                                           \
-  PLUGSMITH_EXPORT void plugsmithSetErrorHandler(plugsmith::tensorrt::ErrorHandler handler) { \
-    plugsmith::tensorrt::error_handler = handler;                                             \
-  }                                                                                           \
+#define PLUGSMITH_LIBRARY_OF(Creator, is_legacy, get_creators, name_space, ...)                             \
+  static plugsmith::tensorrt::Library<Creator, __VA_ARGS__> plugsmith_library(name_space, is_legacy);       \
+  PLUGSMITH_EXPORT void setLoggerFinder(void* /*finder*/) {}                                                \
+  PLUGSMITH_EXPORT void* const* get_creators(int32_t& count) { return plugsmith_library.hand_over(count); } \
+  PLUGSMITH_EXPORT void plugsmithSetErrorHandler(plugsmith::tensorrt::ErrorHandler handler) {               \
+    plugsmith::tensorrt::error_handler = handler;                                                           \
+  }                                                                                                         \
   PLUGSMITH_EMULATOR_EXPORTS
+
+#define PLUGSMITH_LIBRARY(name_space, ...) \
+  PLUGSMITH_LIBRARY_OF(plugsmith::tensorrt::Creator, false, getCreators, name_space, __VA_ARGS__)

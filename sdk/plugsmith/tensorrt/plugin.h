@@ -71,6 +71,9 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
     return {};
   }
 
+  const std::vector<Signature>& signatures() const { return signatures_; }
+  int shape_inputs() const { return op_.shape_inputs(); }
+
   // Identity
 
   abi::Interface* capability(abi::Capability which) noexcept override {
@@ -108,7 +111,7 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
       for (const Signature& signature : signatures_) {
         if (signature.inputs == given) {
           for (int index = 0; index < output_count; ++index) {
-            outputs[index] = type_at(signature, input_count + index);
+            outputs[index] = signature.type_at(input_count + index);
           }
           return Status();
         }
@@ -154,14 +157,14 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
                        int32_t /*output_count*/) noexcept override {
     const auto fits = [&](const Signature& signature) {
       for (int index = 0; index <= position; ++index) {
-        if (tensors[index].desc.type != type_at(signature, index)) {
+        const abi::TensorDesc& desc = tensors[index].desc;
+        if (desc.type != signature.type_at(index) || desc.format != signature.format_at(index)) {
           return false;
         }
       }
       return true;
     };
-    return tensors[position].desc.format == abi::Format::kLinear &&
-           std::any_of(signatures_.begin(), signatures_.end(), fits);
+    return std::any_of(signatures_.begin(), signatures_.end(), fits);
   }
 
   int32_t configure(const abi::DynamicTensorDesc* /*inputs*/, int32_t input_count,
@@ -231,10 +234,12 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
     return guarded(name(), [&] {
       PLUGSMITH_TRY(take_shapes(input_descs, output_descs));
       for (size_t index = 0; index < call_.inputs.size(); ++index) {
-        call_.inputs[index] = {inputs[index], input_descs[index].type, shapes_.inputs[index]};
+        const abi::TensorDesc& desc = input_descs[index];
+        call_.inputs[index] = {inputs[index], desc.type, shapes_.inputs[index], desc.format, desc.scale};
       }
       for (size_t index = 0; index < call_.outputs.size(); ++index) {
-        call_.outputs[index] = {outputs[index], output_descs[index].type, shapes_.outputs[index]};
+        const abi::TensorDesc& desc = output_descs[index];
+        call_.outputs[index] = {outputs[index], desc.type, shapes_.outputs[index], desc.format, desc.scale};
       }
       call_.plan = plan_for(shapes_);
       call_.workspace = scratch_output_ ? outputs[own_outputs()] : workspace;
@@ -249,15 +254,6 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
 
  private:
   int own_outputs() const { return static_cast<int>(shapes_.outputs.size()); }
-
-  /// Counts through the inputs, the outputs and the scratch output.
-  static DataType type_at(const Signature& signature, size_t position) {
-    if (position < signature.inputs.size()) {
-      return signature.inputs[position];
-    }
-    position -= signature.inputs.size();
-    return position < signature.outputs.size() ? signature.outputs[position] : DataType::kInt32;
-  }
 
   std::vector<DataType> widest_input_types() const {
     std::vector<DataType> widest = signatures_.front().inputs;

@@ -15,10 +15,16 @@
 
 namespace plugsmith::tensorrt {
 
+/// What a plugin for TensorRT 8 says that it was built for: the release that loaded it, whose layouts it has.
+inline int32_t release_in_use = 8000;
+
 class Registry {
  public:
   /// Python's wheels load TensorRT with RTLD_LOCAL, so its symbols can be found only through its own handle.
-  static std::vector<Registry> find_all() {
+  static std::vector<Registry> find_all(bool is_legacy) {
+    if (is_legacy) {  // Before 8.6 there is no other route, and a library that links to TensorRT would load it too.
+      dlopen("libnvinfer.so.8", RTLD_LAZY);
+    }
     std::vector<std::string> paths;
     dl_iterate_phdr(
         [](dl_phdr_info* object, size_t /*size*/, void* found) {
@@ -45,35 +51,40 @@ class Registry {
         continue;
       }
       const Slots slots = slots_for(get_version(), rtx);
-      if (slots.add == 0) {
-        error_handler(("TensorRT " + std::to_string(get_version()) +
-                       " is a release whose registry this library does not know, so it registers nothing by itself; "
-                       "load it with loadLibrary or --dynamicPlugins")
+      const std::string release = "TensorRT " + std::to_string(get_version());
+      if (slots.remove == 0) {
+        error_handler((release + " is a release whose registry this library does not know, so it registers nothing by "
+                                 "itself; load it with loadLibrary or --dynamicPlugins")
                           .c_str());
+      } else if (slots.is_legacy != is_legacy) {
+        error_handler((release + " cannot use this library; have plugsmith build it with --trt installed").c_str());
       } else if (void* registry = get_registry(); registry != nullptr) {
         registries.push_back(Registry(registry, slots));
+        release_in_use = is_legacy ? get_version() : release_in_use;
       }
     }
     return registries;
   }
 
-  bool add(abi::Creator& creator) const {
-    return method<bool (*)(void*, abi::Creator&, const char*)>(slots_.add)(registry_, creator, creator.name_space());
+  bool add(void* creator, const char* name_space) const {
+    return method<bool (*)(void*, void*, const char*)>(slots_.add)(registry_, creator, name_space);
   }
 
-  void remove(abi::Creator& creator) const {
-    method<bool (*)(void*, abi::Creator&)>(slots_.remove)(registry_, creator);
-  }
+  void remove(void* creator) const { method<bool (*)(void*, void*)>(slots_.remove)(registry_, creator); }
 
  private:
   /// Where registerCreator and deregisterCreator are in the virtual table. A wrong slot crashes, or pretends to work.
   struct Slots {
     int add = 0;
     int remove = 0;
+    bool is_legacy = false;
   };
 
   static Slots slots_for(int32_t version, bool rtx) {
     const int32_t release = version / 100;  // 1016 for 10.16
+    if (!rtx && version >= 8000 && version < 10000) {
+      return {0, 7, true};
+    }
     if (rtx ? release == 104 : release / 100 == 10) {
       return {12, 15};
     }

@@ -38,9 +38,10 @@ LoweredRegion::LoweredRegion(const Region& region, bool as_declared) : region_(r
       }
     }
     scalar_of(type.element());
-    inputs_.push_back({Buffer::Kind::kInput, name,
-                       is_packed || as_declared ? type.element() : carrier_of(type.element()), shape,
-                       static_cast<int>(inputs_.size())});
+    inputs_.push_back(
+        {Buffer::Kind::kInput, name,
+         is_packed || as_declared ? type.element() : carrier_of(type.element(), region.doc_string() == kNarrow), shape,
+         static_cast<int>(inputs_.size())});
   }
 }
 
@@ -69,7 +70,7 @@ void LoweredRegion::add_output(Program& program, const Tensor& tensor, const std
     throw Refusal("TensorRT's tensors have at most {} axes, but {} has {}; reshape it in the model", kMaxRank,
                   quote(name), tensor.rank());
   }
-  const Element element = as_declared_ ? tensor.element : carrier_of(tensor.element);
+  const Element element = as_declared_ ? tensor.element : carrier_of(tensor.element, region_.doc_string() == kNarrow);
   const Expr body = tensor.body;
   Buffer* buffer = body->op == Op::kLoad ? body->buffer : nullptr;
   const bool is_whole = buffer != nullptr && buffer->kind == Buffer::Kind::kScratch &&

@@ -10,17 +10,8 @@ namespace {
 
 constexpr size_t kColumns = 120;
 
+/// What generated code calls or declares.
 constexpr std::string_view kTaken =
-    // C++, and macros of its libraries
-    "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class compl "
-    "concept const const_cast consteval constexpr constinit continue co_await co_return co_yield decltype default "
-    "delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline int long "
-    "mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register "
-    "reinterpret_cast requires return short signed sizeof static static_assert static_cast struct switch template this "
-    "thread_local throw true try typedef typeid typename typeof union unsigned using virtual void volatile wchar_t "
-    "while "
-    "xor xor_eq errno stdin stdout stderr linux unix i386 math_errhandling sched_priority std plugsmith "
-    // What generated code calls or declares
     "are_aligned are_small bit_cast call ceil_div check check_ranks choose combine_atomically enqueue equal extents "
     "fails fits floor_div floor_mod floor_quotient floor_remainder given_extent integer_power item items lane less "
     "load_if load_lanes load_streaming max maximum min minimum misfit narrow next_draw normal_cdf number place plan "
@@ -33,7 +24,7 @@ constexpr std::string_view kTaken =
 
 bool is_taken(const std::string& name) {
   static const std::vector<std::string> taken = plugsmith::split(kTaken, ' ');
-  return std::ranges::count(taken, name) > 0;
+  return is_reserved_in_cpp(name) || std::ranges::count(taken, name) > 0;
 }
 
 /// The last part of a path such as "/encoder/Add_output_0", in lower case.

@@ -1,0 +1,167 @@
+// `definition: FILE.onnx`: an operator's meaning as a graph, which takes each of its nodes' place.
+#include <onnx/defs/attr_proto_util.h>
+#include <onnx/version_converter/convert.h>
+
+#include "base/text.h"
+#include "compiler/compile.h"
+#include "model/editor.h"
+#include "model/functions.h"
+#include "model/weights.h"
+#include "spec/apply.h"
+#include "spec/node.h"
+#include "spec/values.h"
+
+namespace plugsmith::spec {
+namespace {
+
+/// In the model's opset, with its weights read.
+onnx::ModelProto load_definition(const Spec& spec, int opset) {
+  model::Model definition = model::load(spec.definition);
+  model::inline_functions(definition.proto,
+                          model::functions_with(definition.proto, [](const auto& /*node*/) { return true; }));
+  for (onnx::TensorProto& weights : *definition.proto.mutable_graph()->mutable_initializer()) {
+    weights = model::tensor_of(model::read_tensor(weights, definition.path), weights.name());
+  }
+  const int own = model::opset_of(definition.proto.opset_import(), "");
+  try {
+    return own == opset || own == 0 || opset == 0 ? definition.proto
+                                                  : onnx::version_conversion::ConvertVersion(definition.proto, opset);
+  } catch (const std::exception& error) {
+    throw Error("{}: it has opset {}, and cannot be converted to the model's ({}); export it with opset {}",
+                spec.definition.string(), own, escape(error.what()), opset);
+  }
+}
+
+model::Array array_of(const onnx::AttributeProto& attribute, model::Element element) {
+  const bool is_list =
+      attribute.type() == onnx::AttributeProto::INTS || attribute.type() == onnx::AttributeProto::FLOATS;
+  model::Array array =
+      model::Array::zeros(element, model::Extents(is_list ? 1 : 0, attribute.ints_size() + attribute.floats_size()));
+  for (int index = 0; index < array.size(); ++index) {
+    array.set(index, attribute.has_f()          ? attribute.f()
+                     : attribute.has_i()        ? static_cast<double>(attribute.i())
+                     : attribute.ints().empty() ? attribute.floats(index)
+                                                : static_cast<double>(attribute.ints(index)));
+  }
+  return array;
+}
+
+class Expansion {
+ public:
+  Expansion(model::Editor& editor, size_t index, const model::Site& site, const Node& node,
+            const onnx::GraphProto& graph)
+      : editor_(editor), index_(index), site_(site), node_(node), spec_(node.spec()), graph_(graph) {}
+
+  /// Adds the names of the nodes that compute.
+  void expand(std::vector<std::string>& added) {
+    auto& nodes = *editor_.graph(index_).mutable_node();
+    const int first = nodes.size();
+    connect_inputs();
+    for (const onnx::TensorProto& weights : graph_.initializer()) {
+      if (!names_.contains(weights.name())) {
+        names_[weights.name()] = editor_.add(index_, "Constant", {}, {onnx::MakeAttribute("value", weights)});
+      }
+    }
+    if (graph_.output_size() != std::ssize(spec_.outputs)) {
+      throw Error("{}: the spec ({}) has {}, but this graph has {}; make them agree", spec_.definition.string(),
+                  spec_.place, count_of(spec_.outputs.size(), "output"), graph_.output_size());
+    }
+    editor_.add_renamed(index_, graph_.node(), names_);
+    const std::vector<onnx::TypeProto> outputs = node_.infer(site_.input_types());
+    for (int output = 0; output < site_.node->output_size(); ++output) {
+      if (model::has_output(*site_.node, output)) {
+        const model::Element declared = model::Type(&graph_.output(output).type()).element();
+        const std::string result =
+            cast(names_[graph_.output(output).name()], declared, model::Type(&outputs[output]).element());
+        editor_.add(index_, model::make_node("Identity", {result}, {site_.node->output(output)}));
+      }
+    }
+    editor_.remove(index_);
+    const std::string label = model::label_of(*site_.node);
+    for (int at = nodes.size() - 1; at >= first; --at) {
+      if (!model::is_standard(nodes[at], "Constant")) {
+        nodes[at].set_name(added.emplace_back(
+            at == nodes.size() - 1 ? label : editor_.node_names.fresh(label + "/" + nodes[at].op_type())));
+      }
+    }
+  }
+
+ private:
+  std::string cast(const std::string& tensor, model::Element from, model::Element to) {
+    return from == to || to == onnx::TensorProto::UNDEFINED
+               ? tensor
+               : editor_.add(index_, "Cast", {tensor}, {onnx::MakeAttribute("to", int64_t{to})});
+  }
+
+  /// A graph input is the attribute or the input of its name, or else the next input.
+  void connect_inputs() {
+    int next = 0;
+    for (const onnx::ValueInfoProto& input : graph_.input()) {
+      const model::Element element = model::Type(&input.type()).element();
+      const bool has_default = std::ranges::count(graph_.initializer(), input.name(), &onnx::TensorProto::name) > 0;
+      const Tensor* named = find_named(spec_.inputs, input.name());
+      if (const Parameter* attribute = find_named(spec_.attributes, input.name());
+          attribute != nullptr && named == nullptr) {
+        if (model::size_of(element) == 0 || attribute->datatype.starts_with("char")) {
+          throw Error("{}: its input {} must be a number, or a list of them", spec_.definition.string(),
+                      quote(input.name()));
+        }
+        names_[input.name()] =
+            editor_.add_constant(index_, array_of(attribute_of("", node_.value(*attribute)), element));
+      } else if (named != nullptr || !has_default) {
+        const int position = named != nullptr ? static_cast<int>(named - spec_.inputs.data()) : next;
+        if (next = position + 1; position >= std::ssize(spec_.inputs)) {
+          throw Error("{}: its input {} is no input or attribute of the spec ({}); give it the name of one",
+                      spec_.definition.string(), quote(input.name()), spec_.place);
+        }
+        if (model::has_input(*site_.node, position)) {
+          names_[input.name()] = cast(site_.node->input(position), site_.input(position).type.element(), element);
+        } else if (!has_default) {
+          names_[input.name()] = "";
+        }
+      }
+    }
+  }
+
+  model::Editor& editor_;
+  size_t index_;
+  const model::Site& site_;
+  const Node& node_;
+  const Spec& spec_;
+  const onnx::GraphProto& graph_;
+  std::map<std::string, std::string> names_;
+};
+
+}  // namespace
+
+std::vector<std::string> expand_definitions(model::Model& model, const Specs& specs) {
+  const auto defining = [&](const onnx::NodeProto& node) {
+    return std::ranges::find_if(specs, [&](const auto& spec) {
+      return !spec->definition.empty() && spec->answers_to(node.domain(), node.op_type());
+    });
+  };
+  if (std::ranges::all_of(specs, [](const auto& spec) { return spec->definition.empty(); })) {
+    return {};
+  }
+  model::inline_functions(
+      model.proto, model::functions_with(model.proto, [&](const auto& node) { return defining(node) != specs.end(); }));
+  const model::Analysis analysis(model::without_weights(model), compiler::infer_known);
+  model::Editor editor(model.proto);
+  std::map<const Spec*, onnx::ModelProto> definitions;
+  std::vector<std::string> added;
+  for (size_t index = 0; index < analysis.sites().size(); ++index) {
+    const model::Site& site = analysis.sites()[index];
+    if (const auto spec = defining(*site.node); spec != specs.end()) {
+      onnx::ModelProto& definition = definitions[spec->get()];
+      definition = definition.has_graph() ? definition : load_definition(**spec, site.opset);
+      for (const auto& opset : definition.opset_import()) {
+        model::import_opset(*model.proto.mutable_opset_import(), opset.domain(), static_cast<int>(opset.version()));
+      }
+      Expansion(editor, index, site, Node(*spec, *site.node), definition.graph()).expand(added);
+    }
+  }
+  editor.finish();
+  return added;
+}
+
+}  // namespace plugsmith::spec

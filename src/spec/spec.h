@@ -1,0 +1,130 @@
+// A user's operator, as its YAML file describes it. docs/specs.md has the format.
+#pragma once
+
+#include <memory>
+#include <variant>
+
+#include "base/files.h"
+#include "model/tuned.h"
+#include "spec/formula.h"
+
+namespace plugsmith::spec {
+
+/// What `extract` writes for anything that it cannot know. It is tpg's word.
+constexpr std::string_view kUnknownMark = "need_user_to_specify";
+
+struct Named {
+  std::string name;
+  std::string identifier;  ///< In C++. No two of an operator's are equal.
+};
+
+using Value = std::variant<bool, int32_t, int64_t, float, std::string, std::vector<int32_t>, std::vector<int64_t>,
+                           std::vector<float>>;
+
+struct Parameter : Named {
+  Value value;    ///< The default. Without one, it only shows the type.
+  Value example;  ///< For tests that have no model
+  bool required = false;
+  std::string datatype;
+  int bits = 64;            ///< Of an integer
+  size_t least_length = 0;  ///< That the formulas need
+};
+
+struct Extent {
+  enum class Kind { kFormula, kAny, kCounted };
+
+  Kind kind = Kind::kFormula;
+  Formula formula = {};  ///< The bound of a counted one
+  int count = 0;         ///< Which of the operator's
+};
+
+struct Range {
+  std::variant<Formula, double> least;
+  std::variant<Formula, double> most;
+  std::string text;
+};
+
+struct Tensor : Named {
+  std::vector<Extent> shape;
+  std::string rule;           ///< The shape, as the user wrote it
+  bool has_any_rank = false;  ///< It has the shape of the operator's `pattern` input, and is seen as a vector.
+  bool is_optional = false;
+  std::optional<Range> range;
+  model::Element element = {};  ///< Of a workspace buffer
+
+  bool has(Extent::Kind kind) const { return std::ranges::count(shape, kind, &Extent::kind) > 0; }
+  int view_rank() const { return has_any_rank ? 1 : static_cast<int>(shape.size()); }
+};
+
+/// An extent that is named where it first stands.
+struct Symbol : Named {
+  int input;
+  int axis;
+};
+
+/// An extent that the kernel finds.
+struct Count : Named {
+  Formula most;
+  int output;  ///< Its size tensor, which comes after the operator's own outputs unless it is one of them
+};
+
+struct Port {
+  model::Element element;
+  Format format;
+
+  /// bool and uint8 cross a plugin's boundary in a wider type.
+  DataType carrier() const;
+};
+
+/// The inputs, and then the outputs.
+using Combination = std::vector<Port>;
+
+struct Spec {
+  std::string name;    ///< The op_type, or "domain::op_type"
+  std::string folder;  ///< Of its sources, and its C++ namespace
+  fs::path file;
+  std::string place;
+  bool is_tpg = false;
+  bool is_batched = false;  ///< As IPluginV2IOExt: a first extent of -1 is one batch size for all.
+
+  std::vector<Parameter> attributes;
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+  std::vector<Tensor> workspace;
+  std::vector<Symbol> symbols;
+  std::vector<Count> counts;
+  std::optional<int> pattern;  ///< The first input of any rank
+  std::vector<Combination> combinations;
+
+  fs::path reference;
+  std::string function;  ///< In the reference
+  fs::path definition;
+
+  std::string op_type() const;
+  bool answers_to(const std::string& domain, const std::string& op_type) const;
+
+  /// The op_type, unless TensorRT has an importer of that name.
+  std::string plugin_name() const;
+  model::PluginType plugin_type() const { return {plugin_name(), Operator::kVersion, folder, "Op", true}; }
+
+  bool has_optional_inputs() const { return std::ranges::any_of(inputs, &Tensor::is_optional); }
+  bool needs_shape_function() const;
+
+  /// With the size tensors.
+  int output_count() const;
+  Signature signature_of(const Combination& combination) const;
+};
+
+using Specs = std::vector<std::shared_ptr<const Spec>>;
+
+/// Null if there is none of that name.
+template <class Items>
+auto* find_named(Items& items, const std::string& name) {
+  const auto found = std::ranges::find(items, name, &Named::name);
+  return found != items.end() ? &*found : nullptr;
+}
+
+/// Letters, digits and single underscores.
+std::string plain_name(const std::string& name);
+
+}  // namespace plugsmith::spec

@@ -1,0 +1,26 @@
+// Types and attributes' values, from a spec's text and from a node.
+#pragma once
+
+#include "spec/spec.h"
+
+namespace plugsmith::spec {
+
+/// An Error if the scalar is what `extract` left to be filled in.
+const Yaml& filled_in(const Yaml& yaml);
+
+std::optional<double> parse_real(const std::string& text);
+
+/// `word` is part of `yaml`, and names a tensor's type.
+model::Element read_element(const Yaml& yaml, const std::string& word);
+
+Combination read_combination(const Yaml& yaml);
+std::string text_of(const Combination& combination);
+
+/// All but its names.
+Parameter read_parameter(const Yaml& yaml);
+
+/// In the parameter's type. One that does not fit is an Error.
+Value value_of(const onnx::AttributeProto& attribute, const Parameter& parameter);
+onnx::AttributeProto attribute_of(const std::string& name, const Value& value);
+
+}  // namespace plugsmith::spec

@@ -1,0 +1,95 @@
+"""--trt 8.x: V2 plugins from the same structs, driven by our own host, and that release's operator tables."""
+
+import json
+
+import numpy as np
+import pytest
+
+import real_tensorrt
+from support import DEVICE, LIBRARY, ROOT, Workshop, assert_close, onnxruntime_outputs, parse, plugsmith
+
+STANDARD = """
+    sampled = GridSample <mode = "linear"> (x, grid)
+    pooled, places = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (x)
+    restored = MaxUnpool <kernel_shape = [2, 2], strides = [2, 2]> (doubled, moved)
+    resized = Resize <mode = "linear", antialias = 1> (x, "", scales)
+    bits = BitwiseXor (keys, wide)"""
+HEAD = """g (float[N,2,H,W] x, float[N,A,B,2] grid, int64[K] keys, float[P,M,3] points)
+    => (float[N,2,A,B] sampled, int64[N,2,?,?] places, float[N,2,?,?] restored, float[N,2,?,?] resized, int64[K] bits MORE)
+    <float[4] scales = {1, 1, 0.7, 0.45}, int64[1] wide = {-6}>"""
+BETWEEN = "doubled = Add (pooled, pooled) moved = Identity (places)"
+RANDOM = np.random.default_rng(0)
+INPUTS = {
+    "x": RANDOM.standard_normal((2, 2, 10, 12), np.float32),
+    "grid": RANDOM.uniform(-1, 1, (2, 3, 5, 2)).astype(np.float32),
+    "keys": np.int64([-7, 0, 2**31 - 1]),
+    "points": np.float32([[[x, 0, 0] for x in (0, 1, 2, 3, 4, 5, 7, 16)]]),
+}
+
+
+def model_of(outputs="", nodes=""):
+    body = STANDARD.replace("restored =", f"{BETWEEN} restored =")
+    return parse(f"{HEAD.replace('MORE', outputs)} {{ {body} {nodes} }}", acme=1)
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    shop = Workshop(tmp_path_factory.mktemp("built"))
+    shop.save(model_of(", int64[P,4] picked", "picked = acme.Farthest (points)"))
+    flags = ["--trt", "8.4", "--spec", ROOT / "tests/specs/spec.yaml", "--input", shop.npz(INPUTS), "--device", DEVICE]
+    shop.warnings = plugsmith("build", shop.model, "-o", shop.out, *flags).stderr
+    return shop
+
+
+def test_every_kind_of_operator_runs(built):
+    plugins = built.report["plugins"]
+    assert {plugin["kind"] for plugin in plugins} == {"tuned", "generated", "spec"}
+    assert {plugin["check"]["status"] for plugin in plugins} == {"passed"}
+    assert_close(built.run(INPUTS), {**onnxruntime_outputs(model_of(), INPUTS), "picked": np.int64([[0, 7, 6, 3]])})
+    assert "TensorRT 8 has no int64" in built.warnings
+
+
+def test_only_what_release_8_has_is_used(built):
+    creators = json.loads(plugsmith("check", built.out / LIBRARY, "--json").stdout)["creators"]
+    assert {creator["interface"] for creator in creators} == {"V2 for TensorRT 8"}
+    nodes = built.rewired.graph.node
+    assert "ConstantOfShape" in [node.op_type for node in nodes]
+    assert not [one for node in nodes for one in node.attribute if "shape_input" in one.name]
+    assert "--plugins=./libplugins.so" in (built.out / "README.md").read_text()
+
+
+def test_a_later_release_gets_no_creator_of_the_wrong_layout(built):
+    steps = ["dlopen", built.out / LIBRARY], ["creators", built.report["namespace"]]
+    assert real_tensorrt.ask("lean-10", *steps)[1] == []
+
+
+@pytest.mark.parametrize(
+    "graph, words",
+    [
+        ("g (float[N] x) => (float[?] y) { y = Unique (x) }", "depends on the data"),
+        ("g (float[N,5] x, float[N] s) => (int64[?] y) { y = acme.SuppressBoxes (x, s) }", "depends on the data"),
+        ("g (bfloat16[N] x) => (bfloat16[N] y) { y = Neg (x) }", '"x" is bfloat16'),
+    ],
+)
+def test_refused_by_name(shop, graph, words):
+    flags = ["--spec", ROOT / "examples/suppress_boxes/spec.yaml"] if "acme" in graph else []
+    (node,) = shop.scan(parse(graph, acme=1), "--trt", "8.6", *flags)
+    assert (node["name"], node["remedy"]) == ("y", "none")
+    assert words in node["advice"]
+
+
+@pytest.mark.parametrize(
+    "node, last_bad, first_good",
+    [
+        ("Round (x)", "8.0", "8.2"),
+        ('Pad <mode = "reflect"> (x, pads)', "8.0", "8.2"),
+        ("HardSwish (x)", "8.2", "8.4"),
+        ("Trilu (x)", "8.4", "8.5"),
+        ("Conv (x, x)", "8.4", "8.5"),
+        ("LayerNormalization (x, x)", "8.5", "8.6"),
+    ],
+)
+def test_operator_tables(shop, node, last_bad, first_good):
+    model = f"g (float[1,1,2,2] x) => (float[?,?,?,?] y) <int64[8] pads = {{0,0,1,1,0,0,1,1}}> {{ y = {node} }}"
+    assert [found["remedy"] for found in shop.scan(model, "--trt", last_bad)] == ["generated"]
+    assert shop.scan(model, "--trt", first_good) == []

@@ -53,6 +53,17 @@ void compare_values(const Trial& trial, const std::vector<Run>& runs, Judge& jud
   }
 }
 
+/// Only the user's own inputs say whether a capacity is enough.
+void check_capacity(const host::Case& test, const Outputs& outputs) {
+  if (test.original != nullptr && test.original->tuned != nullptr && test.source != host::kGenerated &&
+      test.source != host::kFromGenerated) {
+    const auto output = [&](size_t index) -> const model::Array& { return outputs.at(index); };
+    if (const auto overflow = test.original->tuned->overflow(output)) {
+      throw Flaw("overflow", *overflow);
+    }
+  }
+}
+
 void check_architecture(const Trial& trial) {
   const auto* gpu = dynamic_cast<host::Gpu*>(&trial.device());
   const host::Image& image = trial.plugins.library_of(trial.creator).image();
@@ -104,6 +115,7 @@ void examine_running(const Trial& trial, const Settings& settings, Depth depth, 
     probe_memory(trial, usual);
   }
   compare_values(trial, run_all_ways(trial, tactics, base, usual), judge);
+  check_capacity(trial.test, usual);
   if (depth.is_thorough) {
     probe_contexts(trial, usual);
     probe_empty(trial, usual);

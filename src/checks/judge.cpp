@@ -10,6 +10,10 @@ bool rounds_to_integers(const onnx::NodeProto& node) {
          node.op_type() == "Resize";
 }
 
+bool has_spare_rows(const host::Case& test) {
+  return test.original != nullptr && test.original->tuned != nullptr && test.original->tuned->has_spare_rows();
+}
+
 }  // namespace
 
 Comparison compare_all(const Outputs& got, const Outputs& expected, const Tolerance& tolerance,
@@ -74,7 +78,7 @@ const Outputs* Judge::expected() {
 }
 
 void Judge::check_shapes(const std::vector<host::TensorSpec>& declared) {
-  const Outputs* outputs = expected();
+  const Outputs* outputs = has_spare_rows(test_) ? nullptr : expected();
   for (size_t index = 0; outputs != nullptr && index < std::min(outputs->size(), declared.size()); ++index) {
     const model::Array& wanted = (*outputs)[index];
     model::Extents extents = declared[index].extents;
@@ -127,7 +131,7 @@ bool Judge::check_values(const std::vector<Run>& runs, Log& log) {
       log.agreed(name, comparison.max_abs_error);
       if (!dissenter.empty()) {
         log.note(fmt::format("it agrees with {}, but not with {}", name, dissenter));
-      } else if (independent_ == 0) {
+      } else if (independent_ == 0 && !has_spare_rows(test_)) {
         log.note("some inputs are NaN or huge, for which ONNX defines no result");
       }
       return true;

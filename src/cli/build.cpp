@@ -114,15 +114,16 @@ int scan(const Arguments& arguments) {
 
 int build(const Arguments& arguments) {
   plan::Selection selection = selection_of(arguments);
+  selection.sparse = {arguments.capacity, arguments.overflow_output};
   const GivenSpecs specs(arguments.specs);
   model::Model model = model::load(arguments.subject);
   project::check_destination(arguments.output, model.path);
-  host::Subject subject = subject_of(arguments, model);
 
   const std::string name_space = namespace_of(arguments, model);
   spec::check_model(model, specs.all());
   std::ranges::move(spec::expand_definitions(model, specs.all()), std::back_inserter(selection.node_names));
   const plan::Plan plan = plan::make_plan(model, selection);
+  host::Subject subject = subject_of(arguments, model);  // The plan may have added an input.
   if (const auto count = std::ranges::count(plan.survey.needs, plan::kNarrowedToInt32, &plan::Need::caveat);
       count > 0) {
     note(fmt::format("warning: at {}: {}", count_of(count, "node"), plan::kNarrowedToInt32));

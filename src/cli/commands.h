@@ -54,6 +54,8 @@ struct Arguments {
   checks::Settings checks;
   TpatArguments tpat;
   TpgArguments tpg;
+  int32_t capacity = 0;
+  bool overflow_output = false;
   bool optimize = false;
   bool portable = false;
   bool no_check = false;

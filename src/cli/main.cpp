@@ -36,6 +36,11 @@ class Parser {
         ->type_name("NAME");
     command_->add_flag("--portable", arguments_.portable,
                        "Add local functions, so that the model also runs without the library");
+    option("--capacity", arguments_.capacity, "The most sites that a sparse layer may make (default: the model's)")
+        ->check(CLI::Range(1, 1 << 30).description(""))
+        ->type_name("SITES");
+    command_->add_flag("--overflow-output", arguments_.overflow_output,
+                       "Add an output that says whether a sparse layer dropped sites");
     command_->add_flag("--no-check", arguments_.no_check, "Do not compare the plugins with an oracle");
     inputs().device().tolerance();
 

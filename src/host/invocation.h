@@ -32,6 +32,7 @@ class Bindings {
            size_t workspace_bytes);
 
   const Tensors& tensors() const { return tensors_; }
+  const std::vector<Value>& inputs() const { return inputs_; }
 
   void fill(unsigned char outputs, unsigned char workspace);
 

@@ -71,6 +71,17 @@ class Tuned {
   /// For a user's operator: why it does not take these inputs, if it does not.
   virtual std::optional<std::string> reject_values(const std::vector<Array>& /*inputs*/) const { return std::nullopt; }
 
+  /// Gives one of a node's inputs or outputs, which may have to come from the device.
+  using Fetch = std::function<const Array&(size_t)>;
+
+  /// Whether its tensors have a fixed capacity. What lies beyond their counts is unspecified, and `reference` leaves it
+  /// out, as `drop_spare_rows` does.
+  virtual bool has_spare_rows() const { return false; }
+  virtual void drop_spare_rows(const Fetch& /*input*/, std::vector<Array>& /*outputs*/) const {}
+
+  /// What to tell the user, if its outputs say that a capacity was too small.
+  virtual std::optional<std::string> overflow(const Fetch& /*output*/) const { return std::nullopt; }
+
   /// Why no signature fits, if none does. An unknown type fits any.
   virtual std::optional<std::string> reject_types(const std::vector<Type>& inputs) const;
 

@@ -14,6 +14,11 @@
 
 namespace plugsmith::plan {
 
+struct SparseOptions {
+  int32_t capacity = 0;  ///< Of every layer that makes new sites; 0 leaves each its own
+  bool overflow_output = false;
+};
+
 struct Selection {
   target::Target target;
   std::vector<model::PluginKey> served;  ///< Plugins that the user has already
@@ -26,6 +31,8 @@ struct Selection {
 
   /// TPAT's way, if set: only the chosen nodes, each by itself. It has the plugins' names, by node.
   std::optional<std::map<std::string, std::string>> tpat_names = {};
+
+  std::optional<SparseOptions> sparse = {};  ///< Only `build` has them.
 
   /// Empty, unless it is TPAT's way.
   std::string plugin_name(const std::string& node) const;

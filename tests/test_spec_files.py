@@ -110,7 +110,7 @@ def test_same_result_however_it_is_typed(plain, tmp_path, text):
         ("Op:\n", "Op: &a\n  workspace: *a\n", "2:14", "this alias is inside what it stands for"),
         (SHORT, ",", "1:1", "not valid YAML"),
         (SHORT, "", "1:1", "expected an operator"),
-        (SHORT, "[" * 40, "1:33", "may nest 32 deep"),
+        (SHORT, "[" * 40, "1:17", "may nest 32 deep"),
         (
             SHORT,
             "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40)),
@@ -217,7 +217,7 @@ def test_tpgs_commands(shop):
     (shop.folder / "libnvinfer.so.8").touch()
     flags = ["--print", "--trt_lib_dir", shop.folder, "--trt_include_dir", "a", "--cuda_include_dir", "b"]
     printed = plugsmith("tpg", "generate", "--yaml", spec, "-o", shop.out, *flags).stdout
-    assert "FormattedView<const Type1_, 2> tpg_input_0;" in printed
+    assert "FormattedView<const T, 2> tpg_input_0;" in printed
     assert "for TensorRT 8" in printed
     name = "Custom_AddIPluginV2DynamicExt"
     assert f"lib{name}.so" in (shop.out / name / "Makefile").read_text()

@@ -100,6 +100,9 @@ std::string nearest_word(const std::string& word, const std::vector<std::string>
         diagonal = std::exchange(edits[at], std::min({kept, edits[at] + 1, edits[at - 1] + 1}));
       }
     }
+    if (edits.back() == 2 && std::ranges::is_permutation(own, lower_case(candidate))) {
+      edits.back() = 1;  // Two letters are swapped.
+    }
     if (edits.back() < std::min(least, own.size())) {
       least = edits.back();
       nearest = candidate;

@@ -149,6 +149,12 @@ std::vector<std::string> combinations_of(const Uses& uses, const std::vector<Slo
       all.push_back(std::move(text));
     }
   }
+  std::erase_if(all, [known = all](const std::string& text) {  // Another node may tell what this one does not.
+    const auto agree = [](const std::string& a, const std::string& b) { return a == kUnknownMark || a == b; };
+    return std::ranges::any_of(known, [&](const std::string& other) {
+      return other != text && std::ranges::equal(split(text, '+'), split(other, '+'), agree);
+    });
+  });
   return all;
 }
 

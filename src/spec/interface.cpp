@@ -20,8 +20,26 @@ std::string shape_remark(const Tensor& tensor) {
                              : tensor.rule + (tensor.is_optional ? ", with null data if absent" : "");
 }
 
+std::string type_parameter(size_t index) {
+  return index < 4 ? std::string(1, "TUVW"[index]) : fmt::format("T{}", index + 1);
+}
+
 std::string template_line(const std::vector<std::string>& parameters) {
   return fmt::format("template <class {}>", fmt::join(parameters, ", class "));
+}
+
+Code print_extents(const Spec& spec) {
+  Code code;
+  code.line(
+          "/// For `shapes`, which sets each extent that the spec has as -1. An extent is a number or a symbol: see "
+          "Dim.")
+      .line("struct Extents {{");
+  std::ranges::for_each(spec.inputs, [&](const Tensor& input) { code.line("const Shape {};", input.identifier); });
+  std::ranges::for_each(spec.outputs, [&](const Tensor& output) { code.line("Shape& {};", output.identifier); });
+  for (const Parameter& attribute : spec.attributes) {
+    code.line("const {}& {};", cpp_type(attribute.value), attribute.identifier);
+  }
+  return code.line("}};").blank();
 }
 
 }  // namespace
@@ -78,7 +96,11 @@ std::vector<DataType> Interface::column(size_t position) const {
 std::vector<std::string> Interface::parameters() const {
   std::vector<std::string> names;
   while (names.size() < varying_.size()) {
-    names.push_back(fmt::format("Type{}_", names.size() + 1));  // No name of the user's ends in an underscore.
+    const std::string name = type_parameter(names.size());
+    const auto has_it = [&](const auto& items) { return std::ranges::count(items, name, &Named::identifier) > 0; };
+    const bool is_taken = has_it(spec_.inputs) || has_it(spec_.outputs) || has_it(spec_.attributes) ||
+                          has_it(spec_.workspace) || has_it(spec_.symbols) || has_it(spec_.counts);
+    names.push_back(is_taken ? name + "_" : name);  // No identifier of the user's ends like that.
   }
   return names;
 }
@@ -168,23 +190,14 @@ Code print_arguments(const Spec& spec) {
     code.line("{} {};", member.type, member.name);
   }
   code.line("}};").blank();
-  code.line(
-          "/// For `shapes`, which sets each extent that the spec has as -1. An extent is a number or a symbol: see "
-          "Dim.")
-      .line("struct Extents {{");
-  std::ranges::for_each(spec.inputs, [&](const Tensor& input) { code.line("const Shape {};", input.identifier); });
-  std::ranges::for_each(spec.outputs, [&](const Tensor& output) { code.line("Shape& {};", output.identifier); });
-  for (const Parameter& attribute : spec.attributes) {
-    code.line("const {}& {};", cpp_type(attribute.value), attribute.identifier);
-  }
-  return code.line("}};").blank().line("}}  // namespace plugsmith::{}", spec.folder);
+  return code.add(spec.needs_shape_function() ? print_extents(spec) : Code())
+      .line("}}  // namespace plugsmith::{}", spec.folder);
 }
 
 std::string print_skeleton(const Spec& spec) {
-  std::vector<std::string> types = {"T", "U", "V", "W"};
-  types.resize(Interface(spec).parameters().size());
-  for (size_t index = 4; index < types.size(); ++index) {
-    types[index] = fmt::format("T{}", index + 1);
+  std::vector<std::string> types;
+  for (size_t index = 0; index < Interface(spec).parameters().size(); ++index) {
+    types.push_back(type_parameter(index));
   }
   Code code;
   code.line("// The kernel of {}. This file is yours: plugsmith never changes it.", quote(spec.name));

@@ -115,9 +115,10 @@ class ShapeReader {
       std::vector<std::string> texts;
       const std::vector<Yaml> extents = own_extents(yaml);
       for (const Yaml& extent : extents) {
-        texts.push_back(extent.kind == Yaml::Kind::kMap ? "?" : extent.text);
+        const Yaml whole = mended(extent);
+        texts.push_back(whole.find("at_most") != nullptr ? "at most " + whole.find("at_most")->text : extent.text);
         if (extent.text != "...") {
-          tensor.shape.push_back(read_extent(extent, tensor, role));
+          tensor.shape.push_back(read_extent(whole, tensor, role));
         } else if (tensor.has_any_rank = true; extents.size() > 1 || !spec_.pattern) {
           throw extent.error("[...] stands alone, and for the shape of a required input that has it too");
         }
@@ -134,7 +135,7 @@ class ShapeReader {
 
   Extent read_extent(const Yaml& yaml, const Tensor& tensor, Role role) {
     if (yaml.kind == Yaml::Kind::kMap) {
-      return role == Role::kOutput ? read_count(mended(yaml), tensor)
+      return role == Role::kOutput ? read_count(yaml, tensor)
                                    : throw yaml.error("only an output has a data-dependent extent; give this a name");
     }
     Formula formula = yaml.text == "?" ? Formula{Formula::Kind::kNumber, -1} : parse_formula(yaml);

@@ -1,0 +1,69 @@
+// The parsers of specs and formulas, on seeded random input.
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+
+#include "base/text.h"
+#include "spec/print.h"
+#include "spec/read.h"
+
+namespace plugsmith::spec {
+namespace {
+
+/// A formula in full parentheses, and its value for N = 7.
+std::pair<std::string, double> random_formula(std::mt19937& random, int depth) {
+  if (depth == 0) {
+    const int number = static_cast<int>(random() % 19) - 9;
+    return number == 0 ? std::pair<std::string, double>("N", 7) : std::pair(std::to_string(number), double(number));
+  }
+  const auto [left, a] = random_formula(random, depth - 1);
+  const auto [right, b] = random_formula(random, static_cast<int>(random() % depth));
+  switch (random() % (b == 0 ? 4 : 7)) {
+    case 0: return {fmt::format("({} + {})", left, right), a + b};
+    case 1: return {fmt::format("({}-{})", left, right), a - b};
+    case 2: return {fmt::format("({}*{})", left, right), a * b};
+    case 3: return {fmt::format("min({}, {})", left, right), std::min(a, b)};
+    case 4: return {fmt::format("({} // {})", left, right), std::floor(a / b)};
+    case 5: return {fmt::format("({} % {})", left, right), a - std::floor(a / b) * b};
+    default: return {fmt::format("ceil_div({},{})", left, right), std::ceil(a / b)};
+  }
+}
+
+int64_t value_of(const std::string& text) {
+  return parse_formula({Yaml::Kind::kScalar, "here", text}).evaluate([](const Formula&) { return Dim(7); }).value();
+}
+
+TEST(Formula, AgreesWithPlainArithmetic) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 2000; ++trial) {
+    const auto [text, value] = random_formula(random, 4);
+    ASSERT_EQ(value_of(text), value) << text;
+  }
+  EXPECT_EQ(value_of("1 - N - 2 * N / 3 * -2"), 2);
+  EXPECT_THROW(value_of("281474976710656 * 281474976710656"), Error);
+}
+
+TEST(Spec, DamagedTextIsReadOrRefusedWithItsPlace) {
+  const std::string whole = read_file(SAMPLE_SPEC);
+  const std::vector<std::string> pieces =
+      split("[ ] { } , : \n \t - * &a *a <<: \" ( ) ... -1 0 N ? \xff --- at_most 9999999999999999999", ' ');
+  std::mt19937 random(1);
+  int refused = 0;
+  for (int trial = 0; trial < 600; ++trial) {
+    std::string text = whole;
+    text.replace(random() % text.size(), random() % 6, pieces[random() % pieces.size()]);
+    try {
+      for (const auto& spec : parse_specs(text, "spec.yaml")) {
+        EXPECT_EQ(print_operator(*spec, "kernel.cu").size(), 3);
+      }
+    } catch (const Error& error) {
+      ASSERT_TRUE(std::string_view(error.what()).starts_with("spec.yaml:")) << error.what();
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 300);
+}
+
+}  // namespace
+}  // namespace plugsmith::spec

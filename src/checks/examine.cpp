@@ -42,13 +42,25 @@ void compare_values(const Trial& trial, const std::vector<Run>& runs, Judge& jud
   if (judge.check_values(runs, trial.log)) {
     return trial.log.looked_for({"shape", "mismatch"});
   }
-  trial.log.note(original == nullptr                    ? kNotCompared
+  trial.log.note(original == nullptr    ? kNotCompared
+                 : original->is_users() ? "it ran, but its values were not compared: give its spec a `reference`"
                  : original->has_node(model::is_random) ? "it ran, but its values are random, so they were not compared"
                                                         : "it ran, but no oracle takes these nodes at this size");
   for (const Run& run : runs) {
     trial.expect_same(
         run.outputs, runs[0].outputs, [&] { return trial.run({}); }, "mismatch",
         "it differs from itself" + run.setting);
+  }
+}
+
+/// Only the user's own inputs say whether a capacity is enough.
+void check_capacity(const host::Case& test, const Outputs& outputs) {
+  if (test.original != nullptr && test.original->tuned != nullptr && test.source != host::kGenerated &&
+      test.source != host::kFromGenerated) {
+    const auto output = [&](size_t index) -> const model::Array& { return outputs.at(index); };
+    if (const auto overflow = test.original->tuned->overflow(output)) {
+      throw Flaw("overflow", *overflow);
+    }
   }
 }
 
@@ -88,7 +100,7 @@ void examine_running(const Trial& trial, const Settings& settings, Depth depth, 
   }();
   trial.log.looked_for({"format"});
   host::watch().seconds = settings.timeout.value_or(patience(trial, tensors.bytes()));
-  if (trial.test.oracle) {
+  if (trial.test.oracle || (trial.test.original != nullptr && trial.test.original->is_users())) {
     judge.check_shapes(tensors.outputs);
   }
   if (depth.is_thorough && trial.creator.is_ours && !trial.device().is_gpu() &&
@@ -103,6 +115,7 @@ void examine_running(const Trial& trial, const Settings& settings, Depth depth, 
     probe_memory(trial, usual);
   }
   compare_values(trial, run_all_ways(trial, tactics, base, usual), judge);
+  check_capacity(trial.test, usual);
   if (depth.is_thorough) {
     probe_contexts(trial, usual);
     probe_empty(trial, usual);

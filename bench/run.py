@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx.parser
 import torch
@@ -24,6 +25,7 @@ sys.path.extend(map(str, Path(__file__).resolve().parent.parent.glob(".venv/lib/
 
 import generated
 import grid_sample
+import sparse
 from plugsmith import NATIVE
 from plugsmith._driver import Plugin, TensorSpec
 from workload import Tensors, Workload
@@ -173,12 +175,42 @@ def measure(workload: Workload, libraries: dict[str, str], folder: Path) -> dict
 
 
 def missed(row: dict[str, Any]) -> bool:
-    return bool(row["speedup"] < row["target"])
+    """Without a peer, there is no speedup to judge."""
+    return bool(row["speedup"] is not None and row["speedup"] < row["target"]) or not row.get("within_limits", True)
+
+
+def show(row: dict[str, Any]) -> dict[str, Any]:
+    peers = "  ".join(f"{name} {time:6.1f}" for name, time in row["peers_us"].items())
+    verdict = "no peer" if row["speedup"] is None else f"{row['speedup']:.2f}x, target {row['target']}"
+    more = "".join(
+        f"  {key} {row[key]}" for key in ("voxels", "padded_us", "tenfold_us", "peak_megabytes") if key in row
+    )
+    print(
+        f"{row['workload']:36} {row['plugsmith_us']:6.1f} us  floor {row['floor_us']:5.1f}  {peers}  "
+        f"{verdict}{more}{'  MISSED' if missed(row) else ''}",
+        flush=True,
+    )
+    return row
+
+
+def read_scans(parser: argparse.ArgumentParser, flags: list[str]) -> dict[str, Any]:
+    """The files that --scan names, and else those in ../shared/data, if that is there."""
+    data = Path(__file__).resolve().parents[2] / "shared/data"
+    paths = {name: data / f"nuscenes_{name.removeprefix('sparse_')}_voxels.npy" for name in sparse.SCANS}
+    for name, _, path in (flag.partition("=") for flag in flags):
+        if name not in paths or not Path(path).is_file():
+            parser.error(f"--scan takes NAME=FILE.npy, with a file that exists and one of {', '.join(paths)}")
+        paths[name] = Path(path)
+    return {name: np.load(path) if path.is_file() else None for name, path in paths.items()}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", metavar="NAME", choices=[workload.name for workload in WORKLOADS])
+    names = [*(workload.name for workload in WORKLOADS), *sparse.SCANS]
+    parser.add_argument("--only", nargs="+", metavar="NAME", choices=names)
+    parser.add_argument(
+        "--scan", action="append", default=[], metavar="NAME=FILE.npy", help="a sparse workload's voxels"
+    )
     parser.add_argument("--nearby", action="store_true", help="also time nearby shapes, odd ones included")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the results here")
     parser.add_argument("--peer", action="append", default=[], metavar="NAME=LIBRARY.so", help="also time this kernel")
@@ -187,6 +219,7 @@ def main() -> int:
         parser.error("this needs a GPU, but PyTorch finds none")
     if not all("=" in peer for peer in arguments.peer):
         parser.error("--peer takes NAME=LIBRARY.so")
+    scans = read_scans(parser, arguments.scan)
     torch.set_default_device("cuda")
     torch.set_grad_enabled(False)
 
@@ -202,13 +235,10 @@ def main() -> int:
         built = list(pool.map(build, graphs, [Path(folder, str(index)) for index in range(len(graphs))]))
         for workload in chosen:
             libraries = dict(peer.split("=", 1) for peer in arguments.peer)
-            rows.append(row := measure(workload, libraries, built[graphs.index(workload.graph)]))
-            peers = "  ".join(f"{name} {time:6.1f}" for name, time in row["peers_us"].items())
-            print(
-                f"{row['workload']:36} {row['plugsmith_us']:6.1f} us  floor {row['floor_us']:5.1f}  {peers}  "
-                f"{row['speedup']:.2f}x, target {row['target']}{'  MISSED' if missed(row) else ''}",
-                flush=True,
-            )
+            rows.append(show(measure(workload, libraries, built[graphs.index(workload.graph)])))
+        for name, voxels in scans.items():
+            if arguments.only is None or name in arguments.only:
+                rows.append(show(sparse.measure(name, voxels, Path(folder), microseconds)))
     if arguments.json:
         arguments.json.write_text(json.dumps(rows, indent=2) + "\n")
     return int(any(map(missed, rows)))

@@ -360,34 +360,41 @@ struct Densify : Operator {
   }
 };
 
-/// (rows, count) give the rows that are in use, and their number as a size tensor.
+/// (rows, count) give the rows that are in use, and their number as a size tensor. One that `follows` has indices that
+/// are trimmed already as a third input, and no size tensor, so that TensorRT knows the two lengths to be equal.
 struct Trim : Operator {
   static constexpr const char* kName = "PlugsmithSparseTrim";
+
+  bool follows = false;
+
+  std::vector<Attribute> attributes() { return {{"follows", &follows}}; }
 
   std::vector<Signature> signatures() const {
     std::vector<Signature> signatures;
     for (const DataType type : {DataType::kFloat16, DataType::kFloat32, kInt32}) {
-      signatures.push_back({{type, kInt32}, {type, kInt32}});
+      signatures.push_back(follows ? Signature{{type, kInt32, kInt32}, {type}}
+                                   : Signature{{type, kInt32}, {type, kInt32}});
     }
     return signatures;
   }
 
   Status shapes(Shapes& shapes) const {
     const Shape& rows = shapes.inputs[0];
-    if (rows.rank() == 0) {
-      return Status::error("the input must have rows, but is a scalar");
+    if (rows.rank() == 0 || (follows && shapes.inputs[2].rank() == 0)) {
+      return Status::error("the inputs must have rows, but one is a scalar");
     }
     PLUGSMITH_TRY(check_map_size(rows[0], 1));
     shapes.outputs[0] = rows;
-    shapes.outputs[0][0] = shapes.data_dependent(1, ceil_div(rows[0], 2), rows[0]);
+    shapes.outputs[0][0] = follows ? shapes.inputs[2][0] : shapes.data_dependent(1, ceil_div(rows[0], 2), rows[0]);
     return check_count(shapes.inputs[1]);
   }
 
   Status enqueue(const Call& call) const {
     const Input& input = call.inputs[0];
-    return run(Trimming{input.data, input_of<int32_t>(call, 1), static_cast<int32_t>(input.extent(0)),
+    return run(Trimming{input.data, input_of<int32_t>(call, 1),
+                        static_cast<int32_t>(std::min(input.extent(0), call.outputs[0].extent(0))),
                         input.shape.volume(1).value() * static_cast<int64_t>(size_of(input.type)), call.outputs[0].data,
-                        integers_of(call, 1), call.stream});
+                        follows ? nullptr : integers_of(call, 1), call.stream});
   }
 };
 

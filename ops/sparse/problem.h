@@ -107,7 +107,7 @@ struct Densification {
   Stream stream = nullptr;
 };
 
-/// Copies the rows that are in use, and says how many they are.
+/// Copies the rows that are in use, and says how many they are if there is a `length`.
 struct Trimming {
   const void* input = nullptr;
   const int32_t* count = nullptr;

@@ -97,7 +97,7 @@ __global__ void __launch_bounds__(kThreads) trim_kernel(const Trimming problem) 
   for_each_item(count * problem.row_bytes / static_cast<int64_t>(sizeof(Word)), [&](int64_t word) {
     store(static_cast<Word*>(problem.output) + word, load<Word>(static_cast<const Word*>(problem.input) + word));
   });
-  for_each_item(1, [&](int /*item*/) { *problem.length = count; });
+  for_each_item(problem.length != nullptr ? 1 : 0, [&](int /*item*/) { *problem.length = count; });
 }
 
 bool has_vectors(const void* input, const void* output, int64_t row_bytes) {

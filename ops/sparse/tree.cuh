@@ -44,7 +44,8 @@ class Tree {
   Tree(const Lattice& lattice, int32_t capacity, int64_t* scratch)
       : lattice_(lattice),
         plan_(lattice),
-        line_words_(divide_up(lattice.extents[2], 32)),
+        radices_{Radix<int32_t>(lattice.extents[0]), Radix<int32_t>(lattice.extents[1]),
+                 Radix<int32_t>(divide_up(lattice.extents[2], 32))},
         slots_(capacity + 1),
         size_(plan_.words(capacity).value()),
         scratch_(scratch) {}
@@ -70,18 +71,22 @@ class Tree {
 
   /// The number of a leaf is its sites' key divided by 32. These give that of a plane's first, and of a line's.
   PLUGSMITH_DEVICE int64_t plane_of(int32_t batch, int32_t z) const {
-    return (int64_t{batch} * lattice_.extents[0] + z) * lattice_.extents[1] * line_words_;
+    return (int64_t{batch} * lattice_.extents[0] + z) * lattice_.extents[1] * radices_[2].value();
   }
-  PLUGSMITH_DEVICE int64_t line_of(int64_t plane, int32_t y) const { return plane + int64_t{y} * line_words_; }
+  PLUGSMITH_DEVICE int64_t line_of(int64_t plane, int32_t y) const { return plane + int64_t{y} * radices_[2].value(); }
 
   PLUGSMITH_DEVICE Point first_point_of(int64_t leaf) const {
-    const int64_t line = leaf / line_words_;
-    const int64_t plane = line / lattice_.extents[1];
-    const int64_t batch = plane / lattice_.extents[0];
-    return {static_cast<int32_t>(batch),
-            {static_cast<int32_t>(plane - batch * lattice_.extents[0]),
-             static_cast<int32_t>(line - plane * lattice_.extents[1]),
-             static_cast<int32_t>(leaf - line * line_words_) * 32}};
+    Point point{};
+    PLUGSMITH_UNROLL
+    for (int axis = kAxes - 1; axis >= 0; --axis) {
+      const Radix<int32_t>& radix = radices_[axis];
+      const int64_t rest = leaf <= INT32_MAX ? static_cast<int32_t>(leaf) / radix : leaf / radix.value();
+      point.at[axis] = static_cast<int32_t>(leaf - rest * radix.value());
+      leaf = rest;
+    }
+    point.batch = static_cast<int32_t>(leaf);
+    point.at[2] *= 32;
+    return point;
   }
 
   PLUGSMITH_DEVICE int32_t top_slot(int64_t leaf) const {
@@ -95,7 +100,7 @@ class Tree {
  private:
   Lattice lattice_;
   TreePlan plan_;
-  int32_t line_words_;
+  Radix<int32_t> radices_[kAxes];  ///< Of a leaf's number
   int32_t slots_;
   int64_t size_;
   int64_t* scratch_;
@@ -108,29 +113,52 @@ struct Listing {
   int32_t* overflow = nullptr;
 };
 
+struct Totals {
+  int32_t before;  ///< Of the threads before this one
+  int32_t all;
+};
+
+/// Unlike scan_warps, it takes no longer with 32 warps than with 4. `partial` is shared, with room for each warp.
+PLUGSMITH_DEVICE Totals scan_block(int32_t own, int32_t* partial) {
+  const int lane = static_cast<int>(threadIdx.x % kWarpSize);
+  const int warp = static_cast<int>(threadIdx.x / kWarpSize);
+  const int32_t in_warp = warp_scan<Sum>(own);
+  if (lane == kWarpSize - 1) {
+    partial[warp] = in_warp;
+  }
+  __syncthreads();
+  const int32_t up_to = warp_scan<Sum>(lane < static_cast<int>(blockDim.x / kWarpSize) ? partial[lane] : 0);
+  return {shuffle(up_to, warp) - partial[warp] + in_warp - own, shuffle(up_to, kWarpSize - 1)};
+}
+
 /// The sum of the shares before this block's. Tickets go to blocks that run already, so the wait always ends.
-PLUGSMITH_DEVICE int32_t count_before(Ledger& ledger, int ticket, int32_t share) {
+PLUGSMITH_DEVICE int32_t count_before(Ledger& ledger, int ticket, int32_t share, int32_t* partial) {
   volatile int32_t* shares = ledger.shares;
   if (threadIdx.x == 0) {
     shares[ticket] = share + 1;
   }
-  int32_t sum = 0;
-  for (int earlier = static_cast<int>(threadIdx.x); earlier < ticket; earlier += static_cast<int>(blockDim.x)) {
-    int32_t known = 0;
-    while (known == 0) {
-      known = shares[earlier];
-    }
-    sum += known - 1;
+  int32_t known = static_cast<int>(threadIdx.x) < ticket ? 0 : 1;
+  while (known == 0) {
+    known = shares[threadIdx.x];
   }
-  return team_reduce<Sum>(sum, static_cast<int>(blockDim.x));
+  return scan_block(known - 1, partial).all;
 }
 
 PLUGSMITH_DEVICE void list_leaf(const Tree& tree, int32_t slot, Word word, int32_t* indices) {
   Point point = tree.first_point_of(tree.leaf_level() == 0 ? slot : tree.leaf_numbers()[slot]);
   const int32_t first = point.at[2];
-  for (; word.bits != 0 && word.before < tree.capacity(); word.bits &= word.bits - 1) {
-    point.at[2] = first + lowest_bit(word.bits);
-    write_point(indices, tree.lattice().rank, word.before++, point);
+  const auto list = [&](const auto& write) {
+    const int32_t end = lesser(word.before + count_bits(word.bits), tree.capacity());
+    PLUGSMITH_NO_UNROLL
+    for (int32_t row = word.before; row < end; ++row, word.bits &= word.bits - 1) {
+      point.at[2] = first + lowest_bit(word.bits);
+      write(row);
+    }
+  };
+  if (holds_points(indices, tree.lattice())) {
+    list([&](int32_t row) { store(reinterpret_cast<Point*>(indices) + row, point); });
+  } else {
+    list([&](int32_t row) { write_point(indices, tree.lattice().rank, row, point); });
   }
 }
 
@@ -154,11 +182,11 @@ static __global__ void __launch_bounds__(kMostRankThreads)
   for (int32_t slot = begin; slot < end; ++slot) {
     own += count_bits(words[slot].bits);
   }
-  const int32_t in_warp = warp_scan<Sum>(own);
-  const WarpTotals<int32_t> warps = scan_warps<Sum>(shuffle(in_warp, kWarpSize - 1));
-  const int32_t blocks_before = count_before(ledger, ticket, warps.all);
+  const Totals threads = scan_block(own, shared_ticket + kWarpSize);
+  const int32_t blocks_before = count_before(ledger, ticket, threads.all, shared_ticket + 2 * kWarpSize);
 
-  int32_t before = blocks_before + warps.before + in_warp - own;
+  int32_t before = blocks_before + threads.before;
+  PLUGSMITH_NO_UNROLL
   for (int32_t slot = begin; slot < end && own > 0; ++slot) {
     if (const uint32_t bits = words[slot].bits; bits != 0) {
       words[slot].before = before;
@@ -169,7 +197,7 @@ static __global__ void __launch_bounds__(kMostRankThreads)
     }
   }
   if (ticket == static_cast<int>(gridDim.x) - 1 && threadIdx.x == 0) {
-    ledger.total = blocks_before + warps.all;
+    ledger.total = blocks_before + threads.all;
     if (listing.count != nullptr) {
       *listing.count = lesser(ledger.total, tree.capacity());
       *listing.overflow = ledger.total > tree.capacity() ? 1 : 0;
@@ -190,8 +218,10 @@ Status build_tree(const Tree& tree, const Listing& listing, Stream stream, const
   const int most_blocks = lesser(TreePlan::kMostScanBlocks, device_limits().multiprocessors);
   for (int level = 0; level <= tree.leaf_level(); ++level) {
     PLUGSMITH_TRY(mark(level));
-    const int threads = power_of_two(divide_up(tree.most_words(level), most_blocks), 128, kMostRankThreads);
-    const Grid grid{lesser(divide_up(tree.most_words(level), threads), most_blocks), threads, kTeamSharedBytes};
+    const int threads =  // At least one for each block
+        power_of_two(divide_up(tree.most_words(level), most_blocks), TreePlan::kMostScanBlocks, kMostRankThreads);
+    const Grid grid{lesser(divide_up(tree.most_words(level), threads), most_blocks), threads,
+                    3 * kWarpSize * sizeof(int32_t)};
     PLUGSMITH_TRY(
         launch_chained(rank_kernel, grid, stream, tree, level, level == tree.leaf_level() ? listing : Listing()));
   }

@@ -5,9 +5,23 @@
 #include "cli/folder.h"
 #include "host/bench.h"
 #include "host/runner.h"
+#include "plan/sparse.h"
 #include "report/text.h"
 
 namespace plugsmith::cli {
+namespace {
+
+/// They are a failure, unless the model has an output for them.
+void report_overflows(const std::vector<std::string>& overflows, const onnx::GraphProto& graph) {
+  for (const std::string& overflow : overflows) {
+    if (std::ranges::count(graph.output(), plan::kOverflowOutput, &onnx::ValueInfoProto::doc_string) == 0) {
+      throw Fault("overflow", "{}", fmt::join(overflows, "\n"));
+    }
+    note("warning: " + overflow);
+  }
+}
+
+}  // namespace
 
 int run(const Arguments& arguments) {
   Folder folder(arguments);
@@ -16,7 +30,8 @@ int run(const Arguments& arguments) {
     host::Python python;
     host::Arrays inputs = folder.inputs(python);
     const host::Plugins plugins(setup);
-    host::Arrays outputs = host::Runner(folder.model(), plugins, python).run(std::move(inputs));
+    host::Runner runner(folder.model(), plugins, python);
+    host::Arrays outputs = runner.run(std::move(inputs));
     std::string text = fmt::format("Ran on the {}. Wrote {}\n", plugins.device().name(), arguments.output);
     for (auto& [name, array] : outputs) {
       array =
@@ -24,6 +39,7 @@ int run(const Arguments& arguments) {
       text += fmt::format("  {} {}\n", quote(name), array.describe());
     }
     python.save(arguments.output, outputs);
+    report_overflows(runner.overflows(), folder.model().proto.graph());
     return Json(text);
   });
   fmt::print("{}", summary.get<std::string>());

@@ -16,11 +16,7 @@ namespace plugsmith::host {
 namespace {
 
 /// Inputs that a tuned operator does not take are the user's mistake, and no fault of the plugin's.
-void check_inputs(const onnx::NodeProto& node, const std::vector<Value>& inputs) {
-  const auto tuned = node.domain() == model::kPluginDomain ? model::match_tuned(node) : nullptr;
-  if (tuned == nullptr) {
-    return;
-  }
+void check_inputs(const onnx::NodeProto& node, const model::Tuned& tuned, const std::vector<Value>& inputs) {
   Shapes shapes;
   for (const Value& input : inputs) {
     Shape& shape = shapes.inputs.emplace_back();
@@ -28,7 +24,7 @@ void check_inputs(const onnx::NodeProto& node, const std::vector<Value>& inputs)
                     [&](int64_t extent) { shape.push_back(extent); });
   }
   shapes.outputs.resize(node.output_size());
-  if (const Status status = tuned->shapes(shapes); !status.ok()) {
+  if (const Status status = tuned.shapes(shapes); !status.ok()) {
     throw model::error_at(node, "{}; check the shapes of the model's inputs", status.message());
   }
 }
@@ -217,7 +213,10 @@ void Runner::run_node(const onnx::NodeProto& node, Frame& frame) {
 }
 
 std::vector<Value> Runner::run_plugin(const onnx::NodeProto& node, const std::vector<Value>& inputs) {
-  check_inputs(node, inputs);
+  const auto tuned = node.domain() == model::kPluginDomain ? model::match_tuned(node) : nullptr;
+  if (tuned != nullptr) {
+    check_inputs(node, *tuned, inputs);
+  }
   if (observer_) {
     observer_(node, inputs);
   }
@@ -228,7 +227,12 @@ std::vector<Value> Runner::run_plugin(const onnx::NodeProto& node, const std::ve
   }
   try {
     Invocation invocation(plugins_, node, inputs);
-    return invocation.run(invocation.tactics().front());
+    std::vector<Value> outputs = invocation.run(invocation.tactics().front());
+    const auto output = [&](size_t index) -> const model::Array& { return outputs.at(index).on_host(); };
+    if (const auto overflow = tuned != nullptr ? tuned->overflow(output) : std::nullopt) {
+      overflows_.push_back(fmt::format("{}: {}", model::place_of(node), *overflow));
+    }
+    return outputs;
   } catch (const Fault& fault) {
     if (node.domain() == model::kPluginDomain && std::string_view(fault.what()).find(kMisfit) != std::string::npos) {
       throw model::error_at(node, "{}; check the shapes of the model's inputs", fault.what());

@@ -21,6 +21,9 @@ class Runner {
 
   Arrays run(Arrays inputs);
 
+  /// What each node has said whose capacity was too small.
+  const std::vector<std::string>& overflows() const { return overflows_; }
+
  private:
   /// One plugin node, one node whose body has plugin nodes, or a stretch of other nodes.
   struct Step {
@@ -59,6 +62,7 @@ class Runner {
   Python& python_;
   Observer observer_;
   std::map<const onnx::GraphProto*, Program> programs_;
+  std::vector<std::string> overflows_;
 };
 
 }  // namespace plugsmith::host

@@ -10,8 +10,8 @@ namespace {
 
 using Proto = onnx::TensorProto;
 
-/// `shape` is "=0" for that of input 0, or extents separated by commas. Each is a number, "1:2" for axis 2 of input 1,
-/// the name of an integer attribute, or "?".
+/// `shape` is "=0" for that of input 0, "*NAME" for an attribute's list, or extents separated by commas. Each is a
+/// number, "1:2" for axis 2 of input 1, the name of an integer attribute, or "?".
 struct Rule {
   std::string_view shape;
   Element element = Proto::UNDEFINED;  ///< If UNDEFINED, that of input `like`.
@@ -50,7 +50,10 @@ const std::vector<Row> kRows = {
     {"PillarScatterPlugin", {{"0:0,0:2,?,?"}}},
     {"PPScatterPlugin", {{"1,0:1,?,?"}}},
     {"QuickCumsumCuda", {{"batch_size,dimension,height,width,0:1"}}},
-    {"SparseConvolution ImplicitGemm IndiceConv", {{"?,1:0"}}},
+    {"SparseConvolution ImplicitGemm IndiceConv", {{"?,1:0"}, {"?,?", Proto::INT32}}},
+    {"SparseMaxPool", {{"?,0:1"}, {"?,?", Proto::INT32}}},
+    {"ScatterDense", {{"*output_shape"}}},
+    {"GetIndicePairs GetIndicePairsImplicitGemm", {{"?,0:1", Proto::INT32}}},
 };
 
 const std::vector<Rule>* find_rules(const std::string& op_type) {
@@ -95,6 +98,8 @@ std::vector<onnx::TypeProto> infer_vendor_node(const onnx::NodeProto& node, cons
     auto& output = *outputs.emplace_back().mutable_tensor_type();
     if (rule.shape == "=0") {
       output = input_at(inputs, 0).proto().tensor_type();
+    } else if (rule.shape.starts_with('*')) {
+      output = tensor_type(Proto::UNDEFINED, ints_attribute(node, rule.shape.substr(1))).tensor_type();
     } else {
       for (const std::string& term : split(rule.shape, ',')) {
         *output.mutable_shape()->add_dim() = extent_of(term, node, inputs);

@@ -5,6 +5,7 @@
 #include "model/functions.h"
 #include "model/weights.h"
 #include "plan/rewrites.h"
+#include "plan/sparse.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -91,6 +92,11 @@ Plan make_plan(model::Model& model, const Selection& given) {
   std::unique_ptr<model::Analysis> analysis;
   Needs needs;
   std::map<std::string, size_t> order;  // Of the nodes as the user has them
+  const SparseRewrite sparse = rewrite_sparse(model, selection);
+  for (const Need& need : sparse.needs) {
+    order.try_emplace(plan.survey.needs.emplace_back(need).place, order.size());
+  }
+  bool is_counted = false;
   do {
     analysis = analyse(model::without_weights(model));
     size_t left_native = 0;
@@ -99,8 +105,8 @@ Plan make_plan(model::Model& model, const Selection& given) {
       return functions.contains(model::function_id(*analysis->sites()[entry.first].node));
     });
     std::ranges::for_each(needs, [&](const auto& entry) { order.try_emplace(entry.second.place, order.size()); });
-    if (plan.survey.nodes == 0) {
-      plan.survey.nodes = analysis->sites().size();
+    if (!has_functions && !std::exchange(is_counted, true)) {
+      plan.survey.nodes = sparse.nodes > 0 ? sparse.nodes : analysis->sites().size();
       plan.survey.left_native = left_native;
     }
   } while (!selection.tpat_names && rewrite(model.proto, *analysis, needs, plan.survey.needs));
@@ -114,7 +120,9 @@ Plan make_plan(model::Model& model, const Selection& given) {
       plan.replacements.push_back(replacement_at(*analysis, site, need));
     }
     order.try_emplace(need.place, order.size());
-    plan.survey.needs.push_back(need);
+    if (need.remedy != Remedy::kTuned || !sparse.added.contains(need.name)) {
+      plan.survey.needs.push_back(need);
+    }
   }
   std::ranges::stable_sort(plan.survey.needs, {}, [&](const Need& need) { return order.at(need.place); });
   return plan;

@@ -16,6 +16,8 @@ using FragmentA = Vector<uint32_t, 4>;
 using FragmentB = Vector<uint32_t, 2>;
 using FragmentSums = Vector<float, 4>;
 
+#ifdef __CUDACC__
+
 namespace detail {
 
 /// One lane's part of the product. `a(lane, index)` and `b(lane, index)` give any lane's registers.
@@ -34,8 +36,6 @@ PLUGSMITH_DEVICE void multiply_plainly(FragmentSums& sums, int lane, ReadA&& a, 
 }
 
 }  // namespace detail
-
-#ifdef __CUDACC__
 
 /// Four matrices from shared memory. Lane 8m + r gives the address of row r of matrix m, aligned to 16 bytes.
 PLUGSMITH_DEVICE Vector<uint32_t, 4> load_matrices(const void* row) {
@@ -108,14 +108,28 @@ void multiply_add(FragmentSums& sums, const FragmentA& a, const FragmentB& b,
                   emulator::Site site = emulator::Site::here()) {
   struct Offer {
     FragmentSums& sums;
-    FragmentA a;
-    FragmentB b;
-  } mine{sums, a, b};
+    Vector<T, 8> a;
+    Vector<T, 4> b;
+  } mine{sums, bit_cast<Vector<T, 8>>(a), bit_cast<Vector<T, 4>>(b)};
   emulator::meet("matrix product", kAllLanes, site, mine, [](const auto& offers) {
+    float left[16][16];
+    float right[8][16];
     for (int lane = 0; lane < kWarpSize; ++lane) {
-      detail::multiply_plainly<T>(
-          offers[lane]->sums, lane, [&](int other, int index) { return offers[other]->a[index]; },
-          [&](int other, int index) { return offers[other]->b[index]; });
+      for (int index = 0; index < 8; ++index) {
+        const int pair = lane % 4 * 2 + index % 2;
+        left[lane / 4 + index / 2 % 2 * 8][pair + index / 4 * 8] = static_cast<float>(offers[lane]->a[index]);
+        if (index < 4) {
+          right[lane / 4][pair + index / 2 * 8] = static_cast<float>(offers[lane]->b[index]);
+        }
+      }
+    }
+    for (int index = 0; index < 4 * kWarpSize; ++index) {
+      const float* row = left[index / 16 + index % 4 / 2 * 8];
+      const float* column = right[index / 4 % 4 * 2 + index % 2];
+      float& sum = offers[index / 4]->sums[index % 4];
+      for (int k = 0; k < 16; k += 2) {
+        sum += row[k] * column[k] + row[k + 1] * column[k + 1];
+      }
     }
   });
 }

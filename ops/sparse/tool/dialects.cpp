@@ -1,0 +1,196 @@
+#include "sparse/tool/dialects.h"
+
+#include <map>
+#include <span>
+
+#include "base/text.h"
+#include "model/array.h"
+
+namespace plugsmith::sparse {
+namespace {
+
+using onnx::NodeProto;
+
+// The vendors' own
+constexpr int64_t kDefaultBound = 150'000;
+constexpr int32_t kAutowareBound = 256'000;
+
+void require(const NodeProto& node, const Status& status) {
+  if (!status.ok()) {
+    throw model::error_at(node, "{}; correct it in the export", status.message());
+  }
+}
+
+int32_t narrow(const NodeProto& node, const char* name, int64_t value, int32_t least) {
+  if (value < least || value > kLargestExtent) {
+    require(node, Status::error("attribute \"", name, "\" must be from ", least, " to 2^30, but has ", value));
+  }
+  return static_cast<int32_t>(value);
+}
+
+List list_of(const NodeProto& node, const char* name, int32_t least, const List& fallback = {}) {
+  List list;
+  std::ranges::for_each(model::ints_attribute(node, name),
+                        [&](int64_t value) { list.push_back(narrow(node, name, value, least)); });
+  return list.empty() ? fallback : list;
+}
+
+/// With a number for each axis. Without a fallback, it is required.
+List axes_of(const NodeProto& node, const char* name, size_t rank, int32_t least, std::optional<int32_t> fallback) {
+  List list = list_of(node, name, least, fallback ? List(rank, *fallback) : List());
+  require(node, check_list(name, list, rank, least));
+  return list;
+}
+
+bool flag_of(const NodeProto& node, const char* name) { return model::int_attribute(node, name, 0) != 0; }
+
+/// The names that the two dialects differ in.
+struct Spelling {
+  const char* size;
+  const char* transposed;
+  const char* extra_padding;
+};
+
+/// As spconv sizes it, which leaves dilation out of a transposed layer's grid.
+List resampled_grid(const NodeProto& node, const MapOperator& map, const List& extra) {
+  List grid;
+  const WindowLists& window = map.window;
+  for (size_t axis = 0; axis < extra.size(); ++axis) {
+    const int64_t padded = 2 * int64_t{window.padding[axis]};
+    const int64_t room = map.input_shape[axis] + padded - int64_t{window.size[axis] - 1} * window.dilation[axis] - 1;
+    const int64_t extent = map.transposed ? int64_t{map.input_shape[axis] - 1} * window.stride[axis] - padded +
+                                                window.size[axis] + extra[axis]
+                                          : evaluate(DimOp::kFloorDivide, room, window.stride[axis]) + 1;
+    if (extent < 1 || extent > kLargestExtent) {
+      require(node, Status::error("the output's grid must have 1 to 2^30 cells on axis ", axis, ", but has ", extent));
+    }
+    grid.push_back(static_cast<int32_t>(extent));
+  }
+  return grid;
+}
+
+Geometry read_geometry(const NodeProto& node, const Spelling& names, int32_t batch, const List& grid) {
+  const size_t rank = grid.size();
+  Geometry geometry;
+  MapOperator& map = geometry.map;
+  map.batch_size = batch;
+  map.input_shape = map.output_shape = grid;
+  const List size = axes_of(node, names.size, rank, 1, std::nullopt);
+  const List dilation = axes_of(node, "dilation", rank, 1, 1);
+  if (flag_of(node, "subm")) {
+    map.window = WindowLists::centred(size, dilation);
+  } else {
+    geometry.kind = Geometry::kResampling;
+    map.window = {size, axes_of(node, "stride", rank, 1, 1), axes_of(node, "padding", rank, 0, 0), dilation};
+    map.transposed = flag_of(node, names.transposed);
+    map.output_shape = resampled_grid(node, map, axes_of(node, names.extra_padding, rank, 0, 0));
+  }
+  require(node, map.validate());
+  return geometry;
+}
+
+}  // namespace
+
+Role role_of(const NodeProto& node) {
+  static const std::map<std::string, Role> roles = {{"SparseConvolution", Role::kConvolution},
+                                                    {"SparseMaxPool", Role::kMaxPool},
+                                                    {"ScatterDense", Role::kScatterDense},
+                                                    {"GetIndicePairsImplicitGemm", Role::kPairs},
+                                                    {"GetIndicePairs", Role::kPairs},
+                                                    {"ImplicitGemm", Role::kGemm},
+                                                    {"IndiceConv", Role::kGemm}};
+  const auto found = roles.find(node.op_type());
+  return found != roles.end() ? found->second : Role::kOther;
+}
+
+Geometry geometry_of_layer(const NodeProto& node, int32_t batch, const List& grid) {
+  const List own = list_of(node, "input_spatial_shape", 1, grid);
+  if (!grid.empty() && own != grid) {
+    throw model::error_at(
+        node, "its input is on the grid {}, but \"input_spatial_shape\" is {}; correct it in the export", grid, own);
+  }
+  require(node, check_lattice("input_spatial_shape", batch, own));
+  if (const int64_t groups = model::int_attribute(node, "groups", 1); groups != 1) {
+    throw model::error_at(node, "\"groups\" must be 1, but is {}; export the weights as one block-diagonal matrix",
+                          groups);
+  }
+  if (flag_of(node, "inverse")) {
+    Geometry geometry{Geometry::kInverse, {}};
+    geometry.map.window.size = axes_of(node, "kernel_size", own.size(), 1, std::nullopt);
+    return geometry;
+  }
+  Geometry geometry = read_geometry(node, {"kernel_size", "transposed", "output_padding"}, batch, own);
+  MapOperator& map = geometry.map;
+  const List declared = list_of(node, "output_spatial_shape", 1, map.output_shape);
+  if (declared != map.output_shape && !map.transposed) {
+    throw model::error_at(node,
+                          "its output is on the grid {}, but \"output_spatial_shape\" is {}; correct it in the export",
+                          map.output_shape, declared);
+  }
+  map.output_shape = declared;
+  require(node, map.validate());
+  if (map.taps() == 1 && declared == own && map.window.stride == List(own.size(), 1) &&
+      map.window.padding == List(own.size(), 0)) {
+    geometry.kind = Geometry::kSubmanifold;  // As in spconv, it keeps its input's rows.
+  }
+  if (geometry.kind == Geometry::kResampling) {
+    geometry.capacity = narrow(node, "output_bound", model::int_attribute(node, "output_bound", kDefaultBound), 1);
+  }
+  return geometry;
+}
+
+Geometry geometry_of_pairs(const NodeProto& node) {
+  const int32_t batch = narrow(node, "batch_size", model::int_attribute(node, "batch_size", 1), 1);
+  const List grid = list_of(node, "spatial_shape", 1);
+  require(node, check_lattice("spatial_shape", batch, grid));
+  Geometry geometry = read_geometry(node, {"ksize", "transpose", "out_padding"}, batch, grid);
+  geometry.capacity = kAutowareBound;
+  return geometry;
+}
+
+Conv convolution_of(const NodeProto& node) {
+  static const std::vector<std::string> names = {"None", "ReLU", "Sigmoid", "LeakyReLU"};
+  const std::string name = model::string_attribute(node, "activation", names[0]);
+  const int64_t number = model::int_attribute(node, "act_type", std::ranges::find(names, name) - names.begin());
+  if (number < 0 || number >= std::ssize(names)) {
+    throw model::error_at(node, "the activation must be one of {}, but is {}; export it as a node of its own",
+                          quote_all(names), name != names[0] ? quote(name) : fmt::format("number {}", number));
+  }
+  return {{}, static_cast<Activation>(number), model::float_attribute(node, "act_alpha", 0.01F)};
+}
+
+Densify densify_of(const NodeProto& node, const List& grid) {
+  Densify op{{}, 1, list_of(node, "input_spatial_shape", 1, grid), {}, model::ints_attribute(node, "output_shape")};
+  if ((!grid.empty() && op.spatial_shape != grid) || op.shape.size() < 2 ||
+      !std::ranges::equal(op.spatial_shape, std::span(op.shape).subspan(2))) {
+    throw model::error_at(node,
+                          "its input is on the grid {}, which \"input_spatial_shape\" must be and \"output_shape\" "
+                          "must end in, but they are {} and {}; correct them in the export",
+                          grid.empty() ? op.spatial_shape : grid, op.spatial_shape, op.shape);
+  }
+  op.batch_size = narrow(node, "output_shape", op.shape[0], 1);
+  op.order.resize(op.shape.size());
+  std::iota(op.order.begin(), op.order.end(), 0);
+  require(node, op.validate());
+  return op;
+}
+
+std::string caveat_of(const NodeProto& node) {
+  if (std::ranges::any_of(node.attribute(), [](const onnx::AttributeProto& attribute) {
+        return attribute.name().ends_with("precision") && attribute.s() == "int8";
+      })) {
+    return "it is marked int8, but runs in its input's type, float16 as exported, with the weights as they are stored";
+  }
+  if (const std::string layout = model::string_attribute(node, "output_layout", "NCHW"); layout != "NCHW") {
+    return fmt::format("its output is a plain tensor, and not laid out as {}", quote(layout));
+  }
+  if (model::float_attribute(node, "output_scale", 1) != 1) {
+    return "its \"output_scale\" is for int8, and is not applied";
+  }
+  return model::string_attribute(node, "activation", "") == "LeakyReLU" &&
+                 model::find_attribute(node, "act_alpha") == nullptr
+             ? "its LeakyReLU has no \"act_alpha\", so the slope is taken to be 0.01"
+             : "";
+}
+
+}  // namespace plugsmith::sparse

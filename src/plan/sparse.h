@@ -1,0 +1,26 @@
+// Turns the sparse nodes of Lidar_AI_Solution and Autoware into those of ops/sparse. docs/sparse.md describes the
+// result.
+//
+// It is a pass over the graph, and no operator's spelling, because the plugins do not match the nodes one to one: maps
+// are shared, counts are threaded through, and the nodes after a convolution fuse into it.
+#pragma once
+
+#include <set>
+
+#include "model/model.h"
+#include "plan/selection.h"
+
+namespace plugsmith::plan {
+
+/// The doc_string of the output that --overflow-output adds.
+constexpr std::string_view kOverflowOutput = "How many sparse layers dropped sites for lack of capacity";
+
+struct SparseRewrite {
+  std::vector<Need> needs;      ///< Of the user's nodes that it met
+  std::set<std::string> added;  ///< The names of the plugin nodes that stand for them
+  size_t nodes = 0;             ///< How many the model had; 0 if it was left alone
+};
+
+SparseRewrite rewrite_sparse(model::Model& model, const Selection& selection);
+
+}  // namespace plugsmith::plan

@@ -1,0 +1,130 @@
+// The plugin nodes of a sparse network while they are added: sets of sites, their maps, and the tensors that lie on
+// them.
+//
+// A layer that makes new sites has a fixed number of rows, so its tensors differ from the user's, and get new names.
+// The user's name comes back, through a trimming node, only if something still reads it in the end.
+#pragma once
+
+#include <deque>
+#include <functional>
+
+#include "model/editor.h"
+#include "model/plugin_node.h"
+#include "plan/dataflow.h"
+#include "plan/sparse.h"
+#include "sparse/tool/dialects.h"
+
+namespace plugsmith::plan {
+
+struct SiteSet {
+  std::string indices;
+  std::string count;
+  sparse::List grid;  ///< Empty until a layer says it
+  int32_t batch = 1;
+
+  // For sites that a layer made, whose tensors are padded:
+  SiteSet* parent = nullptr;
+  sparse::Resample maker = {};
+  onnx::NodeProto* node = nullptr;
+  std::string trimmed = {};  ///< The indices that are in use, once something needs them
+
+  bool is_padded() const { return parent != nullptr; }
+};
+
+struct SiteMap {
+  std::string name;
+  SiteSet* from;
+  SiteSet* to;
+  int64_t taps;  ///< -1 if that is not known
+};
+
+/// What one of the user's tensors has become.
+struct Rows {
+  std::string name;
+  SiteSet* sites;
+  bool is_whole;  ///< It has just as many rows as the sites' indices.
+};
+
+class SparseGraph {
+ public:
+  SparseGraph(model::Model& model, const Dataflow& flow, const Selection& selection);
+
+  const onnx::NodeProto& node(size_t site) const { return *flow.site(site).node; }
+
+  /// The one node that reads a tensor, if it is no output.
+  std::optional<size_t> sole_reader(const std::string& name) const;
+
+  /// Nothing if it is not constant, or if only `scan` asks and it is in another file.
+  std::optional<model::Array> values_of(const std::string& name) const;
+  std::string add_weights(const std::string& stem, const model::Array& values);
+
+  template <class Op>
+  onnx::NodeProto& add(size_t site, const std::string& name, Op op, const std::vector<std::string>& inputs,
+                       const std::vector<std::string>& outputs) {
+    onnx::NodeProto& node = editor.add(site, model::make_node(Op::kName, inputs, outputs));
+    node.set_domain(model::kPluginDomain);
+    node.set_name(added.contains(name) ? editor.node_names.fresh(name) : name);
+    added.insert(node.name());
+    model::write_attributes(op.attributes(), node);
+    return node;
+  }
+
+  void remove(size_t site);
+  bool is_removed(size_t site) const { return removed_.contains(site); }
+
+  /// The sites of a tensor of indices. All the rows of one that no layer made are in use.
+  SiteSet& sites_of(const std::string& indices);
+  SiteSet* find_sites(const std::string& indices) const;
+
+  /// Makes one of the user's names stand for the sites' indices.
+  void name_sites(const std::string& name, SiteSet& sites);
+
+  /// The map of the layer at `site`. Equal layers on the same sites share one.
+  SiteMap map_for(size_t site, SiteSet& from, const sparse::Geometry& geometry);
+
+  const Rows* find_rows(const std::string& name) const;
+  std::string current_name(const std::string& name) const;
+
+  /// Notes that one of the user's tensors lies on the sites, and stays as it is.
+  void note_rows(const std::string& name, SiteSet& sites, bool is_whole);
+
+  /// The name under which a whole tensor on the sites is to be made, in place of the user's.
+  std::string define_rows(const std::string& name, SiteSet& sites);
+
+  /// `make` adds the nodes that give one of the user's tensors, and is called only if that is read in the end.
+  void offer(const std::string& name, std::function<void()> make) { offers_[name] = std::move(make); }
+
+  void finish();
+
+  const Dataflow& flow;
+  model::Editor editor;
+  std::set<std::string> added;
+
+ private:
+  SiteMap resample(size_t site, SiteSet& from, const sparse::Geometry& geometry);
+  std::string look_up(size_t site, SiteSet& from, SiteSet& to, const sparse::MapOperator& map);
+  std::string map_name(size_t site);
+  const std::string& true_indices(SiteSet& sites);
+  void add_overflow_output();
+  void keep_what_is_read();
+  void forget_shapes();
+
+  model::Model& model_;
+  const Selection& selection_;
+  std::deque<SiteSet> sites_;
+  std::map<std::string, SiteSet*> sites_by_name_;
+  std::map<std::pair<const SiteSet*, std::string>, SiteMap> maps_;
+  std::map<std::string, Rows> rows_;
+  std::map<std::string, std::function<void()>> offers_;
+  std::set<size_t> removed_;
+  std::string all_rows_;
+};
+
+/// Each replaces the node at `site`, and those after it that it can take in.
+void fuse_convolution(SparseGraph& graph, size_t site, const SiteMap& map, int bias_input);
+void fuse_densify(SparseGraph& graph, size_t site, const Rows& rows, sparse::Densify op);
+
+/// Does the same for a standard scatter, if that only densifies.
+bool fuse_scatter(SparseGraph& graph, size_t site);
+
+}  // namespace plugsmith::plan

@@ -28,15 +28,17 @@ __global__ void __launch_bounds__(kThreads) pad_kernel(const Convolution problem
   });
 }
 
+/// Chosen on an H100. More warps beat loading further ahead, and wide layers have so few sites that warps share the
+/// taps.
 Status run_direct(const Convolution& problem) {
   const Packing packing = problem.packing();
   if (packing.chunk() == kTile) {
     return packing.tiles() == 1 ? launch_direct<Tiling<16, 1, 4, 3, 1, 4, 5>>(problem)
                                 : launch_direct<Tiling<16, 2, 4, 3, 1, 4, 5>>(problem);
   }
-  return packing.tiles() == 1   ? launch_direct<Tiling<32, 1, 6, 2, 1, 12, 1>>(problem)
-         : packing.tiles() == 2 ? launch_direct<Tiling<32, 2, 6, 2, 1, 12, 1>>(problem)
-                                : launch_direct<Tiling<32, 4, 5, 1, 3, 4, 1>>(problem);
+  return packing.tiles() == 1   ? launch_direct<Tiling<32, 1, 6, 2, 1, 6, 2>>(problem)
+         : packing.tiles() == 2 ? launch_direct<Tiling<32, 2, 6, 2, 1, 6, 2>>(problem)
+                                : launch_direct<Tiling<32, 4, 5, 1, 3, 2, 2>>(problem);
 }
 
 Status run_float16(Convolution problem) {

@@ -159,14 +159,12 @@ class WarpProduct {
             load_read_only<FragmentA>(pieces + piece / T::kTiles * step_size + piece % T::kTiles * kWarpSize);
       }
     }
-    PLUGSMITH_UNROLL
-    for (int step = 0; step < Entries * T::kSteps; ++step) {
-      PLUGSMITH_UNROLL
-      for (int index = 0; index < T::kTiles * Groups; ++index) {
-        multiply_add<Half>(sums_[index % Groups][index / Groups], left[step][index / Groups],
-                           right[step / T::kSteps][index % Groups][step % T::kSteps]);
-      }
-    }
+    multiply_add_each<Half, Entries * T::kSteps * T::kTiles * Groups>([&](int index) {
+      const int group = index % Groups;
+      const int tile = index / Groups % T::kTiles;
+      const int step = index / Groups / T::kTiles;
+      return Fragments{sums_[group][tile], left[step][tile], right[step / T::kSteps][group][step % T::kSteps]};
+    });
   }
 
   const Convolution& problem_;

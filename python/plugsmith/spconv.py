@@ -204,6 +204,7 @@ class Layers:
             input_spatial_shape=[int(extent) for extent in x.spatial_shape],
             output_spatial_shape=[int(extent) for extent in sites.spatial_shape],
             output_bound=self.capacity,
+            batch_size=int(x.batch_size),
             **attributes,
             **flags,
         )

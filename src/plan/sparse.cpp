@@ -13,8 +13,7 @@ namespace {
 
 using sparse::Role;
 
-/// Where only a densifying node could say the batch size, and there is none.
-constexpr int32_t kAssumedBatch = 1024;
+constexpr double kAssumedBatch = 1024;
 
 bool has_implicit_indices(const onnx::NodeProto& node) {
   const Role role = sparse::role_of(node);
@@ -131,6 +130,20 @@ class SparseWalk {
     return node;
   }
 
+  /// What the exporter or a densifying node says; else as much as the keys have room for, up to kAssumedBatch.
+  int32_t batch_size(const onnx::NodeProto& first, const std::vector<int64_t>& grid) const {
+    int64_t batch = model::int_attribute(first, "batch_size", 0);
+    for (const size_t site : graph_.flow.sites) {
+      if (sparse::role_of(graph_.node(site)) == Role::kScatterDense) {
+        batch = std::max<int64_t>(batch, sparse::densify_of(graph_.node(site), {}).batch_size);
+      }
+    }
+    double room = sparse::kMostKeys / 64;
+    std::ranges::for_each(grid, [&](int64_t extent) { room /= static_cast<double>(std::max<int64_t>(extent, 1)); });
+    return static_cast<int32_t>(batch > 0 ? std::min<int64_t>(batch, INT32_MAX)
+                                          : static_cast<int64_t>(std::clamp(room, 1.0, kAssumedBatch)));
+  }
+
   /// The input that Lidar_AI_Solution's graphs lack.
   SiteSet& add_indices(size_t site) {
     const model::Type& features = graph_.flow.site(site).input(0).type;
@@ -143,13 +156,7 @@ class SparseWalk {
           model::without_invented_symbols(features.proto()).tensor_type().shape().dim(0);
     }
     SiteSet& sites = graph_.sites_of(input.name());
-    sites.batch = 0;
-    for (const size_t other : graph_.flow.sites) {
-      if (sparse::role_of(graph_.node(other)) == Role::kScatterDense) {
-        sites.batch = std::max(sites.batch, sparse::densify_of(graph_.node(other), {}).batch_size);
-      }
-    }
-    sites.batch = sites.batch > 0 ? sites.batch : kAssumedBatch;
+    sites.batch = batch_size(graph_.node(site), grid);
     return sites;
   }
 

@@ -1,6 +1,7 @@
 // The plugins' structs on seeded random problems, against a dense convolution that is read at the active sites.
 #include <array>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <memory>
 #include <random>
@@ -48,8 +49,10 @@ struct Tensor {
 
 using Tensors = std::vector<Tensor>;
 
+/// With `change`, the plugin is captured as a graph, which is replayed after that has changed the inputs. The emulator
+/// has no graphs, and runs the plugin twice.
 template <class Op>
-Tensors invoke(const Op& op, const Tensors& inputs) {
+Tensors invoke(const Op& op, const Tensors& inputs, const std::function<void()>& change = nullptr) {
   const auto check = [](const Status& status) {
     if (!status.ok()) {
       throw std::runtime_error(status.message());
@@ -73,6 +76,24 @@ Tensors invoke(const Op& op, const Tensors& inputs) {
   const DeviceArray<char> workspace(call.plan.bytes().value());
   call.workspace = workspace.data();
   check(op.enqueue(call));
+  if (change) {
+#ifdef __CUDACC__
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t replay = nullptr;
+    call.stream = cudaStreamPerThread;
+    cudaStreamBeginCapture(call.stream, cudaStreamCaptureModeGlobal);
+    check(op.enqueue(call));
+    check(detail::status_of(cudaStreamEndCapture(call.stream, &graph)));
+    check(detail::status_of(cudaGraphInstantiateWithFlags(&replay, graph, 0)));
+    change();
+    check(detail::status_of(cudaGraphLaunch(replay, nullptr)));
+    cudaGraphExecDestroy(replay);
+    cudaGraphDestroy(graph);
+#else
+    change();
+    check(op.enqueue(call));
+#endif
+  }
   return outputs;
 }
 
@@ -334,6 +355,18 @@ TEST_F(Sparse, SubmanifoldAndInverseLayers) {
     expect_map(grid, targets, map);
     expect_any_convolution(grid, sources.size(), targets, map, all);
   }
+}
+
+TEST_F(Sparse, AReplayFindsTheSitesOfOtherCoordinates) {
+  const Resample op{{{}, 1, {16, 16, 16}, {8, 8, 8}, {{3, 3, 3}, {2, 2, 2}, {1, 1, 1}, {1, 1, 1}}}, 512, {}, {}};
+  const std::vector<Site> first = scatter(100, 1, op.input_shape, 4);
+  const std::vector<Site> second = scatter(100, 1, op.input_shape, 16);
+  const Tensors inputs = {indices_of(first, 3), count_of(100)};
+  const Tensors outputs = invoke(op, inputs, [&] { inputs[0].memory->write(0, indices_of(second, 3).memory->read()); });
+  const DenseGrid grid(op, second);
+  ASSERT_GT(grid.reached(8).size(), DenseGrid(op, first).reached(8).size());
+  ASSERT_EQ(sites_in(outputs[0], outputs[1].number()), grid.reached(8));
+  expect_convolution<Half>(grid, 100, grid.reached(8), outputs[3], outputs[1], 4, 4);
 }
 
 TEST_F(Sparse, EveryTilingWithFewSitesAndWithSeveralRounds) {

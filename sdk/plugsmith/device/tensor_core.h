@@ -16,6 +16,13 @@ using FragmentA = Vector<uint32_t, 4>;
 using FragmentB = Vector<uint32_t, 2>;
 using FragmentSums = Vector<float, 4>;
 
+/// The arguments of one `multiply_add`.
+struct Fragments {
+  FragmentSums& sums;
+  const FragmentA& a;
+  const FragmentB& b;
+};
+
 #ifdef __CUDACC__
 
 namespace detail {
@@ -57,7 +64,7 @@ PLUGSMITH_DEVICE Vector<uint32_t, 4> load_transposed_matrices(const void* row) {
   return matrices;
 }
 
-/// sums += a * b, for Half or BFloat16. Before sm_80 it takes a plain path.
+/// sums += a * b, for Half or BFloat16. BFloat16 takes a plain path before sm_80, and Half before sm_75.
 template <class T>
 PLUGSMITH_DEVICE void multiply_add(FragmentSums& sums, const FragmentA& a, const FragmentB& b) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
@@ -73,10 +80,33 @@ PLUGSMITH_DEVICE void multiply_add(FragmentSums& sums, const FragmentA& a, const
   }
 #undef PLUGSMITH_MMA
 #else
-  detail::multiply_plainly<T>(
-      sums, lane_index(), [&](int lane, int index) { return shuffle(a[index], lane); },
-      [&](int lane, int index) { return shuffle(b[index], lane); });
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 750
+  if constexpr (std::is_same_v<T, Half>) {
+    PLUGSMITH_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      asm volatile(
+          "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+          : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+          : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
+    }
+  } else
 #endif
+  {
+    detail::multiply_plainly<T>(
+        sums, lane_index(), [&](int lane, int index) { return shuffle(a[index], lane); },
+        [&](int lane, int index) { return shuffle(b[index], lane); });
+  }
+#endif
+}
+
+/// `multiply_add` on the Fragments that `pick` gives for 0 to Count - 1. The emulator's lanes meet only once for all.
+template <class T, int Count, class Pick>
+PLUGSMITH_DEVICE void multiply_add_each(const Pick& pick) {
+  PLUGSMITH_UNROLL
+  for (int index = 0; index < Count; ++index) {
+    const Fragments own = pick(index);
+    multiply_add<T>(own.sums, own.a, own.b);
+  }
 }
 
 #else
@@ -103,35 +133,52 @@ inline Vector<uint32_t, 4> load_transposed_matrices(const void* row, emulator::S
   return load_matrices(row, site, true);
 }
 
+namespace detail {
+
+/// `of_lane(lane)` gives each lane's Fragments.
+template <class T, class OfLane>
+void multiply_for_warp(const OfLane& of_lane) {
+  float left[16][16];
+  float right[8][16];
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    const auto a = bit_cast<Vector<T, 8>>(of_lane(lane).a);
+    const auto b = bit_cast<Vector<T, 4>>(of_lane(lane).b);
+    for (int index = 0; index < 8; ++index) {
+      const int pair = lane % 4 * 2 + index % 2;
+      left[lane / 4 + index / 2 % 2 * 8][pair + index / 4 * 8] = static_cast<float>(a[index]);
+      if (index < 4) {
+        right[lane / 4][pair + index / 2 * 8] = static_cast<float>(b[index]);
+      }
+    }
+  }
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    FragmentSums sums = of_lane(lane).sums;
+    for (int index = 0; index < 4; ++index) {
+      const float* row = left[lane / 4 + index / 2 * 8];
+      const float* column = right[lane % 4 * 2 + index % 2];
+      for (int k = 0; k < 16; k += 2) {
+        sums[index] += row[k] * column[k] + row[k + 1] * column[k + 1];
+      }
+    }
+    of_lane(lane).sums = sums;
+  }
+}
+
+}  // namespace detail
+
+template <class T, int Count, class Pick>
+void multiply_add_each(Pick pick, emulator::Site site = emulator::Site::here()) {
+  emulator::meet("matrix product", kAllLanes, site, pick, [](const auto& picks) {
+    for (int index = 0; index < Count; ++index) {
+      detail::multiply_for_warp<T>([&](int lane) { return (*picks[lane])(index); });
+    }
+  });
+}
+
 template <class T>
 void multiply_add(FragmentSums& sums, const FragmentA& a, const FragmentB& b,
                   emulator::Site site = emulator::Site::here()) {
-  struct Offer {
-    FragmentSums& sums;
-    Vector<T, 8> a;
-    Vector<T, 4> b;
-  } mine{sums, bit_cast<Vector<T, 8>>(a), bit_cast<Vector<T, 4>>(b)};
-  emulator::meet("matrix product", kAllLanes, site, mine, [](const auto& offers) {
-    float left[16][16];
-    float right[8][16];
-    for (int lane = 0; lane < kWarpSize; ++lane) {
-      for (int index = 0; index < 8; ++index) {
-        const int pair = lane % 4 * 2 + index % 2;
-        left[lane / 4 + index / 2 % 2 * 8][pair + index / 4 * 8] = static_cast<float>(offers[lane]->a[index]);
-        if (index < 4) {
-          right[lane / 4][pair + index / 2 * 8] = static_cast<float>(offers[lane]->b[index]);
-        }
-      }
-    }
-    for (int index = 0; index < 4 * kWarpSize; ++index) {
-      const float* row = left[index / 16 + index % 4 / 2 * 8];
-      const float* column = right[index / 4 % 4 * 2 + index % 2];
-      float& sum = offers[index / 4]->sums[index % 4];
-      for (int k = 0; k < 16; k += 2) {
-        sum += row[k] * column[k] + row[k + 1] * column[k + 1];
-      }
-    }
-  });
+  multiply_add_each<T, 1>([&](int /*index*/) { return Fragments{sums, a, b}; }, site);
 }
 
 #endif

@@ -34,7 +34,9 @@ struct Site {
   int line = 0;
 
   static Site here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { return {file, line}; }
-  bool operator!=(const Site& other) const { return line != other.line || std::strcmp(file, other.file) != 0; }
+  bool operator!=(const Site& other) const {
+    return line != other.line || (file != other.file && std::strcmp(file, other.file) != 0);
+  }
   std::string text() const {
     const char* slash = std::strrchr(file, '/');
     return (slash != nullptr ? slash + 1 : file) + (":" + std::to_string(line));

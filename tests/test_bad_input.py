@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from plugsmith import NATIVE
+from plugsmith import NATIVE, worker
 from support import DEVICE, WARP, error_of, needs_no_gpu, needs_nvcc, parse, warp_inputs
 
 GOOD = parse(WARP).SerializeToString()
@@ -71,6 +71,31 @@ def test_limits(shop, depth, calls, words):
         text += f" {header} F{level} (a0) => (a{calls}) {{ {body} }}"
     shop.save(text)
     assert words in build_error(shop)
+
+
+def test_damaged_array_files_are_read_or_refused(shop):
+    dice = random.Random(1)
+    np.save(shop.folder / "a.npy", np.ones((2, 3), np.float32))
+    np.savez_compressed(shop.folder / "b.npz", x=np.ones((2, 3), np.float32))
+    wholes = [path.read_bytes() for path in (shop.folder / "a.npy", shop.folder / "b.npz", shop.npz({"x": np.ones(3)}))]
+    path, refusals = shop.folder / "damaged", 0
+    for _ in range(3000):
+        damaged = bytearray(dice.choice(wholes))
+        at = dice.randrange(len(damaged))
+        damaged[at : at + dice.randrange(3)] = dice.choice(
+            [b"", b"\0", b"\xff", b"9" * 12, b"(", b"-", b"O", b"V", b"U"]
+        )
+        path.write_bytes(damaged)
+        try:
+            _, arrays = worker.load(worker.Request({"path": list(bytes(path))}, b"", []))
+        except worker.RequestError as error:
+            assert str(error).startswith(f"{path}: ")
+            refusals += 1
+            continue
+        for array in arrays:
+            description, data = worker.encode(array)
+            assert description["element"] == worker.OPAQUE or len(data) == array.nbytes
+    assert refusals > 1500
 
 
 def test_damaged_models_never_crash(shop):

@@ -71,6 +71,7 @@ def test_tpgs_spellings(plain):
         PLAIN.replace("1x3x-1", "1X3 x -1"),
         PLAIN.replace("1x3x-1", "[1, 3, -1]"),
         PLAIN.replace("+", " + "),
+        "```yaml\n" + PLAIN.replace(": ", ":\u00a0") + "```\n",
         PLAIN.replace("float", "FLOAT").replace("int32", "Int32").replace("CHW2", "chw2"),
         PLAIN.replace("float16", "fp16").replace("datatype", "datetype"),
         f"---\n{OTHER}---\n{PLAIN}...\n---\n",

@@ -41,7 +41,7 @@ class FormulaParser {
                        at_ < text_.size() ? quote(text_.substr(at_, 12)) : "the end");
   }
 
-  void skip_spaces() { at_ = std::min(text_.find_first_not_of(" \n", at_), text_.size()); }
+  void skip_spaces() { at_ = std::min(text_.find_first_not_of(" \t\n", at_), text_.size()); }
 
   bool take(std::string_view sign) {
     skip_spaces();

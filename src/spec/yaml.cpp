@@ -130,6 +130,7 @@ class TreeBuilder final : public YAML::EventHandler {
 };
 
 /// YAML forbids tabs in indentation. In a file that is indented with nothing else, each can stand for a space.
+/// Text that was pasted from a page may have its fences, and spaces that do not break.
 std::vector<std::string> plain_lines(std::string text, const std::string& file) {
   for (size_t at = 0; at < text.size(); ++at) {
     text[at] = text[at] == '\r' && text[at + 1] != '\n' ? '\n' : text[at];
@@ -139,6 +140,10 @@ std::vector<std::string> plain_lines(std::string text, const std::string& file) 
   std::optional<char> indenter;
   for (size_t number = 0; number < lines.size(); ++number) {
     std::string& line = lines[number];
+    line = line.starts_with("```") ? "" : line;
+    for (size_t at = 0; (at = line.find("\u00a0")) < line.find_first_of("\"'");) {
+      line.replace(at, std::strlen("\u00a0"), " ");
+    }
     const size_t indent = std::min(line.find_first_not_of(" \t"), line.size());
     if (indent > 0 && indent < line.size() && line[indent] != '#') {
       indenter = indenter.value_or(line[0]);
@@ -147,7 +152,7 @@ std::vector<std::string> plain_lines(std::string text, const std::string& file) 
                     file, number + 1, other + 1);
       }
     }
-    std::ranges::replace(line, '\t', ' ');
+    std::fill_n(line.begin(), indent, ' ');
   }
   return lines;
 }

@@ -83,7 +83,7 @@ class Registry {
   static Slots slots_for(int32_t version, bool rtx) {
     const int32_t release = version / 100;  // 1016 for 10.16
     if (!rtx && version >= 8000 && version < 10000) {
-      return {0, 7, true};
+      return {0, version == 8600 ? 11 : 7, true};  // 8.6.0 alone has its new functions before the old.
     }
     if (rtx ? release == 104 : release / 100 == 10) {
       return {12, 15};

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -16,6 +17,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
+
+
+def write_unit(name: str, sources: list[Path]) -> Path:
+    unit = BUILD / "tidy" / f"{name}.cpp"
+    unit.parent.mkdir(exist_ok=True)
+    unit.write_text("".join(f'#include "{source}"  // NOLINT(bugprone-suspicious-include)\n' for source in sources))
+    return unit
 
 
 def units() -> dict[Path, list[str]]:
@@ -34,13 +42,24 @@ def units() -> dict[Path, list[str]]:
         includes = [f"-isystem{path}" for flag, path in pairwise(words) if flag == "-isystem"]
         flags[key] = flags.get(key, []) + includes + [word for word in words if word.startswith(("-I", "-D", "-std="))]
 
-    found = {}
-    for key, sources in groups.items():
-        unit = BUILD / "tidy" / ("-".join(key.relative_to(ROOT).parts) + ".cpp")
-        unit.parent.mkdir(exist_ok=True)
-        unit.write_text("".join(f'#include "{source}"  // NOLINT(bugprone-suspicious-include)\n' for source in sources))
-        found[unit] = list(dict.fromkeys(flags[key]))
-    return found
+    return {
+        write_unit("-".join(key.relative_to(ROOT).parts), sources): list(dict.fromkeys(flags[key]))
+        for key, sources in groups.items()
+    }
+
+
+def spec_units() -> dict[Path, list[str]]:
+    """The kernels that stand beside specs, with all that is generated around them, and TensorRT 8's adapter."""
+    sources, flags = [], ["-std=c++17", "-DPLUGSMITH_EMULATOR", f"-I{ROOT / 'sdk'}"]
+    for spec in sorted([*ROOT.glob("examples/*/spec.yaml"), ROOT / "tests/specs/spec.yaml"]):
+        folder = BUILD / "tidy" / spec.parent.relative_to(ROOT)
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(spec.parent, folder)
+        new = [sys.executable, "-m", "plugsmith", "new", str(spec), "-o", str(folder), "--trt", "8.6"]
+        subprocess.run(new, check=True, capture_output=True)
+        sources += sorted(folder.glob("generated/*_op/op.cu"))
+        flags.append(f"-I{folder / 'generated'}")
+    return {write_unit("specs", [*sources, folder / "generated/plugins.cu"]): flags}
 
 
 def check(unit: Path, flags: list[str]) -> bool:
@@ -52,7 +71,7 @@ def check(unit: Path, flags: list[str]) -> bool:
 if __name__ == "__main__":
     found = {
         unit: flags
-        for unit, flags in units().items()
+        for unit, flags in (units() | spec_units()).items()
         if not sys.argv[1:] or any(word in unit.name for word in sys.argv[1:])
     }
     with ThreadPoolExecutor(os.cpu_count()) as pool:

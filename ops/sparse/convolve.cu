@@ -36,9 +36,12 @@ Status run_direct(const Convolution& problem) {
     return packing.tiles() == 1 ? launch_direct<Tiling<16, 1, 4, 3, 1, 4, 5>>(problem)
                                 : launch_direct<Tiling<16, 2, 4, 3, 1, 4, 5>>(problem);
   }
-  return packing.tiles() == 1   ? launch_direct<Tiling<32, 1, 6, 2, 1, 6, 2>>(problem)
-         : packing.tiles() == 2 ? launch_direct<Tiling<32, 2, 6, 2, 1, 6, 2>>(problem)
-                                : launch_direct<Tiling<32, 4, 5, 1, 3, 2, 2>>(problem);
+  switch (packing.tiles()) {
+    case 1: return launch_direct<Tiling<32, 1, 6, 2, 1, 6, 2>>(problem);
+    case 2: return launch_direct<Tiling<32, 2, 6, 2, 1, 6, 2>>(problem);
+    case 4: return launch_direct<Tiling<32, 4, 5, 1, 2, 3, 2>>(problem);
+    default: return launch_direct<Tiling<32, 4, 5, 1, 3, 2, 2>>(problem);
+  }
 }
 
 Status run_float16(Convolution problem) {

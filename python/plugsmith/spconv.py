@@ -142,14 +142,13 @@ class Functions(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unused
             )
 
     def normalize(self, x: Any, result: Any, mean: Any, variance: Any, weight: Any, bias: Any, epsilon: float) -> None:
-        """The statistics stay float32."""
         values = (
             torch.ones_like(mean) if weight is None else weight,
             torch.zeros_like(mean) if bias is None else bias,
             mean,
             variance,
         )
-        names = [self.graph.name_of(value, torch.float32) for value in values]
+        names = [self.graph.name_of(value, mean.dtype) for value in values]
         self.graph.add("BatchNormalization", [x, *names], result, epsilon=epsilon)
 
 

@@ -2,8 +2,6 @@
 
 #include <onnx/defs/attr_proto_util.h>
 
-#include <ranges>
-
 #include "base/text.h"
 #include "model/weights.h"
 #include "plan/sparse_graph.h"
@@ -62,7 +60,7 @@ void standardize(model::Model& model, std::vector<Need>& met) {
 }
 
 /// Whether each row of the result comes from the same row of the inputs that `has_rows` picks, and from no other.
-bool works_by_row(const model::Site& site, const std::function<bool(int)>& has_rows) {
+bool works_by_row(const model::Site& site, const std::function<bool(const std::string&)>& has_rows) {
   static const std::vector<std::string> broadcasting = split(
       "Abs Add BatchNormalization Cast Celu Clip Div Dropout Elu Erf Exp Gelu HardSigmoid HardSwish Identity LeakyRelu "
       "Log Max Min Mish Mul Neg Pow PRelu Reciprocal Relu Selu Sigmoid Softplus Softsign Sqrt Sub Sum Tanh",
@@ -79,7 +77,7 @@ bool works_by_row(const model::Site& site, const std::function<bool(int)>& has_r
     const model::Type& type = site.input(input).type;
     const bool is_shared = !model::has_input(node, input) || type.rank().value_or(2) < 2 ||
                            (type.rank() == 2 && type.extents()[0] == 1 && op != "Concat");
-    if (is_product && input == 1 ? has_rows(input) : !has_rows(input) && !is_shared) {
+    if (is_product && input == 1 ? has_rows(node.input(input)) : !has_rows(node.input(input)) && !is_shared) {
       return false;
     }
   }
@@ -293,11 +291,11 @@ class SparseWalk {
     if (sites == nullptr) {
       return;
     }
-    const auto is_whole = [&](int input) {
-      const Rows* rows = graph_.find_rows(node.input(input));
+    const auto is_whole = [&](const std::string& name) {
+      const Rows* rows = graph_.find_rows(name);
       return rows != nullptr && rows->is_whole && rows->sites == sites;
     };
-    const bool has_whole = std::ranges::any_of(std::views::iota(0, node.input_size()), is_whole);
+    const bool has_whole = std::ranges::any_of(node.input(), is_whole);
     if (!has_whole || !works_by_row(graph_.flow.site(site), is_whole)) {
       for (int output = 0; output < node.output_size(); ++output) {
         if (graph_.flow.site(site).output(output).type.rank().value_or(2) >= 2) {
@@ -308,7 +306,7 @@ class SparseWalk {
     }
     onnx::NodeProto& edited = graph_.editor.node(site);
     for (int input = 0; input < node.input_size(); ++input) {
-      edited.set_input(input, is_whole(input) ? graph_.current_name(node.input(input)) : node.input(input));
+      edited.set_input(input, is_whole(node.input(input)) ? graph_.current_name(node.input(input)) : node.input(input));
     }
     edited.set_output(0, graph_.define_rows(node.output(0), *sites));
   }

@@ -23,7 +23,7 @@ std::optional<model::Array> SparseGraph::values_of(const std::string& name) cons
 }
 
 std::string SparseGraph::add_weights(const std::string& stem, const model::Array& values) {
-  const std::string name = editor.tensor_names.fresh(stem);
+  std::string name = editor.tensor_names.fresh(stem);
   *model_.proto.mutable_graph()->add_initializer() = model::tensor_of(values, name);
   model_.proto.set_ir_version(std::max<int64_t>(model_.proto.ir_version(), 4));  // Before, it had to be an input too.
   return name;
@@ -87,7 +87,7 @@ SiteMap SparseGraph::resample(size_t site, SiteSet& from, const sparse::Geometry
 
 std::string SparseGraph::look_up(size_t site, SiteSet& from, SiteSet& to, const sparse::MapOperator& map) {
   const std::string name = map_name(site);
-  const std::string output = editor.tensor_names.fresh(name + "_rows");
+  std::string output = editor.tensor_names.fresh(name + "_rows");
   if (&from == &to && to.is_padded() && !to.maker.has_inner() && to.grid == map.input_shape &&
       to.batch == map.batch_size) {
     to.maker.inner_size = map.window.size;
@@ -144,7 +144,7 @@ void SparseGraph::note_rows(const std::string& name, SiteSet& sites, bool is_who
 }
 
 std::string SparseGraph::define_rows(const std::string& name, SiteSet& sites) {
-  const std::string own = sites.is_padded() ? editor.tensor_names.fresh(name + "_padded") : name;
+  std::string own = sites.is_padded() ? editor.tensor_names.fresh(name + "_padded") : name;
   rows_.insert_or_assign(name, Rows{own, &sites, true});
   if (own != name) {
     offer(name, [=, this, &sites] {

@@ -230,7 +230,7 @@ std::vector<Value> Runner::run_plugin(const onnx::NodeProto& node, const std::ve
     std::vector<Value> outputs = invocation.run(invocation.tactics().front());
     const auto output = [&](size_t index) -> const model::Array& { return outputs.at(index).on_host(); };
     if (const auto overflow = tuned != nullptr ? tuned->overflow(output) : std::nullopt) {
-      overflows_.push_back(fmt::format("{}: {}", model::place_of(node), *overflow));
+      overflows_.push_back(fmt::format("overflow: {}: {}", model::place_of(node), *overflow));
     }
     return outputs;
   } catch (const Fault& fault) {

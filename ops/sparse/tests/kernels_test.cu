@@ -378,7 +378,7 @@ TEST_F(Sparse, EveryTilingWithFewSitesAndWithSeveralRounds) {
     const Tensor map = invoke(op, {indices_of(sites, 3), all, indices_of(sites, 3), all})[0];
     const DenseGrid grid(op, sites);
     for (const auto& [channels, width] :
-         {std::pair{16, 16}, {4, 32}, {16, 72}, {32, 8}, {32, 32}, {32, 64}, {64, 72}}) {
+         {std::pair{16, 16}, {4, 32}, {16, 72}, {32, 8}, {32, 32}, {32, 64}, {32, 72}}) {
       const ReverseThreads order(width % 16 != 0);
       expect_convolution<Half>(grid, count, sites, map, all, channels, width);
     }

@@ -90,6 +90,18 @@ def test_random_networks(shop, seed):
     build_and_compare(shop, net, voxels(net, 20, seed), *(["--no-check"] if seed >= 2 else []))
 
 
+def test_tensorrt_8_takes_a_dense_output_but_no_sparse_one(shop):
+    net = Network("autoware", (7, 7), 3, "float32")
+    x = net.layer("strided", net.input, 4, 3, 2, 1)
+    net.dense(x)
+    inputs = voxels(net, 10)
+    shop.build(net.model(), "--trt", "8.6", inputs=inputs, engine=False)
+    assert_matches(shop.run(inputs), expected(net, inputs))
+    net.expose(x)
+    (refused,) = [node for node in shop.scan(net.model(), "--trt", "8.6") if node["remedy"] == "none"]
+    assert "before TensorRT 10.0" in refused["advice"]
+
+
 def test_keys_of_64_bits(shop):
     """The same voxels, moved into the far corner of a huge grid."""
     nets = [Network("autoware", (extent,) * 3, 4) for extent in (12, 200_012)]

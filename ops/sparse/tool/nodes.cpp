@@ -27,7 +27,10 @@ class Sampler {
   Arrays operator()(const Conv& op) {
     const int64_t outputs = extent(4, 1, 7);
     Arrays inputs = (*this)(MaxPool());
-    const Array weights = values(3, {outputs, inputs[1].extents[0], inputs[0].extents[1]});
+    Array weights = values(3, {outputs, inputs[1].extents[0], inputs[0].extents[1]});
+    if (!op.packed && !types_[3].has_dynamic_extent() && model::volume(types_[3].extents()) == weights.size()) {
+      weights.extents = types_[3].extents();
+    }
     inputs.push_back(op.packed ? pack(weights) : weights);
     inputs.push_back(values(4, {2, outputs}));
     if (op.residual) {
@@ -143,7 +146,7 @@ class SparseNode final : public model::TunedAs<Op> {
     if constexpr (std::is_same_v<Op, Resample>) {
       if (output(2).integer(0) != 0) {
         return fmt::format(
-            "overflow: it gives more sites than its capacity, {}, so the last were dropped; build with a larger "
+            "it gives more sites than its capacity, {}, so the last were dropped; build with a larger "
             "--capacity",
             this->op.capacity);
       }

@@ -25,7 +25,7 @@ sys.path.extend(map(str, Path(__file__).resolve().parent.parent.glob(".venv/lib/
 
 import generated
 import grid_sample
-import sparse
+import sparse_backbone
 from plugsmith import NATIVE
 from plugsmith._driver import Plugin, TensorSpec
 from workload import Tensors, Workload
@@ -196,7 +196,7 @@ def show(row: dict[str, Any]) -> dict[str, Any]:
 def read_scans(parser: argparse.ArgumentParser, flags: list[str]) -> dict[str, Any]:
     """The files that --scan names, and else those in ../shared/data, if that is there."""
     data = Path(__file__).resolve().parents[2] / "shared/data"
-    paths = {name: data / f"nuscenes_{name.removeprefix('sparse_')}_voxels.npy" for name in sparse.SCANS}
+    paths = {name: data / f"nuscenes_{name.removeprefix('sparse_')}_voxels.npy" for name in sparse_backbone.SCANS}
     for name, _, path in (flag.partition("=") for flag in flags):
         if name not in paths or not Path(path).is_file():
             parser.error(f"--scan takes NAME=FILE.npy, with a file that exists and one of {', '.join(paths)}")
@@ -206,7 +206,7 @@ def read_scans(parser: argparse.ArgumentParser, flags: list[str]) -> dict[str, A
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [*(workload.name for workload in WORKLOADS), *sparse.SCANS]
+    names = [*(workload.name for workload in WORKLOADS), *sparse_backbone.SCANS]
     parser.add_argument("--only", nargs="+", metavar="NAME", choices=names)
     parser.add_argument(
         "--scan", action="append", default=[], metavar="NAME=FILE.npy", help="a sparse workload's voxels"
@@ -238,7 +238,7 @@ def main() -> int:
             rows.append(show(measure(workload, libraries, built[graphs.index(workload.graph)])))
         for name, voxels in scans.items():
             if arguments.only is None or name in arguments.only:
-                rows.append(show(sparse.measure(name, voxels, Path(folder), microseconds)))
+                rows.append(show(sparse_backbone.measure(name, voxels, Path(folder), microseconds)))
     if arguments.json:
         arguments.json.write_text(json.dumps(rows, indent=2) + "\n")
     return int(any(map(missed, rows)))

@@ -21,7 +21,7 @@ def test_tensorrt_builds_it_for_up_to_its_capacity(shop, dialect):
 @needs_gpu
 def test_it_agrees_with_pytorch_on_a_scan(shop, dialect):
     torch = pytest.importorskip("torch", reason="needs PyTorch")
-    from sparse import TOLERANCE, reference
+    from sparse_backbone import TOLERANCE, reference
 
     path = SHARED / f"data/nuscenes_{'multi' if dialect == 'lidar' else 'one'}sweep_voxels.npy"
     indices = np.load(path) if path.exists() else simulated_scan(3)

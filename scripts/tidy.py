@@ -38,6 +38,8 @@ def units() -> dict[Path, list[str]]:
         sources = list(map(Path, re.findall('#include "(.*)"', source.read_text()))) if is_unit else [source]
         stands_alone = "tests" in sources[0].relative_to(ROOT).parts
         key = source if stands_alone else sources[0].parent
+        if sources[0] in groups[key]:
+            continue  # It is built for several releases.
         groups[key] += sources
         includes = [f"-isystem{path}" for flag, path in pairwise(words) if flag == "-isystem"]
         flags[key] = flags.get(key, []) + includes + [word for word in words if word.startswith(("-I", "-D", "-std="))]

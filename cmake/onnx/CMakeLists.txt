@@ -20,6 +20,8 @@ add_library(onnx STATIC ${messages} ${sources})
 target_compile_features(onnx PRIVATE cxx_std_20)
 target_compile_definitions(onnx PRIVATE ${ONNX_DEFINITIONS})
 target_compile_options(onnx PRIVATE -O1 -w -ffunction-sections -fdata-sections -fPIC)
+target_precompile_headers(onnx PRIVATE <onnx/defs/function.h> <onnx/defs/schema.h> <onnx/defs/shape_inference.h>)
+set_source_files_properties(${messages} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 target_include_directories(onnx PRIVATE "${ONNX_PARENT}" "${generated}" ${Protobuf_INCLUDE_DIRS})
 
 install(TARGETS onnx DESTINATION lib)

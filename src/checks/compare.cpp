@@ -82,8 +82,8 @@ Comparison compare(const model::Array& got, const model::Array& expected, const 
       mask[index] = true;
       ++wrong;
       untouched += is_untouched(got, index) ? 1 : 0;
-      worst = error > worst_error ? index : worst;
-      worst_error = std::max(worst_error, error);
+      std::tie(worst_error, worst) = std::max(std::pair(worst_error, worst), std::pair(error, index),
+                                              [](auto a, auto b) { return a.first < b.first; });
     }
   }
   if (wrong > 0) {

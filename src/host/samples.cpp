@@ -99,13 +99,13 @@ std::optional<Array> weights_of(const model::Model& model, const model::Site& si
   return values;
 }
 
-/// As a plugin for TensorRT 8 takes a shape input.
-Array as_extents(const Array& sizes) {
+/// A plugin for TensorRT 8 takes a shape input as extents.
+Array as_taken(const onnx::FunctionProto& region, const Array& sizes) {
   model::Extents extents = {0};
   for (int64_t index = 0; index < sizes.size(); ++index) {
     extents.push_back(sizes.integer(index));
   }
-  return Array::zeros(Proto::INT32, extents);
+  return region.doc_string() == compiler::kNarrow ? Array::zeros(Proto::INT32, extents) : sizes;
 }
 
 }  // namespace
@@ -156,9 +156,8 @@ std::optional<std::vector<Array>> sample_region(const Original& original, const 
       oracles.push_back(plain_reference(original, own));
       const auto outputs = judge < oracles.size() ? oracles[judge].outputs() : std::nullopt;
       if (outputs && original.declares(*outputs) && compiler::fits(region, own)) {
-        for (Array& sizes : shape_inputs(original, own, python)) {
-          inputs.push_back(region.doc_string() == compiler::kNarrow ? as_extents(sizes) : std::move(sizes));
-        }
+        std::ranges::transform(shape_inputs(original, own, python), std::back_inserter(inputs),
+                               [&](const Array& sizes) { return as_taken(region, sizes); });
         return inputs;
       }
     }

@@ -25,7 +25,7 @@ std::string text_of(const model::Type& type) {
          (type.rank() ? model::text_of(type.extents()) : "");
 }
 
-void check_site(const model::Site& site, const Node& node) {
+void check_site(const model::Site& site, const SpecNode& node) {
   std::vector<onnx::TypeProto> outputs;
   try {
     if (const auto refusal = node.reject_types(site.input_types())) {
@@ -102,7 +102,7 @@ void check_model(model::Model& model, const Specs& specs) {
     op_types.insert(site.node->op_type());
     try {
       const auto tuned = model::match_user(*site.node);
-      if (const auto* node = dynamic_cast<const Node*>(tuned.get())) {
+      if (const auto* node = dynamic_cast<const SpecNode*>(tuned.get())) {
         used.insert(&node->spec());
         check_site(site, *node);
       }

@@ -48,7 +48,7 @@ model::Array array_of(const onnx::AttributeProto& attribute, model::Element elem
 
 class Expansion {
  public:
-  Expansion(model::Editor& editor, size_t index, const model::Site& site, const Node& node,
+  Expansion(model::Editor& editor, size_t index, const model::Site& site, const SpecNode& node,
             const onnx::GraphProto& graph)
       : editor_(editor), index_(index), site_(site), node_(node), spec_(node.spec()), graph_(graph) {}
 
@@ -126,7 +126,7 @@ class Expansion {
   model::Editor& editor_;
   size_t index_;
   const model::Site& site_;
-  const Node& node_;
+  const SpecNode& node_;
   const Spec& spec_;
   const onnx::GraphProto& graph_;
   std::map<std::string, std::string> names_;
@@ -157,7 +157,7 @@ std::vector<std::string> expand_definitions(model::Model& model, const Specs& sp
       for (const auto& opset : definition.opset_import()) {
         model::import_opset(*model.proto.mutable_opset_import(), opset.domain(), static_cast<int>(opset.version()));
       }
-      Expansion(editor, index, site, Node(*spec, *site.node), definition.graph()).expand(added);
+      Expansion(editor, index, site, SpecNode(*spec, *site.node), definition.graph()).expand(added);
     }
   }
   editor.finish();

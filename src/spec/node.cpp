@@ -20,7 +20,7 @@ size_t length_of(const Value& value) {
 
 }  // namespace
 
-Node::Node(std::shared_ptr<const Spec> spec, const onnx::NodeProto& node) : spec_(std::move(spec)) {
+SpecNode::SpecNode(std::shared_ptr<const Spec> spec, const onnx::NodeProto& node) : spec_(std::move(spec)) {
   for (int input = 0; input < std::max<int64_t>(node.input_size(), std::ssize(spec_->inputs)); ++input) {
     const bool is_listed = input < std::ssize(spec_->inputs);
     if (model::has_input(node, input) && !is_listed) {
@@ -43,7 +43,7 @@ Node::Node(std::shared_ptr<const Spec> spec, const onnx::NodeProto& node) : spec
   read_attributes(node);
 }
 
-void Node::read_attributes(const onnx::NodeProto& node) {
+void SpecNode::read_attributes(const onnx::NodeProto& node) {
   std::vector<std::string> names;
   std::ranges::transform(spec_->attributes, std::back_inserter(names), &Named::name);
   for (const onnx::AttributeProto& attribute : node.attribute()) {
@@ -77,7 +77,7 @@ void Node::read_attributes(const onnx::NodeProto& node) {
   }
 }
 
-std::vector<Attribute> Node::attributes() {
+std::vector<Attribute> SpecNode::attributes() {
   std::vector<Attribute> all;
   for (size_t index = 0; index < values_.size(); ++index) {
     std::visit([&](auto& value) { all.push_back({spec_->attributes[index].name.c_str(), &value}); }, values_[index]);
@@ -88,14 +88,14 @@ std::vector<Attribute> Node::attributes() {
   return all;
 }
 
-std::vector<Signature> Node::signatures() const {
+std::vector<Signature> SpecNode::signatures() const {
   std::vector<Signature> all;
   std::ranges::transform(spec_->combinations, std::back_inserter(all),
                          [&](const Combination& combination) { return spec_->signature_of(combination); });
   return op_.without_absent(all);
 }
 
-Dim Node::evaluate(const Formula& formula, const std::vector<Shape>& inputs) const {
+Dim SpecNode::evaluate(const Formula& formula, const std::vector<Shape>& inputs) const {
   return formula.evaluate([&](const Formula& named) -> Dim {
     if (const Symbol* symbol = find_named(spec_->symbols, named.name)) {
       return op_.input(inputs, symbol->input)[symbol->axis];
@@ -105,13 +105,13 @@ Dim Node::evaluate(const Formula& formula, const std::vector<Shape>& inputs) con
   });
 }
 
-Shape Node::shape_of(const Tensor& tensor, const std::vector<Shape>& inputs) const {
+Shape SpecNode::shape_of(const Tensor& tensor, const std::vector<Shape>& inputs) const {
   Shape shape = tensor.has_any_rank ? op_.input(inputs, spec_->pattern.value()) : Shape();
   std::ranges::for_each(tensor.shape, [&](const Extent& extent) { shape.push_back(evaluate(extent.formula, inputs)); });
   return shape;
 }
 
-Status Node::apply_rule(Shapes& shapes) const {
+Status SpecNode::apply_rule(Shapes& shapes) const {
   for (const bool extents_too : {false, true}) {
     for (const int input : present_) {
       const Tensor& tensor = spec_->inputs[input];
@@ -138,12 +138,12 @@ Status Node::apply_rule(Shapes& shapes) const {
   return {};
 }
 
-Status Node::shapes(Shapes& shapes) const {
+Status SpecNode::shapes(Shapes& shapes) const {
   const Status status = apply_rule(shapes);
   return status.ok() ? status : Status::error("by its spec (", spec_->place, "), ", status.message());
 }
 
-std::vector<model::Type> Node::present(const std::vector<model::Type>& inputs) const {
+std::vector<model::Type> SpecNode::present(const std::vector<model::Type>& inputs) const {
   std::vector<model::Type> own;
   std::ranges::transform(present_, std::back_inserter(own), [&](int input) {
     return inputs.size() == present_.size() ? inputs[own.size()] : inputs.at(input);
@@ -151,7 +151,7 @@ std::vector<model::Type> Node::present(const std::vector<model::Type>& inputs) c
   return own;
 }
 
-const Combination* Node::find_combination(const std::vector<model::Element>& present) const {
+const Combination* SpecNode::find_combination(const std::vector<model::Element>& present) const {
   for (const bool carried : {false, true}) {
     for (const Combination& combination : spec_->combinations) {
       const auto fits = [&](int input, model::Element element) {
@@ -168,13 +168,13 @@ const Combination* Node::find_combination(const std::vector<model::Element>& pre
   return nullptr;
 }
 
-const Combination* Node::find_combination(const std::vector<model::Type>& inputs) const {
+const Combination* SpecNode::find_combination(const std::vector<model::Type>& inputs) const {
   std::vector<model::Element> elements;
   std::ranges::transform(present(inputs), std::back_inserter(elements), &model::Type::element);
   return find_combination(elements);
 }
 
-std::optional<std::string> Node::reject_types(const std::vector<model::Type>& inputs) const {
+std::optional<std::string> SpecNode::reject_types(const std::vector<model::Type>& inputs) const {
   const std::vector<model::Type> own = present(inputs);
   const auto misfits = [&](const Combination& combination) {
     std::vector<size_t> found;
@@ -199,9 +199,9 @@ std::optional<std::string> Node::reject_types(const std::vector<model::Type>& in
       text_of(nearest), model::name_of(own[first].element()));
 }
 
-std::optional<std::string> Node::adapt(const std::vector<model::Type>& inputs) { return reject_types(inputs); }
+std::optional<std::string> SpecNode::adapt(const std::vector<model::Type>& inputs) { return reject_types(inputs); }
 
-std::vector<onnx::TypeProto> Node::infer(const std::vector<model::Type>& inputs) const {
+std::vector<onnx::TypeProto> SpecNode::infer(const std::vector<model::Type>& inputs) const {
   std::vector<model::Type> own = present(inputs);
   std::vector<onnx::TypeProto> ranked(own.size());
   for (size_t index = 0; index < own.size(); ++index) {
@@ -223,7 +223,7 @@ std::vector<onnx::TypeProto> Node::infer(const std::vector<model::Type>& inputs)
   return outputs;
 }
 
-std::optional<model::Script> Node::script(const std::vector<model::Array>& inputs) const {
+std::optional<model::Script> SpecNode::script(const std::vector<model::Array>& inputs) const {
   if (spec_->reference.empty()) {
     return std::nullopt;
   }
@@ -250,7 +250,7 @@ model::UserOperators enlist(Specs specs) {
   return model::UserOperators([specs = std::move(specs)](const onnx::NodeProto& node) -> std::unique_ptr<model::Tuned> {
     const auto found =
         std::ranges::find_if(specs, [&](const auto& spec) { return spec->answers_to(node.domain(), node.op_type()); });
-    return found != specs.end() ? std::make_unique<Node>(*found, node) : nullptr;
+    return found != specs.end() ? std::make_unique<SpecNode>(*found, node) : nullptr;
   });
 }
 

@@ -9,10 +9,10 @@ namespace plugsmith::spec {
 
 /// Its functions take inputs as the node has them or as the plugin does: with or without those that are absent, and in
 /// the spec's types or their carriers.
-class Node final : public model::Tuned {
+class SpecNode final : public model::Tuned {
  public:
   /// An Error if the node's inputs, outputs or attributes disagree with the spec.
-  Node(std::shared_ptr<const Spec> spec, const onnx::NodeProto& node);
+  SpecNode(std::shared_ptr<const Spec> spec, const onnx::NodeProto& node);
 
   const Spec& spec() const { return *spec_; }
   const Value& value(const Parameter& attribute) const { return values_[&attribute - spec_->attributes.data()]; }

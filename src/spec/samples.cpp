@@ -12,20 +12,23 @@ namespace {
 const std::vector<model::Extents> kOddExtents = {{2, 3, 7, 5, 11, 9}, {2, 3, 19, 17, 23, 13}, {37, 41, 43, 47}};
 const std::vector<model::Extents> kEvenExtents = {{4, 8, 20, 36, 12, 6}, {2, 4, 48, 64, 8, 6}, {64}};
 
+/// Equal for extents that should be: by the spec's name, else by the model's, else by the axis.
+std::string extent_key(const Tensor& tensor, const model::Type& type, int axis) {
+  if (tensor.has_any_rank || !tensor.shape[axis].formula.name.empty()) {
+    return tensor.has_any_rank ? std::to_string(axis) : tensor.shape[axis].formula.name;
+  }
+  const std::string symbol = axis < type.rank().value_or(0) ? type.shape().dim(axis).dim_param() : "";
+  return symbol.empty() || symbol.starts_with("unk__") ? std::to_string(axis) : "'" + symbol;
+}
+
 }  // namespace
 
-std::vector<Shape> Node::invent_shapes(const std::vector<model::Type>& inputs,
-                                       const std::vector<int64_t>& extents) const {
+std::vector<Shape> SpecNode::invent_shapes(const std::vector<model::Type>& inputs,
+                                           const std::vector<int64_t>& extents) const {
   std::vector<Shape> shapes;
   std::map<std::string, int64_t> chosen;
   const auto key_of = [&](size_t index, int axis) {
-    const Tensor& tensor = spec_->inputs[present_[index]];
-    const std::string& own = tensor.has_any_rank ? "" : tensor.shape[axis].formula.name;
-    const std::string& models =
-        axis < inputs[index].rank().value_or(0) ? inputs[index].shape().dim(axis).dim_param() : "";
-    return !own.empty()                                                           ? own
-           : models.empty() || models.starts_with("unk__") || tensor.has_any_rank ? std::to_string(axis)
-                                                                                  : "'" + models;
+    return extent_key(spec_->inputs[present_[index]], inputs[index], axis);
   };
   for (size_t index = 0; index < inputs.size(); ++index) {  // What the model fixes comes first.
     const Tensor& tensor = spec_->inputs[present_[index]];
@@ -57,15 +60,15 @@ std::vector<Shape> Node::invent_shapes(const std::vector<model::Type>& inputs,
   return shapes;
 }
 
-std::pair<double, double> Node::range_of(const Range& range, const std::vector<Shape>& inputs) const {
+std::pair<double, double> SpecNode::range_of(const Range& range, const std::vector<Shape>& inputs) const {
   const auto value = [&](const std::variant<Formula, double>& end) {
     return end.index() == 1 ? std::get<1>(end) : static_cast<double>(evaluate(std::get<0>(end), inputs).value());
   };
   return {value(range.least), value(range.most)};
 }
 
-std::vector<model::Array> Node::sample(const std::vector<model::Type>& inputs, bool full_size,
-                                       std::mt19937& random) const {
+std::vector<model::Array> SpecNode::sample(const std::vector<model::Type>& inputs, bool full_size,
+                                           std::mt19937& random) const {
   const std::vector<model::Type> own = present(inputs);
   Shapes rule;
   for (const model::Extents& extents : full_size ? kEvenExtents : kOddExtents) {
@@ -100,7 +103,7 @@ std::vector<model::Array> Node::sample(const std::vector<model::Type>& inputs, b
   return arrays;
 }
 
-std::optional<std::string> Node::reject_values(const std::vector<model::Array>& inputs) const {
+std::optional<std::string> SpecNode::reject_values(const std::vector<model::Array>& inputs) const {
   Shapes rule;
   for (const model::Array& input : inputs) {
     Shape& shape = rule.inputs.emplace_back();

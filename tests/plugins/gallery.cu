@@ -70,7 +70,9 @@ class Scale final : public abi::Plugin, public abi::Core, public abi::Build, pub
     copy->is_attached_ = true;
     return copy;
   }
-  abi::Plugin* clone() noexcept override { return is("CloneForgets") ? new Scale(name_, 1) : new Scale(*this); }
+  abi::Plugin* clone() noexcept override {
+    return is("CloneForgets") ? new (std::nothrow) Scale(name_, 1) : new (std::nothrow) Scale(*this);
+  }
 
   abi::Interface* capability(abi::Capability which) noexcept override {
     if (which == abi::Capability::kCore) {
@@ -238,7 +240,7 @@ class ScaleCreator final : public abi::Creator {
     if (fields->count > 0) {
       std::memcpy(&scale, fields->fields[0].data, sizeof scale);
     }
-    return new Scale(name_, scale);
+    return new (std::nothrow) Scale(name_, scale);
   }
 
  private:

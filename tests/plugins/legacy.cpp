@@ -42,7 +42,9 @@ struct Common : Base {
   size_t serialized_size() const noexcept override { return type == "UnderstatesSize" ? sizeof(float) : sizeof state; }
   void serialize(void* buffer) const noexcept override { std::memcpy(buffer, &state, sizeof state); }
   void destroy() noexcept override { delete this; }
-  v2::Plugin<RELEASE>* clone() const noexcept override { return new Self(static_cast<const Self&>(*this)); }
+  v2::Plugin<RELEASE>* clone() const noexcept override {
+    return new (std::nothrow) Self(static_cast<const Self&>(*this));
+  }
 
   int32_t apply(int64_t count, const void* const* inputs, void* const* outputs) const {
     const auto* x = static_cast<const float*>(inputs[0]);
@@ -126,7 +128,7 @@ struct Creator final : v2::Creator<RELEASE> {
   }
 
   v2::Plugin<RELEASE>* deserialize(const char* /*layer*/, const void* bytes, size_t size) noexcept override {
-    auto* plugin = new Self;
+    auto* plugin = new (std::nothrow) Self;
     plugin->type = type;
     std::memcpy(static_cast<void*>(&plugin->state), bytes, size);
     return plugin;

@@ -201,7 +201,7 @@ class Network:
         self.declare(self.graph.output, x.name, [None, x.channels])
 
     def model(self) -> onnx.ModelProto:
-        versions = {"": 11} if self.dialect == "lidar" else {"": 17, "autoware": 1}
+        versions = {"ai.onnx": 11} if self.dialect == "lidar" else {"": 17, "autoware": 1}
         opsets = [onnx.helper.make_opsetid(domain, version) for domain, version in versions.items()]
         return onnx.helper.make_model(self.graph, opset_imports=opsets, ir_version=8)
 

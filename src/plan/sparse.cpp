@@ -27,8 +27,8 @@ void standardize(model::Model& model, std::vector<Need>& met) {
     if (has_implicit_indices(node) && node.input_size() > 0) {
       features.insert(node.input(0));
     }
-    const std::vector<int64_t> dims = model::ints_attribute(node, "dims");
-    const bool is_layout = !dims.empty() && (node.op_type() == "Reshape" || node.op_type() == "Transpose");
+    const bool is_layout = (node.op_type() == "Reshape" || node.op_type() == "Transpose") &&
+                           model::find_attribute(node, "dims") != nullptr;
     const bool is_add = node.op_type() == "QuantAdd" || (model::is_standard(node, "Add") && node.attribute_size() > 0);
     if (!is_layout && !is_add) {
       continue;
@@ -37,6 +37,7 @@ void standardize(model::Model& model, std::vector<Need>& met) {
                    target::Problem{target::Verdict::kRefused, "its attributes are Lidar_AI_Solution's", target::kNever},
                    false, Remedy::kRewrite});
     met.back().caveat = "as ONNX's";
+    const std::vector<int64_t> dims = model::ints_attribute(node, "dims");
     node.clear_attribute();
     node.clear_domain();
     if (is_add) {

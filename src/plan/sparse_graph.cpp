@@ -195,7 +195,7 @@ void SparseGraph::keep_what_is_read() {
     const auto& outputs = node(*site).output();
     for (auto name = outputs.rbegin(); name != outputs.rend(); ++name) {
       see_added();
-      if (read.contains(*name) && offers_.contains(*name)) {
+      if (!name->empty() && read.contains(*name) && offers_.contains(*name)) {
         offers_.at (*name)();
       }
     }

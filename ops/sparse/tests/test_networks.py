@@ -207,6 +207,23 @@ def test_autowares_other_spellings_with_weights_that_are_inputs(shop):
     assert_matches(shop.run(inputs), wanted, 2)
 
 
+def test_a_map_that_the_application_computes(shop):
+    net = Network("autoware", (5, 5), 4, "float32")
+    y = net.layer("subm", net.input, 3, (1, 2))
+    net.expose(y)
+    pairs = net.graph.node.pop(0).output
+    del net.graph.input[1]
+    features = voxels(net, 4)["features"]
+    inputs = {"features": features, pairs[1]: np.array([[3, -1, 0], [1, 2, -1]], np.int32)}
+    inputs |= {pairs[2]: np.zeros((3, 1), np.int32), pairs[3]: np.arange(3, dtype=np.int32)}
+    for name, shape in zip(pairs[1:4], ([2, "m"], ["m", 1], ["m"]), strict=True):
+        net.declare(net.graph.input, name, shape, "int32")
+    shop.build(net.model(), "--no-check", inputs=inputs)
+    gathered = np.vstack([features, np.zeros(4)])[inputs[pairs[1]]]
+    wanted = np.einsum("tmi,oti->mo", gathered, net.steps[0].weights[:, 0]) + net.steps[0].bias
+    assert_matches(shop.run(inputs), {y.name: wanted})
+
+
 @pytest.mark.parametrize("fill", [0, 1])
 def test_a_scatter_densifies_only_into_zeros(shop, fill):
     net = Network("autoware", (6, 8), 3, batch=2)

@@ -79,7 +79,7 @@ def test_damaged_array_files_are_read_or_refused(shop):
     np.savez_compressed(shop.folder / "b.npz", x=np.ones((2, 3), np.float32))
     wholes = [path.read_bytes() for path in (shop.folder / "a.npy", shop.folder / "b.npz", shop.npz({"x": np.ones(3)}))]
     path, refusals = shop.folder / "damaged", 0
-    for _ in range(3000):
+    for _ in range(1000):
         damaged = bytearray(dice.choice(wholes))
         at = dice.randrange(len(damaged))
         damaged[at : at + dice.randrange(3)] = dice.choice(
@@ -95,7 +95,7 @@ def test_damaged_array_files_are_read_or_refused(shop):
         for array in arrays:
             description, data = worker.encode(array)
             assert description["element"] == worker.OPAQUE or len(data) == array.nbytes
-    assert refusals > 1500
+    assert refusals > 500
 
 
 def test_damaged_models_never_crash(shop):

@@ -24,6 +24,6 @@ def test_every_lowering_before_and_after_fusion(form):
 
 @pytest.mark.parametrize("form", conformance.FORMS)
 def test_a_share_as_plugins(form, tmp_path):
-    trials = conformance.conform(form, tmp_path, lambda name: conformance.in_share(form + name, 70), checked=True)
+    trials = conformance.conform(form, tmp_path, lambda name: conformance.in_share(form + name, 90), checked=True)
     assert len(trials) > 10
     assert {trial.name: trial.failure for trial in trials if trial.failure} == {}

@@ -16,6 +16,7 @@ using host::Value;
 using Values = std::vector<Value>;
 
 constexpr int64_t kMostElements = 1 << 24;
+constexpr size_t kMostBytesOnEmulator = 256 << 10;  // Of an enlarged case, which runs a dozen times
 
 model::Array repeated(const model::Array& array, const model::Extents& extents) {
   model::Array result = model::Array::zeros(array.element, extents);
@@ -90,7 +91,10 @@ std::string shapes_text(const Values& inputs) {
 /// Larger if that is possible, and else with other values.
 Values other_inputs(const Trial& trial, bool& is_larger) {
   const auto larger = rescaled(trial, 2, !trial.build(trial.test.inputs).is_batched());
-  if (is_larger = larger && accepts(trial, *larger); is_larger) {
+  const bool is_slow = trial.creator.is_ours && !trial.device().is_gpu();
+  is_larger =
+      larger && accepts(trial, *larger) && (!is_slow || trial.build(*larger).most().bytes() <= kMostBytesOnEmulator);
+  if (is_larger) {
     return *larger;
   }
   Values inputs;

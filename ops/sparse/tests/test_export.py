@@ -52,6 +52,7 @@ def example(count):
 
 
 def test_an_exported_model_agrees_with_spconv_on_another_scan(shop):
+    torch.set_num_threads(1)  # With more, spconv's results on the CPU differ from run to run.
     torch.manual_seed(0)
     model = Backbone()
     exporter.export(model, example(2)[1], shop.model)

@@ -1,8 +1,10 @@
 """--trt 8.x: V2 plugins from the same structs, driven by our own host, and that release's operator tables."""
 
 import json
+import shutil
 
 import numpy as np
+import onnx
 import pytest
 
 import real_tensorrt
@@ -47,6 +49,16 @@ def test_every_kind_of_operator_runs(built):
     assert {plugin["check"]["status"] for plugin in plugins} == {"passed"}
     assert_close(built.run(INPUTS), {**onnxruntime_outputs(model_of(), INPUTS), "picked": np.int64([[0, 7, 6, 3]])})
     assert "TensorRT 8 has no int64" in built.warnings
+
+
+def test_shapes_are_refused_before_enqueue(built):
+    inputs = built.npz({**INPUTS, "points": INPUTS["points"][:, :, :2]}, "bad.npz")
+    model = built.rewired
+    model.graph.input[3].type.tensor_type.shape.dim[2].dim_param = "any"
+    folder = shutil.copytree(built.out, built.folder / "loose")
+    onnx.save(model, folder / "model.onnx")
+    failure = plugsmith("run", folder, "--input", inputs, "-o", folder / "y.npz", "--device", DEVICE, status=1)
+    assert "configurePlugin reports: Farthest: points must have the shape [B,N,3]" in failure.stderr
 
 
 def test_only_what_release_8_has_is_used(built):

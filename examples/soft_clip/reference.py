@@ -3,4 +3,4 @@ from numpy.typing import NDArray
 
 
 def forward(x: NDArray[np.float32], limit: float) -> NDArray[np.float32]:
-    return np.tanh(x / limit) * limit
+    return np.asarray(np.tanh(x / limit) * limit)

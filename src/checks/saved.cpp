@@ -109,6 +109,9 @@ void save_case(const fs::path& folder, const host::Case& test, const host::Subje
     record["expected"].push_back(save_array(folder, fmt::format("expected_{}", index), (*expected)[index]));
   }
   write_file(folder / "node.onnx", node_alone(test, subject.model.proto).SerializeAsString());
+  if (test.original != nullptr && test.original->tuned != nullptr && !test.original->is_users()) {
+    write_file(folder / "original.pb", test.original->function->SerializeAsString());
+  }
   write_file(folder / "trtexec.txt",
              fmt::format("trtexec --onnx=node.onnx --staticPlugins={} --loadInputs={} --dumpOutput\n",
                          shell_word(record["libraries"][0].get<std::string>()), fmt::join(loads, ",")));
@@ -143,8 +146,9 @@ Saved::Saved(const fs::path& folder) {
   onnx::ModelProto model;
   const auto fits = [](const host::Value& input, const auto& own) { return input.extents().size() == own.size(); };
   if (!model.ParseFromString(read_file(folder / "node.onnx")) || model.graph().node_size() != 1 ||
-      !std::ranges::equal(inputs, axes, fits)) {
-    throw Error("{}: node.onnx or case.json is damaged; save the case again", folder.string());
+      !std::ranges::equal(inputs, axes, fits) ||
+      (fs::exists(folder / "original.pb") && !original.ParseFromString(read_file(folder / "original.pb")))) {
+    throw Error("{}: one of its files is damaged; save the case again", folder.string());
   }
   node = model.graph().node(0);
 }
@@ -157,7 +161,11 @@ Result replay(const Saved& saved, Settings settings) {
   const host::Plugins plugins(saved.setup);
   const host::Oracle oracle{"the saved reference",
                             [&] { return saved.expected.empty() ? std::nullopt : std::optional(saved.expected); }};
-  const host::Case test{saved.node, nullptr, saved.inputs, "the saved inputs", saved.axes, oracle};
+  const host::Original original{&saved.original,
+                                saved.original.node().empty() ? nullptr : model::match_tuned(saved.original.node(0))};
+  const host::Case test{saved.node,   original.tuned != nullptr ? &original : nullptr,
+                        saved.inputs, "the saved inputs",
+                        saved.axes,   oracle};
   settings.tolerance = saved.tolerance;
   host::Python unused;
   Judge judge(test, saved.tolerance, unused);

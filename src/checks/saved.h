@@ -21,6 +21,7 @@ struct Saved : Terms {
 
   host::Setup setup;
   onnx::NodeProto node;
+  onnx::FunctionProto original;  ///< Of a tuned operator, which may know more of its outputs than their values
   std::vector<host::Value> inputs;
   host::Axes axes;
   Outputs expected;

@@ -11,10 +11,7 @@ namespace plugsmith::plan {
 namespace {
 
 std::unique_ptr<model::Analysis> analyse(onnx::ModelProto model) {
-  return std::make_unique<model::Analysis>(
-      std::move(model), [](const onnx::NodeProto& node, const std::vector<model::Type>& inputs) {
-        return compiler::knows(node, 0) ? compiler::infer(node, inputs) : std::vector<onnx::TypeProto>();
-      });
+  return std::make_unique<model::Analysis>(std::move(model), compiler::infer_known);
 }
 
 /// TensorRT inlines each local function, except one that a plugin stands for.

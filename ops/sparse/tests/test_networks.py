@@ -152,6 +152,7 @@ def test_overflow_drops_the_last_sites_and_is_reported(shop):
     assert "more sites than its capacity, 10" in message
     findings = json.loads(plugsmith("check", shop.out, *given, "--json", status=1).stdout)["findings"]
     assert [finding["kind"] for finding in findings] == ["overflow"]
+    assert "\noverflow: " in plugsmith("replay", findings[0]["case"], status=1).stdout
 
     shop.build(None, "--capacity", 10, "--overflow-output", "--no-check", inputs=few)
     assert shop.run(few)["overflow"].tolist() == [0]

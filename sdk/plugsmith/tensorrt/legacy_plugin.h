@@ -97,8 +97,16 @@ class LegacyPlugin final : public abi::v2::DynamicExt<8> {
     });
   }
 
-  void configure(const abi::v2::DynamicTensorDesc32* /*inputs*/, int32_t /*input_count*/,
-                 const abi::v2::DynamicTensorDesc32* /*outputs*/, int32_t /*output_count*/) noexcept override {}
+  /// It cannot fail, but it says early why `enqueue` will.
+  void configure(const abi::v2::DynamicTensorDesc32* inputs, int32_t /*input_count*/,
+                 const abi::v2::DynamicTensorDesc32* outputs, int32_t /*output_count*/) noexcept override {
+    guarded(name(), [&] {
+      widen([&](int own) -> const Desc& { return (own < inputs_ ? inputs[own] : outputs[own - inputs_]).desc; },
+            descs_);
+      plugin_.on_shape_change(descs_.data(), inputs_, descs_.data() + inputs_, output_count());
+      return Status();
+    });
+  }
 
   size_t workspace_size(const Desc* inputs, int32_t /*input_count*/, const Desc* outputs,
                         int32_t /*output_count*/) const noexcept override {
@@ -165,7 +173,11 @@ class LegacyPlugin final : public abi::v2::DynamicExt<8> {
 
   /// Describes the tensors as the operator takes them, and plans a buffer for each that is int64 there.
   WorkspacePlan widen(const Desc* inputs, const Desc* outputs, std::vector<abi::TensorDesc>& descs) const {
-    const auto at = [&](int own) -> const Desc& { return own < inputs_ ? inputs[own] : outputs[own - inputs_]; };
+    return widen([&](int own) -> const Desc& { return own < inputs_ ? inputs[own] : outputs[own - inputs_]; }, descs);
+  }
+
+  template <class DescAt>
+  WorkspacePlan widen(const DescAt& at, std::vector<abi::TensorDesc>& descs) const {
     const auto all = static_cast<int>(descs.size());
     const Signature* signature = find_signature(all, [&](int own) { return at(own).type; });
     if (signature == nullptr) {

@@ -32,8 +32,10 @@ Announcement::~Announcement() { set_activity(method_); }
 
 void log_error(const char* message) { last_error = message != nullptr ? message : ""; }
 
+std::string take_logged_error() { return std::exchange(last_error, ""); }
+
 std::string failure_of(const char* method) {
-  const std::string reason = std::exchange(last_error, "");
+  const std::string reason = take_logged_error();
   return fmt::format("{} failed{}", method, reason.empty() ? ", and gave no reason" : ": " + reason);
 }
 

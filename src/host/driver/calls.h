@@ -32,6 +32,9 @@ class Announcement {
 /// Keeps what a plugin logs as an error, for the message of the call that then fails.
 void log_error(const char* message);
 
+/// Gives what was last logged, and forgets it.
+std::string take_logged_error();
+
 /// "METHOD failed: REASON", with the reason that was last logged.
 std::string failure_of(const char* method);
 

@@ -122,8 +122,12 @@ class V2Plugin final : public Plugin {
       actual.all.push_back({tensor, tensor.dims, tensor.dims, tensor.dims});
     }
     prepared_ = descs(actual, false);
+    take_logged_error();
     if (!is_batched_) {
       announce_shapes(actual);
+    }
+    if (const std::string refusal = take_logged_error(); !refusal.empty()) {  // It has no other way to refuse shapes.
+      throw Fault("shape", "configurePlugin reports: {}", refusal);
     }
   }
 

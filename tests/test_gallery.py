@@ -202,7 +202,8 @@ Status run(Problem& problem) {
 NVIDIAS = [*(ROOT / ".venv/tensorrt").glob("lean-*/*/libnvinfer_vc_plugin.so.*")]
 NVIDIAS = NVIDIAS or [Path(path) for path in os.environ.get("PLUGSMITH_TEST_VC_PLUGINS", "").split()]
 ROI_ALIGN = """g (float[N,5,20,24] x, float[K,4] rois, int32[K] images) => (float[K,5,3,4] y) {
-    WIDEN y = NODE, output_height = 3, output_width = 4, sampling_ratio = 2, spatial_scale = 0.5> (x, rois, INDICES) }"""
+    WIDEN y = NODE, output_height = 3, output_width = 4, sampling_ratio = 2, spatial_scale = 0.5> (x, rois, INDICES)
+}"""
 
 
 def check_roi_align(shop, library):

@@ -205,10 +205,11 @@ def test_users_tuned_generated_and_defined_in_one_library(shop):
         scaled = Mul (x, alpha) y = Div (scaled, safe) }"""
     onnx.save(parse(meaning, 13), shop.folder / "damp.onnx")
     (shop.folder / "damp.yaml").write_text(
-        "Damp: {attributes: {alpha: {datatype: float32}}, inputs: {x: {shape: [N, C]}}, outputs: {y: {shape: [N, C]}},\n"
-        "       support_format_combination: [float16+float16], definition: damp.onnx}\n"
+        "Damp: {attributes: {alpha: {datatype: float32}}, inputs: {x: {shape: [N, C]}},\n"
+        "       outputs: {y: {shape: [N, C]}}, support_format_combination: [float16+float16], definition: damp.onnx}\n"
     )
-    model = model_of("""g (float16[N,C] h, float[1,2,3,3] x, float[1,3,3,2] grid) => (float16[N,C] damped, float[1,2] y) {
+    model = model_of("""g (float16[N,C] h, float[1,2,3,3] x, float[1,3,3,2] grid)
+        => (float16[N,C] damped, float[1,2] y) {
         [damp] damped = acme.Damp <alpha = 3.0> (h)
         sampled = GridSample <mode = "linear"> (x, grid) more = acme.Affine <scale = 2.0> (sampled) y = Det (more) }""")
     shapes = {"h": (3, 5), "x": (1, 2, 3, 3), "grid": (1, 3, 3, 2)}

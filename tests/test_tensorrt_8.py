@@ -17,7 +17,8 @@ STANDARD = """
     resized = Resize <mode = "linear", antialias = 1> (x, "", scales)
     bits = BitwiseXor (keys, wide)"""
 HEAD = """g (float[N,2,H,W] x, float[N,A,B,2] grid, int64[K] keys, float[P,M,3] points)
-    => (float[N,2,A,B] sampled, int64[N,2,?,?] places, float[N,2,?,?] restored, float[N,2,?,?] resized, int64[K] bits MORE)
+    => (float[N,2,A,B] sampled, int64[N,2,?,?] places, float[N,2,?,?] restored, float[N,2,?,?] resized,
+        int64[K] bits MORE)
     <float[4] scales = {1, 1, 0.7, 0.45}, int64[1] wide = {-6}>"""
 BETWEEN = "doubled = Add (pooled, pooled) moved = Identity (places)"
 RANDOM = np.random.default_rng(0)

@@ -22,13 +22,20 @@ onnx::ModelProto load_definition(const Spec& spec, int opset) {
   for (onnx::TensorProto& weights : *definition.proto.mutable_graph()->mutable_initializer()) {
     weights = model::tensor_of(model::read_tensor(weights, definition.path), weights.name());
   }
+  for (onnx::NodeProto& node : *definition.proto.mutable_graph()->mutable_node()) {
+    if (const auto values = model::is_standard(node, "Constant") ? model::values_of_constant(node) : std::nullopt) {
+      node.clear_attribute();  // The converter knows only this form.
+      *node.add_attribute() = onnx::MakeAttribute("value", *values);
+    }
+  }
   const int own = model::opset_of(definition.proto.opset_import(), "");
   try {
     return own == opset || own == 0 || opset == 0 ? definition.proto
                                                   : onnx::version_conversion::ConvertVersion(definition.proto, opset);
   } catch (const std::exception& error) {
+    const std::string reason = trimmed(split(error.what(), ':').back());  // After its place in ONNX's source
     throw Error("{}: it has opset {}, and cannot be converted to the model's ({}); export it with opset {}",
-                spec.definition.string(), own, escape(error.what()), opset);
+                spec.definition.string(), own, escape(reason), opset);
   }
 }
 

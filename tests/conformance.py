@@ -38,8 +38,10 @@ NOT_BUILT_BY_RTX = {
     "Loop": "It is left to TensorRT, which wants its scalar trip count in a profile; the test gives it none.",
     "NonMaxSuppression": "It is left to TensorRT, whose layer needs a GPU to build.",
 }
-# The dynamic form keeps the shapes of these, which decide the outputs' ranks or a branch of ONNX's definition.
+# The dynamic form keeps the shapes of these, which decide the outputs' ranks or a branch of ONNX's definition, or which
+# TensorRT could not get from a floating-point input.
 KEEP_SHAPES = {
+    "Range",
     "Loop",
     "Scan",
     "If",

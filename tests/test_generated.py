@@ -272,6 +272,7 @@ def test_portable_model_runs_without_the_library(shop):
         ("(uint16[3] x) => (uint16[3] y) { y = BitwiseNot (x) }", "make it int32 or int64 there"),
         ("(float[N,M,K] x) => (float[N,M,2] y) { y = DFT (x) }", "real or complex must be known"),
         ("(float[2,3] x) => (float y) { y = Det (x) }", "must be square"),
+        ("(float x, float z) => (float[N] y) { y = Range (x, z, x) }", "or declare the output's shape"),
         ("(float[] x) => (float y) { y = Det (x) }", "declare them in the model's value_info"),
         (
             "(float[1,1,4] x) => (float[1,1,3] y, int64[1,1,3] i) { y, i = MaxPool <kernel_shape = [2,2]> (x) }",

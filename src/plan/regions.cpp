@@ -204,9 +204,27 @@ class Former {
     } catch (const compiler::Refusal& refusal) {
       entry->second = {nullptr, refusal.what()};
     }
-    const std::string excess =
-        entry->second.compiled != nullptr ? beyond_limits(region, *entry->second.compiled, selection_.target) : "";
+    const auto& compiled = entry->second.compiled;
+    std::string excess = compiled != nullptr ? beyond_limits(region, *compiled, selection_.target) : "";
+    excess = compiled != nullptr && excess.empty() ? sized_by_real_input(region, compiled->sizes) : excess;
     return excess.empty() ? entry->second : Outcome{nullptr, excess};
+  }
+
+  std::string sized_by_real_input(const compiler::Region& region, const onnx::FunctionProto& sizes) const {
+    for (int index = 0; index < region.input_size(); ++index) {
+      const model::Scope::Tensor& tensor = flow_.tensor(region.input(index));
+      const auto reads_values = [&](const onnx::NodeProto& own) {
+        return !reads_only_shape(own) && std::ranges::count(own.input(), sizes.input(index)) > 0;
+      };
+      if (tensor.is_model_input && model::is_float(tensor.type.element()) &&
+          std::ranges::any_of(sizes.node(), reads_values)) {
+        return fmt::format(
+            "TensorRT cannot size a tensor by the floating-point input {}; make that a constant, or declare the "
+            "output's shape",
+            quote(region.input(index)));
+      }
+    }
+    return "";
   }
 
   /// A region that is refused is cut before and after the node to blame, or else in half.

@@ -74,6 +74,28 @@ TEST(Device, MasksSplitAWarp) {
   EXPECT_EQ(values[32], 7U);
 }
 
+__global__ void count_unlike_loads(int* unlike) {
+  auto* tile = shared_memory<uint16_t>();
+  for (int index = lane_index(); index < 32 * 8; index += kWarpSize) {
+    tile[index] = index;
+  }
+  sync_warp();
+  const uint16_t* row = tile + lane_index() * 5 % kWarpSize * 8;
+  for (const bool transposed : {false, true}) {
+    const auto usual = transposed ? load_transposed_matrices(row) : load_matrices(row);
+    const auto plain = load_matrices_plainly(row, transposed);
+    for (int index = 0; index < 4; ++index) {
+      atomic_add(unlike, usual[index] != plain[index] ? 1 : 0);
+    }
+  }
+}
+
+TEST(Device, PlainMatrixLoadsAreLikeTheInstructions) {
+  const DeviceArray<int> unlike(std::vector<int>{0});
+  ASSERT_OK(launch(count_unlike_loads, {1, 32, 512}, unlike.data()));
+  EXPECT_EQ(unlike.read()[0], 0);
+}
+
 /// sums[16][8] = a[16][32] * b[8][32]^T, of which the last eight columns are left out by copying zeros.
 template <class T>
 __global__ void multiply_tiles(const T* a, const T* b, float* sums) {

@@ -23,6 +23,20 @@ struct Fragments {
   const FragmentB& b;
 };
 
+/// What the two loads below do, for GPUs before sm_75.
+PLUGSMITH_DEVICE Vector<uint32_t, 4> load_matrices_plainly(const void* row, bool transposed) {
+  const int lane = lane_index();
+  Vector<uint16_t, 8> elements;
+  PLUGSMITH_UNROLL
+  for (int index = 0; index < 8; ++index) {
+    const int column = lane % 4 * 2 + index % 2;
+    const auto address = shuffle(bit_cast<uint64_t>(row), index / 2 * 8 + (transposed ? column : lane / 4));
+    elements[index] = bit_cast<const uint16_t*>(address)[transposed ? lane / 4 : column];
+  }
+  sync_warp();
+  return bit_cast<Vector<uint32_t, 4>>(elements);
+}
+
 #ifdef __CUDACC__
 
 namespace detail {
@@ -46,22 +60,30 @@ PLUGSMITH_DEVICE void multiply_plainly(FragmentSums& sums, int lane, ReadA&& a, 
 
 /// Four matrices from shared memory. Lane 8m + r gives the address of row r of matrix m, aligned to 16 bytes.
 PLUGSMITH_DEVICE Vector<uint32_t, 4> load_matrices(const void* row) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 750
+  return load_matrices_plainly(row, false);
+#else
   Vector<uint32_t, 4> matrices;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(matrices[0]), "=r"(matrices[1]), "=r"(matrices[2]), "=r"(matrices[3])
                : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(row)))
                : "memory");
   return matrices;
+#endif
 }
 
 /// The same, with each matrix transposed.
 PLUGSMITH_DEVICE Vector<uint32_t, 4> load_transposed_matrices(const void* row) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 750
+  return load_matrices_plainly(row, true);
+#else
   Vector<uint32_t, 4> matrices;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(matrices[0]), "=r"(matrices[1]), "=r"(matrices[2]), "=r"(matrices[3])
                : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(row)))
                : "memory");
   return matrices;
+#endif
 }
 
 /// sums += a * b, for Half or BFloat16. BFloat16 takes a plain path before sm_80, and Half before sm_75.

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "model/plugin_node.h"
 
 namespace plugsmith::host {
 namespace {
@@ -124,7 +125,7 @@ onnx::NodeProto without_plugin_attributes(onnx::NodeProto node) {
   auto& all = *node.mutable_attribute();
   all.erase(std::remove_if(all.begin(), all.end(),
                            [](const onnx::AttributeProto& attribute) {
-                             return attribute.name() == "plugin_version" || attribute.name() == "plugin_namespace" ||
+                             return model::is_key_attribute(attribute.name()) ||
                                     attribute.name() == "tensorrt_plugin_shape_input_indices";
                            }),
             all.end());

@@ -59,6 +59,8 @@ std::vector<PluginKey> plugin_keys(const onnx::NodeProto& node) {
           {node.op_type(), version, node.domain()}};
 }
 
+bool is_key_attribute(std::string_view name) { return name == "plugin_version" || name == "plugin_namespace"; }
+
 tensorrt::FieldList fields_of(const onnx::NodeProto& node) {
   tensorrt::FieldList fields;
   for (const AttributeProto& attribute : node.attribute()) {

@@ -23,6 +23,9 @@ struct PluginKey {
 /// The keys under which TensorRT seeks a node's plugin, in order: from 10.10 it also tries the domain as namespace.
 std::vector<PluginKey> plugin_keys(const onnx::NodeProto& node);
 
+/// Whether the attribute only tells TensorRT which plugin to seek.
+bool is_key_attribute(std::string_view name);
+
 /// The node's attributes as the parser would pass them: integers cut to 32 bits, strings with their final NUL.
 tensorrt::FieldList fields_of(const onnx::NodeProto& node);
 

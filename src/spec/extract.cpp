@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "model/plugin_node.h"
 #include "model/weights.h"
 #include "spec/spec.h"
 #include "target/judge.h"
@@ -110,8 +111,7 @@ std::string print_attributes(const Uses& uses, bool is_tpg) {
     std::ranges::for_each(site->node->attribute(),
                           [&](const AttributeProto& one) { by_name[one.name()].push_back(&one); });
   }
-  std::erase_if(by_name,
-                [](const auto& entry) { return entry.first == "plugin_version" || entry.first == "plugin_namespace"; });
+  std::erase_if(by_name, [](const auto& entry) { return model::is_key_attribute(entry.first); });
   std::string text = by_name.empty() ? "" : "  attributes:\n";
   for (const auto& [name, all] : by_name) {
     std::string type = datatype_of(*all[0]);

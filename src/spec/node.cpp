@@ -1,6 +1,7 @@
 #include "spec/node.h"
 
 #include "base/text.h"
+#include "model/plugin_node.h"
 #include "spec/values.h"
 
 namespace plugsmith::spec {
@@ -48,7 +49,7 @@ void SpecNode::read_attributes(const onnx::NodeProto& node) {
   std::ranges::transform(spec_->attributes, std::back_inserter(names), &Named::name);
   for (const onnx::AttributeProto& attribute : node.attribute()) {
     const std::string& name = attribute.name();
-    if (std::ranges::count(names, name) > 0 || name == "plugin_version" || name == "plugin_namespace") {
+    if (std::ranges::count(names, name) > 0 || model::is_key_attribute(name)) {
       continue;
     }
     if (const std::string near = nearest_word(name, names); !spec_->is_tpg) {
@@ -198,8 +199,6 @@ std::optional<std::string> SpecNode::reject_types(const std::vector<model::Type>
       spec_->place, quote(spec_->inputs[present_[first]].name), model::name_of(nearest[present_[first]].element),
       text_of(nearest), model::name_of(own[first].element()));
 }
-
-std::optional<std::string> SpecNode::adapt(const std::vector<model::Type>& inputs) { return reject_types(inputs); }
 
 std::vector<onnx::TypeProto> SpecNode::infer(const std::vector<model::Type>& inputs) const {
   std::vector<model::Type> own = present(inputs);

@@ -21,7 +21,7 @@ class SpecNode final : public model::Tuned {
   std::vector<Attribute> attributes() override;
   std::vector<Signature> signatures() const override;
   Status shapes(Shapes& shapes) const override;
-  std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
+  std::optional<std::string> adapt(const std::vector<model::Type>& /*inputs*/) override { return std::nullopt; }
   std::string caveat() const override { return caveat_; }
   std::optional<std::string> reject_types(const std::vector<model::Type>& inputs) const override;
   std::vector<onnx::TypeProto> infer(const std::vector<model::Type>& inputs) const override;

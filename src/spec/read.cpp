@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "model/plugin_node.h"
 #include "plugsmith/tensorrt/layouts.h"
 #include "plugsmith/tensorrt/plugin.h"
 #include "plugsmith/user/operator.h"
@@ -39,7 +40,7 @@ std::vector<Parameter> read_attributes(const Yaml& yaml) {
     if (name == tensorrt::kScratchField || name == tensorrt::kFormatField || name == UserOperator::kAbsentField) {
       throw yaml.keys[index].error("plugsmith needs the name {} itself; rename the attribute", quote(name));
     }
-    if (name != "plugin_version" && name != "plugin_namespace") {  // They are TensorRT's, but tpg lists them.
+    if (!model::is_key_attribute(name)) {  // They are TensorRT's, but tpg lists them.
       attributes.emplace_back(read_parameter(yaml.items[index])).name = name;
     }
   }

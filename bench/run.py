@@ -5,6 +5,7 @@ docs/performance.md gives the method. The exit status is 1 if a target is missed
 
 import argparse
 import ctypes
+import importlib
 import json
 import statistics
 import subprocess
@@ -33,6 +34,9 @@ from workload import Tensors, Workload
 Run = Callable[[], Any]
 
 WORKLOADS = grid_sample.WORKLOADS + generated.WORKLOADS
+for module in ("attention", "deform_conv", "bev", "boxes"):
+    if Path(__file__).with_name(f"{module}.py").exists():
+        WORKLOADS += importlib.import_module(module).WORKLOADS
 FLUSH_BYTES = 256 << 20
 ROUNDS = 201
 

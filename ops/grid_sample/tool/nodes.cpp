@@ -1,25 +1,23 @@
 #include "grid_sample/tool/nodes.h"
 
-#include <onnx/defs/parser.h>
-
 #include "base/error.h"
 #include "grid_sample/tool/reference.h"
+#include "model/tuned_support.h"
 
 namespace plugsmith::grid_sample {
 namespace {
 
 using model::Array;
+using model::array_of;
+using model::extent_or;
 using model::Extents;
+using model::random_array;
 using model::Type;
+using model::values_of;
 using Proto = onnx::TensorProto;
 
 onnx::FunctionProto parse_function(int opset, const std::string& body) {
-  const std::string text = fmt::format("<opset_import: [\"\" : {}]> definition (X, grid) => (Y) {{ {} }}", opset, body);
-  onnx::FunctionProto function;
-  if (const auto status = onnx::OnnxParser::Parse(function, text.c_str()); !status.IsOK()) {
-    throw std::logic_error(status.ErrorMessage());
-  }
-  return function;
+  return model::parse_function(opset, "(X, grid) => (Y)", body);
 }
 
 std::string sampling_attributes(const Options& options, int opset) {
@@ -34,43 +32,10 @@ std::string sampling_attributes(const Options& options, int opset) {
 /// A 4-D node is assumed where nothing tells.
 int rank_of(const std::vector<Type>& inputs) { return inputs[0].rank().value_or(inputs[1].rank().value_or(4)); }
 
-/// At full size, the extent of `axis` if that is known. Else `odd`, made even at full size: kernels treat those apart.
-int64_t extent_or(const Type& type, int axis, bool full_size, int64_t odd) {
-  const Extents extents = type.extents();
-  if (!full_size) {
-    return odd;
-  }
-  return axis < std::ssize(extents) && extents[axis] >= 0 ? extents[axis] : odd + 1;
-}
-
-/// The same for an extent that both inputs have.
+/// As extent_or, for an extent that both inputs have.
 int64_t shared_extent_or(const std::vector<Type>& inputs, int axis, bool full_size, int64_t odd) {
   const Extents extents = inputs[0].extents();
   return extent_or(inputs[axis < std::ssize(extents) && extents[axis] >= 0 ? 0 : 1], axis, full_size, odd);
-}
-
-/// Uniform in [-reach, reach]. One value in eight is a multiple of reach/5, which finds edges and ties.
-Array random_array(const Type& type, const Extents& extents, double reach, std::mt19937& random) {
-  Array array = Array::zeros(model::is_float(type.element()) ? type.element() : Proto::FLOAT, extents);
-  std::uniform_real_distribution<double> uniform(-1, 1);
-  for (int64_t index = 0, count = array.size(); index < count; ++index) {
-    const double value = uniform(random);
-    array.set(index, reach * (random() % 8 == 0 ? std::round(value * 5) / 5 : value));
-  }
-  return array;
-}
-
-std::vector<double> values_of(const Array& array) {
-  std::vector<double> values(array.size());
-  for (size_t index = 0; index < values.size(); ++index) {
-    values[index] = array.get(static_cast<int64_t>(index));
-  }
-  return values;
-}
-
-Array array_of(const Extents& extents, const std::vector<double>& values) {
-  return {Proto::DOUBLE, extents,
-          std::string(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double))};
 }
 
 /// Runtimes convert positions to int, each with its own answer to those that do not fit, and to NaN.

@@ -6,6 +6,7 @@
 #include "grid_sample/tool/nodes.h"
 #include "model/node.h"
 #include "model/plugin_node.h"
+#include "model/tuned_support.h"
 
 namespace plugsmith::grid_sample {
 namespace {
@@ -96,24 +97,10 @@ std::optional<Options> read_options(const NodeProto& node) {
   return std::nullopt;
 }
 
-/// An attribute that a vendor's spelling does not have may change its meaning, so it is not passed over in silence.
-void check_attribute_names(const NodeProto& node) {
-  static const Names known = {"interpolation_mode", "padding_mode", "align_corners",  "interpolationmode",
-                              "paddingmode",        "aligncorners", "plugin_version", "plugin_namespace"};
-  for (const auto& attribute : node.attribute()) {
-    if (std::find(known.begin(), known.end(), attribute.name()) == known.end()) {
-      throw model::error_at(node,
-                            "expected the attributes {}, but it has {}; export a standard GridSample node instead",
-                            quote_all({known.begin(), known.begin() + 3}), quote(attribute.name()));
-    }
-  }
-}
-
 }  // namespace
 
 std::unique_ptr<model::Tuned> match(const NodeProto& node) {
   std::unique_ptr<model::Tuned> tuned;
-  int outputs = 1;
   if (model::is_plugin_node(node, GridSample::kName)) {
     tuned = std::make_unique<GridSampleNode>(Options{});
   } else if (node.op_type() == "DenseWarpLayer_TRT" || model::is_plugin_node(node, DenseWarp::kName)) {
@@ -121,20 +108,16 @@ std::unique_ptr<model::Tuned> match(const NodeProto& node) {
   } else if (const auto options = read_options(node)) {
     tuned = std::make_unique<GridSampleNode>(*options);
     if (node.op_type() != "GridSample" && node.op_type() != "TRT_PluginV2") {
-      check_attribute_names(node);
+      model::check_attribute_names(node, {"interpolation_mode", "padding_mode", "align_corners", "interpolationmode",
+                                          "paddingmode", "aligncorners"});
     }
   } else {
     return nullptr;
   }
   if (node.domain() == model::kPluginDomain) {
     model::read_attributes(node, tuned->attributes());
-    outputs = node.output_size();  // It may have a scratch output.
   }
-  if (node.input_size() != 2 || !model::has_input(node, 0) || !model::has_input(node, 1) ||
-      node.output_size() != outputs || !model::has_output(node, 0)) {
-    throw model::error_at(node, "expected 2 named inputs and 1 output, but it has {} and {}; check the export",
-                          node.input_size(), node.output_size());
-  }
+  model::check_arity(node, 2, 1);
   return tuned;
 }
 

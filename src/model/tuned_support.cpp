@@ -1,0 +1,77 @@
+#include "model/tuned_support.h"
+
+#include <onnx/defs/parser.h>
+
+#include "base/text.h"
+#include "model/node.h"
+
+namespace plugsmith::model {
+
+void check_attribute_names(const onnx::NodeProto& node, const std::vector<std::string>& known) {
+  for (const auto& attribute : node.attribute()) {
+    const std::string& name = attribute.name();
+    if (name != "plugin_version" && name != "plugin_namespace" && std::ranges::find(known, name) == known.end()) {
+      throw error_at(node, "expected {}, but it has {}; check the export",
+                     known.empty() ? "no attributes" : "the attributes " + quote_all(known), quote(name));
+    }
+  }
+}
+
+void check_arity(const onnx::NodeProto& node, int inputs, int outputs, int optional_inputs, int optional_outputs) {
+  const auto fits = [](const auto& names, int least, int most) {
+    return names.size() >= least && names.size() <= most &&
+           std::none_of(names.begin(), names.begin() + least, [](const std::string& name) { return name.empty(); });
+  };
+  const auto range = [](int least, int more) {
+    return more == 0 ? std::to_string(least) : fmt::format("{} to {}", least, least + more);
+  };
+  const int most_outputs = node.domain() == kPluginDomain ? node.output_size() : outputs + optional_outputs;
+  if (!fits(node.input(), inputs, inputs + optional_inputs) || !fits(node.output(), outputs, most_outputs)) {
+    throw error_at(node, "expected {} named inputs and {} output{}, but it has {} and {}; check the export",
+                   range(inputs, optional_inputs), range(outputs, optional_outputs),
+                   outputs + optional_outputs == 1 ? "" : "s", node.input_size(), node.output_size());
+  }
+}
+
+int64_t known_extent_or(const Type& type, int axis, int64_t fallback) {
+  const Extents extents = type.extents();
+  return axis < std::ssize(extents) && extents[axis] >= 0 ? extents[axis] : fallback;
+}
+
+int64_t extent_or(const Type& type, int axis, bool full_size, int64_t odd) {
+  return full_size ? known_extent_or(type, axis, odd + 1) : odd;
+}
+
+Array random_array(const Type& type, const Extents& extents, double reach, std::mt19937& random) {
+  Array array = Array::zeros(is_float(type.element()) ? type.element() : onnx::TensorProto::FLOAT, extents);
+  std::uniform_real_distribution<double> uniform(-1, 1);
+  for (int64_t index = 0, count = array.size(); index < count; ++index) {
+    const double value = uniform(random);
+    array.set(index, reach * (random() % 8 == 0 ? std::round(value * 5) / 5 : value));
+  }
+  return array;
+}
+
+std::vector<double> values_of(const Array& array) {
+  std::vector<double> values(array.size());
+  for (size_t index = 0; index < values.size(); ++index) {
+    values[index] = array.get(static_cast<int64_t>(index));
+  }
+  return values;
+}
+
+Array array_of(const Extents& extents, const std::vector<double>& values) {
+  return {onnx::TensorProto::DOUBLE, extents,
+          std::string(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double))};
+}
+
+onnx::FunctionProto parse_function(int opset, const std::string& head, const std::string& body) {
+  const std::string text = fmt::format("<opset_import: [\"\" : {}]> definition {} {{ {} }}", opset, head, body);
+  onnx::FunctionProto function;
+  if (const auto status = onnx::OnnxParser::Parse(function, text.c_str()); !status.IsOK()) {
+    throw std::logic_error(status.ErrorMessage());
+  }
+  return function;
+}
+
+}  // namespace plugsmith::model

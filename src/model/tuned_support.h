@@ -1,0 +1,40 @@
+// What the tool side of every tuned operator needs: reading spellings, inventing inputs, and writing definitions.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <random>
+#include <string>
+#include <vector>
+
+#include "model/array.h"
+#include "model/type.h"
+
+namespace plugsmith::model {
+
+/// An attribute that a vendor's spelling does not have may change its meaning, so it is an Error. TensorRT's own
+/// `plugin_version` and `plugin_namespace` are always known.
+void check_attribute_names(const onnx::NodeProto& node, const std::vector<std::string>& known);
+
+/// An Error unless the first `inputs` and `outputs` are named, and at most the optional ones follow them. A node that
+/// plugsmith wrote may have more outputs.
+void check_arity(const onnx::NodeProto& node, int inputs, int outputs, int optional_inputs = 0,
+                 int optional_outputs = 0);
+
+/// The extent of `axis` if that is known, and else `fallback`.
+int64_t known_extent_or(const Type& type, int axis, int64_t fallback);
+
+/// At full size, the extent of `axis` if that is known. Else `odd`, made even at full size: kernels treat those apart.
+int64_t extent_or(const Type& type, int axis, bool full_size, int64_t odd);
+
+/// Uniform in [-reach, reach], of the type's element if that is a float. One value in eight is a multiple of reach/5,
+/// which finds edges and ties.
+Array random_array(const Type& type, const Extents& extents, double reach, std::mt19937& random);
+
+std::vector<double> values_of(const Array& array);
+Array array_of(const Extents& extents, const std::vector<double>& values);
+
+/// From ONNX's text syntax. A `head` is "(X, grid) => (Y)".
+onnx::FunctionProto parse_function(int opset, const std::string& head, const std::string& body);
+
+}  // namespace plugsmith::model

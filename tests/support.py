@@ -138,7 +138,7 @@ class Workshop:
             [sys.executable, "-m", "plugsmith", "scan", self.model, "--json", *flags], capture_output=True
         )
         nodes = json.loads(result.stdout)["nodes"]
-        assert result.returncode == (1 if nodes else 0)
+        assert result.returncode == any(node["verdict"] != "slow" for node in nodes)
         return nodes
 
     def build(self, model, *flags, inputs=None, engine=True):

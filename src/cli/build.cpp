@@ -106,10 +106,7 @@ int scan(const Arguments& arguments) {
   const plan::Survey survey = plan::make_plan(model, selection).survey;
   fmt::print("{}", arguments.json ? dump(report::scan_json(survey, selection.target), 2) + "\n"
                                   : report::scan_text(survey, selection.target, arguments.subject));
-  const auto blocks = [](const plan::Need& need) {
-    return need.problem && need.problem->verdict != target::Verdict::kSlow;
-  };
-  return std::any_of(survey.needs.begin(), survey.needs.end(), blocks) ? 1 : 0;
+  return std::ranges::any_of(survey.needs, &plan::Need::blocks) ? 1 : 0;
 }
 
 int build(const Arguments& arguments) {

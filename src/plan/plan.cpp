@@ -55,7 +55,8 @@ size_t inline_where_needed(model::Model& model, const Selection& selection, size
   const auto analysis = analyse(std::move(flat));
   std::set<std::string> functions;
   for (const auto& [site, need] : find_needs(*analysis, selection, left_native)) {
-    if (const std::string* function = model::find_metadata(*analysis->sites()[site].node, model::kFunctionKey)) {
+    const std::string* function = model::find_metadata(*analysis->sites()[site].node, model::kFunctionKey);
+    if (function != nullptr && need.remedy != Remedy::kNative) {
       functions.insert(*function);
     }
   }

@@ -40,7 +40,7 @@ std::optional<Need> consider(const model::Site& site, const Selection& selection
   }
   std::shared_ptr<model::Tuned> tuned = model::match_operator(node);
   const bool is_users = tuned != nullptr && tuned->plugin().is_users;
-  const auto problem = is_mere_constant(site) ? std::nullopt : target::judge(site, selection.target);
+  auto problem = is_mere_constant(site) ? std::nullopt : target::judge(site, selection.target);
   std::string advice;
   if (tuned != nullptr) {
     const std::vector<model::Type> inputs = site.input_types();
@@ -52,6 +52,9 @@ std::optional<Need> consider(const model::Site& site, const Selection& selection
       throw model::error_at(node, "{}", error.what());
     }
   }
+  if (problem && problem->verdict == target::Verdict::kSlow && !has_tuned) {
+    problem.reset();  // There is nothing faster to offer.
+  }
   if (!problem && !is_users && !(selection.optimize && has_tuned) && !selection.chooses(node)) {
     return std::nullopt;
   }
@@ -60,7 +63,9 @@ std::optional<Need> consider(const model::Site& site, const Selection& selection
   need.is_users = is_users;
   need.is_chosen = is_users || selection.chooses(node);
   need.advice = advice;
-  if (has_tuned) {
+  if (need.is_slow() && !selection.optimize && !need.is_chosen) {
+    need.leave_slow();
+  } else if (has_tuned) {
     need.remedy = Remedy::kTuned;
     need.plugin = tuned->plugin().name;
     std::vector<model::Type> types = site.input_types();
@@ -104,6 +109,15 @@ bool Selection::chooses(const onnx::NodeProto& node) const {
 
 const char* name_of(Remedy remedy) {
   return std::array{"none", "tuned", "generated", "rewrite", "native"}.at(static_cast<size_t>(remedy));
+}
+
+void Need::leave_slow() {
+  remedy = Remedy::kNative;
+  advice = "`build --optimize` replaces it with a tuned plugin";
+}
+
+const char* Need::remedy_name() const {
+  return is_users && remedy == Remedy::kTuned ? "spec" : name_of(is_slow() ? Remedy::kTuned : remedy);
 }
 
 Need need_of(const model::Site& site) {

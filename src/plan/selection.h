@@ -58,8 +58,16 @@ struct Need {
   bool is_users = false;    ///< A spec answers to it. Its remedy then counts as tuned.
   bool wants_spec = false;  ///< One could.
 
+  bool is_slow() const { return problem && problem->verdict == target::Verdict::kSlow; }
+
+  /// Whether TensorRT cannot do without a remedy.
+  bool blocks() const { return problem && !is_slow(); }
+
+  /// What is merely slow stays as it is, unless the user asks.
+  void leave_slow();
+
   /// As scan and build name it.
-  const char* remedy_name() const { return is_users && remedy == Remedy::kTuned ? "spec" : name_of(remedy); }
+  const char* remedy_name() const;
 };
 
 /// By site.

@@ -72,18 +72,20 @@ std::string native_text(const plan::Survey& survey) {
 }  // namespace
 
 std::string scan_text(const plan::Survey& survey, const target::Target& target, const fs::path& model) {
-  if (survey.needs.empty()) {
-    return fmt::format("No plugin is needed for {}: {}, all native.\n{}", target_text(target),
-                       count_of(survey.nodes, "node"), native_text(survey));
-  }
-  const auto needed = std::ranges::count_if(survey.needs, [](const auto& need) { return need.problem.has_value(); });
+  const auto needed = std::ranges::count_if(survey.needs, &plan::Need::blocks);
+  const auto slow = std::ranges::count_if(survey.needs, &plan::Need::is_slow);
   const auto solved = needed - std::ranges::count(survey.needs, plan::Remedy::kNone, &plan::Need::remedy);
   std::string text = paragraphs(survey.needs);
-  text += fmt::format("Plugins are needed for {} of {} on {}, and plugsmith can replace {}.\n", needed,
-                      count_of(survey.nodes, "node"), target_text(target), solved);
-  if (solved > 0) {
-    text += fmt::format("Next: plugsmith build {} -o out{}\n", shell_word(model.string()),
-                        target.text == "any" ? "" : " --trt " + target.text);
+  if (std::ssize(survey.needs) == slow) {
+    text += fmt::format("No plugin is needed for {}: {}, all native.\n{}", target_text(target),
+                        count_of(survey.nodes, "node"), native_text(survey));
+  } else {
+    text += fmt::format("Plugins are needed for {} of {} on {}, and plugsmith can replace {}.\n", needed,
+                        count_of(survey.nodes, "node"), target_text(target), solved);
+  }
+  if (solved + slow > 0) {
+    text += fmt::format("Next: plugsmith build {} -o out{}{}\n", shell_word(model.string()),
+                        target.text == "any" ? "" : " --trt " + target.text, slow > 0 ? " --optimize" : "");
   }
   return text;
 }

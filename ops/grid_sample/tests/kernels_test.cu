@@ -1,14 +1,10 @@
 // Each kernel against the double-precision reference, which test_spellings.py ties to ONNX Runtime.
-#include <random>
-
-#include "device_array.h"
 #include "grid_sample/op.h"
 #include "grid_sample/tool/reference.h"
+#include "kernel_test.h"
 
 namespace plugsmith::grid_sample {
 namespace {
-
-using Extents = std::vector<int64_t>;
 
 struct Case {
   Options options;
@@ -18,56 +14,6 @@ struct Case {
   bool wild = false;
   bool reverse = false;
 };
-
-Shape shape_of(const Extents& extents) {
-  Shape shape;
-  for (const int64_t extent : extents) {
-    shape.push_back(extent);
-  }
-  return shape;
-}
-
-template <class T>
-std::vector<double> widen(const std::vector<T>& values) {
-  std::vector<double> wide(values.size());
-  std::transform(values.begin(), values.end(), wide.begin(), [](T value) { return static_cast<float>(value); });
-  return wide;
-}
-
-/// One in six is a multiple of reach/8, for ties and edges. If `wild`, one in ten is taken from `extremes`.
-template <class T>
-std::vector<T> random_values(int64_t count, float reach, const std::vector<float>& extremes, std::mt19937& random) {
-  std::uniform_real_distribution<float> uniform(-1, 1);
-  std::vector<T> values(count);
-  for (T& value : values) {
-    const float x = random() % 6 == 0 ? std::round(uniform(random) * 8) / 8 : uniform(random);
-    value = T(!extremes.empty() && random() % 10 == 0 ? extremes[random() % extremes.size()] : x * reach);
-  }
-  return values;
-}
-
-template <class T>
-void expect_close(const std::vector<T>& got, const std::vector<double>& expected) {
-  const double half_step = std::is_same_v<T, float> ? 0x1p-24 : std::is_same_v<T, Half> ? 0x1p-11 : 0x1p-8;
-  for (size_t index = 0; index < expected.size(); ++index) {
-    ASSERT_NEAR(static_cast<float>(got[index]), expected[index], half_step * std::abs(expected[index]) + 4e-6)
-        << "element " << index;
-  }
-}
-
-/// Calls the operator as the adapter would.
-template <class Op>
-Status invoke(const Op& op, const std::vector<Input>& inputs, void* output) {
-  Shapes shapes{{inputs[0].shape, inputs[1].shape}, {}, {{}}, {inputs[0].type, inputs[1].type}};
-  PLUGSMITH_TRY(op.shapes(shapes));
-  Call call;
-  call.inputs = inputs;
-  call.outputs = {{output, inputs[0].type, shapes.outputs[0]}};
-  op.workspace(shapes, call.plan);
-  const DeviceArray<char> workspace(call.plan.bytes().value());
-  call.workspace = workspace.data();
-  return op.enqueue(call);
-}
 
 template <class T, class Coordinate>
 void check(const Case& test, std::mt19937& random) {

@@ -1,0 +1,70 @@
+// What the kernel tests of all tuned operators share: random tensors, calling an operator, and comparing.
+#pragma once
+
+#include <random>
+
+#include "device_array.h"
+#include "plugsmith/operator.h"
+
+namespace plugsmith {
+
+using Extents = std::vector<int64_t>;
+
+inline Shape shape_of(const Extents& extents) {
+  Shape shape;
+  for (const int64_t extent : extents) {
+    shape.push_back(extent);
+  }
+  return shape;
+}
+
+template <class T>
+std::vector<double> widen(const std::vector<T>& values) {
+  std::vector<double> wide(values.size());
+  std::transform(values.begin(), values.end(), wide.begin(), [](T value) { return static_cast<float>(value); });
+  return wide;
+}
+
+/// One in six is a multiple of reach/8, for ties and edges. One in ten is taken from `extremes`, if there are any.
+template <class T>
+std::vector<T> random_values(int64_t count, float reach, const std::vector<float>& extremes, std::mt19937& random) {
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  std::vector<T> values(count);
+  for (T& value : values) {
+    const float x = random() % 6 == 0 ? std::round(uniform(random) * 8) / 8 : uniform(random);
+    value = T(!extremes.empty() && random() % 10 == 0 ? extremes[random() % extremes.size()] : x * reach);
+  }
+  return values;
+}
+
+/// Within the rounding of T, and `slack` for what float32 loses on the way.
+template <class T>
+void expect_close(const std::vector<T>& got, const std::vector<double>& expected, double slack = 4e-6) {
+  const double half_step = std::is_same_v<T, float> ? 0x1p-24 : std::is_same_v<T, Half> ? 0x1p-11 : 0x1p-8;
+  for (size_t index = 0; index < expected.size(); ++index) {
+    ASSERT_NEAR(static_cast<float>(got[index]), expected[index], half_step * std::abs(expected[index]) + slack)
+        << "element " << index;
+  }
+}
+
+/// Calls an operator with one output, of its first input's type, as the adapter would.
+template <class Op>
+Status invoke(const Op& op, const std::vector<Input>& inputs, void* output) {
+  Shapes shapes;
+  for (const Input& input : inputs) {
+    shapes.inputs.push_back(input.shape);
+    shapes.types.push_back(input.type);
+  }
+  shapes.outputs.resize(1);
+  PLUGSMITH_TRY(op.shapes(shapes));
+  Call call;
+  call.inputs = inputs;
+  call.outputs = {{output, inputs[0].type, shapes.outputs[0]}};
+  call.shapes = &shapes;
+  op.workspace(shapes, call.plan);
+  const DeviceArray<char> workspace(call.plan.bytes().value());
+  call.workspace = workspace.data();
+  return op.enqueue(call);
+}
+
+}  // namespace plugsmith

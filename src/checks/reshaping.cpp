@@ -6,6 +6,7 @@
 
 #include "checks/patterns.h"
 #include "checks/probes.h"
+#include "host/runner.h"
 #include "plugsmith/generated.h"
 
 namespace plugsmith::checks {
@@ -63,12 +64,9 @@ std::optional<Values> rescaled(const Trial& trial, int64_t factor, bool last_too
     }
     inputs.emplace_back(repeated(test.inputs[input].on_host(), extents));
   }
-  std::vector<model::Array> arrays;
-  if (test.original != nullptr && test.original->is_users()) {
-    std::ranges::transform(inputs, std::back_inserter(arrays), &Value::on_host);
-  }
-  return chosen.empty() || (!arrays.empty() && test.original->tuned->reject_values(arrays)) ? std::nullopt
-                                                                                            : std::optional(inputs);
+  const model::Tuned* tuned = test.original != nullptr ? test.original->tuned.get() : nullptr;
+  return chosen.empty() || (tuned != nullptr && host::objection_to(*tuned, inputs)) ? std::nullopt
+                                                                                    : std::optional(inputs);
 }
 
 /// A plugin may refuse shapes that its model declares as possible, by saying so before it runs.

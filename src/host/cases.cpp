@@ -42,6 +42,19 @@ double largest_tensor(const model::Site& site) {
   return largest;
 }
 
+/// The operator's own sample, at the extents of `inputs`.
+std::vector<Value> sample_like(const model::Tuned& tuned, const std::vector<Value>& inputs) {
+  std::deque<onnx::TypeProto> protos;
+  std::vector<model::Type> types;
+  types.reserve(inputs.size());
+  for (const Value& input : inputs) {
+    types.emplace_back(&protos.emplace_back(model::tensor_type(input.on_host().element, input.extents())));
+  }
+  std::mt19937 random(1);
+  std::vector<model::Array> arrays = tuned.sample(types, true, random);
+  return {std::make_move_iterator(arrays.begin()), std::make_move_iterator(arrays.end())};
+}
+
 void warn_of_short_run(const std::exception& reason) {
   note(fmt::format("warning: {}; later plugins get generated values", reason.what()));
 }
@@ -193,12 +206,12 @@ class Cases {
 
   bool visit(const Visited& visited, const onnx::NodeProto& node, const std::vector<Value>& inputs,
              const std::string& source, const Arrays& expected) const {
-    if (source != kGenerated && visited.original && visited.original->is_users()) {
-      std::vector<model::Array> arrays;
-      std::ranges::transform(inputs, std::back_inserter(arrays), &Value::on_host);
-      if (const auto objection = visited.original->tuned->reject_values(arrays)) {
-        throw model::error_at(node, "{}; correct the inputs, or the spec", *objection);
+    const model::Tuned* tuned = visited.original ? visited.original->tuned.get() : nullptr;
+    if (const auto objection = tuned != nullptr && source != kGenerated ? objection_to(*tuned, inputs) : std::nullopt) {
+      if (source != kFromGenerated || visited.is_foreign || visited.original->is_users()) {
+        throw model::error_at(node, "{}", *objection);
       }
+      return visit(visited, node, sample_like(*tuned, inputs), kGenerated, {});  // The made-up indices are at fault.
     }
     Case test{node, visited.original ? &*visited.original : nullptr, inputs, source, axes_of(*visited.site, inputs)};
     if (visited.is_foreign) {

@@ -40,6 +40,17 @@ std::string advice_for(const std::vector<const onnx::NodeProto*>& nodes) {
 
 }  // namespace
 
+std::optional<std::string> objection_to(const model::Tuned& tuned, const std::vector<Value>& inputs) {
+  if (!tuned.judges_values()) {
+    return std::nullopt;
+  }
+  std::vector<model::Array> arrays;
+  std::ranges::transform(inputs, std::back_inserter(arrays), &Value::on_host);
+  const auto objection = tuned.reject_values(arrays);
+  const char* remedy = tuned.plugin().is_users ? "; correct the inputs, or the spec" : "; correct the inputs";
+  return objection ? std::optional(*objection + remedy) : std::nullopt;
+}
+
 Runner::Runner(model::Model& model, const Plugins& plugins, Python& python, Observer observer)
     : model_(model), plugins_(plugins), python_(python), observer_(std::move(observer)) {
   model::inline_functions(model.proto,
@@ -219,6 +230,8 @@ std::vector<Value> Runner::run_plugin(const onnx::NodeProto& node, const std::ve
   }
   if (observer_) {
     observer_(node, inputs);
+  } else if (const auto objection = tuned != nullptr ? objection_to(*tuned, inputs) : std::nullopt) {
+    throw model::error_at(node, "{}", *objection);
   }
   if (const Creator* creator = plugins_.find(node);
       creator != nullptr && creator->is_ours && !plugins_.can_run(*creator)) {

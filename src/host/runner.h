@@ -9,14 +9,19 @@
 #include "host/invocation.h"
 #include "host/python.h"
 #include "model/model.h"
+#include "model/tuned.h"
 
 namespace plugsmith::host {
+
+/// Why the values of these inputs are the user's mistake, and what to do, if they are.
+std::optional<std::string> objection_to(const model::Tuned& tuned, const std::vector<Value>& inputs);
 
 class Runner {
  public:
   using Observer = std::function<void(const onnx::NodeProto& node, const std::vector<Value>& inputs)>;
 
-  /// Inlines the model's functions that hold plugin nodes. `observer` sees each plugin node just before it runs.
+  /// Inlines the model's functions that hold plugin nodes. `observer` sees each plugin node just before it runs,
+  /// and is then the one to judge its values.
   Runner(model::Model& model, const Plugins& plugins, Python& python, Observer observer = nullptr);
 
   Arrays run(Arrays inputs);

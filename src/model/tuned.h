@@ -68,7 +68,10 @@ class Tuned {
   /// The user's own reference, which then is the only oracle.
   virtual std::optional<Script> script(const std::vector<Array>& /*inputs*/) const { return std::nullopt; }
 
-  /// For a user's operator: why it does not take these inputs, if it does not.
+  /// Whether `reject_values` is worth the copy of the inputs to the host.
+  virtual bool judges_values() const { return plugin().is_users; }
+
+  /// Why these inputs are the user's mistake, if they are: an index outside its range, say.
   virtual std::optional<std::string> reject_values(const std::vector<Array>& /*inputs*/) const { return std::nullopt; }
 
   /// Gives one of a node's inputs or outputs, which may have to come from the device.

@@ -1,0 +1,314 @@
+// Pooling: weighted sums of feature rows over intervals, whose lengths run from one point to thousands.
+//
+// A block takes intervals from all over the list, because the long ones lie together, near the cameras. It cuts them
+// into bundles of a few points, and gives each of its teams the same number of bundles, wherever the intervals end. A
+// team has a thread for each packet of a row. Sums that cross teams are joined in a fixed order, without atomics.
+#include "bev/clear.cuh"
+
+namespace plugsmith::bev {
+namespace {
+
+constexpr int kBundle = 4;  // Points of one interval, whose rows are loaded together
+constexpr int kSumThreads = 512;
+constexpr int kBlocksPerMultiprocessor = 2;
+constexpr int kMostIntervals = 256;  // Of a block; a power of two
+constexpr int kStagedBundles = 2 * kSumThreads;
+constexpr int kMostLanes = 128;
+constexpr int32_t kNone = -1;
+constexpr int32_t kOutside = -2;  // A cell whose sum is dropped
+
+/// How a launch divides the work.
+struct Layout {
+  const void* features;
+  int32_t packets;  ///< Of a row
+  int32_t lanes;    ///< Of a team
+  int32_t teams;
+  int32_t intervals;  ///< Of a block
+  bool stores_packets;
+};
+
+/// Bundles with their indices resolved. Bundle `step` of a team is at `step * teams + team`.
+struct Stage {
+  Vector<int32_t, kBundle> rows[kStagedBundles];  ///< In packets; kNone adds nothing.
+  Vector<float, kBundle> weights[kStagedBundles];
+  int32_t cells[kStagedBundles];  ///< kNone unless it ends an interval
+};
+
+/// What each team is left with: the sum after the last interval that it ended.
+struct Remainders {
+  float sums[kPacketBytes / 2][kSumThreads];
+  bool ended_any[kSumThreads];
+};
+
+struct Shared {
+  int64_t ends[kMostIntervals];  ///< How many bundles the block's intervals have, up to and with each
+  int64_t warp_totals[kSumThreads / kWarpSize];
+  int32_t starts[kMostIntervals];
+  int32_t lengths[kMostIntervals];
+  union {
+    Stage stage;
+    Remainders remainders;
+  };
+};
+
+PLUGSMITH_DEVICE int32_t ranked_cell(const Pooling& problem, int64_t rank) {
+  return is_below(rank, problem.cells()) ? static_cast<int32_t>(rank) : kOutside;
+}
+
+PLUGSMITH_DEVICE int32_t placed_cell(const Pooling& problem, int64_t point) {
+  const int64_t at[] = {problem.places[4 * point + 3], problem.places[4 * point + 2], problem.places[4 * point],
+                        problem.places[4 * point + 1]};
+  int64_t cell = 0;
+  for (int axis = 0; axis < 4; ++axis) {
+    if (!is_below(at[axis], problem.grid[axis])) {
+      return kOutside;
+    }
+    cell = cell * problem.grid[axis] + at[axis];
+  }
+  return static_cast<int32_t>(cell);
+}
+
+/// Reads the block's intervals, and gives the number of their bundles. One that leaves the points counts as empty.
+PLUGSMITH_DEVICE int64_t read_intervals(const Pooling& problem, const Layout& layout, Shared& shared) {
+  const int thread = static_cast<int>(threadIdx.x);
+  const int64_t interval = int64_t{thread} * gridDim.x + blockIdx.x;
+  int64_t end = 0;
+  if (thread < layout.intervals && interval < problem.intervals) {
+    const int64_t start = problem.starts[interval];
+    const int64_t length = problem.lengths[interval];
+    if (is_below(start, problem.points) && length > 0 && length <= problem.points - start) {
+      shared.starts[thread] = static_cast<int32_t>(start);
+      shared.lengths[thread] = static_cast<int32_t>(length);
+      end = divide_up(length, kBundle);
+      if (problem.has_ranks) {  // They arrive while the block counts its bundles.
+        for (const int64_t point : {start, start + length - 1}) {
+          prefetch(problem.depth_ranks.words(point));
+          prefetch(problem.feature_ranks.words(point));
+        }
+        prefetch(problem.places.words(start));
+      }
+    }
+  }
+  for (int distance = 1; distance < kWarpSize && thread - lane_index() < layout.intervals; distance *= 2) {
+    const int64_t before = shuffle(end, lane_index() - distance);
+    end += lane_index() >= distance ? before : 0;
+  }
+  if (lane_index() == kWarpSize - 1) {
+    shared.warp_totals[thread / kWarpSize] = end;
+  }
+  __syncthreads();
+  for (int warp = 0; warp < thread / kWarpSize; ++warp) {
+    end += shared.warp_totals[warp];
+  }
+  if (thread < kMostIntervals) {
+    shared.ends[thread] = end;
+  }
+  __syncthreads();
+  return shared.ends[kMostIntervals - 1];
+}
+
+/// Puts the block's `bundle` into `slot` of the stage. Beyond the last bundle, that is an empty one.
+template <class T>
+PLUGSMITH_DEVICE void stage_bundle(const Pooling& problem, const Layout& layout, Shared& shared, int64_t bundle,
+                                   int slot) {
+  int interval = 0;
+  for (int step = kMostIntervals / 2; step > 0; step /= 2) {
+    interval += shared.ends[interval + step - 1] <= bundle ? step : 0;
+  }
+  Vector<int32_t, kBundle> offsets;
+  Vector<float, kBundle> weights;
+  for (int point = 0; point < kBundle; ++point) {
+    offsets[point] = kNone;
+    weights[point] = 1;
+  }
+  int32_t cell = kNone;
+  if (bundle < shared.ends[interval]) {
+    const int32_t start = shared.starts[interval];
+    const int32_t first =
+        start + static_cast<int32_t>(bundle - (interval > 0 ? shared.ends[interval - 1] : 0)) * kBundle;
+    const int32_t count = shared.lengths[interval] - (first - start);
+    if (problem.has_ranks) {
+      int64_t rows[kBundle];
+      int64_t depths[kBundle];
+      for (int point = 0; point < kBundle; ++point) {  // No load has a condition, so that all are in flight at once.
+        rows[point] = problem.feature_ranks[first + lesser(point, count - 1)];
+        depths[point] = problem.depth_ranks[first + lesser(point, count - 1)];
+      }
+      cell = ranked_cell(problem, problem.places[start]);
+      T loaded[kBundle];
+      for (int point = 0; point < kBundle; ++point) {
+        const bool counts =
+            point < count && is_below(rows[point], problem.rows) && is_below(depths[point], problem.depths);
+        offsets[point] = counts ? static_cast<int32_t>(rows[point]) * layout.packets : kNone;
+        loaded[point] =
+            gather(static_cast<const T*>(problem.depth), counts ? static_cast<int32_t>(depths[point]) : kNone);
+      }
+      for (int point = 0; point < kBundle; ++point) {
+        weights[point] = static_cast<float>(loaded[point]);
+      }
+    } else {
+      for (int point = 0; point < kBundle; ++point) {
+        offsets[point] = point < count ? (first + point) * layout.packets : kNone;
+      }
+      cell = placed_cell(problem, start);
+    }
+    cell = count <= kBundle ? cell : kNone;
+  }
+  shared.stage.rows[slot] = offsets;
+  shared.stage.weights[slot] = weights;
+  shared.stage.cells[slot] = cell;
+}
+
+template <class T, int N>
+PLUGSMITH_DEVICE void write_sum(const Pooling& problem, const Layout& layout, int32_t cell, int packet,
+                                const Vector<float, N>& sum) {
+  if (cell == kOutside) {
+    return;
+  }
+  Vector<T, N> rounded;
+  for (int index = 0; index < N; ++index) {
+    rounded[index] = T(sum[index]);
+  }
+  T* target = static_cast<T*>(problem.output) + cell * problem.channels + int64_t{packet} * N;
+  if (layout.stores_packets) {
+    store(target, rounded);
+    return;
+  }
+  for (int index = 0; index < N; ++index) {
+    if (int64_t{packet} * N + index < problem.channels) {
+      target[index] = rounded[index];
+    }
+  }
+}
+
+/// A packet has N elements.
+template <class T, int N>
+__global__ void __launch_bounds__(kSumThreads, kBlocksPerMultiprocessor) sum_intervals(Pooling problem, Layout layout) {
+  Shared& shared = *shared_memory<Shared>();
+  const int thread = static_cast<int>(threadIdx.x);
+  const int team = thread / layout.lanes;
+  const int packet = static_cast<int>(blockIdx.y) * layout.lanes + thread % layout.lanes;
+  const bool is_active = team < layout.teams && packet < layout.packets;
+  const auto* features = static_cast<const Vector<T, N>*>(layout.features) + (is_active ? packet : 0);
+  const int64_t share = divide_up(read_intervals(problem, layout, shared), layout.teams);
+  const int most_steps = kStagedBundles / layout.teams;
+
+  Vector<float, N> sum{};
+  Vector<float, N> head{};  // Of the first interval that this team ends, which earlier teams may have begun
+  int32_t head_cell = kNone;
+  for (int64_t done = 0; done < share; done += most_steps) {
+    const int steps = static_cast<int>(lesser<int64_t>(share - done, most_steps));
+    for (int index = thread; index < steps * layout.teams; index += kSumThreads) {
+      const int owner = index / steps;
+      const int step = index % steps;
+      stage_bundle<T>(problem, layout, shared, owner * share + done + step, step * layout.teams + owner);
+    }
+    await_previous_kernel();
+    __syncthreads();
+    for (int slot = team; is_active && slot < steps * layout.teams; slot += layout.teams) {
+      const Vector<int32_t, kBundle> rows = shared.stage.rows[slot];
+      Vector<T, N> values[kBundle];
+      for (int point = 0; point < kBundle; ++point) {
+        values[point] = gather(features, rows[point]);
+      }
+      const Vector<float, kBundle> weights = shared.stage.weights[slot];
+      for (int point = 0; point < kBundle; ++point) {
+        for (int index = 0; index < N; ++index) {
+          sum[index] += weights[point] * static_cast<float>(values[point][index]);
+        }
+      }
+      if (const int32_t cell = shared.stage.cells[slot]; cell != kNone) {
+        if (head_cell == kNone) {
+          head_cell = cell;
+          head = sum;
+        } else {
+          write_sum<T>(problem, layout, cell, packet, sum);
+        }
+        sum = {};
+      }
+    }
+    __syncthreads();
+  }
+
+  await_previous_kernel();  // Even with nothing to sum, so that this kernel's end means the end of both.
+  for (int index = 0; index < N; ++index) {
+    shared.remainders.sums[index][thread] = sum[index];
+  }
+  shared.remainders.ended_any[thread] = head_cell != kNone;
+  __syncthreads();
+  if (head_cell != kNone) {
+    for (int other = thread - layout.lanes; other >= 0; other -= layout.lanes) {
+      for (int index = 0; index < N; ++index) {
+        head[index] += shared.remainders.sums[index][other];
+      }
+      if (shared.remainders.ended_any[other]) {
+        break;
+      }
+    }
+    write_sum<T>(problem, layout, head_cell, packet, head);
+  }
+}
+
+/// Clears the output. If `packets` is not 0, it also copies the features into rows of that many.
+template <class T>
+__global__ void prepare(Pooling problem, int32_t packets) {
+  constexpr int kStep = kPacketBytes / sizeof(T);
+  admit_next_kernel();
+  for (int64_t index = thread_in_grid(); index < problem.rows * packets; index += threads_in_grid()) {
+    const int32_t row = static_cast<int32_t>(index) / packets;
+    const int64_t first = (index - int64_t{row} * packets) * kStep;
+    const T* source = static_cast<const T*>(problem.features) + row * problem.channels;
+    Packet<T> packet;
+    for (int element = 0; element < kStep; ++element) {
+      packet[element] = first + element < problem.channels ? load_read_only<T>(source + first + element) : T{};
+    }
+    store(static_cast<Packet<T>*>(problem.padded) + index, packet);
+  }
+  clear(static_cast<T*>(problem.output), problem.cells() * problem.channels);
+}
+
+template <class T>
+Status pool_as(const Pooling& problem) {
+  constexpr int kStep = kPacketBytes / sizeof(T);
+  const bool has_packets = problem.channels % kStep == 0 && is_aligned(problem.features, kPacketBytes);
+  const bool pads = !has_packets && problem.has_ranks;  // Ranked rows are read many times each, so a copy pays.
+  const int step = has_packets || pads ? kStep : 1;
+  const int64_t packets = divide_up(problem.channels, step);
+  const int64_t slices = divide_up(packets, kMostLanes);
+  if (problem.rows * packets > kMostItems || problem.points > kMostItems || problem.intervals > kMostItems ||
+      problem.depths > kMostItems || slices > UINT16_MAX) {
+    return Status::error(
+        "there must be fewer than 2^31 points, intervals, depths and feature values, and 2^22 channels");
+  }
+  const int multiprocessors = device_limits().multiprocessors;
+  const int64_t wave = divide_up(int64_t{multiprocessors} * kBlocksPerMultiprocessor, slices);
+
+  Layout layout{};
+  layout.features = pads ? problem.padded : problem.features;
+  layout.packets = static_cast<int32_t>(packets);
+  layout.lanes = static_cast<int32_t>(divide_up(packets, slices));
+  layout.teams = kSumThreads / layout.lanes;
+  const int64_t blocks = lesser(wave, 1 + problem.points / (int64_t{kBundle} * layout.teams));
+  layout.intervals = static_cast<int32_t>(lesser<int64_t>(divide_up(problem.intervals, blocks), kMostIntervals));
+  layout.stores_packets = problem.channels % step == 0 && is_aligned(problem.output, step * sizeof(T));
+
+  using Bits = std::conditional_t<sizeof(T) == 2, uint16_t, uint32_t>;
+  const dim3 preparers(multiprocessors * (pads ? 4 : 1));
+  PLUGSMITH_TRY(
+      launch(prepare<Bits>, {preparers, dim3(kThreads), 0, problem.stream}, problem, pads ? layout.packets : 0));
+  const dim3 grid(static_cast<uint32_t>(divide_up(problem.intervals, greater(layout.intervals, 1))),
+                  static_cast<uint32_t>(slices));
+  return launch(step == 1 ? sum_intervals<T, 1> : sum_intervals<T, kStep>,
+                {grid, dim3(kSumThreads), sizeof(Shared), problem.stream, true}, problem, layout);
+}
+
+}  // namespace
+
+Status pool(const Pooling& problem, DataType type) {
+  if (problem.channels == 0) {
+    return {};
+  }
+  return with_float_type(type, [&](auto element) { return pool_as<decltype(element)>(problem); });
+}
+
+}  // namespace plugsmith::bev

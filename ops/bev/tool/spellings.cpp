@@ -1,0 +1,68 @@
+#include "bev/tool/spellings.h"
+
+#include "bev/tool/nodes.h"
+#include "model/plugin_node.h"
+#include "model/tuned_support.h"
+#include "model/weights.h"
+
+namespace plugsmith::bev {
+namespace {
+
+/// Forks keep these operators' names while they add attributes and change the output. Those are left to a spec.
+bool is_fork(const onnx::NodeProto& node, const std::vector<Attribute>& known) {
+  return node.domain() != model::kPluginDomain && std::ranges::any_of(node.attribute(), [&](const auto& given) {
+           return !model::is_key_attribute(given.name()) &&
+                  std::ranges::none_of(known, [&](const Attribute& own) { return given.name() == own.name; });
+         });
+}
+
+/// With its integers as text, which keeps all their bits. CUDA-PointPillars writes its list as a tensor.
+onnx::NodeProto with_exact_integers(onnx::NodeProto node) {
+  for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+    Integers values(attribute.ints().begin(), attribute.ints().end());
+    if (attribute.type() == onnx::AttributeProto::INT) {
+      values = {attribute.i()};
+    } else if (attribute.t().data_type() == onnx::TensorProto::INT64) {
+      values = integers_of(model::read_tensor(attribute.t(), {}));
+    }
+    if (!values.empty()) {
+      attribute.set_type(onnx::AttributeProto::STRING);
+      attribute.set_s(fmt::format("{}", fmt::join(values, ",")));
+    }
+  }
+  return node;
+}
+
+/// The vendors' attributes are the plugin's own.
+template <class Node>
+std::unique_ptr<model::Tuned> read(const onnx::NodeProto& node) {
+  auto tuned = std::make_unique<Node>();
+  if (is_fork(node, tuned->attributes())) {
+    return nullptr;
+  }
+  model::check_arity(node, static_cast<int>(tuned->signatures().front().inputs.size()), 1);
+  model::read_attributes(with_exact_integers(node), tuned->attributes());
+  if (const Status status = tuned->op.validate(); !status.ok()) {
+    throw model::error_at(node, "{}; check the export", status.message());
+  }
+  return tuned;
+}
+
+}  // namespace
+
+std::unique_ptr<model::Tuned> match(const onnx::NodeProto& node) {
+  const std::string& op = node.op_type();
+  if (op == "bev_pool_v2" || op == "BEVPoolV2TRT" || op == "BEVPoolV2TRT2" ||
+      model::is_plugin_node(node, BevPool::kName)) {
+    return read<BevPoolNode>(node);
+  }
+  if (op == "QuickCumsumCuda" || model::is_plugin_node(node, BevSum::kName)) {
+    return read<BevSumNode>(node);
+  }
+  if (op == "PillarScatterPlugin" || op == "PPScatterPlugin" || model::is_plugin_node(node, PillarScatter::kName)) {
+    return read<PillarScatterNode>(node);
+  }
+  return nullptr;
+}
+
+}  // namespace plugsmith::bev

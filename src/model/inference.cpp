@@ -117,6 +117,7 @@ void infer_types(onnx::ModelProto& model, const Inference& more) {
     import_missing_domains(function.node(), *function.mutable_opset_import());
   }
   model.set_ir_version(std::max<int64_t>(model.ir_version(), 4));  // Before it, initializers had to be inputs too.
+  mark_index_types(*model.mutable_graph());
   const Schemas schemas(model, more);
   try {
     onnx::shape_inference::InferShapes(model, &schemas, onnx::ShapeInferenceOptions(false, 0, true));

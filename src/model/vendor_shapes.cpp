@@ -1,9 +1,13 @@
 #include "model/vendor_shapes.h"
 
+#include <onnx/defs/attr_proto_util.h>
+
 #include <map>
+#include <unordered_set>
 
 #include "base/text.h"
 #include "model/node.h"
+#include "model/tuned.h"
 
 namespace plugsmith::model {
 namespace {
@@ -85,6 +89,24 @@ onnx::TensorShapeProto::Dimension extent_of(const std::string& term, const onnx:
 }
 
 }  // namespace
+
+void mark_index_types(onnx::GraphProto& graph) {
+  std::unordered_set<std::string_view> narrow;
+  for (const auto* values : {&graph.output(), &graph.value_info()}) {
+    for (const onnx::ValueInfoProto& value : *values) {
+      if (Type(&value.type()).element() == Proto::INT32) {
+        narrow.insert(value.name());
+      }
+    }
+  }
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    if ((node.op_type() == "cummax" || node.op_type() == "cummin") && has_output(node, 1) &&
+        narrow.contains(node.output(1)) && match_user(node) == nullptr) {
+      *node.add_attribute() = onnx::MakeAttribute(kIndexTypeAttribute, int64_t{Proto::INT32});
+    }
+    std::ranges::for_each(subgraphs_of(node), [](onnx::GraphProto* body) { mark_index_types(*body); });
+  }
+}
 
 std::vector<onnx::TypeProto> infer_vendor_node(const onnx::NodeProto& node, const std::vector<Type>& inputs) {
   std::vector<onnx::TypeProto> outputs;

@@ -231,6 +231,7 @@ Lowerings product_lowerings() {
       {"Gemm", gemm},
       {"InverseTRT", inverse},
       {"MatMul", gemm},
+      {"InverseTRT", inverse},
       {"com.microsoft::FusedMatMul", fused_matmul},
       {"com.microsoft::Inverse", inverse},
   };

@@ -1,5 +1,6 @@
 // Reductions over axes, and running totals along one.
 #include "compiler/operators/operators.h"
+#include "model/vendor_shapes.h"
 
 namespace plugsmith::compiler {
 namespace {
@@ -104,17 +105,44 @@ Tensor hardmax(const Tensor& x, int axis) {
   return compute(x.element, x.shape, [&](Indices i) { return as_index(best(i.with(axis, 0))) == i[axis]; });
 }
 
-Tensors running(N n, Op combine) {
-  const Tensor x = around(n[0], from_front(n.values(1)[0], n[0].rank()));
+/// Along the middle axis of three.
+Tensor running_total(const Tensor& x, Op combine, bool reverse, int64_t exclusive) {
   const auto mirrored = [&](const Tensor& t) {
-    return view(t.element, t.shape,
-                [&](Indices i) { return t(n.flag("reverse") ? i.with(1, t.shape[1] - 1 - i[1]) : i); });
+    return view(t.element, t.shape, [&](Indices i) { return t(reverse ? i.with(1, t.shape[1] - 1 - i[1]) : i); });
   };
   const Tensor terms = view(x.element, x.shape, [&](Indices i) {
-    const Expr at = i[1] - n.integer("exclusive");
+    const Expr at = i[1] - exclusive;
     return select(at >= 0, mirrored(x)(i.with(1, at), at >= 0), Expr(x.type(), identity_of(combine, x.type())));
   });
-  return {reshape(mirrored(scan(combine, terms)), n[0].shape)};
+  return mirrored(scan(combine, terms));
+}
+
+Tensors running(N n, Op combine) {
+  const Tensor x = around(n[0], from_front(n.values(1)[0], n[0].rank()));
+  return {reshape(running_total(x, combine, n.flag("reverse"), n.integer("exclusive")), n[0].shape)};
+}
+
+/// PyTorch's cummax and cummin: of equal values the last counts, and NaN is the best.
+Tensors running_best(N n, Op combine) {
+  const Tensor x = around(n[0], n.axis(n[0].rank(), "dim"));
+  const Tensor best = scan(combine, x);
+  if (!n.wants(1)) {
+    return {reshape(best, n[0].shape)};
+  }
+  require(x.shape[1] <= INT32_MAX, "the axis must be shorter than 2^31");
+  const Tensor leads = view(Proto::INT32, x.shape, [&](Indices i) {
+    return cast(select(x(i) == best(i) || is_nan(x(i)), i[1], 0), Scalar::kInt32);
+  });
+  const Tensor positions = retyped(scan(Op::kMax, leads), n.element(model::kIndexTypeAttribute, Proto::INT64));
+  return {reshape(best, n[0].shape), reshape(positions, n[0].shape)};
+}
+
+/// Each pixel takes the greatest of those from it to the edge opposite the mode's.
+Tensors corner_pool(N n) {
+  const int64_t mode = n.integer("mode", -1);
+  require(n[0].rank() == 4 && mode >= 0 && mode < 4,
+          "the input must be 4-D, and the mode 0 (top), 1 (bottom), 2 (left) or 3 (right)");
+  return {reshape(running_total(around(n[0], 2 + mode / 2), Op::kMax, mode % 2 == 0, 0), n[0].shape)};
 }
 
 }  // namespace
@@ -166,6 +194,9 @@ Lowerings reduction_lowerings() {
       {"ReduceSum", reducing([](O over, Expr) { return over(Op::kAdd, itself); })},
       {"ReduceSumSquare", reducing([](O over, Expr) { return over(Op::kAdd, square); })},
       {"Softmax", along_one_axis([](const Tensor& x, int axis) { return softmax(x, axis); })},
+      {"mmcv::MMCVCornerPool", corner_pool},
+      {"mmcv::cummax", [](N n) { return running_best(n, Op::kMax); }},
+      {"mmcv::cummin", [](N n) { return running_best(n, Op::kMin); }},
   };
 }
 

@@ -1,4 +1,6 @@
 // Operators that read an image at places which a tensor gives. No such place is trusted.
+#include <numbers>
+
 #include "compiler/operators/operators.h"
 
 namespace plugsmith::compiler {
@@ -58,6 +60,32 @@ Tensors grid_sample(N n) {
       return read_padded(x, i.slice(0, 2), wholes);
     };
     return mode == 1 ? read(places) : interpolate_at(places, mode == 0 ? 2 : 4, read);
+  })};
+}
+
+/// BEVFormer_tensorrt's: an image [C,H,W] turns anticlockwise by so many degrees about (x, y), on a ground of zeros.
+Tensors rotate(N n) {
+  const int64_t interpolation = n.integer("interpolation", -1);
+  require(n[0].rank() == 3 && (interpolation == 0 || interpolation == 1),
+          "the image must be [C,H,W], and the interpolation 0 (bilinear) or 1 (nearest)");
+  require_equal({n[1].shape.product(), n[2].shape.product()}, {1, 2},
+                "it takes one angle, and a centre of two numbers");
+  const Tensor x = reshape(n[0], Exprs{1} + n[0].shape);
+  const Tensor sources = materialized(
+      Proto::FLOAT, Exprs{2} + x.shape.slice(2),
+      [&](Indices i) {
+        const Expr angle = as_float(n[1].flat(0)) * (std::numbers::pi / 180);
+        const Exprs centre = {as_float(n[2].flat(1)) - 0.5, as_float(n[2].flat(0)) - 0.5};
+        const Expr down = as_float(i[1]) - centre[0];
+        const Expr across = as_float(i[2]) - centre[1];
+        return select(i[0] == 0, centre[0] + call("cos", {angle}) * down + call("sin", {angle}) * across,
+                      centre[1] + call("cos", {angle}) * across - call("sin", {angle}) * down);
+      },
+      "sources");
+  return {compute(x.element, n[0].shape, [&](Indices i) {
+    const Exprs places = {sources(i.with(0, 0)), sources(i.with(0, 1))};
+    const auto read = [&](Indices wholes) { return read_padded(x, {0, i[0]}, wholes); };
+    return interpolation == 1 ? read({round(places[0]), round(places[1])}) : interpolate_at(places, 2, read);
   })};
 }
 
@@ -162,8 +190,8 @@ Tensors max_roi_pool(N n) {
 }  // namespace
 
 Lowerings sampling_lowerings() {
-  return {
-      {"DeformConv", deform_conv}, {"GridSample", grid_sample}, {"MaxRoiPool", max_roi_pool}, {"RoiAlign", roi_align}};
+  return {{"DeformConv", deform_conv}, {"GridSample", grid_sample}, {"MaxRoiPool", max_roi_pool},
+          {"RoiAlign", roi_align},     {"RotateTRT", rotate},       {"RotateTRT2", rotate}};
 }
 
 }  // namespace plugsmith::compiler

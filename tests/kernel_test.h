@@ -47,24 +47,32 @@ void expect_close(const std::vector<T>& got, const std::vector<double>& expected
   }
 }
 
-/// Calls an operator with one output, of its first input's type, as the adapter would.
+/// Calls an operator as the adapter would. The outputs get their shapes from its rule.
 template <class Op>
-Status invoke(const Op& op, const std::vector<Input>& inputs, void* output) {
+Status invoke(const Op& op, const std::vector<Input>& inputs, const std::vector<Output>& outputs) {
   Shapes shapes;
   for (const Input& input : inputs) {
     shapes.inputs.push_back(input.shape);
     shapes.types.push_back(input.type);
   }
-  shapes.outputs.resize(1);
+  shapes.outputs.resize(outputs.size());
   PLUGSMITH_TRY(op.shapes(shapes));
   Call call;
   call.inputs = inputs;
-  call.outputs = {{output, inputs[0].type, shapes.outputs[0]}};
+  for (const Output& output : outputs) {
+    call.outputs.push_back({output.data, output.type, shapes.outputs[call.outputs.size()]});
+  }
   call.shapes = &shapes;
   op.workspace(shapes, call.plan);
   const DeviceArray<char> workspace(call.plan.bytes().value());
   call.workspace = workspace.data();
   return op.enqueue(call);
+}
+
+/// With one output, of the first input's type.
+template <class Op>
+Status invoke(const Op& op, const std::vector<Input>& inputs, void* output) {
+  return invoke(op, inputs, {Output{output, inputs[0].type, {}}});
 }
 
 }  // namespace plugsmith

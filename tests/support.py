@@ -74,6 +74,34 @@ def node_cases():
         return collect_testcases(None)
 
 
+def model_of(nodes, inputs, opset=20):
+    """Every extent is dynamic, and the outputs have no declared type, as vendors' exporters leave them."""
+    helper = onnx.helper
+    values = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), [None] * array.ndim)
+        for name, array in inputs.items()
+    ]
+    outputs = [helper.make_empty_tensor_value_info(name) for node in nodes for name in node.output]
+    graph = helper.make_graph(nodes, "test", values, outputs)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+
+
+def joined_cases(prefix):
+    """ONNX's own cases of one operator as one model, with its inputs and its expected outputs."""
+    nodes, inputs, expected = [], {}, {}
+    for case in (case for case in node_cases() if case.name.startswith(prefix)):
+        (node,) = onnx.compose.add_prefix(case.model, case.name).graph.node
+        nodes.append(node)
+        inputs |= zip(node.input, map(np.asarray, case.data_sets[0][0]), strict=True)
+        expected |= zip(node.output, case.data_sets[0][1], strict=True)
+    return model_of(nodes, inputs, 22), inputs, expected
+
+
+def as_files(arrays):
+    """bfloat16 travels as float32."""
+    return {name: x.astype(np.float32) if x.dtype.name == "bfloat16" else x for name, x in arrays.items()}
+
+
 def freeze(model, inputs):
     """Small inputs after the first become initializers, as real models hold them."""
     model = copy.deepcopy(model)

@@ -93,6 +93,11 @@ class Cases {
         order_.push_back(&(nodes_[key_of(node)] = {known_spelling(node), &site, true}));
       }
     }
+    for (const Visited* visited : order_) {
+      if (visited->original && visited->original->tuned != nullptr) {
+        visited->original->tuned->situate(*visited->site);
+      }
+    }
     for (const auto& input : analysis_.model().graph().input()) {
       std::ranges::for_each(model::Type(&input.type()).shape().dim(),
                             [&](const auto& dim) { symbols_.insert(dim.dim_param()); });

@@ -18,6 +18,8 @@
 
 namespace plugsmith::model {
 
+struct Site;
+
 struct PluginType {
   std::string name;
   std::string version;
@@ -46,6 +48,10 @@ class Tuned {
   virtual std::vector<Attribute> attributes() = 0;
   virtual std::vector<Signature> signatures() const = 0;
   virtual Status shapes(Shapes& shapes) const = 0;
+
+  /// Takes what the node alone does not say: its opset, and the values of constant inputs. It comes before `adapt`, and
+  /// for a check, it is given the plugin's node.
+  virtual void situate(const Site& /*site*/) {}
 
   /// Sets the attributes that depend on the inputs. Gives the reason if the operator cannot take inputs of these ranks.
   virtual std::optional<std::string> adapt(const std::vector<Type>& inputs) = 0;

@@ -33,6 +33,32 @@ void check_arity(const onnx::NodeProto& node, int inputs, int outputs, int optio
   }
 }
 
+int32_t int32_attribute(const onnx::NodeProto& node, const std::string& name, int32_t fallback) {
+  const int64_t value = int_attribute(node, name, fallback);
+  if (!std::in_range<int32_t>(value)) {
+    throw error_at(node, "attribute {} must fit in 32 bits, but is {}; correct it in the export", quote(name), value);
+  }
+  return static_cast<int32_t>(value);
+}
+
+bool flag_attribute(const onnx::NodeProto& node, const std::string& name, bool fallback) {
+  const int64_t value = int_attribute(node, name, fallback ? 1 : 0);
+  if (value != 0 && value != 1) {
+    throw error_at(node, "attribute {} must be 0 or 1, but is {}; correct it in the export", quote(name), value);
+  }
+  return value == 1;
+}
+
+int choice_attribute(const onnx::NodeProto& node, const std::string& name, const std::vector<std::string>& names) {
+  const std::string value = string_attribute(node, name, names.front());
+  const auto found = std::ranges::find(names, value);
+  if (found == names.end()) {
+    throw error_at(node, "attribute {} must be one of {}, but is {}; correct it in the export", quote(name),
+                   quote_all(names), quote(value));
+  }
+  return static_cast<int>(found - names.begin());
+}
+
 int64_t known_extent_or(const Type& type, int axis, int64_t fallback) {
   const Extents extents = type.extents();
   return axis < std::ssize(extents) && extents[axis] >= 0 ? extents[axis] : fallback;

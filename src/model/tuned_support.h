@@ -21,6 +21,12 @@ void check_attribute_names(const onnx::NodeProto& node, const std::vector<std::s
 void check_arity(const onnx::NodeProto& node, int inputs, int outputs, int optional_inputs = 0,
                  int optional_outputs = 0);
 
+// A value outside its range is an Error. A choice is a string, given as its place in `names`, whose first is the
+// default.
+int32_t int32_attribute(const onnx::NodeProto& node, const std::string& name, int32_t fallback);
+bool flag_attribute(const onnx::NodeProto& node, const std::string& name, bool fallback);
+int choice_attribute(const onnx::NodeProto& node, const std::string& name, const std::vector<std::string>& names);
+
 /// The extent of `axis` if that is known, and else `fallback`.
 int64_t known_extent_or(const Type& type, int axis, int64_t fallback);
 

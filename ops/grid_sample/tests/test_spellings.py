@@ -6,10 +6,10 @@ import struct
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import compose, helper
+from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
-from support import assert_close, error_of, node_cases, onnxruntime_outputs, parse, plugsmith
+from support import as_files, assert_close, error_of, joined_cases, onnxruntime_outputs, parse, plugsmith
 
 MODES = ("linear", "nearest", "cubic")
 PADDINGS = ("zeros", "border", "reflection")
@@ -64,9 +64,7 @@ def random_inputs(rank):
 def test_every_mode_in_every_type(shop, rank, data, grid):
     inputs = random_inputs(rank)
     typed = {"x": inputs["x"].astype(data), "grid": inputs["grid"].astype(grid)}
-    files = {
-        name: array.astype(np.float32) if array.dtype == ml_dtypes.bfloat16 else array for name, array in typed.items()
-    }
+    files = as_files(typed)
     (plugin,) = shop.build(model_of(standard_nodes(), typed, 22), "--optimize", inputs=files)["plugins"]
     assert plugin["check"]["status"] == "passed"
     assert plugin["check"]["oracle"] == ("onnxruntime" if rank == 4 else "onnx.reference, onnxruntime")
@@ -80,16 +78,10 @@ def test_every_mode_in_every_type(shop, rank, data, grid):
 
 
 def test_onnxs_own_cases(shop):
-    cases = [case for case in node_cases() if case.name.startswith("test_gridsample")]
-    assert len(cases) >= 18
-    nodes, inputs, expected = [], {}, {}
-    for case in cases:
-        (node,) = compose.add_prefix(case.model, case.name).graph.node
-        nodes.append(node)
-        inputs |= zip(node.input, case.data_sets[0][0], strict=True)
-        expected |= zip(node.output, case.data_sets[0][1], strict=True)
-    shop.build(model_of(nodes, inputs, 22), "--optimize", inputs=inputs)
-    assert_close(shop.run(inputs), expected, rtol=cases[0].rtol, atol=cases[0].atol)
+    model, inputs, expected = joined_cases("test_gridsample")
+    assert len(expected) >= 18
+    shop.build(model, "--optimize", inputs=inputs)
+    assert_close(shop.run(inputs), expected, rtol=1e-3, atol=1e-7)
 
 
 def numbered(m, p, a):

@@ -1,0 +1,65 @@
+// Chooses the kernel, and divides its work.
+#include "roi_align/direct.cuh"
+#include "roi_align/separable.cuh"
+
+namespace plugsmith::roi_align {
+namespace {
+
+/// Items are counted in 32 bits, so a larger problem takes several launches.
+constexpr int64_t kMostItems = 1 << 30;
+
+/// Blocks for each multiprocessor, one after the other. More would even out the work, but each starts with a cold
+/// cache.
+constexpr int kWaves = 2;
+
+template <class T>
+Status pool(const Problem& problem, const Region* regions) {
+  const Options& options = problem.options;
+  const bool rotated = options.boxes == Boxes::kImageAndRotated;
+  const bool is_separable = options.pooling == Pooling::kAverage && !rotated;
+  const int side = is_separable ? kTileSide : 1;
+  const Radix<int32_t> across(divide_up(options.output_width, side));
+  const int32_t parts = divide_up(options.output_height, side) * across.value();
+  const int64_t items_per_group = problem.box_count * parts;
+  if (items_per_group > kMostItems || problem.channels > kMostItems) {
+    return Status::error("there may be 2^30 channels, and as many bins in each, but there are ", problem.channels,
+                         " channels and ", problem.box_count, " boxes");
+  }
+  const int64_t step = kMostItems / items_per_group * kGroup;
+  for (int64_t first = 0; first < problem.channels; first += step) {
+    const int64_t items = divide_up(std::min(step, problem.channels - first), kGroup) * items_per_group;
+    const int64_t share =
+        round_up(divide_up(items, kWaves * device_limits().multiprocessors), is_separable ? 1 : kWarpSize);
+    const Pass<T> pass{regions,
+                       static_cast<T*>(problem.output),
+                       static_cast<int32_t>(problem.channels),
+                       options.output_height,
+                       options.output_width,
+                       Radix<int32_t>(problem.box_count),
+                       Radix<int32_t>(parts),
+                       static_cast<int32_t>(first),
+                       static_cast<int32_t>(items),
+                       static_cast<int32_t>(share)};
+    const int64_t blocks = divide_up(items, share);
+    PLUGSMITH_TRY(is_separable ? launch_chained(separable_kernel<T>, {blocks, kPoolThreads, kPoolThreads * sizeof(Tap)},
+                                                problem.stream, pass, across)
+                               : launch_chained(direct_kernel<T>, {blocks, kPoolThreads}, problem.stream, pass, across,
+                                                options.pooling, rotated));
+  }
+  return {};
+}
+
+}  // namespace
+
+Status run(const Problem& problem) {
+  if (problem.box_count == 0 || problem.channels == 0) {
+    return {};
+  }
+  auto* regions = static_cast<Region*>(problem.workspace);
+  PLUGSMITH_TRY(launch_chained(regions_kernel,
+                               {divide_up(problem.box_count, kSortThreads), kSortThreads, kSortSharedBytes},
+                               problem.stream, problem, regions));
+  return with_float_type(problem.type, [&](auto element) { return pool<decltype(element)>(problem, regions); });
+}
+
+}  // namespace plugsmith::roi_align

@@ -1,0 +1,223 @@
+// The first kernel: it turns each box of any spelling into a Region, and sorts those by place.
+//
+// Boxes overlap, so each texel is read many times. The pooling kernels give a multiprocessor a few channels and a run
+// of neighbouring regions, which keeps those reads in its L1 cache, with no copy of the features in another layout.
+#pragma once
+
+#include "plugsmith/device/atomic.h"
+#include "plugsmith/kernels/chain.h"
+#include "plugsmith/kernels/teams.h"
+#include "roi_align/problem.h"
+
+namespace plugsmith::roi_align {
+
+/// One axis of a region, in texels.
+struct Axis {
+  float start;
+  float bin;
+  float reciprocal;  ///< Of `samples`
+  int32_t samples;   ///< In each bin
+  int32_t extent;    ///< Of the features
+
+  /// Each step is rounded as on a CPU: far from the origin, one more or less changes the result in its fifth digit.
+  PLUGSMITH_DEVICE float start_of(int index) const { return start + rounded_product(static_cast<float>(index), bin); }
+
+  /// From its bin's start. One correction makes a product with the reciprocal the rounded quotient (Markstein, 1990).
+  PLUGSMITH_DEVICE float offset_of(int sample) const {
+    const float dividend = rounded_product(static_cast<float>(sample) + 0.5F, bin);
+    const float guess = rounded_product(dividend, reciprocal);
+    return fmaf(fmaf(-guess, static_cast<float>(samples), dividend), reciprocal, guess);
+  }
+
+  /// A sample that is farther outside, or NaN, is zero. A nearer one moves to the border.
+  PLUGSMITH_DEVICE bool reaches(float place) const { return place >= -1 && place <= static_cast<float>(extent); }
+  PLUGSMITH_DEVICE float clamp(float place) const { return fminf(fmaxf(place, 0), static_cast<float>(extent - 1)); }
+};
+
+/// One with no samples gives zeros, and reads nothing.
+struct alignas(16) Region {
+  const void* image;  ///< Its first channel
+  Axis y;
+  Axis x;
+  int32_t box;
+  float centre_y;  ///< If it is rotated, the axes start from its centre, and turn around it.
+  float centre_x;
+  float cosine;
+  float sine;
+
+  PLUGSMITH_DEVICE uint32_t texels() const { return static_cast<uint32_t>(y.extent) * x.extent; }
+};
+static_assert(sizeof(Region) == kWorkspaceBytesPerBox);
+
+/// A block sorts this many regions, into as many cells: kBands by kColumns for each of a few images and levels.
+constexpr int kSortThreads = 1024;
+constexpr int kBands = 8;
+constexpr int kColumns = 16;
+constexpr size_t kSortSharedBytes = kTeamSharedBytes + kSortThreads * sizeof(int32_t);
+
+/// A box on one axis: its two edges, or if it is rotated, its centre and its size.
+struct Span {
+  float first;
+  float second;
+};
+
+/// The feature pyramid's rule: each doubling of the area's root is one level.
+PLUGSMITH_DEVICE int level_of(const Problem& problem, float area) {
+  const float relative = sqrtf(area) / problem.options.finest_scale + 1e-6F;
+  int level = 0;
+  while (level + 1 < problem.level_count && relative >= static_cast<float>(2 << level)) {
+    ++level;
+  }
+  return level;
+}
+
+PLUGSMITH_DEVICE Axis axis_of(const Options& options, Span span, float scale, int bins, int extent, float& centre) {
+  const bool rotated = options.boxes == Boxes::kImageAndRotated;
+  if (options.box_scale > 0 && rotated) {
+    span.second *= options.box_scale;
+  } else if (options.box_scale > 0) {  // These corners count as whole pixels, both inside the box.
+    const float middle = (span.first + span.second) / 2;
+    const float reach = fmaf(span.second - span.first + 1, options.box_scale / 2, -0.5F);
+    span = {middle - reach, middle + reach};
+  }
+  const float shift = options.aligned ? 0.5F : 0;
+  const float first = rounded_product(span.first, scale) - shift;
+  float side = rotated ? rounded_product(span.second, scale) : rounded_product(span.second, scale) - shift - first;
+  if (options.least_side != LeastSide::kAny) {
+    side = greater(side, options.least_side == LeastSide::kOne ? 1.0F : 0.0F);
+  }
+  centre = rotated ? first : first + side / 2;
+  const float bin = side / static_cast<float>(bins);
+  const int samples =
+      options.sampling_ratio > 0 ? options.sampling_ratio : static_cast<int>(fminf(fmaxf(ceilf(bin), 0), kMostSamples));
+  return {rotated ? -side / 2 : first, bin, 1 / static_cast<float>(greater(samples, 1)), samples, extent};
+}
+
+/// -1 if the batch has no such image.
+PLUGSMITH_DEVICE int64_t image_of(const Problem& problem, int64_t box) {
+  if (problem.options.boxes == Boxes::kCorners) {
+    const int64_t image = problem.images.integer(box);
+    return image >= 0 && image < problem.batch ? image : -1;
+  }
+  const float image = problem.boxes.real(box * columns_of(problem.options.boxes));
+  return image > -1 && image < 0x1p62F && static_cast<int64_t>(image) < problem.batch ? static_cast<int64_t>(image)
+                                                                                      : -1;
+}
+
+/// Bands run left and right in turn, so that the end of one is beside the start of the next.
+PLUGSMITH_DEVICE int cell_of(const Region& region, int64_t plane) {
+  const auto part = [](float place, int extent, int parts) {
+    return static_cast<int>(fminf(fmaxf(place / static_cast<float>(extent) * parts, 0), parts - 1));
+  };
+  const int band = part(region.centre_y, region.y.extent, kBands);
+  const int column = part(region.centre_x, region.x.extent, kColumns);
+  return static_cast<int>(((plane * kBands + band) * kColumns + (band % 2 == 0 ? column : kColumns - 1 - column)) %
+                          kSortThreads);
+}
+
+PLUGSMITH_DEVICE Region region_of(const Problem& problem, int32_t box, int& cell) {
+  const Options& options = problem.options;
+  const bool rotated = options.boxes == Boxes::kImageAndRotated;
+  const int64_t row = int64_t{box} * columns_of(options.boxes) + (options.boxes == Boxes::kCorners ? 0 : 1);
+  float values[5];
+  problem.boxes.read(values, [&](int column) { return row + lesser(column, rotated ? 4 : 3); });
+  const Span x{values[0], values[2]};
+  const Span y{values[1], values[3]};
+  const int index = level_of(problem, rotated ? x.second * y.second : (x.second - x.first) * (y.second - y.first));
+  Level level = problem.levels[0];
+  PLUGSMITH_UNROLL
+  for (int other = 1; other < kMostLevels; ++other) {  // An index would copy the arguments to local memory.
+    level = other == index ? problem.levels[other] : level;
+  }
+
+  Region region{};
+  region.box = box;
+  region.y = axis_of(options, y, level.scale, options.output_height, level.height, region.centre_y);
+  region.x = axis_of(options, x, level.scale, options.output_width, level.width, region.centre_x);
+  if (rotated) {  // In double, so that every device rounds them alike.
+    const double angle = options.clockwise ? -values[4] : values[4];
+    region.cosine = static_cast<float>(cos(angle));
+    region.sine = static_cast<float>(sin(angle));
+  }
+  const int64_t image = image_of(problem, box);
+  if (image < 0 || region.texels() == 0 || region.y.samples == 0 || region.x.samples == 0) {
+    region.y.samples = region.x.samples = 0;
+    return region;
+  }
+  const int64_t element_bytes = problem.type == DataType::kFloat32 ? 4 : 2;
+  region.image = static_cast<const char*>(level.data) + image * problem.channels * region.texels() * element_bytes;
+  cell = cell_of(region, image * problem.level_count + index);
+  return region;
+}
+
+/// A counting sort. The order within a cell is left to chance, since no result depends on it.
+__global__ void __launch_bounds__(kSortThreads) regions_kernel(const Problem problem, Region* regions) {
+  auto* counts = reinterpret_cast<int32_t*>(shared_memory<char>() + kTeamSharedBytes);
+  counts[threadIdx.x] = 0;
+  __syncthreads();
+  join_chain();
+  const int64_t first = int64_t{blockIdx.x} * kSortThreads;
+  const bool is_real = first + threadIdx.x < problem.box_count;
+  int cell = 0;
+  const Region region = is_real ? region_of(problem, static_cast<int32_t>(first + threadIdx.x), cell) : Region{};
+  const int32_t rank = is_real ? atomic_add(counts + cell, 1) : 0;
+  __syncthreads();
+  const int32_t count = counts[threadIdx.x];
+  const int32_t through = warp_scan<Sum>(count);
+  counts[threadIdx.x] = scan_warps<Sum>(shuffle(through, kWarpSize - 1)).before + through - count;
+  __syncthreads();
+  if (is_real) {
+    regions[first + counts[cell] + rank] = region;
+  }
+}
+
+/// With a signed index into a pointer whose origin is hidden, the address takes one instruction, and else two or three.
+template <class T>
+PLUGSMITH_DEVICE T read_texel(const T* plane, uint32_t texel) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+l"(plane));
+#endif
+  return load_read_only<T>(plane + static_cast<int32_t>(texel));
+}
+
+constexpr int kPoolThreads = 1024;
+constexpr int kGroup = 4;  ///< Channels that share a region's taps
+
+/// What both pooling kernels are given. Their work is a list: for each group of channels, each region's parts. A block
+/// takes one stretch of that.
+template <class T>
+struct Pass {
+  const Region* regions;
+  T* output;
+  int32_t channels;
+  int32_t height;  ///< Of the output
+  int32_t width;
+  Radix<int32_t> region_count;
+  Radix<int32_t> parts;
+  int32_t first_channel;
+  int32_t items;
+  int32_t items_per_block;
+
+  struct Item {
+    Region region;
+    int32_t channel;  ///< The first of its group
+    int32_t part;
+  };
+
+  PLUGSMITH_DEVICE int32_t begin() const { return static_cast<int32_t>(blockIdx.x) * items_per_block; }
+  PLUGSMITH_DEVICE int32_t end() const { return lesser(begin() + items_per_block, items); }
+  PLUGSMITH_DEVICE Item item(int32_t index) const {
+    const int32_t whole = index / parts;
+    return {regions[whole % region_count], first_channel + whole / region_count * kGroup, index % parts};
+  }
+
+  /// The channels beyond the last read that again.
+  PLUGSMITH_DEVICE const T* plane(const Region& region, int32_t channel) const {
+    return static_cast<const T*>(region.image) + int64_t{lesser(channel, channels - 1)} * region.texels();
+  }
+  PLUGSMITH_DEVICE T* bins(const Region& region, int32_t channel) const {
+    return output + (int64_t{region.box} * channels + channel) * (height * width);
+  }
+};
+
+}  // namespace plugsmith::roi_align

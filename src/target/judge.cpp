@@ -95,7 +95,9 @@ std::optional<Problem> judge(const model::Site& site, const Target& target) {
     if (problem.verdict == whole.verdict && std::find(reasons.begin(), reasons.end(), reason) == reasons.end()) {
       reasons.push_back(reason);
     }
-    whole.fixed_in = std::max(whole.fixed_in, problem.fixed_in);
+    if (problem.verdict != Verdict::kSlow || whole.verdict == Verdict::kSlow) {  // A slow node is still taken.
+      whole.fixed_in = std::max(whole.fixed_in, problem.fixed_in);
+    }
   }
   whole.reason = fmt::format("{}", fmt::join(reasons, "; "));
   return whole;

@@ -49,4 +49,24 @@ PLUGSMITH_DEVICE T atomic_compare_exchange(T* address, T expected, T desired) {
 #endif
 }
 
+/// Gives a word to blocks that are running, which `peek` at it. Nothing else is ordered by this.
+template <class T>
+PLUGSMITH_DEVICE void publish(T* address, T value) {
+  *static_cast<volatile T*>(address) = value;
+}
+
+template <class T>
+PLUGSMITH_DEVICE T peek(const T* address) {
+  return *static_cast<const volatile T*>(address);
+}
+
+/// Between two looks at a word. The emulator runs one block at a time, so there a wait for another would never end.
+PLUGSMITH_DEVICE void back_off([[maybe_unused]] unsigned nanoseconds) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+  __nanosleep(nanoseconds);
+#elif !defined(__CUDACC__)
+  emulator::fault("deadlock: it waits for a block that has not started");
+#endif
+}
+
 }  // namespace plugsmith

@@ -191,7 +191,39 @@ Status sort_long_lines(Stream stream, const Order& order, SortPass<Item> pass, i
   return {};
 }
 
+/// For items that have their keys already.
+struct NoSource {
+  PLUGSMITH_DEVICE uint32_t operator()(int32_t /*line*/, int32_t /*position*/, int32_t /*column*/) const { return 0; }
+};
+
 }  // namespace detail
+
+/// Lines of items whose lengths only the device knows.
+struct SortLists {
+  int64_t lines;
+  int32_t room;  ///< For each line's items
+  int32_t* lengths;
+  SortItem<uint32_t>* scratch;  ///< Room for the lines twice
+  int32_t count;
+  int32_t* positions;  ///< `count` for each line
+
+  /// Where the caller puts a line's items, in any order.
+  PLUGSMITH_HOST_DEVICE SortItem<uint32_t>* items(int64_t line) const { return scratch + (lines + line) * room; }
+};
+
+/// Gives the positions of each line's first items, by rising key and then position.
+template <class Order = detail::Order<detail::NoSource, int32_t, false, false>>
+Status sort_lists(Stream stream, const SortLists& lists) {
+  if (lists.lines == 0 || lists.count == 0) {
+    return {};
+  }
+  PLUGSMITH_TRY(detail::check_sortable(lists.room));
+  const detail::SortPass<SortItem<uint32_t>> pass{lists.lines,       lists.room,    lists.count,
+                                                  Radix<int32_t>(1), lists.lengths, 1,
+                                                  lists.items(0),    lists.scratch, lists.positions};
+  const int64_t tiles = divide_up(resident_blocks(detail::kTile / 2), lists.lines);
+  return detail::sort_long_lines(stream, Order{{}, 1}, pass, std::min<int64_t>(lists.room, tiles * detail::kTile));
+}
 
 inline Dim sort_scratch_bytes(const Dim& lines, const Dim& length, const Dim& value_bytes) {
   const Dim items = less(detail::kTile, length) * length * 4 * max(value_bytes, 4);

@@ -1,0 +1,66 @@
+"""The workloads of the tuned RoiAlign and NonMaxSuppression. torchvision is the peer."""
+
+import torch
+import torchvision
+
+from workload import Shape, Tensors, Workload
+
+
+def random_boxes(count: int, width: float = 1000, height: float = 600) -> torch.Tensor:
+    corners = torch.rand(count, 2) * torch.tensor([width, height])
+    return torch.cat([corners, corners + 32 + 160 * torch.rand(count, 2)], 1)
+
+
+def features_and_boxes(features: Shape, count: int) -> Tensors:
+    batch, _, height, width = features
+    boxes = random_boxes(count, 1000 * width / 304, 600 * height / 200)
+    return [torch.randn(features), boxes, torch.randint(batch, (count,))]
+
+
+def boxes_and_scores(scores: Shape) -> Tensors:
+    """The scores are distinct, so that there is one right order. The limit keeps every box."""
+    images, classes, count = scores
+    ranks = torch.randperm(images * classes * count).view(scores)
+    boxes = random_boxes(images * count).view(images, count, 4)
+    return [boxes, ranks / ranks.numel(), torch.tensor([count]), torch.tensor([0.7])]
+
+
+def kept_by_line(boxes: torch.Tensor, scores: torch.Tensor) -> Tensors:
+    return [torchvision.ops.nms(own, line, 0.7) for own, lines in zip(boxes, scores, strict=True) for line in lines]
+
+
+def triples(boxes: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+    lines = kept_by_line(boxes.float(), scores.float())
+    places = torch.cat([torch.full_like(kept, line) for line, kept in enumerate(lines)])
+    return torch.stack([places // scores.shape[1], places % scores.shape[1], torch.cat(lines)], 1)
+
+
+WORKLOADS = [
+    Workload(
+        "roi_align",
+        """(float[?, ?, ?, ?] x, float[?, 4] boxes, int64[?] images) => (float[?, ?, 7, 7] y) {
+            y = RoiAlign <output_height = 7, output_width = 7, spatial_scale = 0.25, sampling_ratio = 2> (x, boxes, images) }""",
+        features_and_boxes,
+        ((1, 256, 200, 304), 1000),
+        lambda x, rois: torchvision.ops.roi_align(x, rois, 7, 0.25, 2, True),
+        2.0,
+        {"eager": 345},
+        [((1, 255, 199, 301), 997), ((1, 256, 256, 336), 1200), ((2, 192, 168, 257), 1100)],
+        peer_inputs=lambda x, boxes, images: [x, torch.cat([images[:, None].float(), boxes], 1)],
+        tolerance=1e-4,  # Beyond texel 256, float32's places are 3e-5 apart.
+    ),
+    Workload(
+        "nms",
+        """(float[?, ?, 4] boxes, float[?, ?, ?] scores, int64[1] most, float[1] iou) => (int64[?, 3] kept) {
+            kept = NonMaxSuppression (boxes, scores, most, iou) }""",
+        boxes_and_scores,
+        ((1, 1, 2000),),
+        kept_by_line,
+        5.0,
+        {"eager": 571},
+        [((1, 1, 1777),), ((1, 1, 2503),), ((1, 1, 30000),), ((2, 20, 1000),)],
+        synchronises=True,
+        expected=triples,
+        peer_inputs=lambda boxes, scores, *_: [boxes, scores],
+    ),
+]

@@ -37,11 +37,10 @@ target_link_libraries(plugsmith_base PUBLIC plugsmith_sdk fmt::fmt-header-only n
 
 add_library(plugsmith_driver MODULE src/host/driver/c_api.cpp)
 target_link_libraries(plugsmith_driver PRIVATE plugsmith_base)
-target_link_options(plugsmith_driver PRIVATE LINKER:--exclude-libs,ALL)  # Python may have the real TensorRT.
 
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} sdk/* src/project/templates/*)
 file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ops/*/*.h ops/*/*.cuh ops/*/*.cu)
-list(APPEND embedded ${kernels} python/plugsmith/worker.py docs/spec.schema.json)
+list(APPEND embedded ${kernels} python/plugsmith/worker.py python/plugsmith/_tensorrt.py docs/spec.schema.json)
 add_custom_command(
   OUTPUT embedded.cpp
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${embedded}" -DOUTPUT=embedded.cpp
@@ -76,7 +75,7 @@ set_target_properties(plugsmith_base plugsmith_core plugsmith PROPERTIES UNITY_B
 target_compile_options(plugsmith_core PRIVATE -O1)
 target_compile_options(plugsmith PRIVATE -O1)
 
-install(TARGETS plugsmith plugsmith_driver DESTINATION plugsmith/native)
+include(cmake/Install.cmake)
 
 if(PLUGSMITH_TESTS)
   enable_testing()

@@ -8,8 +8,10 @@ SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp
 
 install: .venv/ready
 	@echo "Building plugsmith. The first time, this takes several minutes."
-	$(BIN)/pip install --quiet --no-build-isolation --no-deps --force-reinstall \
+	rm -f dist/plugsmith-*.whl
+	$(BIN)/pip wheel --quiet --no-build-isolation --no-deps --wheel-dir dist \
 	  -Cbuild-dir=build -Ccmake.define.PLUGSMITH_TESTS=ON .
+	$(BIN)/pip install --quiet --no-deps --force-reinstall dist/plugsmith-*.whl
 
 .venv/ready: requirements-dev.txt scripts/install-packages
 	scripts/install-packages build
@@ -55,4 +57,4 @@ format: .venv/ready
 	$(BIN)/ruff format
 
 clean:
-	rm -rf .venv build out
+	rm -rf .venv build dist out

@@ -16,18 +16,23 @@ def available():
     return HOME.is_dir()
 
 
-def ask(release, *steps):
-    """Runs steps of tensorrt_probe.py in one process, and gives their results."""
+def environment(release):
+    """In which Python finds that release, and no other."""
     if not available():
         pytest.skip("TensorRT's wheels are not installed; `make test` installs them")
     folder = max(path for path in HOME.glob(f"{release}*") if path.suffix != ".partial")
     libraries = folder / "tensorrt_rtx_libs"
     if release == "rtx" and not (libraries / "libtensorrt_rtx.so").exists():
         subprocess.run(["ln", "-sf", "libtensorrt_rtx.so.1", libraries / "libtensorrt_rtx.so"], check=True)
+    return {**os.environ, "PYTHONPATH": str(folder), "LD_LIBRARY_PATH": str(libraries)}
+
+
+def ask(release, *steps):
+    """Runs steps of tensorrt_probe.py in one process, and gives their results."""
     child = subprocess.run(
         [sys.executable, Path(__file__).with_name("tensorrt_probe.py"), release.split("-")[0]],
         input=json.dumps(steps, default=str),
-        env={**os.environ, "PYTHONPATH": str(folder), "LD_LIBRARY_PATH": str(libraries)},
+        env=environment(release),
         capture_output=True,
         text=True,
         errors="replace",

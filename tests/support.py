@@ -24,6 +24,8 @@ SHARED = ROOT.parent / "shared"
 DEVICE = os.environ.get("PLUGSMITH_TEST_DEVICE", "cpu")
 LIBRARY = "libplugins.so" if DEVICE == "gpu" else "cpu/libplugins.so"
 SAMPLES = ROOT / ("build/tests/gpu/libsamples_gpu.so" if DEVICE == "gpu" else "build/tests/libsamples.so")
+GALLERY = SAMPLES.with_name(SAMPLES.name.replace("samples", "gallery"))
+ON_PATH = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
 needs_nvcc = pytest.mark.skipif(shutil.which("nvcc") is None, reason="there is no nvcc")
 needs_gpu = pytest.mark.skipif(DEVICE != "gpu", reason="needs a GPU; `make gpu-tests` runs it")

@@ -11,9 +11,18 @@ import numpy as np
 import onnx
 import pytest
 
-from support import DEVICE, ROOT, SAMPLES, error_of, needs_gpu, needs_no_gpu, onnxruntime_outputs, parse, plugsmith
+from support import (
+    DEVICE,
+    GALLERY,
+    ROOT,
+    error_of,
+    needs_gpu,
+    needs_no_gpu,
+    onnxruntime_outputs,
+    parse,
+    plugsmith,
+)
 
-GALLERY = SAMPLES.with_name(SAMPLES.name.replace("samples", "gallery"))
 X = np.random.default_rng(0).uniform(0.5, 1.5, (2, 3, 7, 9)).astype(np.float32)
 X[0, 0, 0, 0] = 1
 

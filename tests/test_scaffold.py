@@ -1,7 +1,6 @@
 """The folder that `new` writes, from the first run to a tested kernel."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -13,11 +12,10 @@ import onnx
 import pytest
 
 import real_tensorrt
-from support import DEVICE, LIBRARY, ROOT, error_of, needs_no_gpu, needs_nvcc, parse, plugsmith
+from support import DEVICE, LIBRARY, ON_PATH, ROOT, error_of, needs_no_gpu, needs_nvcc, parse, plugsmith
 
 EXAMPLE = ROOT / "examples/soft_clip"
 MODEL = parse("g (float[N] x) => (float[N] y) { y = acme.SoftClip <limit = 2.0> (x) }", acme=1)
-ON_PATH = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
 
 @pytest.fixture

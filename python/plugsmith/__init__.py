@@ -1,38 +1,38 @@
-"""From an ONNX model that TensorRT refuses to a fast, checked plugin library."""
+"""From an ONNX model that TensorRT refuses to a fast, checked plugin library. docs/python.md is the manual."""
 
-import json
-import os
-import subprocess
-import sys
-from collections.abc import Mapping, Sequence
+import importlib
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from plugsmith import results
+    from plugsmith import spconv as spconv
+    from plugsmith import torch as torch
+    from plugsmith._program import Error, Fault
+    from plugsmith.commands import build, check, onnx2plugin, run, scan
+    from plugsmith.loading import load
+    from plugsmith.plugin import Plugin
+
+    __version__: str
+
+__all__ = ["Error", "Fault", "Plugin", "build", "check", "load", "onnx2plugin", "results", "run", "scan"]
 
 NATIVE = Path(__file__).parent / "native"
 """The folder of the compiled parts."""
 
+_HOMES = {"Error": "_program", "Fault": "_program", "Plugin": "plugin", "load": "loading"}
 
-def onnx2plugin(
-    input_model_path: str | os.PathLike[str],
-    output_model_path: str | os.PathLike[str],
-    node_names: Sequence[str] | None = None,
-    node_types: Sequence[str] | None = None,
-    plugin_name_dict: Mapping[str, str] | None = None,
-    dynamic_bs: bool = False,
-    min_bs: int | None = None,
-    max_bs: int | None = None,
-    opt_bs: int | None = None,
-) -> list[str]:
-    """TPAT's function: `plugsmith tpat`, which writes trt_plugin/ in the current folder. Gives the plugins' names."""
-    flags = [f"--input_model_path={os.fspath(input_model_path)}", f"--output_model_path={os.fspath(output_model_path)}"]
-    flags += [f"--node_names={name}" for name in node_names or ()]
-    flags += [f"--node_types={op_type}" for op_type in node_types or ()]
-    flags += [f"--plugin_name_dict={json.dumps(dict(plugin_name_dict))}"] if plugin_name_dict else []
-    if dynamic_bs:
-        least, most = min_bs or 1, max_bs or 256
-        flags += ["-dynamic=true", f"-min={least}", f"-opt={opt_bs or min(max(128, least), most)}", f"-max={most}"]
-    result = subprocess.run(
-        [sys.executable, "-m", "plugsmith", "tpat", "--json", *flags], capture_output=True, text=True, errors="replace"
-    )
-    if result.returncode != 0:
-        raise RuntimeError(result.stderr.partition("plugsmith: error: ")[2] or result.stderr)
-    return [plugin["name"] for plugin in json.loads(result.stdout)["plugins"]]
+
+def __getattr__(name: str) -> Any:
+    """Each part is imported when it is first used, so that the command starts quickly and PyTorch stays optional."""
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version(__name__)
+    if name in ("results", "spconv", "torch"):
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in __all__:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'commands')}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

@@ -18,6 +18,7 @@ import signal
 import socket
 import sys
 import traceback
+import types
 import warnings
 import zipfile
 from collections.abc import Callable
@@ -261,28 +262,35 @@ def save(request: Request) -> tuple[Header, list[Any]]:
     return {}, []
 
 
-def tensorrt_version(_: Request) -> tuple[Header, list[Any]]:
-    for module in ("tensorrt", "tensorrt_bindings", "tensorrt_lean", "tensorrt_lean_bindings"):
+def versions(_: Request) -> tuple[Header, list[Any]]:
+    found: Header = {"python": sys.version.split()[0]}
+    for name in ("numpy", "onnx", "onnxruntime"):
         try:
-            if module.endswith("_bindings"):
-                importlib.import_module(module.replace("_bindings", "_libs"))
-            return {"version": importlib.import_module(module).__version__}, []
-        except (ImportError, AttributeError):
-            continue
-    for name in ("libnvinfer.so", "libnvinfer.so.11", "libnvinfer.so.10", "libnvinfer.so.8"):
-        try:
-            number = ctypes.CDLL(name).getInferLibVersion()
-        except OSError:
-            continue
-        major, rest = divmod(number, 10000 if number >= 10000 else 1000)
-        return {"version": f"{major}.{rest // 100}"}, []
-    raise RequestError(
-        "--trt installed: there is no tensorrt package in this Python, and no libnvinfer; "
-        "name the release, such as --trt 10.3"
-    )
+            found[name] = importlib.import_module(name).__version__
+        except Exception:  # A broken installation fails in many ways.
+            found[name] = None
+    return {"versions": found}, []
 
 
-HANDLERS = {handler.__name__: handler for handler in (evaluate, call, load, save, tensorrt_version)}
+@functools.cache
+def module_of(source: bytes) -> types.ModuleType:
+    module = types.ModuleType("plugsmith_tensorrt")
+    exec(source, vars(module))  # Only ever a file that the program carries.
+    return module
+
+
+def tensorrt(request: Request) -> tuple[Header, list[Any]]:
+    """The attachment is _tensorrt.py. Its functions take the arrays by name, and may put their own in their place."""
+    function = getattr(module_of(request.attachment), request.header["function"])
+    arrays = dict(zip(request.header["names"], request.values, strict=True))
+    try:
+        result = function(arrays, **request.header["arguments"])
+    except Exception as error:  # The bindings raise several kinds.
+        raise RequestError(str(error) or type(error).__name__) from error
+    return {"result": result, "names": list(arrays)}, list(arrays.values())
+
+
+HANDLERS = {handler.__name__: handler for handler in (evaluate, call, load, save, versions, tensorrt)}
 
 
 def serve(stream: BinaryIO) -> None:

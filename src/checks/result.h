@@ -38,6 +38,15 @@ struct PluginCheck {
   const char* status() const { return failed ? "failed" : compared_nodes.empty() ? "skipped" : "passed"; }
 };
 
+/// How a whole engine fared in the user's TensorRT.
+struct EngineCheck {
+  std::string status;       ///< As a plugin's; empty if no engine was asked for
+  std::string reason = {};  ///< Why it was skipped
+  std::string reference = {};
+  double max_abs_error = 0;
+  std::string file = {};  ///< If one was written
+};
+
 struct Result {
   std::string device;  ///< "gpu" or "cpu"; empty if nothing was checked
   std::string device_name;
@@ -46,6 +55,7 @@ struct Result {
   std::vector<SavedCase> saved;
   Json timings = Json::array();  ///< As from host::bench
   bool has_sources = false;
+  EngineCheck engine;
 
   /// Without a `fix`, it has the likeliest for its kind.
   Finding& add(const std::string& plugin, const std::string& kind, const std::string& evidence,

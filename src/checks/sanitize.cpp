@@ -2,6 +2,7 @@
 
 #include "base/process.h"
 #include "base/text.h"
+#include "project/toolchain.h"
 
 namespace plugsmith::checks {
 namespace {
@@ -15,8 +16,7 @@ struct Tool {
 };
 
 std::vector<Tool> gpu_tools() {
-  auto program = find_program("compute-sanitizer");
-  program = program ? program : find_program(environment("CUDA_HOME", "/usr/local/cuda") + "/bin/compute-sanitizer");
+  const auto program = project::find_cuda_tool("compute-sanitizer");
   if (!program) {
     throw Error("--sanitize: compute-sanitizer is not on PATH or in $CUDA_HOME; install the CUDA toolkit");
   }

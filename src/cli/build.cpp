@@ -4,10 +4,13 @@
 #include "checks/check.h"
 #include "cli/commands.h"
 #include "cli/devices.h"
+#include "cli/engine.h"
 #include "cli/specs.h"
+#include "cli/terminal.h"
 #include "plan/limits.h"
 #include "project/folder.h"
 #include "report/json.h"
+#include "report/tensorrt.h"
 #include "report/text.h"
 #include "spec/apply.h"
 
@@ -104,9 +107,16 @@ int scan(const Arguments& arguments) {
   model::Model model = model::load(arguments.subject);
   spec::check_model(model, specs.all());
   const plan::Survey survey = plan::make_plan(model, selection).survey;
-  fmt::print("{}", arguments.json ? dump(report::scan_json(survey, selection.target), 2) + "\n"
-                                  : report::scan_text(survey, selection.target, arguments.subject));
-  return std::ranges::any_of(survey.needs, &plan::Need::blocks) ? 1 : 0;
+  Json result = report::scan_json(survey, selection.target);
+  std::string text = report::scan_text(survey, selection.target, arguments.subject);
+  bool is_accepted = true;
+  if (arguments.parser) {
+    const Json& answer = result["parser"] = ask_parser(arguments, survey);
+    is_accepted = answer["accepted"];
+    text += report::parser_text(answer);
+  }
+  show(arguments.json ? dump(result, 2) + "\n" : text);
+  return !is_accepted || std::ranges::any_of(survey.needs, &plan::Need::blocks) ? 1 : 0;
 }
 
 int build(const Arguments& arguments) {
@@ -125,6 +135,7 @@ int build(const Arguments& arguments) {
       count > 0) {
     note(fmt::format("warning: at {}: {}", count_of(count, "node"), plan::kNarrowedToInt32));
   }
+  const auto engine = arguments.engine.empty() ? nullptr : std::make_unique<EngineBuild>(arguments, subject);
   const plan::Rewiring rewiring = plan::rewire(model, plan, name_space, selection);
 
   const bool has_plugins = !rewiring.plugins.empty();
@@ -142,13 +153,22 @@ int build(const Arguments& arguments) {
   report["shapes"] = shapes_of(arguments);
   project::write_folder(arguments.output, report, [&](const fs::path& folder) { fill_folder(folder, model, product); });
 
-  const bool succeeded = !subject.incomplete && product.checked.findings.empty();
-  fmt::print("{}{}Wrote {}\n", report::plan_text(plan, selection.target),
-             has_plugins ? report::check_text(product.checked) : "", arguments.output);
-  if (succeeded && has_plugins) {
-    fmt::print("{}", report::usage_text(arguments.output, product.devices.has_gpu_library,
-                                        needs_shapes ? " --optShapes=..." : shape_flags, selection.target));
+  if (engine != nullptr) {
+    engine->make(subject, product.checked);
+    report["findings"] = report::check_json(product.checked)["findings"];
+    report["engine"] = report::engine_json(product.checked.engine);
   }
+
+  const bool succeeded = !subject.incomplete && product.checked.findings.empty();
+  std::string text = report::plan_text(plan, selection.target);
+  text += has_plugins || engine != nullptr ? report::check_text(product.checked) : "";
+  text += fmt::format("Wrote {}{}\n", arguments.output,
+                      product.checked.engine.file.empty() ? "" : " and " + arguments.engine);
+  if (succeeded && has_plugins) {
+    text += report::usage_text(arguments.output, product.devices.has_gpu_library,
+                               needs_shapes ? " --optShapes=..." : shape_flags, selection.target);
+  }
+  show(arguments.json ? dump(report, 2) + "\n" : text);
   return succeeded ? 0 : 1;
 }
 

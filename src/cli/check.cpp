@@ -6,10 +6,12 @@
 
 #include "base/process.h"
 #include "base/text.h"
+#include "checks/engine.h"
 #include "checks/sanitize.h"
 #include "checks/saved.h"
 #include "cli/devices.h"
 #include "cli/folder.h"
+#include "cli/terminal.h"
 #include "project/cache.h"
 #include "project/compile.h"
 #include "project/folder.h"
@@ -25,7 +27,7 @@ int conclude(const Arguments& arguments, const checks::Result& result) {
   if (!arguments.html.empty()) {
     write_file(fs::absolute(arguments.html), report::check_html(result, arguments.subject));
   }
-  fmt::print("{}", arguments.json ? dump(report::check_json(result), 2) + "\n" : report::check_text(result));
+  show(arguments.json ? dump(report::check_json(result), 2) + "\n" : report::check_text(result));
   return result.findings.empty() ? 0 : 1;
 }
 
@@ -46,10 +48,12 @@ void start_again_for(const std::vector<fs::path>& libraries, const Arguments& ar
 
 int list_creators(const Arguments& arguments) {
   const Json creators = host::describe_creators(arguments.subject);
+  const host::Image image = host::read_image(arguments.subject);
   const Json listing = {{"passed", true},
                         {"findings", Json::array()},
                         {"creators", creators},
-                        {"gpu_code", host::read_image(arguments.subject).code_text()}};
+                        {"gpu_code", image.code_text()},
+                        {"uses_cuda", image.uses_cuda}};
   fmt::print("{}", arguments.json ? dump(listing, 2) + "\n" : report::library_text(listing));
   return 0;
 }
@@ -111,6 +115,9 @@ int check_subject(const Arguments& arguments, host::Subject subject, checks::Set
     checks::sanitize(
         result, result.has_sources ? compile_for_debugging(settings.sources, on_gpu, project::Purpose::kSanitize) : "");
   }
+  if (!arguments.no_engine && !subject.model.path.empty()) {
+    checks::check_engine(subject, arguments.engine, settings, result);
+  }
   return conclude(arguments, result);
 }
 
@@ -119,6 +126,9 @@ int check_examples(Arguments arguments, const GivenSpecs& specs, const fs::path&
   if (!arguments.inputs.empty()) {
     throw Error(
         "--input: the values must be for a model, but there is none; `plugsmith build MODEL --spec` takes them");
+  }
+  if (!arguments.engine.empty()) {
+    throw Error("--engine: it must be of a model, but there is none; add --model");
   }
   start_again_for({library}, arguments);
   const Json creators = host::describe_creators(library);
@@ -185,7 +195,7 @@ int check(const Arguments& arguments) {
     }
     if (arguments.model.empty()) {
       if (!arguments.inputs.empty() || !arguments.expect.empty() || !arguments.reference.empty() ||
-          arguments.sanitize || !arguments.html.empty()) {
+          arguments.sanitize || !arguments.html.empty() || !arguments.engine.empty()) {
         throw Error("checking {} needs a model that uses it; add --model, or give no other flag to list its creators",
                     arguments.subject);
       }

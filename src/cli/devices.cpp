@@ -3,14 +3,23 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "host/plugins.h"
+#include "host/tensorrt.h"
 #include "project/cache.h"
 #include "project/folder.h"
 
 namespace plugsmith::cli {
 
 target::Target target_of(const Arguments& arguments) {
-  return target::Target::parse(arguments.tensorrt == "installed" ? host::Python().tensorrt_version()
-                                                                 : arguments.tensorrt);
+  if (arguments.tensorrt != "installed") {
+    return target::Target::parse(arguments.tensorrt);
+  }
+  const auto found = host::TensorRt().find(false);
+  if (!found) {
+    throw Error(
+        "--trt installed: there is no tensorrt package in this Python, and no libnvinfer; name the release, such as "
+        "--trt 10.3");
+  }
+  return target::Target::parse(found->version);
 }
 
 plan::Selection selection_of(const Arguments& arguments) {

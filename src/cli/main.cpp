@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/completion.h"
+#include "cli/terminal.h"
 
 namespace plugsmith::cli {
 namespace {
@@ -23,6 +25,7 @@ class Parser {
     app_.set_version_flag("--version", "plugsmith " PLUGSMITH_VERSION);
 
     add("scan", "List the nodes that TensorRT refuses or gets wrong", scan).model().target().plugins().specs().json();
+    command_->add_flag("--parser", arguments_.parser, "Also ask the installed TensorRT's own parser");
 
     add("build", "Write a plugin library, and a model that is wired to it", build).model().target().plugins().specs();
     option("-o,--output", arguments_.output, "The folder to write")->required()->type_name("DIR");
@@ -42,7 +45,8 @@ class Parser {
     command_->add_flag("--overflow-output", arguments_.overflow_output,
                        "Add an output that says whether a sparse layer dropped sites");
     command_->add_flag("--no-check", arguments_.no_check, "Do not compare the plugins with an oracle");
-    inputs().device().tolerance();
+    option("--engine", arguments_.engine, "Also build an engine, with the installed TensorRT")->type_name("FILE");
+    inputs().device().tolerance().json();
 
     add("run", "Run the rewired model", run).folder().inputs().device().plugins();
     option("-o,--output", arguments_.output, "Where the outputs go, keyed by name")->required()->type_name("FILE.npz");
@@ -60,9 +64,20 @@ class Parser {
     option("-o,--output", arguments_.output, "The folder")->required()->type_name("DIR");
     add_tpat();
     add_tpg();
+    add("doctor", "Say what was found on this machine, and what is missing", doctor).json();
+    add("completion", "Print a shell's completion script",
+        [](const Arguments& arguments) { return show(completion_script(arguments.subject)), 0; });
+    option("SHELL", arguments_.subject, "Load it as in: source <(plugsmith completion bash)")
+        ->required()
+        ->check(CLI::IsMember({"bash", "zsh", "fish"}));
+    add_hidden();
   }
 
   int execute(int count, char** words) {
+    if (count > 1 && words[1] == std::string_view("__complete")) {
+      std::ranges::for_each(complete(app_, {words + 2, words + count}), [](const auto& word) { show(word + "\n"); });
+      return 0;
+    }
     try {
       std::vector<std::string> reversed(std::make_reverse_iterator(words + count),
                                         std::make_reverse_iterator(words + 1));
@@ -110,6 +125,10 @@ class Parser {
     option("--save", arguments_.checks.save, "Keep every case here, for `replay` (default: failures, in the cache)")
         ->type_name("DIR");
     command_->add_flag("--sanitize", arguments_.sanitize, "Also run under compute-sanitizer, or ASan and UBSan");
+    auto* engine = option("--engine", arguments_.engine, "Run this engine in TensorRT (default: build one, if it can)")
+                       ->check(CLI::ExistingFile.description(""))
+                       ->type_name("FILE");
+    command_->add_flag("--no-engine", arguments_.no_engine, "Leave TensorRT out")->excludes(engine);
     inputs().shapes().device().plugins().specs().tolerance().debugging().json();
 
     add("replay", "Check one saved case in a single process, for a debugger or a sanitizer", replay).debugging().json();
@@ -118,6 +137,16 @@ class Parser {
     command_->add_flag("--debug", arguments_.debug,
                        "Compile the output folder's sources for a debugger, and use those");
     command_->add_flag("--bare", arguments_.bare, "Only run it, without guards around the buffers");
+  }
+
+  /// For python/plugsmith/plugin.py alone. An empty group hides them.
+  void add_hidden() {
+    app_.add_subcommand("__gpu")->group("")->callback([this] { action_ = name_gpu; });
+    command_ = app_.add_subcommand("__call")->group("")->callback([this] { action_ = call; });
+    option("LIBRARY", arguments_.subject, "")->required();
+    option("--model", arguments_.model, "")->required();
+    option("--output", arguments_.output, "")->required();
+    option("--tactic", arguments_.tactic, "");
   }
 
   Parser& debugging() {
@@ -230,7 +259,11 @@ class Parser {
 };
 
 int fail(int status, std::string_view message) {
-  std::fprintf(stderr, "plugsmith: error: %.*s\n", static_cast<int>(message.size()), message.data());
+  try {
+    show(fmt::format("plugsmith: error: {}\n", message), stderr);
+  } catch (const std::exception&) {
+    return status;  // There is nowhere left to say it.
+  }
   return status;
 }
 

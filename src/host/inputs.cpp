@@ -211,9 +211,14 @@ std::string dynamic_shapes_text(const onnx::GraphProto& graph, const Arrays& inp
   return fmt::format("{}", fmt::join(items, ","));
 }
 
-bool has_dynamic_inputs(const onnx::GraphProto& graph) {
-  const auto inputs = required_inputs(graph);
-  return std::any_of(inputs.begin(), inputs.end(), is_dynamic);
+std::vector<std::string> dynamic_inputs(const onnx::GraphProto& graph) {
+  std::vector<std::string> names;
+  for (const auto* input : required_inputs(graph)) {
+    if (is_dynamic(input)) {
+      names.push_back(input->name());
+    }
+  }
+  return names;
 }
 
 }  // namespace plugsmith::host

@@ -26,6 +26,7 @@ InputShapes plausible_shapes(const onnx::GraphProto& graph, int64_t batch = 1, i
 /// The shapes of those `inputs` that the graph leaves dynamic, as `parse_shapes` reads them.
 std::string dynamic_shapes_text(const onnx::GraphProto& graph, const Arrays& inputs);
 
-bool has_dynamic_inputs(const onnx::GraphProto& graph);
+std::vector<std::string> dynamic_inputs(const onnx::GraphProto& graph);
+inline bool has_dynamic_inputs(const onnx::GraphProto& graph) { return !dynamic_inputs(graph).empty(); }
 
 }  // namespace plugsmith::host

@@ -17,17 +17,22 @@ Json path_of(const fs::path& path) { return std::vector<unsigned char>(path.nati
 
 }  // namespace
 
-Python::~Python() { stop(); }
-
-void Python::start() {
+fs::path find_python() {
   const auto python = find_program(environment("PLUGSMITH_PYTHON", "python3"));
   if (!python) {
     throw Error("this step needs Python with onnx and onnxruntime, but there is none; set $PLUGSMITH_PYTHON to one");
   }
+  return *python;
+}
+
+Python::~Python() { stop(); }
+
+void Python::start() {
+  const fs::path python = find_python();
   auto [ours, theirs] = Channel::pair();
   // With -c, Python would import from the current folder, where an "onnx" may be anything.
   const std::string program = "import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv[1])";
-  child_ = spawn({*python, "-c", program, std::string(embedded_files().at("python/plugsmith/worker.py"))},
+  child_ = spawn({python, "-c", program, std::string(embedded_files().at("python/plugsmith/worker.py"))},
                  {{theirs.descriptor(), kWorkerDescriptor}, {STDERR_FILENO, STDOUT_FILENO}});
   channel_.emplace(std::move(ours));
 }
@@ -111,25 +116,36 @@ std::vector<model::Array> Python::call(const model::Script& script) {
   }
 }
 
-Arrays Python::load(const fs::path& file) {
-  Reply reply = ask({{"do", "load"}, {"path", path_of(file)}});
-  Arrays arrays;
-  for (size_t index = 0; index < reply.arrays.size(); ++index) {
-    arrays[reply.header["names"][index]] = std::move(reply.arrays[index]);
+Arrays Python::Reply::take_by_name() {
+  Arrays named;
+  for (size_t index = 0; index < arrays.size(); ++index) {
+    named[header["names"][index]] = std::move(arrays[index]);
   }
-  return arrays;
+  return named;
 }
 
-void Python::save(const fs::path& file, const Arrays& arrays) {
-  std::vector<std::string> names;
+Python::Reply Python::ask_with_names(Json header, const Arrays& arrays, std::string_view attachment) {
+  header["names"] = Json::array();
   std::vector<const model::Array*> values;
   for (const auto& [name, array] : arrays) {
-    names.push_back(name);
+    header["names"].push_back(name);
     values.push_back(&array);
   }
-  ask({{"do", "save"}, {"names", names}, {"path", path_of(file)}}, values);
+  return ask(std::move(header), values, attachment);
 }
 
-std::string Python::tensorrt_version() { return ask({{"do", "tensorrt_version"}}).header["version"]; }
+Arrays Python::load(const fs::path& file) { return ask({{"do", "load"}, {"path", path_of(file)}}).take_by_name(); }
+
+void Python::save(const fs::path& file, const Arrays& arrays) {
+  ask_with_names({{"do", "save"}, {"path", path_of(file)}}, arrays);
+}
+
+std::pair<Json, Arrays> Python::tensorrt(const std::string& function, const Json& arguments, const Arrays& arrays) {
+  Reply reply = ask_with_names({{"do", "tensorrt"}, {"function", function}, {"arguments", arguments}}, arrays,
+                               embedded_files().at("python/plugsmith/_tensorrt.py"));
+  return {reply.header["result"], reply.take_by_name()};
+}
+
+Json Python::versions() { return ask({{"do", "versions"}}).header["versions"]; }
 
 }  // namespace plugsmith::host

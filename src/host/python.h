@@ -27,6 +27,9 @@ class ScriptError : public Error {
   using Error::Error;
 };
 
+/// $PLUGSMITH_PYTHON, or python3.
+fs::path find_python();
+
 /// It starts when first needed, and again after a crash. Whatever it cannot do is an Error.
 class Python {
  public:
@@ -50,19 +53,25 @@ class Python {
   Arrays load(const fs::path& file);
   void save(const fs::path& file, const Arrays& arrays);
 
-  /// That of the installed TensorRT.
-  std::string tensorrt_version();
+  /// Of "python" and of each package that the worker needs. Null for one that cannot be imported.
+  Json versions();
+
+  /// Calls a function of python/plugsmith/_tensorrt.py. host/tensorrt.h is the way in.
+  std::pair<Json, Arrays> tensorrt(const std::string& function, const Json& arguments, const Arrays& arrays = {});
 
  private:
   struct Reply {
     Json header;
     std::vector<model::Array> arrays;
+
+    Arrays take_by_name();
   };
 
   void start();
   std::optional<std::string> stop();
   void send(Json header, const std::vector<const model::Array*>& arrays, std::string_view attachment);
   Reply ask(Json header, const std::vector<const model::Array*>& arrays = {}, std::string_view attachment = {});
+  Reply ask_with_names(Json header, const Arrays& arrays, std::string_view attachment = {});
 
   std::optional<Channel> channel_;
   pid_t child_ = 0;

@@ -38,12 +38,16 @@ void check_architectures(const fs::path& nvcc, const std::vector<std::string>& a
 
 }  // namespace
 
+std::optional<fs::path> find_cuda_tool(const std::string& name) {
+  const auto on_path = find_program(name);
+  return on_path ? on_path : find_program(environment("CUDA_HOME", "/usr/local/cuda") + "/bin/" + name);
+}
+
 std::optional<fs::path> find_nvcc() {
   if (const std::string chosen = environment("CUDACXX"); !chosen.empty()) {
     return find_program(chosen);
   }
-  const auto on_path = find_program("nvcc");
-  return on_path ? on_path : find_program(environment("CUDA_HOME", "/usr/local/cuda") + "/bin/nvcc");
+  return find_cuda_tool("nvcc");
 }
 
 Toolchain gpu_toolchain(const std::vector<std::string>& architectures, Purpose purpose) {

@@ -21,7 +21,10 @@ struct Toolchain {
   Command link;
 };
 
-/// $CUDACXX if that is set; else from PATH, $CUDA_HOME or the toolkit's usual place.
+/// From PATH, $CUDA_HOME or the toolkit's usual place.
+std::optional<fs::path> find_cuda_tool(const std::string& name);
+
+/// $CUDACXX if that is set.
 std::optional<fs::path> find_nvcc();
 
 enum class Purpose { kUse, kDebug, kSanitize };

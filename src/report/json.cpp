@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "project/folder.h"
+#include "report/tensorrt.h"
 #include "report/text.h"
 
 namespace plugsmith::report {
@@ -79,7 +80,10 @@ Json check_json(const checks::Result& check) {
   for (const auto& [name, plugin] : check.plugins) {
     plugins.push_back({{"name", name}, {"check", plugin_check_json(check, name)}});
   }
-  return {{"passed", check.findings.empty()}, {"findings", findings_json(check)}, {"plugins", plugins}};
+  return {{"passed", check.findings.empty()},
+          {"findings", findings_json(check)},
+          {"plugins", plugins},
+          {"engine", engine_json(check.engine)}};
 }
 
 }  // namespace plugsmith::report

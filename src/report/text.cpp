@@ -4,6 +4,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "project/folder.h"
+#include "report/tensorrt.h"
 
 namespace plugsmith::report {
 namespace {
@@ -100,11 +101,9 @@ std::string plan_text(const plan::Plan& plan, const target::Target& target) {
 }
 
 std::string check_text(const checks::Result& check) {
-  if (check.device.empty()) {
-    return "Checks skipped.\n";
-  }
-  std::string text =
-      check.plugins.empty() ? "Checks skipped: no plugin of this model was compared with anything.\n" : "";
+  std::string text = check.device.empty()    ? "Checks skipped.\n"
+                     : check.plugins.empty() ? "Checks skipped: no plugin of this model was compared with anything.\n"
+                                             : "";
   for (const auto& [name, plugin] : check.plugins) {
     text += fmt::format("Check {}: {} on the {}", plugin.status(), escape(name), check.device_name);
     if (!plugin.compared_nodes.empty()) {
@@ -120,6 +119,7 @@ std::string check_text(const checks::Result& check) {
       text += fmt::format("  note: {}\n", remark);
     }
   }
+  text += engine_text(check.engine);
   for (const checks::Finding& finding : check.findings) {
     text += fmt::format("{}: {}\n", finding.kind, finding.message);
     text += finding.saved.empty() ? "" : fmt::format("  reproduce: {}\n", replay_command(finding));

@@ -52,6 +52,9 @@ class Gpu : public Device {
   /// Such as 90.
   virtual int architecture() const = 0;
 
+  /// The newest major release of CUDA that the driver serves.
+  virtual int newest_cuda() const = 0;
+
   /// Rises by one for each call of this, and for each other allocation in the process.
   virtual uint64_t count_allocations() = 0;
 
@@ -71,9 +74,9 @@ enum class Memory { kGuarded, kBare };
 /// Buffers are aligned no further than asked, so that a read past the end soon meets a closed page.
 std::unique_ptr<Device> open_emulator(size_t alignment, Memory memory = Memory::kGuarded);
 
-/// The first visible GPU. Null if there is none, or no driver. Only do this in an isolated child: CUDA does not survive
-/// a fork.
-std::unique_ptr<Gpu> open_gpu(Memory memory = Memory::kGuarded);
+/// Null if there is no GPU, or no driver. The program only does this in an isolated child: CUDA does not survive a
+/// fork.
+std::unique_ptr<Gpu> open_gpu(Memory memory = Memory::kGuarded, int index = 0);
 
 /// Asks a child for the GPU's architecture.
 std::optional<std::string> probe_gpu();

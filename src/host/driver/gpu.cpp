@@ -96,9 +96,9 @@ class GpuBuffer final : public Buffer {
 
 class DriverGpu final : public Gpu {
  public:
-  explicit DriverGpu(Memory memory) : memory_(memory) {
+  DriverGpu(Memory memory, int index) : memory_(memory) {
     void* context = nullptr;
-    call("cuDeviceGet", &device_, 0);
+    call("cuDeviceGet", &device_, index);
     call("cuDevicePrimaryCtxRetain", &context, device_);  // The one that the libraries' CUDA runtime uses
     call("cuCtxSetCurrent", context);
     call("cuStreamCreate", &stream_, 0U);  // These two wait for the buffers' copies, which go on the default stream.
@@ -110,6 +110,12 @@ class DriverGpu final : public Gpu {
     std::array<char, 256> name{};
     call("cuDeviceGetName", name.data(), static_cast<int>(name.size() - 1), device_);
     return name.data();
+  }
+
+  int newest_cuda() const override {
+    int version = 0;
+    call("cuDriverGetVersion", &version);
+    return version / 1000;
   }
 
   bool is_gpu() const override { return true; }
@@ -229,7 +235,9 @@ bool has_gpu() {
 
 }  // namespace
 
-std::unique_ptr<Gpu> open_gpu(Memory memory) { return has_gpu() ? std::make_unique<DriverGpu>(memory) : nullptr; }
+std::unique_ptr<Gpu> open_gpu(Memory memory, int index) {
+  return has_gpu() ? std::make_unique<DriverGpu>(memory, index) : nullptr;
+}
 
 std::optional<std::string> probe_gpu() {
   const Json architecture =

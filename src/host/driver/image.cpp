@@ -108,15 +108,20 @@ Image read_image(const fs::path& path) {
   return image;
 }
 
-std::string empty_library(const std::string& name) {
+std::string empty_library(const std::string& name, const std::vector<std::string>& needed) {
   struct Layout {
     Elf64_Ehdr header;
     std::array<Elf64_Phdr, 3> segments;
-    std::array<Elf64_Dyn, 7> dynamic;
+    std::array<Elf64_Dyn, 9> dynamic;
     Elf64_Sym no_symbol;
     std::array<uint32_t, 4> hash;
   } file{take<Elf64_Ehdr>(File::open("/proc/self/exe"), 0), {}, {}, {}, {1, 1, 0, 0}};
-  const std::string strings = '\0' + name + '\0';
+  std::string strings = '\0' + name + '\0';
+  std::array<Elf64_Dyn, 2> links{};  // An unused one ends the table.
+  for (size_t index = 0; index < needed.size(); ++index) {
+    links.at(index) = {DT_NEEDED, {strings.size()}};
+    strings += needed[index] + '\0';
+  }
   const uint64_t size = sizeof file + strings.size();
   const uint64_t dynamic = offsetof(Layout, dynamic);
   file.header.e_type = ET_DYN;
@@ -132,6 +137,8 @@ std::string empty_library(const std::string& name) {
                    {DT_SYMTAB, {offsetof(Layout, no_symbol)}},
                    {DT_SYMENT, {sizeof(Elf64_Sym)}},
                    {DT_HASH, {offsetof(Layout, hash)}},
+                   links[0],
+                   links[1],
                    {DT_NULL, {0}}}};
   return std::string(reinterpret_cast<const char*>(&file), sizeof file) + strings;
 }

@@ -27,7 +27,7 @@ struct Image {
 /// Empty for a file that is no 64-bit ELF: loading it then says why.
 Image read_image(const fs::path& path);
 
-/// A library that has only a name, for this machine.
-std::string empty_library(const std::string& name);
+/// A library for this machine that has only a name, and at most two others that it links to.
+std::string empty_library(const std::string& name, const std::vector<std::string>& needed = {});
 
 }  // namespace plugsmith::host

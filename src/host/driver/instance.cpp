@@ -161,6 +161,13 @@ void Instance::configure() {
   tactics_ = plugin_->tactics();
 }
 
+int32_t Instance::tactic(std::optional<int32_t> wanted) const {
+  if (wanted && std::ranges::count(tactics_, *wanted) == 0) {
+    throw Error("the plugin's tactics are {}, but {} was asked for", fmt::join(tactics_, ", "), *wanted);
+  }
+  return wanted.value_or(tactics_.front());
+}
+
 Context Instance::attach() {
   if (life_ >= Life::kAttached) {
     return Context(plugin_->attach());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "host/driver/formats.h"
@@ -53,6 +54,9 @@ class Instance {
 
   /// Never empty: 0 stands for a plugin that declares none.
   const std::vector<int32_t>& tactics() const { return tactics_; }
+
+  /// The one that the user asked for, or else the first. An Error if the plugin does not offer it.
+  int32_t tactic(std::optional<int32_t> wanted) const;
 
   /// Before Life::kAttached, there can be only one.
   Context attach();

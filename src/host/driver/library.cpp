@@ -50,9 +50,7 @@ std::vector<Registration> collect_creators(void* library, const fs::path& path) 
 Library::Library(fs::path path) : path_(std::move(path)), image_(read_image(path_)) {
   const std::string activity = "loading " + path_.string();
   const Announcement call(activity.c_str());
-  // A stand-in lacks most of TensorRT's functions, which only matters if one is called.
-  const int binding = stand_in_for_tensorrt(image_) ? RTLD_LAZY : RTLD_NOW;
-  handle_ = dlopen(fs::absolute(path_).c_str(), binding | RTLD_LOCAL);
+  handle_ = open_with_stand_in(path_, image_);
   if (handle_ == nullptr) {
     throw Error("{}: cannot load it as a library: {}", path_.string(), dlerror());
   }

@@ -1,4 +1,4 @@
-// A plugin library, loaded by whichever route it offers. Only do this in an isolated child.
+// A plugin library, loaded by whichever route it offers. The program only does this in an isolated child.
 #pragma once
 
 #include <string>

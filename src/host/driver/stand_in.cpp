@@ -1,6 +1,7 @@
 #include "host/driver/stand_in.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -105,8 +106,14 @@ void* logger() {
   return &object;
 }
 
-}  // namespace
+void* open_from_memory(const std::string& bytes, int flags) {
+  const int file = memfd_create("plugsmith", MFD_CLOEXEC);  // Kept open, so that each has a path of its own.
+  return write(file, bytes.data(), bytes.size()) == std::ssize(bytes)
+             ? dlopen(fmt::format("/proc/self/fd/{}", file).c_str(), flags)
+             : nullptr;
+}
 
+/// Says whether any had to be made.
 bool stand_in_for_tensorrt(const Image& image) {
   bool stood_in = false;
   linked_major = 0;
@@ -116,13 +123,33 @@ bool stand_in_for_tensorrt(const Image& image) {
     }
     linked_major = static_cast<int>(parse_integer(name.substr(name.rfind('.') + 1)).value_or(linked_major));
     if (dlopen(name.c_str(), RTLD_LAZY) == nullptr) {
-      const std::string bytes = empty_library(name);
-      const int file = memfd_create(name.c_str(), MFD_CLOEXEC);  // Kept open, so that each has a path of its own.
-      stood_in |= write(file, bytes.data(), bytes.size()) == std::ssize(bytes) &&
-                  dlopen(fmt::format("/proc/self/fd/{}", file).c_str(), RTLD_LAZY) != nullptr;
+      stood_in |= open_from_memory(empty_library(name), RTLD_LAZY) != nullptr;
     }
   }
   return stood_in;
+}
+
+/// The file that this code is in, unless that is the program.
+std::string own_library() {
+  Dl_info info{};
+  link_map* object = nullptr;
+  dladdr1(&registrations, &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+  return object != nullptr ? object->l_name : "";
+}
+
+}  // namespace
+
+void* open_with_stand_in(const fs::path& path, const Image& image) {
+  // A stand-in lacks most of TensorRT's functions, which only matters if one is called.
+  const int flags = (stand_in_for_tensorrt(image) ? RTLD_LAZY : RTLD_NOW) | RTLD_LOCAL;
+  const std::string file = fs::absolute(path);
+  // Inside Python our functions must not be global, since the real TensorRT may be there too. So the two libraries are
+  // loaded as one group, with ours first.
+  if (const std::string own = own_library();
+      !own.empty() && open_from_memory(empty_library("plugsmith group", {own, file}), flags) == nullptr) {
+    return nullptr;
+  }
+  return dlopen(file.c_str(), flags);
 }
 
 std::vector<Registration> take_registrations() { return std::exchange(registrations, {}); }

@@ -14,9 +14,9 @@ struct Registration {
   std::string name_space;
 };
 
-/// Must come before the library is loaded. Each of TensorRT's libraries that it needs and this machine lacks becomes an
-/// empty one. Says whether there was any.
-bool stand_in_for_tensorrt(const Image& image);
+/// As dlopen, but the library finds our registry first. Each of TensorRT's libraries that it needs and this machine
+/// lacks becomes an empty one.
+void* open_with_stand_in(const fs::path& path, const Image& image);
 
 /// Those since the last call.
 std::vector<Registration> take_registrations();

@@ -1,0 +1,75 @@
+"""Exports to ONNX what plugsmith can run, but PyTorch will not write. docs/pytorch.md describes it."""
+
+import inspect
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from plugsmith._program import LOG, Error, StrPath, ask, flags_of, invoke, operand
+from plugsmith.torch import _exporters, _nodes, _own
+
+__all__ = ["Exported", "export"]
+
+
+@dataclass(frozen=True)
+class Exported:
+    """It also stands for its model, wherever a path is taken."""
+
+    model: Path
+    spec: Path | None
+    """Of your own operators, if the model has any."""
+
+    def __fspath__(self) -> str:
+        return str(self.model)
+
+
+def provide_spec(model: Path, spec: Path, is_named: bool) -> Path | None:
+    """One that is there already is the user's, and is only held against the model."""
+    if not spec.exists():
+        invoke("extract", operand(model), *flags_of(output=spec))
+        return spec if spec.exists() else None
+    try:
+        ask("scan", model, spec=spec)
+    except Error as error:
+        if is_named:
+            raise
+        LOG.warning("warning: %s was kept, but does not fit the model: %s", spec, error)
+    return spec
+
+
+def export(
+    model: Any,
+    args: Any,
+    path: StrPath,
+    *,
+    opset_version: int = 20,
+    dynamo: bool | None = None,
+    spec: StrPath | None = None,
+    op_types: Mapping[str, str] | None = None,
+    **options: Any,
+) -> Exported:
+    """As torch.onnx.export, which gets `options`, and whose default exporter is the one for `dynamo=None`.
+
+    An operator of your own becomes a node of the same name, unless `op_types` has another for it. Its spec is written
+    to `spec`, or beside the model as NAME.spec.yaml.
+    """
+    own_default = inspect.signature(torch.onnx.export).parameters.get("dynamo")
+    uses_dynamo = bool(own_default and own_default.default) if dynamo is None else dynamo
+    arguments = args if isinstance(args, tuple) else (args,)
+    used = _own.find(model, arguments, options.get("kwargs") or {})
+    if unknown := set(op_types or ()) - {operator.name() for operator in used}:
+        names = ", ".join(operator.name() for operator in used) or "none"
+        raise Error(f"op_types: the model calls no {', '.join(sorted(unknown))}; its own operators are {names}")
+    own = {operator.name(): _own.translation(operator, op_types or {}) for operator in used}
+
+    file = Path(path).absolute()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    run = _exporters.with_dynamo if uses_dynamo else _exporters.with_torchscript
+    options |= {"opset_version": opset_version} | ({"dynamo": uses_dynamo} if own_default or uses_dynamo else {})
+    run(model, arguments, os.fspath(file), options, _nodes.translations(opset_version), own)
+    place = file.with_suffix(".spec.yaml") if spec is None else Path(spec).absolute()
+    return Exported(file, provide_spec(file, place, spec is not None) if own or spec is not None else None)

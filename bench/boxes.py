@@ -1,5 +1,7 @@
 """The workloads of the tuned RoiAlign and NonMaxSuppression. torchvision is the peer."""
 
+import itertools
+
 import torch
 import torchvision
 
@@ -25,14 +27,16 @@ def boxes_and_scores(scores: Shape) -> Tensors:
     return [boxes, ranks / ranks.numel(), torch.tensor([count]), torch.tensor([0.7])]
 
 
-def kept_by_line(boxes: torch.Tensor, scores: torch.Tensor) -> Tensors:
-    return [torchvision.ops.nms(own, line, 0.7) for own, lines in zip(boxes, scores, strict=True) for line in lines]
-
-
 def triples(boxes: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-    lines = kept_by_line(boxes.float(), scores.float())
-    places = torch.cat([torch.full_like(kept, line) for line, kept in enumerate(lines)])
-    return torch.stack([places // scores.shape[1], places % scores.shape[1], torch.cat(lines)], 1)
+    """A call for each class, as torchvision's batched_nms makes for many boxes. The first's rows cost one padding."""
+    rows = []
+    for image, label in itertools.product(*map(range, scores.shape[:2])):
+        rows.append(
+            torch.nn.functional.pad(torchvision.ops.nms(boxes[image], scores[image, label], 0.7)[:, None], (2, 0))
+        )
+        if image + label > 0:
+            rows[-1][:, 0], rows[-1][:, 1] = image, label
+    return rows[0] if len(rows) == 1 else torch.cat(rows)
 
 
 WORKLOADS = [
@@ -55,12 +59,12 @@ WORKLOADS = [
             kept = NonMaxSuppression (boxes, scores, most, iou) }""",
         boxes_and_scores,
         ((1, 1, 2000),),
-        kept_by_line,
+        triples,
         5.0,
         {"eager": 571},
-        [((1, 1, 1777),), ((1, 1, 2503),), ((1, 1, 30000),), ((2, 20, 1000),)],
+        [((1, 1, 1777),), ((1, 1, 2503),), ((2, 20, 1000),), ((1, 1, 30000),)],
         synchronises=True,
-        expected=triples,
+        expected=lambda boxes, scores: triples(boxes.float().cpu(), scores.float().cpu()).to(boxes.device),
         peer_inputs=lambda boxes, scores, *_: [boxes, scores],
     ),
 ]

@@ -55,7 +55,7 @@ template <class T>
 __global__ void __launch_bounds__(kPoolThreads)
     direct_kernel(const Pass<T> pass, Radix<int32_t> width, Pooling pooling, bool rotated) {
   await_previous_kernel();
-  for (int32_t index = pass.begin() + threadIdx.x; index < pass.end(); index += kPoolThreads) {
+  for (int32_t index = pass.begin() + threadIdx.x; index < pass.end(); index += blockDim.x) {
     const auto item = pass.item(index);
     const Region& region = item.region;
     const T* planes[kGroup];

@@ -41,9 +41,10 @@ Status pool(const Problem& problem, const Region* regions) {
                        static_cast<int32_t>(items),
                        static_cast<int32_t>(share)};
     const int64_t blocks = divide_up(items, share);
-    PLUGSMITH_TRY(is_separable ? launch_chained(separable_kernel<T>, {blocks, kPoolThreads, kPoolThreads * sizeof(Tap)},
+    const int threads = power_of_two(share * (is_separable ? kWarpSize : 1), kWarpSize, kPoolThreads);
+    PLUGSMITH_TRY(is_separable ? launch_chained(separable_kernel<T>, {blocks, threads, threads * sizeof(Tap)},
                                                 problem.stream, pass, across)
-                               : launch_chained(direct_kernel<T>, {blocks, kPoolThreads}, problem.stream, pass, across,
+                               : launch_chained(direct_kernel<T>, {blocks, threads}, problem.stream, pass, across,
                                                 options.pooling, rotated));
   }
   return {};
@@ -56,8 +57,8 @@ Status run(const Problem& problem) {
     return {};
   }
   auto* regions = static_cast<Region*>(problem.workspace);
-  PLUGSMITH_TRY(launch_chained(regions_kernel,
-                               {divide_up(problem.box_count, kSortThreads), kSortThreads, kSortSharedBytes},
+  const int threads = power_of_two(problem.box_count, kWarpSize, kSortThreads);
+  PLUGSMITH_TRY(launch_chained(regions_kernel, {divide_up(problem.box_count, threads), threads, kSortSharedBytes},
                                problem.stream, problem, regions));
   return with_float_type(problem.type, [&](auto element) { return pool<decltype(element)>(problem, regions); });
 }

@@ -49,7 +49,7 @@ struct alignas(16) Region {
 };
 static_assert(sizeof(Region) == kWorkspaceBytesPerBox);
 
-/// A block sorts this many regions, into as many cells: kBands by kColumns for each of a few images and levels.
+/// A block sorts up to this many regions, into as many cells: kBands by kColumns for each of a few images and levels.
 constexpr int kSortThreads = 1024;
 constexpr int kBands = 8;
 constexpr int kColumns = 16;
@@ -111,8 +111,8 @@ PLUGSMITH_DEVICE int cell_of(const Region& region, int64_t plane) {
   };
   const int band = part(region.centre_y, region.y.extent, kBands);
   const int column = part(region.centre_x, region.x.extent, kColumns);
-  return static_cast<int>(((plane * kBands + band) * kColumns + (band % 2 == 0 ? column : kColumns - 1 - column)) %
-                          kSortThreads);
+  const int64_t cell = (plane * kBands + band) * kColumns + (band % 2 == 0 ? column : kColumns - 1 - column);
+  return static_cast<int>(cell & (blockDim.x - 1));  // A power of two
 }
 
 PLUGSMITH_DEVICE Region region_of(const Problem& problem, int32_t box, int& cell) {
@@ -156,7 +156,7 @@ __global__ void __launch_bounds__(kSortThreads) regions_kernel(const Problem pro
   counts[threadIdx.x] = 0;
   __syncthreads();
   join_chain();
-  const int64_t first = int64_t{blockIdx.x} * kSortThreads;
+  const int64_t first = int64_t{blockIdx.x} * blockDim.x;
   const bool is_real = first + threadIdx.x < problem.box_count;
   int cell = 0;
   const Region region = is_real ? region_of(problem, static_cast<int32_t>(first + threadIdx.x), cell) : Region{};

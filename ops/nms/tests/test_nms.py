@@ -128,10 +128,10 @@ def test_vendors_spellings(shop):
     for offset in (0, 1):
         kept = standard(boxes[:1] + np.array([0, 0, offset, offset]), scores[:1, :1], 0.4)
         add("mmcv", "NonMaxSuppression", "line ranks", [kept[:, 2]], offset=offset)
-    kept = standard(boxes, scores, 0.4, 0.8999, 30)  # One score is 0.9, and stays.
-    assert np.float32(0.9) in scores[tuple(kept.T)]
+    least = float(scores[0, 0, standard(boxes, scores, 0.4)[9, 2]])
+    kept = standard(boxes, scores, 0.4, least - 1e-4, 30)  # The box with that very score stays.
     padded = np.pad(kept, [(0, 2 * 3 * 30 - len(kept)), (0, 0)], constant_values=-1)
-    add("", "NonMaxSuppression", "b s", [padded], score_threshold=0.9, max_output_boxes_per_class=30)
+    add("", "NonMaxSuppression", "b s", [padded], score_threshold=least, max_output_boxes_per_class=30)
     add("mmdeploy", "NMSRotated", "turned s", [standard(boxes, scores, 0.4, 0.2)], score_threshold=0.2)
     for op_type, name, upright, top, keep, background, outputs in [
         ("TRTBatchedNMS", "shared", shared, 100, 20, -1, 3),

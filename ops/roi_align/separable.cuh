@@ -105,7 +105,8 @@ __global__ void __launch_bounds__(kPoolThreads, 1) separable_kernel(const Pass<T
   const int slot = lane % kSlots;
   Tap* rows = shared_memory<Tap>() + threadIdx.x - lane;
   await_previous_kernel();
-  for (int32_t index = pass.begin() + warp; index < pass.end(); index += blockDim.x / kWarpSize) {
+  // A smaller block has a warp for each item. With a constant step, what the warp shares stays in uniform registers.
+  for (int32_t index = pass.begin() + warp; index < pass.end(); index += kPoolThreads / kWarpSize) {
     const auto item = pass.item(index);
     const Region& region = item.region;
     const int top = item.part / tiles_across * kTileSide;

@@ -70,12 +70,15 @@ Toolchain gpu_toolchain(const std::vector<std::string>& architectures, Purpose p
                           : purpose == Purpose::kSanitize ? Command{"-O2", "-lineinfo"}
                                                           : Command{"-O2"};
   const auto host_compiler = find_program("g++");
+  const std::string version = ask(*nvcc, "--version");
+  const bool has_90a = std::ranges::count(architectures, "90") > 0 && version.find("release 11.") == std::string::npos;
   return {fmt::format("sm_{}", fmt::join(architectures, ",")),
-          ask(*nvcc, "--version") + (host_compiler ? ask(*host_compiler, "--version") : "") +
-              environment("NVCC_PREPEND_FLAGS") + environment("NVCC_APPEND_FLAGS") + environment("NVCC_CCBIN"),
+          version + (host_compiler ? ask(*host_compiler, "--version") : "") + environment("NVCC_PREPEND_FLAGS") +
+              environment("NVCC_APPEND_FLAGS") + environment("NVCC_CCBIN"),
           common + targets + kernels + Command{"--threads=0", "--extended-lambda", "--expt-relaxed-constexpr"},
           common + Command{"-O1"},
-          Command{*nvcc, "-shared", "-cudart=static", "-ldl", "-Xlinker", kExports, targets.back()}};
+          Command{*nvcc, "-shared", "-cudart=static", "-ldl", "-Xlinker", kExports, targets.back()},
+          has_90a ? Command{"-gencode=arch=compute_90a,code=sm_90a"} : Command()};
 }
 
 Toolchain emulator_toolchain(Purpose purpose) {

@@ -19,6 +19,7 @@ struct Toolchain {
   Command compile_kernel;
   Command compile_host;
   Command link;
+  Command for_warpgroups = {};  ///< Added for a kernel that includes device/warpgroup.h
 };
 
 /// From PATH, $CUDA_HOME or the toolkit's usual place.

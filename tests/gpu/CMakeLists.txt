@@ -2,6 +2,9 @@
 set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "The GPU that the tests are built for")
 enable_language(CUDA)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS -lineinfo)
+if(CMAKE_CUDA_ARCHITECTURES STREQUAL 90)  # For device/warpgroup.h
+  set(CMAKE_CUDA_ARCHITECTURES 90a-real)
+endif()
 add_device_targets(_gpu)
 add_plugins(gallery_elsewhere ${gallery})
 set_target_properties(gallery_elsewhere PROPERTIES CUDA_ARCHITECTURES 120-real)

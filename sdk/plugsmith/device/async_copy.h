@@ -48,4 +48,59 @@ PLUGSMITH_DEVICE void await_copies() {
 #endif
 }
 
+/// A block's copies of contiguous bytes, one at a time. From sm_90 on, the copy engine makes them.
+class BlockCopy {
+ public:
+  /// All `Threads` threads make each call. `signal` is in shared memory, and a barrier must come before `start`.
+  PLUGSMITH_DEVICE explicit BlockCopy([[maybe_unused]] uint64_t* signal) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12000
+    signal_ = static_cast<uint32_t>(__cvta_generic_to_shared(signal));
+    if (threadIdx.x == 0) {
+      asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; fence.proxy.async.shared::cta;" ::"r"(signal_) : "memory");
+    }
+#endif
+  }
+
+  /// `bytes` is a multiple of 16 for each thread, and at most `MostBytes`.
+  template <int Threads, int MostBytes>
+  PLUGSMITH_DEVICE void start(void* target, const void* source, int bytes) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12000
+    if (threadIdx.x == 0) {
+      asm volatile(
+          "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%2], %3;"
+          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %3, [%2];" ::"r"(
+              static_cast<uint32_t>(__cvta_generic_to_shared(target))),
+          "l"(source), "r"(signal_), "r"(bytes)
+          : "memory");
+    }
+#else
+    PLUGSMITH_UNROLL
+    for (int first = 0; first < MostBytes; first += 16 * Threads) {
+      if (const int offset = first + 16 * static_cast<int>(threadIdx.x); first < bytes) {
+        copy_async(static_cast<char*>(target) + offset, static_cast<const char*>(source) + offset);
+      }
+    }
+    commit_copies();
+#endif
+  }
+
+  /// A barrier must follow before the data is read, and before the next `start`.
+  PLUGSMITH_DEVICE void await() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12000
+    asm volatile(
+        "{.reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra again;}" ::"r"(
+            signal_),
+        "r"(parity_)
+        : "memory");
+    parity_ ^= 1;
+#else
+    await_copies<0>();
+#endif
+  }
+
+ private:
+  [[maybe_unused]] uint32_t signal_ = 0;
+  [[maybe_unused]] uint32_t parity_ = 0;
+};
+
 }  // namespace plugsmith

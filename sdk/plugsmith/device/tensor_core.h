@@ -5,6 +5,7 @@
 //   A, 16x16   top left, bottom left, top right, bottom right
 //   B, 16x8    as its transpose: left, right
 //   sums, 16x8 floats: the same two columns of row r, then of row r + 8
+// With Tf32 operands, a register holds one element in place of two, and the product is 16x8x8.
 #pragma once
 
 #include "plugsmith/device/memory.h"
@@ -15,6 +16,13 @@ namespace plugsmith {
 using FragmentA = Vector<uint32_t, 4>;
 using FragmentB = Vector<uint32_t, 2>;
 using FragmentSums = Vector<float, 4>;
+
+/// A float as tensor cores read it: without its low 13 bits.
+struct Tf32 {
+  uint32_t bits;
+
+  PLUGSMITH_HOST_DEVICE explicit operator float() const { return bit_cast<float>(bits & 0xffffe000U); }
+};
 
 /// The arguments of one `multiply_add`.
 struct Fragments {
@@ -45,13 +53,16 @@ namespace detail {
 template <class T, class ReadA, class ReadB>
 PLUGSMITH_DEVICE void multiply_plainly(FragmentSums& sums, int lane, ReadA&& a, ReadB&& b) {
   PLUGSMITH_UNROLL
-  for (int k = 0; k < 8; ++k) {  // Pairs of elements
+  for (int k = 0; k < 8; ++k) {  // Registers
     PLUGSMITH_UNROLL
     for (int index = 0; index < 4; ++index) {
-      const auto left = bit_cast<Vector<T, 2>>(a(lane / 4 * 4 + k % 4, k / 4 * 2 + index / 2));
-      const auto right = bit_cast<Vector<T, 2>>(b((lane % 4 * 2 + index % 2) * 4 + k % 4, k / 4));
-      sums[index] += static_cast<float>(left[0]) * static_cast<float>(right[0]) +
-                     static_cast<float>(left[1]) * static_cast<float>(right[1]);
+      const auto left = bit_cast<Vector<T, 4 / sizeof(T)>>(a(lane / 4 * 4 + k % 4, k / 4 * 2 + index / 2));
+      const auto right = bit_cast<Vector<T, 4 / sizeof(T)>>(b((lane % 4 * 2 + index % 2) * 4 + k % 4, k / 4));
+      float products = static_cast<float>(left[0]) * static_cast<float>(right[0]);
+      if constexpr (sizeof(T) == 2) {
+        products += static_cast<float>(left[1]) * static_cast<float>(right[1]);
+      }
+      sums[index] += products;
     }
   }
 }
@@ -86,19 +97,21 @@ PLUGSMITH_DEVICE Vector<uint32_t, 4> load_transposed_matrices(const void* row) {
 #endif
 }
 
-/// sums += a * b, for Half or BFloat16. BFloat16 takes a plain path before sm_80, and Half before sm_75.
+/// sums += a * b, for Half, BFloat16 or Tf32. Half takes a plain path before sm_75, and the others before sm_80.
 template <class T>
 PLUGSMITH_DEVICE void multiply_add(FragmentSums& sums, const FragmentA& a, const FragmentB& b) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-#define PLUGSMITH_MMA(type)                                                           \
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+#define PLUGSMITH_MMA(depth, type)                                                    \
+  asm volatile("mma.sync.aligned.m16n8k" depth ".row.col.f32." type "." type          \
                ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
                : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
   if constexpr (std::is_same_v<T, Half>) {
-    PLUGSMITH_MMA("f16");
+    PLUGSMITH_MMA("16", "f16");
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    PLUGSMITH_MMA("16", "bf16");
   } else {
-    PLUGSMITH_MMA("bf16");
+    PLUGSMITH_MMA("8", "tf32");
   }
 #undef PLUGSMITH_MMA
 #else
@@ -160,16 +173,19 @@ namespace detail {
 /// `of_lane(lane)` gives each lane's Fragments.
 template <class T, class OfLane>
 void multiply_for_warp(const OfLane& of_lane) {
-  float left[16][16];
-  float right[8][16];
+  constexpr int kWord = 4 / sizeof(T);
+  constexpr int kDepth = 8 * kWord;
+  float left[16][kDepth];
+  float right[8][kDepth];
   for (int lane = 0; lane < kWarpSize; ++lane) {
-    const auto a = bit_cast<Vector<T, 8>>(of_lane(lane).a);
-    const auto b = bit_cast<Vector<T, 4>>(of_lane(lane).b);
-    for (int index = 0; index < 8; ++index) {
-      const int pair = lane % 4 * 2 + index % 2;
-      left[lane / 4 + index / 2 % 2 * 8][pair + index / 4 * 8] = static_cast<float>(a[index]);
-      if (index < 4) {
-        right[lane / 4][pair + index / 2 * 8] = static_cast<float>(b[index]);
+    const auto a = bit_cast<Vector<T, 4 * kWord>>(of_lane(lane).a);
+    const auto b = bit_cast<Vector<T, 2 * kWord>>(of_lane(lane).b);
+    for (int index = 0; index < 4 * kWord; ++index) {
+      const int word = index / kWord;
+      const int column = lane % 4 * kWord + index % kWord;
+      left[lane / 4 + word % 2 * 8][column + word / 2 * (kDepth / 2)] = static_cast<float>(a[index]);
+      if (word < 2) {
+        right[lane / 4][column + word * (kDepth / 2)] = static_cast<float>(b[index]);
       }
     }
   }
@@ -178,7 +194,7 @@ void multiply_for_warp(const OfLane& of_lane) {
     for (int index = 0; index < 4; ++index) {
       const float* row = left[lane / 4 + index / 2 * 8];
       const float* column = right[lane % 4 * 2 + index % 2];
-      for (int k = 0; k < 16; k += 2) {
+      for (int k = 0; k < kDepth; k += 2) {
         sums[index] += row[k] * column[k] + row[k + 1] * column[k + 1];
       }
     }

@@ -49,12 +49,14 @@ PLUGSMITH_DEVICE Vector<T, Length> narrowed(const Value* values) {
         asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pairs[pair]) : "f"(high), "f"(low));
       }
     }
-    return bit_cast<Vector<T, Length>>(pairs);
-  }
+    vector = bit_cast<Vector<T, Length>>(pairs);
+  } else
 #endif
-  PLUGSMITH_UNROLL
-  for (int lane = 0; lane < Length; ++lane) {
-    vector[lane] = static_cast<T>(static_cast<Computed<T>>(values[lane]));
+  {
+    PLUGSMITH_UNROLL
+    for (int lane = 0; lane < Length; ++lane) {
+      vector[lane] = static_cast<T>(static_cast<Computed<T>>(values[lane]));
+    }
   }
   return vector;
 }

@@ -13,7 +13,7 @@ namespace plugsmith::checks {
 struct Tolerance {
   std::optional<double> rtol;
   std::optional<double> atol;
-  bool is_chain = true;  ///< The plugin is not a tuned one, and may be many operators, each with its own rounding.
+  bool is_chain = true;  ///< The plugin may be many operators, each with its own rounding.
   bool rounds = false;   ///< Its 8-bit results are rounded from reals, and may be one step off.
   double slack = 1;      ///< Multiplies the defaults
 };

@@ -35,8 +35,8 @@ Comparison compare_all(const Outputs& got, const Outputs& expected, const Tolera
 
 Tolerance tolerance_for(const host::Case& test, Tolerance tolerance) {
   if (test.original != nullptr) {
-    tolerance.is_chain =
-        test.original->tuned == nullptr || test.original->is_users() || test.node.domain() != model::kPluginDomain;
+    tolerance.is_chain = test.original->tuned == nullptr || test.original->tuned->is_chain() ||
+                         test.original->is_users() || test.node.domain() != model::kPluginDomain;
     tolerance.rounds = test.original->has_node(rounds_to_integers);
   }
   return tolerance;

@@ -80,9 +80,10 @@ UserOperators::Match match_users;
 }  // namespace
 
 std::optional<std::string> Tuned::reject_types(const std::vector<Type>& inputs) const {
+  const std::vector<Type> taken = pick_operands(inputs);
   std::set<std::string> accepted;
   for (const Signature& signature : signatures()) {
-    if (fits(signature, inputs)) {
+    if (fits(signature, taken)) {
       return std::nullopt;
     }
     for (const DataType type : signature.inputs) {
@@ -90,8 +91,8 @@ std::optional<std::string> Tuned::reject_types(const std::vector<Type>& inputs) 
     }
   }
   std::vector<std::string> given;
-  given.reserve(inputs.size());
-  for (const Type& input : inputs) {
+  given.reserve(taken.size());
+  for (const Type& input : taken) {
     given.push_back(name_of(input.element()));
   }
   return fmt::format("the tuned kernel takes {}, but the inputs are {}; cast them in the model",
@@ -100,10 +101,10 @@ std::optional<std::string> Tuned::reject_types(const std::vector<Type>& inputs) 
 
 std::vector<onnx::TypeProto> Tuned::infer(const std::vector<Type>& inputs) const {
   std::vector<onnx::TypeProto> outputs(signatures().front().outputs.size());
-  infer_elements(signatures(), inputs, outputs);
+  infer_elements(signatures(), pick_operands(inputs), outputs);
 
   OnnxDims dims;
-  std::optional<Shapes> rule = rule_for(inputs, outputs.size(), dims);
+  std::optional<Shapes> rule = rule_for(pick_operands(inputs), outputs.size(), dims);
   if (const Status status = rule ? shapes(*rule) : Status(); !status.ok()) {
     throw Error("{}; check the export", status.message());
   }
@@ -115,7 +116,7 @@ std::vector<onnx::TypeProto> Tuned::infer(const std::vector<Type>& inputs) const
 
 bool Tuned::is_data_dependent(const std::vector<Type>& inputs) const {
   OnnxDims dims;
-  std::optional<Shapes> rule = rule_for(inputs, signatures().front().outputs.size(), dims);
+  std::optional<Shapes> rule = rule_for(pick_operands(inputs), signatures().front().outputs.size(), dims);
   return rule && shapes(*rule).ok() && dims.has_count;
 }
 

@@ -53,6 +53,19 @@ class Tuned {
   /// for a check, it is given the plugin's node.
   virtual void situate(const Site& /*site*/) {}
 
+  /// The positions of the node's inputs that the plugin takes, in the plugin's order. Empty if it takes all as they
+  /// are. The functions below are given the node's inputs either way.
+  virtual std::vector<int> operands() const { return {}; }
+
+  template <class Input>
+  std::vector<Input> pick_operands(const std::vector<Input>& inputs) const {
+    std::vector<Input> picked;
+    for (const int position : operands()) {
+      picked.push_back(inputs.at(position));
+    }
+    return picked.empty() ? inputs : picked;
+  }
+
   /// Sets the attributes that depend on the inputs. Gives the reason if the operator cannot take inputs of these ranks.
   virtual std::optional<std::string> adapt(const std::vector<Type>& inputs) = 0;
 
@@ -67,6 +80,9 @@ class Tuned {
 
   /// Whether ONNX leaves the result undefined for these inputs, so that only `reference` can be asked.
   virtual bool undefined_for(const std::vector<Array>& inputs) const = 0;
+
+  /// Whether it rounds values on the way to its result, so that it is judged like a chain of operators.
+  virtual bool is_chain() const { return false; }
 
   /// The outputs, by a naive method in double precision.
   virtual std::vector<Array> reference(const std::vector<Array>& inputs) const = 0;

@@ -33,13 +33,20 @@ void Boundaries::connect(const Replacement& replacement) {
     return element != Proto::INT8 && carrier_of(element) != element;
   };
   std::vector<model::Type> types;
-  std::vector<std::string> inputs;
+  std::vector<onnx::ValueInfoProto> given(node.input_size());
   for (int index = 0; index < node.input_size(); ++index) {
-    onnx::ValueInfoProto input;
-    input.set_name(node.input(index));
-    *input.mutable_type() = types.emplace_back(&replacement.inputs.at(index)).proto();
+    given[index].set_name(node.input(index));
+    *given[index].mutable_type() = types.emplace_back(&replacement.inputs.at(index)).proto();
+  }
+  std::vector<std::string> inputs;
+  for (const onnx::ValueInfoProto& input : replacement.need.tuned->pick_operands(given)) {
     if (!input.name().empty()) {
-      inputs.push_back(is_carried(types.back().element()) ? carry(site, input) : input.name());
+      inputs.push_back(is_carried(element_in(input.type())) ? carry(site, input) : input.name());
+    }
+  }
+  for (const std::string& name : node.input()) {
+    if (!name.empty() && !replacement.need.tuned->operands().empty()) {
+      editor_.may_drop(name);
     }
   }
   node.mutable_input()->Assign(inputs.begin(), inputs.end());

@@ -59,12 +59,13 @@ class Rewirer {
     const std::string own_name = selection_.plugin_name(replacement.need.name);
     Plugin& plugin = plugin_for({own_name.empty() ? type.name : own_name, type, nullptr}, body);
     plugin.nodes.push_back(node.name());
-    remember(original, node.name(), model::kPluginDomain);
 
     node.clear_overload();
     node.clear_attribute();
     model::write_attributes(replacement.need.tuned->attributes(), node);
     boundaries_.connect(replacement);
+    remember(replacement.need.tuned->operands().empty() ? original : as_plugin_function(node, type.name), node.name(),
+             model::kPluginDomain);
     address(node, replacement.site, plugin, replacement.in_subgraph);
     if (body && plugin.nodes.size() == 1) {
       add_function(*body, node);
@@ -124,6 +125,35 @@ class Rewirer {
     }
   }
 
+  /// Checks give the original the plugin's inputs. Where those are not its own, the plugin's spelling stands for it.
+  onnx::FunctionProto as_plugin_function(onnx::NodeProto node, const std::string& plugin) const {
+    node.set_op_type(plugin);
+    node.set_domain(model::kPluginDomain);
+    return as_function(std::move(node), model_.opset_import());
+  }
+
+  /// Gives a function of the node's inputs those of the plugin. The others are constants, or of no consequence.
+  void take_operands(onnx::FunctionProto& body, const Replacement& replacement) const {
+    const onnx::NodeProto& node = editor_.node(replacement.site);
+    const std::vector<int> operands = replacement.need.tuned->operands();
+    std::vector<std::string> names(node.input_size());
+    model::Nodes nodes;
+    for (int index = 0, named = 0; index < node.input_size(); ++index) {
+      names[index] = model::has_input(node, index) ? body.input(named++) : "";
+      if (!names[index].empty() && std::ranges::count(operands, index) == 0) {
+        const onnx::TensorProto values =
+            editor_.constant(replacement.site, node.input(index))
+                .value_or(model::tensor_of(model::Array::zeros(onnx::TensorProto::FLOAT, {1})));
+        *nodes.Add() = model::make_node("Constant", {}, {names[index]}, {onnx::MakeAttribute("value", values)});
+        model::import_opset(*body.mutable_opset_import(), "", model::opset_of(model_.opset_import(), ""));
+      }
+    }
+    names = replacement.need.tuned->pick_operands(names);
+    body.mutable_input()->Assign(names.begin(), names.end());
+    nodes.MergeFrom(body.node());
+    *body.mutable_node() = std::move(nodes);
+  }
+
   /// Standard operators if the model's opset can say it, else the original node.
   onnx::FunctionProto body_of(const Replacement& replacement, const onnx::FunctionProto& original) const {
     std::vector<model::Type> inputs;
@@ -132,6 +162,9 @@ class Rewirer {
     }
     auto body =
         replacement.need.tuned->definition(model::opset_of(model_.opset_import(), ""), inputs).value_or(original);
+    if (!replacement.need.tuned->operands().empty()) {
+      take_operands(body, replacement);
+    }
     if (replacement.in_subgraph) {
       onnx::NodeProto& scratch = *body.add_node();
       scratch.set_op_type("Constant");

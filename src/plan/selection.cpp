@@ -44,10 +44,10 @@ std::optional<Need> consider(const model::Site& site, const Selection& selection
   std::string advice;
   if (tuned != nullptr) {
     const std::vector<model::Type> inputs = site.input_types();
-    tuned->situate(site);
-    advice = tuned->adapt(inputs).value_or(tuned->reject_types(inputs).value_or(""));
-    advice = advice.empty() ? beyond_limits(site, *tuned, selection.target) : advice;
     try {
+      tuned->situate(site);
+      advice = tuned->adapt(inputs).value_or(tuned->reject_types(inputs).value_or(""));
+      advice = advice.empty() ? beyond_limits(site, *tuned, selection.target) : advice;
       has_tuned = advice.empty() && !tuned->infer(inputs).empty();
     } catch (const Error& error) {
       throw model::error_at(node, "{}", error.what());

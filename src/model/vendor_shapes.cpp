@@ -36,8 +36,6 @@ const std::vector<Row> kRows = {
     {"cummax cummin", {{"=0"}, {"=0", Proto::INT32}}},
     {"MMCVMultiScaleDeformableAttention MSDeformAttentionPlugin", {{"0:0,3:1,?"}}},
     {"MultiscaleDeformableAttnPlugin_TRT MultiScaleDeformableAttnTRT", {{"0:0,3:1,0:2,0:3"}}},
-    {"MMCVModulatedDeformConv2d ModulatedDeformableConv2dTRT ModulatedDeformConv2d", {{"0:0,3:0,1:2,1:3"}}},
-    {"MMCVDeformConv2d", {{"0:0,2:0,1:2,1:3"}}},
     {"deform_conv2d", {{"0:0,1:0,2:2,2:3"}}},
     {"TRTDCNv3", {{"0:0,1:1,1:2,0:3"}}},
     {"EfficientNMS_TRT",

@@ -1,0 +1,149 @@
+// Which block has which tile of the output, and how its sums get there.
+#pragma once
+
+#include "deform_conv/depth.cuh"
+#include "plugsmith/kernels/lanes.h"
+
+namespace plugsmith::deform_conv {
+
+/// A block for each of the first `whole` tiles. The others would leave most of the GPU idle, so `splits` blocks share
+/// the depth of each, and a last kernel adds up their partial sums.
+struct Schedule {
+  int whole;
+  Radix<int> splits;
+  Radix<int> rows;  ///< Of a tile
+  Radix<int> columns;
+  Radix<int> row_tiles;
+  Radix<int> column_tiles;
+};
+
+template <class T>
+struct Targets {
+  const T* bias;
+  T* output;
+  float* partial_sums;  ///< [block, row, column]
+};
+
+struct Tile {
+  int bundle;
+  int first_row;
+  int first_column;
+
+  PLUGSMITH_DEVICE Tile(const Schedule& schedule, int index)
+      : bundle(index / schedule.row_tiles / schedule.column_tiles),
+        first_row(index % schedule.row_tiles * schedule.rows.value()),
+        first_column(index / schedule.row_tiles % schedule.column_tiles * schedule.columns.value()) {}
+
+  /// Where one of its elements lies in the output.
+  PLUGSMITH_DEVICE int64_t offset_of(const Geometry& geometry, int row, int column) const {
+    const int image = (first_column + column) / geometry.image_pixels;
+    const int64_t channel = (int64_t{image} * geometry.bundles + bundle) * geometry.rows + first_row + row;
+    return channel * geometry.image_pixels.value() + (first_column + column) % geometry.image_pixels;
+  }
+
+  template <class T>
+  PLUGSMITH_DEVICE float bias_of(const Geometry& geometry, const T* bias, int row) const {
+    const bool real = bias != nullptr && first_row + row < geometry.rows;
+    return real ? static_cast<float>(load_read_only<T>(bias + bundle * geometry.rows + first_row + row)) : 0.0F;
+  }
+};
+
+/// The sums are turned through shared memory as T, so that a warp writes along the pixels. This pitch, in elements,
+/// spreads a band's rows over the banks.
+template <class Tiling>
+constexpr int kStagingPitch = Tiling::kColumns + 8;
+
+/// A thread keeps to `Width` pixels, which are in one image.
+template <int Width, class Tiling, class T>
+PLUGSMITH_DEVICE void write_rows(const Geometry& geometry, T* output, const Tile& tile, const T* staging) {
+  constexpr int kLanes = Tiling::kColumns / Width;
+  const int column = static_cast<int>(threadIdx.x % kLanes) * Width;
+  if (tile.first_column + column < geometry.columns) {
+    T* start = output + tile.offset_of(geometry, 0, column);
+    const int rows = lesser(int{Tiling::kRows}, geometry.rows - tile.first_row);
+    PLUGSMITH_UNROLL_BY(4)
+    for (int row = static_cast<int>(threadIdx.x / kLanes); row < rows; row += Tiling::kThreads / kLanes) {
+      store(advance<T, uint32_t>(start, row, geometry.image_pixels.value() * sizeof(T)),
+            load<Vector<T, Width>>(staging + row * kStagingPitch<Tiling> + column));
+    }
+  }
+}
+
+template <class Tiling, class T, class Sums>
+PLUGSMITH_DEVICE void write_output(const Geometry& geometry, const Targets<T>& targets, const Tile& tile,
+                                   const Sums& sums) {
+  const int lane = static_cast<int>(threadIdx.x % kWarpSize);
+  T* staging = reinterpret_cast<T*>(shared_tiles());
+  PLUGSMITH_UNROLL
+  for (int band = 0; band < Sums::kBands; ++band) {
+    const int row = sums.first_row(band) + lane / 4;
+    const float bias = tile.bias_of(geometry, targets.bias, row);
+    PLUGSMITH_UNROLL
+    for (int across = 0; across < Sums::kAcross; ++across) {
+      const float pair[] = {sums.pair(band, across)[0] + bias, sums.pair(band, across)[1] + bias};
+      store(staging + row * kStagingPitch<Tiling> + sums.first_column() + across * 8 + lane % 4 * 2,
+            detail::narrowed<T, 2>(pair));
+    }
+  }
+  __syncthreads();
+  const auto fits = [&](int width) {
+    return geometry.image_pixels.value() % width == 0 && is_aligned(targets.output, width * sizeof(T));
+  };
+  if (fits(kPieceChannels<T>)) {
+    write_rows<kPieceChannels<T>, Tiling>(geometry, targets.output, tile, staging);
+  } else if (fits(2)) {
+    write_rows<2, Tiling>(geometry, targets.output, tile, staging);
+  } else {
+    write_rows<1, Tiling>(geometry, targets.output, tile, staging);
+  }
+}
+
+template <class Tiling, class Sums>
+PLUGSMITH_DEVICE void write_partial_sums(float* target, const Sums& sums) {
+  const int lane = static_cast<int>(threadIdx.x % kWarpSize);
+  PLUGSMITH_UNROLL
+  for (int band = 0; band < Sums::kBands; ++band) {
+    float* row = target + (sums.first_row(band) + lane / 4) * Tiling::kColumns + sums.first_column() + lane % 4 * 2;
+    PLUGSMITH_UNROLL
+    for (int across = 0; across < Sums::kAcross; ++across) {
+      store(row + 8 * across, sums.pair(band, across));
+    }
+  }
+}
+
+constexpr int kJoinThreads = 256;
+
+/// A thread adds the partial sums of four neighbouring pixels, in a fixed order.
+template <class T>
+__global__ void __launch_bounds__(kJoinThreads)
+    join_kernel(const Geometry geometry, const Schedule schedule, const Targets<T> targets) {
+  const int element = 4 * static_cast<int>(blockIdx.x * kJoinThreads + threadIdx.x);
+  const int index = element / schedule.columns / schedule.rows;
+  const int row = element / schedule.columns % schedule.rows;
+  const int column = element % schedule.columns;
+  const int size = schedule.rows.value() * schedule.columns.value();
+  const Tile tile(schedule, schedule.whole + index);
+  join_chain();
+  if (tile.first_row + row >= geometry.rows) {
+    return;
+  }
+  const float bias = tile.bias_of(geometry, targets.bias, row);
+  Vector<float, 4> totals{{bias, bias, bias, bias}};
+  const float* source = targets.partial_sums + index * (schedule.splits.value() - 1) * size + element;
+  PLUGSMITH_UNROLL_BY(4)
+  for (int split = 0; split < schedule.splits.value(); ++split) {
+    const auto part = load<Vector<float, 4>>(source + split * size);
+    PLUGSMITH_UNROLL
+    for (int own = 0; own < 4; ++own) {
+      totals[own] += part[own];
+    }
+  }
+  PLUGSMITH_UNROLL
+  for (int own = 0; own < 4; ++own) {
+    if (tile.first_column + column + own < geometry.columns) {
+      targets.output[tile.offset_of(geometry, row, column + own)] = T(totals[own]);
+    }
+  }
+}
+
+}  // namespace plugsmith::deform_conv

@@ -1,0 +1,115 @@
+// The convolution as a product of the weights, [outputs, depth], and the samples, [depth, pixels].
+//
+// While a block multiplies one stage, the next one's weights are copied and its samples blended into a second pair of
+// tiles, and the corners of the stage after that are on their way to registers.
+#pragma once
+
+#include "deform_conv/output.cuh"
+#include "deform_conv/sampler.cuh"
+#include "deform_conv/sums.cuh"
+
+namespace plugsmith::deform_conv {
+
+/// Shared memory has two stages, each the weights and then the samples; BlockCopy's signal; and the places.
+template <class Tiling>
+constexpr int kStageSize = (Tiling::kRows + Tiling::kColumns) * kStagePieces;
+
+template <class T, class Tiling>
+size_t shared_bytes(const Layout& layout) {
+  const int places = lesser(layout.sites(), int{kPhaseSites}) * Sampler<T, Tiling>::kPitch;
+  return greater(sizeof(Piece) * (2 * kStageSize<Tiling> + 1 + places),
+                 sizeof(T) * Tiling::kRows * kStagingPitch<Tiling>);
+}
+
+template <class T, class Tiling, class Choice>
+__global__ void __launch_bounds__(Tiling::kThreads, Tiling::kResident)
+    product_kernel(const Geometry geometry, const Schedule schedule, const Sources<T> sources,
+                   const Targets<T> targets) {
+  const int beyond = static_cast<int>(blockIdx.x) - schedule.whole;
+  const Tile tile(schedule, schedule.whole + (beyond < 0 ? beyond : beyond / schedule.splits));
+  const auto boundary = [&](int split) { return split * geometry.stages() / schedule.splits; };
+  const int begin = beyond < 0 ? 0 : boundary(beyond % schedule.splits);
+  const int end = beyond < 0 ? geometry.stages() : boundary(beyond % schedule.splits + 1);
+
+  const auto weights_of = [](int stage) { return shared_tiles() + (stage & 1) * kStageSize<Tiling>; };
+  const auto samples_of = [&](int stage) { return weights_of(stage) + Tiling::kRows * kStagePieces; };
+  Piece* const rest = shared_tiles() + 2 * kStageSize<Tiling>;
+  BlockCopy copy(reinterpret_cast<uint64_t*>(rest));
+  Sampler<T, Tiling> sampler(geometry, sources, reinterpret_cast<Place<T>*>(rest + 1));
+  Sums<T, Tiling, Choice> sums;
+  const auto copy_weights = [&](int stage) {
+    constexpr int kLineBytes = kStagePieces * kPieceBytes;
+    const int line = (tile.bundle * geometry.stages() + stage) * geometry.padded_rows() + tile.first_row;
+    copy.start<Tiling::kThreads, Tiling::kRows * kLineBytes>(
+        weights_of(stage), sources.packed + line * kStagePieces,
+        lesser(int{Tiling::kRows}, geometry.padded_rows() - tile.first_row) * kLineBytes);
+  };
+
+  PLUGSMITH_NO_UNROLL
+  for (int stage = begin; stage < end;) {
+    const int phase = stage / geometry.phase_length;
+    const int origin = phase * geometry.phase_stages();
+    const int last = lesser(end, origin + geometry.phase_stages()) - 1;
+    const auto sample = [&](int own) {
+      sampler.finish(samples_of(own));
+      if (own < last) {
+        sampler.fetch(own + 1 - origin);
+      }
+    };
+    sampler.locate(tile.bundle, tile.first_column, phase);
+    __syncthreads();
+    join_chain();  // Only what follows needs the preparation, which has itself waited for the inputs.
+    copy_weights(stage);
+    sampler.fetch(stage - origin);
+    sample(stage);
+    PLUGSMITH_NO_UNROLL
+    for (; stage <= last; ++stage) {
+      copy.await();
+      __syncthreads();
+      if (stage < last) {
+        copy_weights(stage + 1);
+      }
+      sums.add(weights_of(stage), samples_of(stage), [&] {
+        if (stage < last) {
+          sample(stage + 1);
+        }
+      });
+    }
+  }
+  join_chain();  // Without channels, there was no stage.
+  if (beyond < 0) {
+    __syncthreads();
+    write_output<Tiling>(geometry, targets, tile, sums);
+  } else {
+    write_partial_sums<Tiling>(targets.partial_sums + beyond * (Tiling::kRows * Tiling::kColumns), sums);
+  }
+}
+
+template <class T, class Tiling, class Choice = BestSums>
+Status launch_product(const Convolution& problem, const Geometry& geometry, const DeviceLimits& device) {
+  constexpr int kSize = Tiling::kRows * Tiling::kColumns;
+  constexpr int kFewestStages = 4;  // Of a split, which pays for finding its places and for its partial sums
+  constexpr int kMostSplits = 16;
+  const int row_tiles = divide_up(geometry.rows, Tiling::kRows);
+  const int column_tiles = divide_up(geometry.columns, Tiling::kColumns);
+  const int tiles = geometry.bundles * row_tiles * column_tiles;
+  const int wave = device.multiprocessors * Tiling::kResident;
+  const auto room = static_cast<int>(lesser<int64_t>(wave, problem.partial_capacity / kSize));
+  const int splits = std::min({room / greater(tiles % wave, 1), geometry.stages() / kFewestStages, kMostSplits});
+  const int tail = splits > 1 ? tiles % wave : 0;
+
+  const Schedule schedule{
+      tiles - tail,          Radix<int>(splits),      Radix<int>(Tiling::kRows), Radix<int>(Tiling::kColumns),
+      Radix<int>(row_tiles), Radix<int>(column_tiles)};
+  const Sources<T> sources{static_cast<const Piece*>(problem.copy), static_cast<const Piece*>(problem.packed),
+                           static_cast<const T*>(problem.offsets), static_cast<const T*>(problem.mask),
+                           problem.offset_groups * geometry.taps};
+  const Targets<T> targets{static_cast<const T*>(problem.bias), static_cast<T*>(problem.output), problem.partial_sums};
+  const Grid grid{schedule.whole + tail * splits, Tiling::kThreads, shared_bytes<T, Tiling>(geometry)};
+  PLUGSMITH_TRY(
+      launch_chained(product_kernel<T, Tiling, Choice>, grid, problem.stream, geometry, schedule, sources, targets));
+  return launch_chained(join_kernel<T>, {tail * (kSize / 4 / kJoinThreads), kJoinThreads}, problem.stream, geometry,
+                        schedule, targets);
+}
+
+}  // namespace plugsmith::deform_conv

@@ -1,0 +1,244 @@
+#include "deform_conv/tool/nodes.h"
+
+#include "base/error.h"
+#include "deform_conv/tool/reference.h"
+#include "model/tuned_support.h"
+
+namespace plugsmith::deform_conv {
+namespace {
+
+using model::Array;
+using model::extent_or;
+using model::Extents;
+using model::known_extent_or;
+using model::random_array;
+using model::Type;
+using model::values_of;
+
+constexpr int kFirstOpset = 19;  // With DeformConv
+
+Shape shape_of(const Array& array) {
+  Shape shape;
+  std::ranges::for_each(array.extents, [&](int64_t extent) { shape.push_back(extent); });
+  return shape;
+}
+
+/// The references trust their shapes, and so would the kernels.
+template <class Op>
+Extents output_extents(const Op& op, const std::vector<Array>& inputs) {
+  Shapes shapes;
+  std::ranges::transform(inputs, std::back_inserter(shapes.inputs), shape_of);
+  shapes.outputs.resize(1);
+  if (const Status status = op.shapes(shapes); !status.ok()) {
+    throw Error("{}", status.message());
+  }
+  Extents extents;
+  std::ranges::transform(shapes.outputs[0], std::back_inserter(extents), &Dim::value);
+  return extents;
+}
+
+std::string onnx_attributes(const Window& window, int64_t groups, int64_t offset_groups) {
+  return fmt::format("strides = [{}], pads = [{}], dilations = [{}], group = {}, offset_group = {}",
+                     fmt::join(window.strides, ", "), fmt::join(window.pads, ", "), fmt::join(window.dilations, ", "),
+                     groups, offset_groups);
+}
+
+/// A sample's extents along one axis, which is `position` in the input and in the offsets.
+struct Span {
+  int64_t texels;
+  int64_t pixels;
+
+  Span(const Window& window, int axis, int64_t taps, const Type& input, const Type& offsets, int position,
+       bool full_size) {
+    const int64_t wanted = extent_or(offsets, position, full_size, 5 + 2 * axis);
+    texels = std::max<int64_t>(1, (wanted - 1) * window.strides[axis] + (taps - 1) * window.dilations[axis] + 1 -
+                                      window.pads[axis] - window.pads[axis + 2]);
+    texels = full_size ? known_extent_or(input, position, texels) : texels;
+    pixels = window.pixels(axis, texels, taps).value();
+  }
+};
+
+/// Runtimes convert positions to int, each with its own answer to those that do not fit, and to NaN.
+bool are_wild(const Array& offsets, double scale) {
+  return !std::ranges::all_of(values_of(offsets), [&](double offset) { return std::abs(offset * scale) < 0x1p22; });
+}
+
+}  // namespace
+
+ConvolutionNode::ConvolutionNode(const onnx::NodeProto& node, const Positions& positions) : positions_(positions) {
+  std::ranges::transform(node.input(), std::back_inserter(named_),
+                         [](const std::string& name) { return !name.empty(); });
+  op.has_bias = model::has_input(node, positions.bias);
+  op.has_mask = model::has_input(node, positions.mask);
+}
+
+std::vector<int> ConvolutionNode::operands() const {
+  std::vector<int> order = {0, positions_.weights, positions_.offsets};
+  order.insert(order.end(), op.has_bias ? 1 : 0, positions_.bias);
+  order.insert(order.end(), op.has_mask ? 1 : 0, positions_.mask);
+  return order.size() == named_.size() && std::ranges::is_sorted(order) ? std::vector<int>() : order;
+}
+
+std::optional<std::string> ConvolutionNode::adapt(const std::vector<Type>& inputs) {
+  const Type& weights = inputs[positions_.weights];
+  for (int axis = 0; axis < std::ssize(kernel_shape); ++axis) {
+    if (known_extent_or(weights, 2 + axis, kernel_shape[axis]) != kernel_shape[axis]) {
+      throw Error("attribute \"kernel_shape\" is {}, but the weights are {}; check the export",
+                  model::text_of(kernel_shape), model::text_of(weights.extents()));
+    }
+  }
+  const int rank = inputs[0].rank().value_or(weights.rank().value_or(inputs[positions_.offsets].rank().value_or(4)));
+  if (rank == 4) {
+    return std::nullopt;
+  }
+  return fmt::format("the tuned kernel takes 4-D inputs, but this one is {}-D; export ONNX's DeformConv", rank);
+}
+
+std::optional<onnx::FunctionProto> ConvolutionNode::definition(int opset, const std::vector<Type>& /*inputs*/) const {
+  if (opset < kFirstOpset) {
+    return std::nullopt;
+  }
+  std::vector<std::string> names;
+  for (size_t index = 0; index < named_.size(); ++index) {
+    names.insert(names.end(), named_[index] ? 1 : 0, fmt::format("input{}", index));
+  }
+  const std::string bias = op.has_bias ? fmt::format(", input{}", positions_.bias) : op.has_mask ? R"(, "")" : "";
+  return model::parse_function(
+      opset, fmt::format("({}) => (Y)", fmt::join(names, ", ")),
+      fmt::format("Y = DeformConv <{}> (input0, input{}, input{}{}{})",
+                  onnx_attributes(op.window, op.window.group, op.offset_group), positions_.weights, positions_.offsets,
+                  bias, op.has_mask ? fmt::format(", input{}", positions_.mask) : ""));
+}
+
+std::vector<Array> ConvolutionNode::sample(const std::vector<Type>& inputs, bool full_size,
+                                           std::mt19937& random) const {
+  const Type& input = inputs[0];
+  const Type& weights = inputs[1];
+  const Type& offsets = inputs[2];
+  const int64_t groups = op.window.group;
+  const int64_t batch = extent_or(known_extent_or(input, 0, -1) >= 0 ? input : offsets, 0, full_size, 3);
+  const int64_t few = std::lcm(groups, op.offset_group) * (full_size ? 4 : 3);
+  const int64_t channels =
+      full_size ? known_extent_or(input, 1, known_extent_or(weights, 1, few / groups) * groups) : few;
+  const int64_t outputs = full_size ? known_extent_or(weights, 0, 4 * groups) : 5 * groups;
+  const Extents taps = {known_extent_or(weights, 2, 3), known_extent_or(weights, 3, 3)};
+  const Span y(op.window, 0, taps[0], input, offsets, 2, full_size);
+  const Span x(op.window, 1, taps[1], input, offsets, 3, full_size);
+  const int64_t sites = op.offset_group * taps[0] * taps[1];
+  std::vector<Array> arrays = {random_array(input, {batch, channels, y.texels, x.texels}, 2, random),
+                               random_array(input, {outputs, channels / groups, taps[0], taps[1]}, 1, random),
+                               random_array(input, {batch, 2 * sites, y.pixels, x.pixels}, 2.5, random)};
+  if (op.has_bias) {
+    arrays.push_back(random_array(input, {outputs}, 1, random));
+  }
+  if (op.has_mask) {
+    arrays.push_back(random_array(input, {batch, sites, y.pixels, x.pixels}, 1, random));
+  }
+  return arrays;
+}
+
+bool ConvolutionNode::undefined_for(const std::vector<Array>& inputs) const {
+  return are_wild(inputs.at(positions_.offsets), 1);
+}
+
+std::vector<Array> ConvolutionNode::reference(const std::vector<Array>& inputs) const {
+  const std::vector<Array> own = pick_operands(inputs);
+  const Extents extents = output_extents(op, own);
+  Convolution problem;
+  if (const Status status = op.describe(problem, shape_of(own[0]), shape_of(own[1]), shape_of(own[2])); !status.ok()) {
+    throw Error("{}", status.message());
+  }
+  return {model::array_of(extents, reference_convolution(problem, values_of(own[0]), values_of(own[1]),
+                                                         values_of(own[2]), op.has_bias ? values_of(own[3]) : Values(),
+                                                         op.has_mask ? values_of(own.back()) : Values()))};
+}
+
+std::optional<std::string> AggregationNode::adapt(const std::vector<Type>& inputs) {
+  if (channels > 0 && known_extent_or(inputs[0], 3, channels) != channels) {
+    throw Error("\"group\" times \"group_channels\" is {}, but the channel-last input is {}; check the export",
+                channels, model::text_of(inputs[0].extents()));
+  }
+  return std::nullopt;
+}
+
+/// A depthwise DeformConv with weights of 1. Its offsets are gathered into ONNX's order, and stretched by the scale.
+std::optional<onnx::FunctionProto> AggregationNode::definition(int opset, const std::vector<Type>& inputs) const {
+  const int64_t count = known_extent_or(inputs[0], 3, channels);
+  if (opset < kFirstOpset || count == 0 || op.taps() == 0) {
+    return std::nullopt;
+  }
+  const int64_t height = op.kernel_shape[0];
+  const int64_t width = op.kernel_shape[1];
+  const int64_t centre = width / 2 * height + height / 2;
+  std::vector<int64_t> sites;
+  std::vector<int64_t> coordinates;
+  std::vector<double> shifts;
+  std::vector<int> window(height * width, 1);
+  window[height / 2 * width + width / 2] = op.remove_center ? 0 : 1;
+  for (int64_t index = 0; index < op.window.group * height * width; ++index) {
+    const int64_t place[] = {index / width % height, index % width};
+    const int64_t tap = place[1] * height + place[0];
+    sites.push_back(index / width / height * op.taps() +
+                    (op.remove_center && tap >= centre ? std::max<int64_t>(tap - 1, 0) : tap));
+    for (int axis = 0; axis < 2; ++axis) {
+      const int64_t step = op.window.dilations[axis];
+      const int64_t distance = place[axis] * step - (op.kernel_shape[axis] - 1) * step / 2;
+      coordinates.push_back(2 * sites.back() + 1 - axis);
+      shifts.push_back(static_cast<double>(distance) * (op.offset_scale - 1.0));
+    }
+  }
+  return model::parse_function(
+      opset, "(X, offsets, mask) => (Y)",
+      fmt::format(R"(
+      sites = Constant <value_ints = [{}]> ()
+      coordinates = Constant <value_ints = [{}]> ()
+      shifts = Constant <value_floats = [{:.9e}]> ()
+      scale = Constant <value_float = {:.9e}> ()
+      window = Constant <value = float[{}, {}] {{{}}}> ()
+      depthwise = Constant <value_ints = [{}, 1, 1, 1]> ()
+      weights = Expand (window, depthwise)
+      wide_input = Cast <to = 1> (X)
+      wide_offsets = Cast <to = 1> (offsets)
+      wide_mask = Cast <to = 1> (mask)
+      own_offsets = Gather <axis = 3> (wide_offsets, coordinates)
+      own_mask = Gather <axis = 3> (wide_mask, sites)
+      scaled = Mul (own_offsets, scale)
+      shifted = Add (scaled, shifts)
+      planar_input = Transpose <perm = [0, 3, 1, 2]> (wide_input)
+      planar_offsets = Transpose <perm = [0, 3, 1, 2]> (shifted)
+      planar_mask = Transpose <perm = [0, 3, 1, 2]> (own_mask)
+      planar = DeformConv <{}> (planar_input, weights, planar_offsets, "", planar_mask)
+      wide = Transpose <perm = [0, 2, 3, 1]> (planar)
+      Y = CastLike (wide, X))",
+                  fmt::join(sites, ", "), fmt::join(coordinates, ", "), fmt::join(shifts, ", "), op.offset_scale,
+                  height, width, fmt::join(window, ", "), count, onnx_attributes(op.window, count, op.window.group)));
+}
+
+std::vector<Array> AggregationNode::sample(const std::vector<Type>& inputs, bool full_size,
+                                           std::mt19937& random) const {
+  const Type& input = inputs[0];
+  const int64_t groups = op.window.group;
+  const int64_t batch = extent_or(known_extent_or(input, 0, -1) >= 0 ? input : inputs[1], 0, full_size, 3);
+  const int64_t count = full_size ? known_extent_or(input, 3, channels > 0 ? channels : 8 * groups) : 3 * groups;
+  const Span y(op.window, 0, op.kernel_shape[0], input, inputs[1], 1, full_size);
+  const Span x(op.window, 1, op.kernel_shape[1], input, inputs[1], 2, full_size);
+  return {random_array(input, {batch, y.texels, x.texels, count}, 2, random),
+          random_array(input, {batch, y.pixels, x.pixels, 2 * groups * op.taps()}, 2.5, random),
+          random_array(input, {batch, y.pixels, x.pixels, groups * op.taps()}, 1, random)};
+}
+
+bool AggregationNode::undefined_for(const std::vector<Array>& inputs) const {
+  return are_wild(inputs.at(1), op.offset_scale);
+}
+
+std::vector<Array> AggregationNode::reference(const std::vector<Array>& inputs) const {
+  const Extents extents = output_extents(op, inputs);
+  Aggregation problem;
+  if (const Status status = op.describe(problem, shape_of(inputs[0]), shape_of(inputs[1])); !status.ok()) {
+    throw Error("{}", status.message());
+  }
+  return {model::array_of(
+      extents, reference_aggregation(problem, values_of(inputs[0]), values_of(inputs[1]), values_of(inputs[2])))};
+}
+
+}  // namespace plugsmith::deform_conv

@@ -59,6 +59,25 @@ void restore_rank(const std::string& op_type, onnx::InferenceContext& context) {
   }
 }
 
+bool is_control_flow(const std::string& op_type) { return op_type == "If" || op_type == "Loop" || op_type == "Scan"; }
+
+/// ONNX copies the types of all tensors so far into each subgraph, which takes quadratic time. This shows it only those
+/// that the node reads.
+void infer_with_subgraphs(const onnx::OpSchema& schema, onnx::shape_inference::InferenceContextImpl& context) {
+  const onnx::shape_inference::GraphInferenceContext& whole = *context.graphInferenceContext_;
+  std::unordered_map<std::string, onnx::TypeProto*> read;
+  for (const std::string& name : reads_of(*context.node_)) {
+    if (const auto found = whole.outer_scope_value_types_by_name->find(name);
+        found != whole.outer_scope_value_types_by_name->end()) {
+      read.insert(*found);
+    }
+  }
+  onnx::shape_inference::GraphInferenceContext narrow = whole;
+  narrow.outer_scope_value_types_by_name = &read;
+  context.graphInferenceContext_ = &narrow;  // Each node has a context of its own, which is not asked for graphs again.
+  schema.GetTypeAndShapeInferenceFunction()(context);
+}
+
 /// ONNX's schemas, and one more that stands for every other node that is not a call of a local function.
 class Schemas final : public onnx::ISchemaRegistry {
  public:
@@ -74,16 +93,19 @@ class Schemas final : public onnx::ISchemaRegistry {
 
   const onnx::OpSchema* GetSchema(const std::string& op_type, int opset, const std::string& domain) const override {
     if (const auto* schema = onnx::OpSchemaRegistry::Schema(op_type, opset, is_standard(domain) ? "" : domain)) {
-      return loses_rank(op_type) ? &keeping_rank(*schema) : schema;
+      return loses_rank(op_type) || is_control_flow(op_type) ? &amended(*schema) : schema;
     }
     return functions_.contains(domain + "::" + op_type) ? nullptr : &foreign_;
   }
 
  private:
-  const onnx::OpSchema& keeping_rank(const onnx::OpSchema& schema) const {
+  const onnx::OpSchema& amended(const onnx::OpSchema& schema) const {
     const auto [entry, is_new] = amended_.try_emplace(&schema, schema);
     if (is_new) {
       entry->second.TypeAndShapeInferenceFunction([&schema](onnx::InferenceContext& context) {
+        if (is_control_flow(schema.Name())) {
+          return infer_with_subgraphs(schema, dynamic_cast<onnx::shape_inference::InferenceContextImpl&>(context));
+        }
         schema.GetTypeAndShapeInferenceFunction()(context);
         restore_rank(schema.Name(), context);
       });

@@ -1,0 +1,203 @@
+"""Measures how the tool's time and memory grow with a model's nodes and weights. Needs no GPU, and 4 GB of disk.
+
+docs/limits.md gives the method. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from plugsmith import NATIVE
+
+Nodes = Iterator[onnx.NodeProto]
+Row = dict[str, Any]
+
+FEW, MANY = 10_000, 100_000
+MOST_GROWTH = 15
+"""Of the time, for ten times the nodes. Linear growth gives 10, and a little more once the tables leave the caches."""
+MATRICES, SIDE = 16, 8192
+WEIGHT_MEGABYTES = MATRICES * SIDE * SIDE * 4 >> 20
+MOST_SCAN_MEGABYTES = 200
+
+
+def node(op_type: str, step: int, *more: str, **attributes: Any) -> onnx.NodeProto:
+    """From tensor `step` to the next."""
+    return helper.make_node(op_type, [f"t{step}", *more], [f"t{step + 1}"], **attributes)
+
+
+def native(count: int) -> Nodes:
+    return (node("Relu", step) for step in range(count))
+
+
+def mixed(count: int) -> Nodes:
+    """Of ten nodes, one needs a tuned plugin, and one a generated one."""
+    for step in range(count):
+        yield {0: node("GridSample", step, "grid"), 5: node("BiasGelu", step, "bias", domain="com.microsoft")}.get(
+            step % 10, node("Relu", step)
+        )
+
+
+def all_refused(count: int) -> Nodes:
+    return (node("Gelu", step, domain="com.microsoft") for step in range(count))
+
+
+def wide(count: int) -> Nodes:
+    """One tensor has every other node as a reader."""
+    for step in range(count // 2):
+        yield helper.make_node("BiasGelu", ["t0", "bias"], [f"side{step}"], domain="com.microsoft")
+        yield node("Add", step, f"side{step}")
+
+
+def calls(count: int) -> Nodes:
+    return (node("Block", step, "grid", domain="local") for step in range(count // 10))
+
+
+def branches(count: int) -> Nodes:
+    """Each If has a plugin's node in one branch."""
+    for step in range(count // 4):
+        bodies = {
+            f"{kind}_branch": helper.make_graph(
+                [helper.make_node(op_type, [f"t{2 * step}", *more], [f"{kind}{step}"])],
+                kind,
+                [],
+                [helper.make_tensor_value_info(f"{kind}{step}", TensorProto.FLOAT, [1, 2, 4, 4])],
+            )
+            for kind, op_type, *more in (("then", "GridSample", "grid"), ("else", "Relu"))
+        }
+        yield helper.make_node("If", ["flag"], [f"t{2 * step + 1}"], **bodies)
+        yield node("Relu", 2 * step + 1)
+
+
+GRAPHS: list[Callable[[int], Nodes]] = [native, mixed, all_refused, wide, calls, branches]
+
+
+def save(nodes: list[onnx.NodeProto], shape: list[int], path: Path, weights: list[TensorProto]) -> None:
+    inputs = {"t0": shape, "grid": [1, 4, 4, 2], "bias": [4]}
+    values = [helper.make_tensor_value_info(name, TensorProto.FLOAT, extents) for name, extents in inputs.items()]
+    values.append(helper.make_tensor_value_info("flag", TensorProto.BOOL, []))
+    output = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, [None] * 4)
+    opsets = [helper.make_opsetid(*opset) for opset in (("", 20), ("com.microsoft", 1), ("local", 1))]
+    body = [node("GridSample", 0, "grid"), *list(native(10))[1:]]
+    block = [helper.make_function("local", "Block", ["t0", "grid"], ["t10"], body, opsets)]
+    graph = helper.make_graph(nodes, "scale", values, [output], weights)
+    functions = block if nodes[0].op_type == "Block" else []
+    path.write_bytes(
+        helper.make_model(graph, opset_imports=opsets, functions=functions, ir_version=10).SerializeToString()
+    )
+
+
+def start(*arguments: object) -> subprocess.Popen[bytes]:
+    command = [str(NATIVE / "plugsmith"), *map(str, arguments)]
+    environment = {**os.environ, "PLUGSMITH_PYTHON": sys.executable}
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment, preexec_fn=os.setpgrp)
+
+
+def finish(process: subprocess.Popen[bytes], command: object) -> None:
+    if process.wait() not in ((0, 1) if command == "scan" else (0,)):
+        sys.exit(f"plugsmith {command} failed")
+
+
+def seconds(*arguments: object) -> float:
+    """Of processor time."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    finish(start(*arguments), arguments[0])
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def megabytes(*arguments: object) -> float:
+    """The sum of the resident peaks of the command and of all that it starts, mapped files included."""
+    process = start(*arguments)
+    peaks: dict[str, int] = {}
+    while process.poll() is None:
+        for other in filter(str.isdigit, os.listdir("/proc")):
+            with contextlib.suppress(OSError, IndexError):  # It may have ended.
+                if os.getpgid(int(other)) == process.pid:
+                    peaks[other] = int(Path("/proc", other, "status").read_text().split("VmHWM:")[1].split()[0])
+        time.sleep(0.002)
+    finish(process, arguments[0])
+    return sum(peaks.values()) / 1024
+
+
+def measure_nodes(graph: Callable[[int], Nodes], folder: Path) -> Iterator[Row]:
+    for count in (FEW, MANY):
+        save(list(graph(count)), [1, 2, 4, 4], folder / f"{count}.onnx", [])
+    for command, *flags in (["scan"], ["build", "-o", str(folder / graph.__name__), "--device", "cpu", "--no-check"]):
+        few = min(seconds(command, folder / f"{FEW}.onnx", *flags) for _ in range(2))  # The first may compile.
+        many = seconds(command, folder / f"{MANY}.onnx", *flags)
+        growth = many / few
+        yield {
+            "workload": f"{command} {graph.__name__}",
+            "few_seconds": round(few, 2),
+            "many_seconds": round(many, 2),
+            "growth": round(growth, 1),
+            "met": growth <= MOST_GROWTH,
+        }
+
+
+def measure_weights(folder: Path) -> Iterator[Row]:
+    """Matrix products, and then a plugin's node. The weights are zeros, in a file that takes no room."""
+    weights = []
+    for step in range(MATRICES):
+        tensor = TensorProto(name=f"w{step}", data_type=TensorProto.FLOAT, dims=[SIDE, SIDE])
+        tensor.data_location = TensorProto.EXTERNAL
+        for key, value in {"location": "weights", "offset": step * SIDE * SIDE * 4}.items():
+            tensor.external_data.add(key=key, value=str(value))
+        weights.append(tensor)
+    with open(folder / "weights", "wb") as file:
+        file.truncate(WEIGHT_MEGABYTES << 20)
+    nodes = [*(node("MatMul", step, f"w{step}") for step in range(MATRICES)), node("GridSample", MATRICES, "grid")]
+    save(nodes, [1, 1, 2, SIDE], folder / "large.onnx", weights)
+    inputs = {"t0": (1, 1, 2, SIDE), "grid": (1, 4, 4, 2), "bias": (4,)}
+    arrays: dict[str, Any] = {name: np.ones(shape, np.float32) for name, shape in inputs.items()}
+    np.savez(folder / "inputs.npz", flag=np.array(True), **arrays)
+    save([node("GridSample", 0, "grid")], [1, 1, 2, SIDE], folder / "small.onnx", [])
+    flags = ["-o", folder / "out", "--device", "cpu"]
+    seconds("build", folder / "small.onnx", *flags)  # So that no compiler is measured
+    for name, most, arguments in (
+        ("scan weights", MOST_SCAN_MEGABYTES, ["scan", folder / "large.onnx"]),
+        ("build weights", 1.5 * WEIGHT_MEGABYTES, ["build", folder / "large.onnx", *flags]),
+        (
+            "build weights --input",
+            1.5 * WEIGHT_MEGABYTES,
+            ["build", folder / "large.onnx", *flags, "--input", folder / "inputs.npz"],
+        ),
+    ):
+        peak = megabytes(*arguments)
+        (folder / "out/model.onnx.data").unlink(missing_ok=True)
+        yield {"workload": name, "megabytes": round(peak), "met": peak < most}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    graphs = {graph.__name__: graph for graph in GRAPHS}
+    parser.add_argument("--only", nargs="+", choices=[*graphs, "weights"], default=[*graphs, "weights"])
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the results here")
+    arguments = parser.parse_args()
+    rows = []
+    for name in arguments.only:
+        with tempfile.TemporaryDirectory() as folder:
+            for row in measure_nodes(graphs[name], Path(folder)) if name in graphs else measure_weights(Path(folder)):
+                figures = "  ".join(f"{key} {value}" for key, value in row.items() if key not in ("workload", "met"))
+                print(f"{row['workload']:24} {figures}{'' if row['met'] else '  MISSED'}", flush=True)
+                rows.append(row)
+    if arguments.json:
+        arguments.json.write_text(json.dumps(rows, indent=2) + "\n")
+    return int(not all(row["met"] for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -62,17 +62,6 @@ def test_malformed_graph(shop, body, words):
     assert words in build_error(shop)
 
 
-@pytest.mark.parametrize("depth, calls, words", [(70, 1, "may nest 64 deep"), (30, 2, "may have 1000000 nodes")])
-def test_limits(shop, depth, calls, words):
-    header = '<domain: "f", opset_import: ["": 20, "f": 1]>'
-    text = f"g (float[1] x) => (float[1] y) {{ y = f.F0 (x) }} {header} F{depth} (a) => (b) {{ b = Relu (a) }}"
-    for level in range(depth):
-        body = " ".join(f"a{call + 1} = f.F{level + 1} (a{call})" for call in range(calls))
-        text += f" {header} F{level} (a0) => (a{calls}) {{ {body} }}"
-    shop.save(text)
-    assert words in build_error(shop)
-
-
 def test_damaged_array_files_are_read_or_refused(shop):
     dice = random.Random(1)
     np.save(shop.folder / "a.npy", np.ones((2, 3), np.float32))

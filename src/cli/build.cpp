@@ -124,7 +124,9 @@ int build(const Arguments& arguments) {
   selection.sparse = {arguments.capacity, arguments.overflow_output};
   const GivenSpecs specs(arguments.specs);
   model::Model model = model::load(arguments.subject);
-  project::check_destination(arguments.output, model.path);
+  const model::InputFiles input_files(model);
+  project::check_destination(arguments.output, input_files);
+  input_files.protect(arguments.engine);
 
   const std::string name_space = namespace_of(arguments, model);
   spec::check_model(model, specs.all());

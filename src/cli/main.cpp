@@ -274,7 +274,9 @@ int main(int count, char** words) {
   using plugsmith::cli::fail;
   std::signal(SIGXFSZ, SIG_IGN);  // A file that grows too large is then an error like any other.
   try {
-    return plugsmith::cli::Parser().execute(count, words);
+    const int status = plugsmith::cli::Parser().execute(count, words);
+    return std::fflush(stdout) == 0 ? status
+                                    : fail(2, fmt::format("cannot write the results: {}", std::strerror(errno)));
   } catch (const plugsmith::Fault& fault) {
     return fail(1, fault.what());
   } catch (const std::bad_alloc&) {

@@ -5,6 +5,7 @@
 #include "cli/folder.h"
 #include "host/bench.h"
 #include "host/runner.h"
+#include "model/input_files.h"
 #include "plan/sparse.h"
 #include "report/text.h"
 
@@ -25,6 +26,7 @@ void report_overflows(const std::vector<std::string>& overflows, const onnx::Gra
 
 int run(const Arguments& arguments) {
   Folder folder(arguments);
+  model::InputFiles(folder.model()).protect(arguments.output);
   const host::Setup setup = folder.setup(arguments.device);
   const Json summary = isolate([&] {
     host::Python python;

@@ -1,9 +1,11 @@
 #include "model/weights.h"
 
+#include <cmath>
 #include <functional>
 #include <map>
 
 #include "base/text.h"
+#include "model/input_files.h"
 #include "model/node.h"
 
 namespace plugsmith::model {
@@ -63,6 +65,18 @@ bool is_external(const TensorProto& tensor) { return tensor.data_location() == T
 Extents extents_of(const TensorProto& tensor) { return {tensor.dims().begin(), tensor.dims().end()}; }
 uint64_t byte_count(const TensorProto& tensor) {
   return volume(extents_of(tensor)) * size_of(static_cast<Element>(tensor.data_type()));
+}
+
+/// So that no count of its elements or bytes can overflow.
+void check_extents(const TensorProto& tensor) {
+  double elements = 1;
+  for (const int64_t extent : tensor.dims()) {
+    elements *= extent < 0 ? INFINITY : static_cast<double>(std::max<int64_t>(extent, 1));
+  }
+  if (elements > 0x1p56) {
+    throw Error("tensor {} must have no negative extent and at most 2^56 elements, but is [{}]; export the model again",
+                quote(tensor.name()), fmt::join(tensor.dims(), ","));
+  }
 }
 
 bool is_inside(const fs::path& path, const fs::path& folder) {
@@ -157,6 +171,7 @@ Array dense(const onnx::SparseTensorProto& sparse) {
 
 void check_weights(Model& model) {
   for_each_tensor(model.proto, [&](TensorProto& tensor) {
+    check_extents(tensor);
     if (is_external(tensor)) {
       locate(tensor, model.path);
     } else if (tensor.has_raw_data() && tensor.raw_data().size() < byte_count(tensor)) {
@@ -164,6 +179,16 @@ void check_weights(Model& model) {
                   byte_count(tensor), tensor.raw_data().size());
     }
   });
+}
+
+std::set<fs::path> data_files(Model& model) {
+  std::set<fs::path> files;
+  for_each_tensor(model.proto, [&](TensorProto& tensor) {
+    if (is_external(tensor)) {
+      files.insert(locate(tensor, model.path).file);
+    }
+  });
+  return files;
 }
 
 void move_external_data(Model& model, const fs::path& file) {
@@ -206,7 +231,7 @@ Array read_tensor(const TensorProto& tensor, const fs::path& model_path) {
   const size_t size = size_of(array.element);
   if (is_external(tensor)) {
     const Stretch stretch = locate(tensor, model_path);
-    array.bytes = File::open(stretch.file).read(stretch.offset, stretch.length);
+    array.bytes = File::open(stretch.file).read(stretch.offset, size > 0 ? byte_count(tensor) : stretch.length);
   } else if (!tensor.has_raw_data()) {
     append_narrowed(tensor.float_data(), size, array.bytes);
     append_narrowed(tensor.double_data(), size, array.bytes);
@@ -292,7 +317,7 @@ onnx::ModelProto without_weights(Model& model) {
   exchange();
 
   for_each_tensor(copy, [&](TensorProto& tensor) {
-    if (is_external(tensor)) {
+    if (is_external(tensor) && size_of(static_cast<Element>(tensor.data_type())) > 0) {
       tensor.set_raw_data(read_tensor(tensor, model.path).bytes);
       tensor.clear_external_data();
       tensor.clear_data_location();

@@ -1,5 +1,6 @@
 #include "plan/selection.h"
 
+#include <cstring>
 #include <set>
 
 #include "base/text.h"
@@ -97,9 +98,11 @@ void check_selected(const std::string& flag, const std::vector<std::string>& wan
 
 std::string Selection::plugin_name(const std::string& node) const {
   std::string name = !tpat_names ? "" : tpat_names->contains(node) ? tpat_names->at(node) : "tpat_" + node;
+  // It names files, which nvcc hands to a shell in double quotes.
+  constexpr size_t kLongest = 200;
   std::ranges::replace_if(
-      name, [](char c) { return c == '/' || c == '"' || c == '\\' || (c >= 0 && c < ' '); }, '_');  // It names files.
-  return name;
+      name, [](unsigned char c) { return c < ' ' || std::strchr("/\"\\$`", c) != nullptr; }, '_');
+  return name.size() > kLongest ? name.substr(0, kLongest - 32) + hash_of(name) : name;
 }
 
 bool Selection::chooses(const onnx::NodeProto& node) const {

@@ -31,16 +31,28 @@ Cache::Cache() : folder_(choose_folder()) {
 }
 
 bool Cache::has(const std::string& key) const {
+  constexpr size_t kSumBytes = 32;
   const fs::path sum = path_of(key + ".sum");
-  return fs::is_regular_file(path_of(key)) && fs::is_regular_file(sum) && read_file(sum) == hash_of_file(path_of(key));
+  try {
+    return fs::is_regular_file(path_of(key)) && fs::is_regular_file(sum) &&
+           File::open(sum).read(0, kSumBytes) == hash_of_file(path_of(key));
+  } catch (const std::runtime_error&) {
+    return false;  // It is cut short, unreadable, or being replaced.
+  }
 }
 
 void Cache::add(const std::string& key, const fs::path& file) const {
   // Two builds may give different bytes for one key. The lock keeps one's file from being paired with the other's sum.
   const File lock = File::create(path_of("lock"));
   flock(lock.descriptor(), LOCK_EX);
-  write_file(path_of(key + ".sum"), hash_of_file(file));
-  fs::rename(file, path_of(key));
+  const fs::path sum = file.string() + ".sum";
+  write_file(sum, hash_of_file(file));
+  for (const auto& [from, to] : {std::pair(sum, path_of(key + ".sum")), std::pair(file, path_of(key))}) {
+    if (fs::is_directory(fs::symlink_status(to))) {
+      fs::remove_all(to);
+    }
+    fs::rename(from, to);
+  }
 }
 
 }  // namespace plugsmith::project

@@ -1,6 +1,7 @@
 #include "project/folder.h"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/isolate.h"
 #include "base/text.h"
 
 namespace plugsmith::project {
@@ -80,9 +82,17 @@ bool exchange(const fs::path& folder, const Manifest& old, const fs::path& fresh
   return renameat2(AT_FDCWD, fresh.c_str(), AT_FDCWD, folder.c_str(), RENAME_EXCHANGE) == 0;
 }
 
-/// File by file, each in one step, with the report last.
-void merge(const fs::path& folder, const Manifest& old, const fs::path& fresh, const std::string& report_file) {
+/// File by file, each in one step, with the report last. Whatever could fail is done before the first is replaced.
+void move_files(const fs::path& folder, const Manifest& old, const fs::path& fresh, const std::string& report_file) {
   std::set<std::string> files = list_files(fresh);
+  for (const std::string& path : files) {
+    fs::create_directories((folder / path).parent_path());
+    if (fs::is_directory(fs::symlink_status(folder / path)) ||
+        access((folder / path).parent_path().c_str(), W_OK) != 0) {
+      throw Error("{}: cannot put a file there, since it is a folder or is in a read-only one; move that away",
+                  (folder / path).string());
+    }
+  }
   for (const auto& [path, hash] : old) {
     if (!files.contains(path) && fs::is_regular_file(folder / path)) {
       fs::remove(folder / path);
@@ -90,10 +100,19 @@ void merge(const fs::path& folder, const Manifest& old, const fs::path& fresh, c
   }
   files.erase(report_file);
   for (const std::string& path : files) {
-    fs::create_directories((folder / path).parent_path());
     fs::rename(fresh / path, folder / path);
   }
   fs::rename(fresh / report_file, folder / report_file);
+}
+
+/// The moves take milliseconds, in a process that finishes them even if this one and its group are killed.
+void merge(const fs::path& folder, const Manifest& old, const fs::path& fresh, const std::string& report_file) {
+  isolate([&] {
+    setsid();
+    prctl(PR_SET_PDEATHSIG, 0);
+    move_files(folder, old, fresh, report_file);
+    return Json();
+  });
 }
 
 /// Beside the folder if files can be renamed from there into it; else inside, as when it is a mounted volume.
@@ -141,19 +160,18 @@ Files read_sources(const fs::path& folder) {
   return sources;
 }
 
-void check_destination(const fs::path& folder, const fs::path& input) {
+void check_destination(const fs::path& folder, const model::InputFiles& input) {
   if (folder.empty() || (present(folder) && !fs::is_directory(folder))) {
     throw Error("-o: expected a folder, but {} is not one; choose another path", quote(folder.string()));
   }
-  if (fs::exists(folder / kModelFile) && fs::equivalent(folder / kModelFile, input)) {
-    throw Error("-o: the result would replace the input, {}; choose another folder", input.string());
-  }
-  if (!find_record(folder / kReportFile).is_null()) {
-    return;
+  const Manifest old = read_manifest(folder, kReportFile);
+  for (const auto& [path, hash] : old) {
+    input.protect(folder / path);
   }
   for (const char* name : {kModelFile, "model.onnx.data", kOriginalsFile, kReportFile, kGpuLibrary, kEmulatorLibrary,
                            "README.md", "CMakeLists.txt", "src"}) {
-    if (present(folder / name)) {
+    input.protect(folder / name);
+    if (old.empty() && present(folder / name)) {
       throw Error("-o: {} is in the way, and plugsmith did not write it; choose a new or empty folder",
                   (folder / name).string());
     }

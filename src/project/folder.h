@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "model/input_files.h"
 #include "project/sources.h"
 
 namespace plugsmith::project {
@@ -27,7 +28,7 @@ Json read_report(const fs::path& folder);
 Files read_sources(const fs::path& folder);
 
 /// Refuses, before any work is done, a folder in which `build` would have to overwrite the user's files or `input`.
-void check_destination(const fs::path& folder, const fs::path& input);
+void check_destination(const fs::path& folder, const model::InputFiles& input);
 
 /// Calls `fill` on an empty folder, adds the report, and puts the result in the place of `folder`. Files that plugsmith
 /// did not write stay; those that it wrote and the user changed are kept as NAME.bak.

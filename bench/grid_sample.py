@@ -1,5 +1,6 @@
 """The workloads of the tuned GridSample."""
 
+import ctypes
 from collections.abc import Callable, Sequence
 
 import torch
@@ -50,6 +51,13 @@ def workload(
         target,
         recorded_us,
         list(sizes[1:]),
+        peer_function="peer_grid_sample",
+        peer_sizes=lambda x, _, y: [
+            x.ndim,
+            *((ctypes.c_int64 * x.ndim)(*tensor.shape) for tensor in (x, y)),
+            x.element_size(),
+            aligned,
+        ],
     )
 
 

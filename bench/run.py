@@ -5,7 +5,6 @@ docs/performance.md gives the method. The exit status is 1 if a target is missed
 
 import argparse
 import ctypes
-import importlib
 import json
 import statistics
 import subprocess
@@ -24,6 +23,10 @@ import torch
 # PyTorch is often in another environment than the one that `make` set up.
 sys.path.extend(map(str, Path(__file__).resolve().parent.parent.glob(".venv/lib/python*/site-packages")))
 
+import attention
+import bev
+import boxes
+import deform_conv
 import generated
 import grid_sample
 import sparse_backbone
@@ -33,10 +36,9 @@ from workload import Tensors, Workload
 
 Run = Callable[[], Any]
 
-WORKLOADS = grid_sample.WORKLOADS + generated.WORKLOADS
-for module in ("attention", "deform_conv", "bev", "boxes"):
-    if Path(__file__).with_name(f"{module}.py").exists():
-        WORKLOADS += importlib.import_module(module).WORKLOADS
+WORKLOADS = [
+    workload for module in (grid_sample, generated, attention, deform_conv, bev, boxes) for workload in module.WORKLOADS
+]
 FLUSH_BYTES = 256 << 20
 ROUNDS = 201
 
@@ -75,18 +77,16 @@ def through_plugsmith(folder: Path, inputs: Tensors) -> Run:
 
 
 def through_library(path: str, workload: Workload, inputs: Tensors, like: torch.Tensor) -> Run:
-    function = ctypes.CDLL(path).peer_grid_sample
-    output = torch.full_like(like, torch.nan)
-    pointers = [ctypes.c_void_p(tensor.data_ptr()) for tensor in (*inputs, output)]
-    shapes = [(ctypes.c_int64 * like.ndim)(*tensor.shape) for tensor in (inputs[0], output)]
-
     def run() -> torch.Tensor:
         stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-        aligned = "align_corners = 1" in workload.graph
-        if function(stream, *pointers, like.ndim, *shapes, like.element_size(), aligned) != 0:
+        if function(stream, *pointers, *sizes) != 0:
             raise RuntimeError("it does not take this workload")
         return output
 
+    function = getattr(ctypes.CDLL(path), workload.peer_function)
+    output = torch.full_like(like, torch.nan)
+    pointers = [ctypes.c_void_p(tensor.data_ptr()) for tensor in (*inputs, output)]
+    sizes = workload.peer_sizes(*inputs, output)
     return run
 
 
@@ -145,8 +145,9 @@ def measure(workload: Workload, libraries: dict[str, str], folder: Path) -> dict
     peers: dict[str, Run] = {"eager": lambda: workload.in_pytorch(*theirs)}
     if not workload.synchronises:
         peers["compile"] = lambda: compiled(*theirs)
-    if workload.name.startswith("grid_sample"):
-        peers |= {name: through_library(path, workload, inputs, ours()[0]) for name, path in libraries.items()}
+    for name, path in libraries.items():
+        if workload.peer_function and hasattr(ctypes.CDLL(path), workload.peer_function):
+            peers[name] = through_library(path, workload, inputs, ours()[0])
     for name, run in list(peers.items()):
         try:
             errors[name] = relative_error(run(), expected[:1])

@@ -33,6 +33,10 @@ class Workload:
     """If PyTorch wants its inputs in another form, which it gets for free."""
     tolerance: float = 2e-5
     """For float32, relative to the norm."""
+    peer_function: str = ""
+    """What a library given by --peer may export. It takes a stream, the inputs, the output, and `peer_sizes`."""
+    peer_sizes: Callable[..., list[Any]] = list
+    """From the inputs and the output."""
 
     def neighbours(self) -> list["Workload"]:
         return [

@@ -34,8 +34,6 @@ const std::vector<Row> kRows = {
      "InstanceNormalization_TRT",
      {{"=0"}}},
     {"cummax cummin", {{"=0"}, {"=0", Proto::INT32}}},
-    {"MMCVMultiScaleDeformableAttention MSDeformAttentionPlugin", {{"0:0,3:1,?"}}},
-    {"MultiscaleDeformableAttnPlugin_TRT MultiScaleDeformableAttnTRT", {{"0:0,3:1,0:2,0:3"}}},
     {"deform_conv2d", {{"0:0,1:0,2:2,2:3"}}},
     {"TRTDCNv3", {{"0:0,1:1,1:2,0:3"}}},
     {"EfficientNMS_TRT",

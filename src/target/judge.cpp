@@ -65,7 +65,7 @@ std::vector<Problem> all_problems(const model::Site& site) {
   for (int index = 0; index < site.node->output_size(); ++index) {
     judge_tensor(site.output(index).type, problems);
   }
-  if (is_built_in(site.node->op_type())) {
+  if (is_built_in(site.node->op_type()) || is_stock_plugin(site.node->op_type())) {
     append_restrictions(site, problems);
   }
   return problems;

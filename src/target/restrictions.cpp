@@ -178,6 +178,14 @@ bool is_int8_constant(const model::Scope::Tensor& tensor) {
   return tensor.is_constant && tensor.type.element() == Proto::INT8;
 }
 
+bool misfits_stock_attention(S s) {
+  const auto differs = [&](int input) {
+    return element(s, 0) != Proto::UNDEFINED && !among(element(s, input), {Proto::UNDEFINED, element(s, 0)});
+  };
+  return element(s, 1) == Proto::INT64 || element(s, 2) == Proto::INT64 || element(s, 0) == Proto::BFLOAT16 ||
+         differs(3) || differs(4);
+}
+
 struct Rule {
   std::string_view op_types;  ///< "*" for all
   std::string_view reason;    ///< Follows "TensorRT "
@@ -256,6 +264,8 @@ const Rule kRules[] = {
     {"MaxPool", "does not give MaxPool's indices", has_later_output},
     {"Mod", "needs fmod=1 except for int32 and int64",
      [](S s) { return number(s, "fmod") == 0 && !among(element(s, 0), {Proto::INT32, Proto::INT64, Proto::UNDEFINED}); }},
+    {"MultiscaleDeformableAttnPlugin_TRT", "has a stock plugin for it that takes only int32 shapes, and float32 or float16 throughout",
+     misfits_stock_attention},
     {"NonMaxSuppression", "pads the selection to a fixed size", [](S /*s*/) { return true; }, {8, 5}, Verdict::kWrong},
     {"NonMaxSuppression", "would ignore the limit and the thresholds that mmcv has made attributes",
      [](S s) { return model::find_attribute(*s.node, "max_output_boxes_per_class") != nullptr; }, kNever, Verdict::kWrong},

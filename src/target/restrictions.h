@@ -1,4 +1,4 @@
-// The forms of its own operators that TensorRT refuses or gets wrong. docs/tensorrt.md gives the sources.
+// The forms of its own operators and plugins that TensorRT refuses or gets wrong. docs/tensorrt.md gives the sources.
 #pragma once
 
 #include <vector>

@@ -30,7 +30,11 @@ PLUGSMITH_DEVICE T* advance(T* base, Index index, Index stride = sizeof(T)) {
   static_assert(std::is_unsigned_v<Index>);
 #ifdef __CUDA_ARCH__
   if constexpr (sizeof(Index) == 4) {
-    asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(base) : "r"(index), "r"(stride));
+    // ptxas makes one instruction of this, but three of the mad.wide that it equals.
+    asm("{.reg .b32 low, high; mov.b64 {low, high}, %0;"
+        "mad.lo.cc.u32 low, %1, %2, low; madc.hi.u32 high, %1, %2, high; mov.b64 %0, {low, high};}"
+        : "+l"(base)
+        : "r"(index), "r"(stride));
     __builtin_assume(__isGlobal(base));
     return base;
   }

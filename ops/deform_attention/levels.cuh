@@ -1,0 +1,98 @@
+// The levels of the value, whose sizes are on the device: where they lie, and how to sample them.
+#pragma once
+
+#include "deform_attention/problem.h"
+#include "plugsmith/device.h"
+
+namespace plugsmith::deform_attention {
+
+/// What a point needs to know of its level.
+struct alignas(16) Level {
+  uint32_t height;
+  uint32_t width;
+  uint32_t start;
+  uint32_t reference;  ///< Which of the query's reference points a point starts from
+};
+
+PLUGSMITH_DEVICE int64_t read_integer(const Operand& tensor, int index) {
+  return tensor.is_wide ? load_read_only<int64_t>(static_cast<const int64_t*>(tensor.data) + index)
+                        : load_read_only<int32_t>(static_cast<const int32_t*>(tensor.data) + index);
+}
+
+/// The level's texels, or 0 if an extent is out of range.
+PLUGSMITH_DEVICE int64_t area_of(int64_t height, int64_t width) {
+  return lesser(height, width) > 0 && greater(height, width) <= kLargestExtent ? height * width : 0;
+}
+
+/// A level that does not lie inside the value becomes an empty one.
+PLUGSMITH_DEVICE Level read_level(const Problem& problem, int level) {
+  int64_t height = 0;
+  int64_t width = 0;
+  int64_t start = problem.starts.data != nullptr ? read_integer(problem.starts, level) : 0;
+  PLUGSMITH_NO_UNROLL
+  for (int index = problem.starts.data != nullptr ? level : 0; index <= level; ++index) {
+    start += area_of(height, width);
+    height = read_integer(problem.shapes, 2 * index);
+    width = read_integer(problem.shapes, 2 * index + 1);
+  }
+  const int64_t area = area_of(height, width);
+  if (area == 0 || start < 0 || start > problem.texels - area) {
+    return {};
+  }
+  return {static_cast<uint32_t>(height), static_cast<uint32_t>(width), static_cast<uint32_t>(start), 0};
+}
+
+/// The entries of a block's table are each point's level, and then the levels themselves.
+PLUGSMITH_DEVICE Level level_of_entry(const Problem& problem, int point) {
+  int level = 0;
+  if (point >= problem.points) {
+    level = point - problem.points;
+  } else if (problem.is_uneven) {
+    PLUGSMITH_UNROLL  // A parameter's array stays out of local memory only if its indices are constants.
+    for (int index = 0; index < kMostUnevenLevels; ++index) {
+      if (level == index && point >= problem.level_points[index]) {
+        point -= problem.level_points[index];
+        ++level;
+      }
+    }
+  } else {
+    const int each = problem.points / problem.levels;
+    level = point / each;
+    point -= level * each;
+  }
+  Level found = read_level(problem, level);
+  found.reference = point % problem.references;
+  return found;
+}
+
+/// The four texels around a point. One that is outside its level has a negative index and no weight.
+struct Taps {
+  Vector<int32_t, 4> indices;
+  Vector<float, 4> weights;
+};
+
+/// `x` and `y` are in texels.
+PLUGSMITH_DEVICE Taps taps_at(const Level& level, float x, float y, float weight) {
+  // This also takes NaN outside.
+  x = fminf(fmaxf(x, -2), kLargestExtent);
+  y = fminf(fmaxf(y, -2), kLargestExtent);
+  const float left = floorf(x);
+  const float top = floorf(y);
+  const auto column = static_cast<uint32_t>(static_cast<int32_t>(left));
+  const auto row = static_cast<uint32_t>(static_cast<int32_t>(top));
+  const bool columns[] = {column < level.width, column + 1 < level.width};
+  const bool rows[] = {row < level.height, row + 1 < level.height};
+  const float across[] = {columns[0] ? left + 1 - x : 0, columns[1] ? x - left : 0};
+  const float down[] = {rows[0] ? (top + 1 - y) * weight : 0, rows[1] ? (y - top) * weight : 0};
+  const uint32_t corner = level.start + row * level.width + column;
+  Taps taps;
+  PLUGSMITH_UNROLL
+  for (int tap = 0; tap < 4; ++tap) {
+    const uint32_t index = corner + tap / 2 * level.width + tap % 2;
+    taps.indices[tap] = rows[tap / 2] && columns[tap % 2] ? static_cast<int32_t>(index) : -1;
+    taps.weights[tap] = down[tap / 2] * across[tap % 2];
+  }
+  return taps;
+}
+
+}  // namespace plugsmith::deform_attention

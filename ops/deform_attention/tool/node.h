@@ -1,0 +1,24 @@
+// What the tool needs to know of this folder's plugin, beyond its operator struct.
+#pragma once
+
+#include "deform_attention/op.h"
+#include "model/tuned.h"
+
+namespace plugsmith::deform_attention {
+
+class AttentionNode final : public model::TunedAs<DeformAttention> {
+ public:
+  model::PluginType plugin() const override {
+    return {DeformAttention::kName, DeformAttention::kVersion, "deform_attention", "DeformAttention"};
+  }
+  std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
+  std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, bool full_size,
+                                   std::mt19937& random) const override;
+  bool undefined_for(const std::vector<model::Array>& inputs) const override;
+  std::vector<model::Array> reference(const std::vector<model::Array>& inputs) const override;
+  bool judges_values() const override { return true; }
+  std::optional<std::string> reject_values(const std::vector<model::Array>& inputs) const override;
+};
+
+}  // namespace plugsmith::deform_attention

@@ -295,4 +295,15 @@ std::vector<model::Array> interpret(const Region& region, const std::vector<mode
   return outputs;
 }
 
+std::vector<Glimpse> glimpse(const Region& region, const InputElement& input_element, int64_t count) {
+  const Arena arena;
+  LoweredRegion lowered(region, true);
+  std::vector<model::Array> inputs;
+  for (const std::string& name : region.input()) {
+    const model::Type type(&declaration_of(region, name).type());
+    inputs.push_back({type.element(), type.extents(), {}});
+  }
+  return glimpse(prepare(lowered, false, false), inputs, input_element, count);
+}
+
 }  // namespace plugsmith::compiler

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/glimpse.h"
 #include "compiler/refusal.h"
 #include "model/type.h"
 
@@ -66,5 +67,9 @@ struct Interpretation {
 /// The region's outputs by the IR's interpreter. Inputs and outputs have the model's types.
 std::vector<model::Array> interpret(const Region& region, const std::vector<model::Array>& inputs,
                                     Interpretation how = {});
+
+/// Up to `count` elements of each output, from float inputs of the declared extents. A region that scans, sorts or
+/// scatters is an Error.
+std::vector<Glimpse> glimpse(const Region& region, const InputElement& input_element, int64_t count);
 
 }  // namespace plugsmith::compiler

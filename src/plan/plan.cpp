@@ -4,6 +4,7 @@
 
 #include "model/functions.h"
 #include "model/weights.h"
+#include "plan/patterns.h"
 #include "plan/rewrites.h"
 #include "plan/sparse.h"
 
@@ -52,8 +53,9 @@ void choose_callees(const onnx::ModelProto& model, Selection& selection) {
 size_t inline_where_needed(model::Model& model, const Selection& selection, size_t& left_native) {
   onnx::ModelProto flat = model::without_weights(model);
   model::inline_functions(flat, imported_functions(flat, selection));
+  model::Model copy{flat, model.path};
+  std::set<std::string> functions = find_patterns(copy, selection).functions;
   const auto analysis = analyse(std::move(flat));
-  std::set<std::string> functions;
   for (const auto& [site, need] : find_needs(*analysis, selection, left_native)) {
     const std::string* function = model::find_metadata(*analysis->sites()[site].node, model::kFunctionKey);
     if (function != nullptr && need.remedy != Remedy::kNative) {
@@ -94,6 +96,7 @@ Plan make_plan(model::Model& model, const Selection& given) {
   for (const Need& need : sparse.needs) {
     order.try_emplace(plan.survey.needs.emplace_back(need).place, order.size());
   }
+  const FoundPatterns patterns = find_patterns(model, selection);
   bool is_counted = false;
   do {
     analysis = analyse(model::without_weights(model));
@@ -104,7 +107,9 @@ Plan make_plan(model::Model& model, const Selection& given) {
     });
     std::ranges::for_each(needs, [&](const auto& entry) { order.try_emplace(entry.second.place, order.size()); });
     if (!has_functions && !std::exchange(is_counted, true)) {
-      plan.survey.nodes = sparse.nodes > 0 ? sparse.nodes : analysis->sites().size();
+      plan.survey.nodes = sparse.nodes > 0     ? sparse.nodes
+                          : patterns.nodes > 0 ? patterns.nodes
+                                               : analysis->sites().size();
       plan.survey.left_native = left_native;
     }
   } while (!selection.tpat_names && rewrite(model.proto, *analysis, needs, plan.survey.needs));
@@ -116,9 +121,17 @@ Plan make_plan(model::Model& model, const Selection& given) {
     }
     if (need.remedy == Remedy::kTuned) {
       plan.replacements.push_back(replacement_at(*analysis, site, need));
+      if (const auto fused = patterns.added.find(need.name); fused != patterns.added.end()) {
+        plan.replacements.back().stands_for = fused->second;
+      }
     }
     order.try_emplace(need.place, order.size());
-    if (need.remedy != Remedy::kTuned || !sparse.added.contains(need.name)) {
+    if (need.remedy != Remedy::kTuned || !(sparse.added.contains(need.name) || patterns.added.contains(need.name))) {
+      plan.survey.needs.push_back(need);
+    }
+  }
+  for (const Need& need : patterns.needs) {
+    if (order.try_emplace(need.place, order.size()).second || selection.optimize) {
       plan.survey.needs.push_back(need);
     }
   }

@@ -19,6 +19,7 @@ struct Replacement {
   bool in_subgraph;
   std::vector<onnx::TypeProto> inputs;
   std::vector<onnx::TypeProto> outputs;
+  std::vector<std::string> stands_for = {};  ///< The user's nodes, if it came from a pattern
 };
 
 struct Plan {

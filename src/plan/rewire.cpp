@@ -58,7 +58,9 @@ class Rewirer {
     const model::PluginType type = replacement.need.tuned->plugin();
     const std::string own_name = selection_.plugin_name(replacement.need.name);
     Plugin& plugin = plugin_for({own_name.empty() ? type.name : own_name, type, nullptr}, body);
-    plugin.nodes.push_back(node.name());
+    const bool is_first = plugin.nodes.empty();
+    std::ranges::copy(replacement.stands_for.empty() ? std::vector{node.name()} : replacement.stands_for,
+                      std::back_inserter(plugin.nodes));
 
     node.clear_overload();
     node.clear_attribute();
@@ -67,7 +69,7 @@ class Rewirer {
     remember(replacement.need.tuned->operands().empty() ? original : as_plugin_function(node, type.name), node.name(),
              model::kPluginDomain);
     address(node, replacement.site, plugin, replacement.in_subgraph);
-    if (body && plugin.nodes.size() == 1) {
+    if (body && is_first) {
       add_function(*body, node);
     }
   }

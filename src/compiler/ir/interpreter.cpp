@@ -4,6 +4,7 @@
 #include <complex>
 #include <numbers>
 #include <numeric>
+#include <random>
 #include <unordered_map>
 
 #include "base/text.h"
@@ -21,6 +22,18 @@ class Interpreter {
   }
 
   void provide(const Buffer* buffer, const model::Array& values) { memory_[buffer] = values; }
+
+  /// If set, it stands in for memory.
+  std::function<Number(const Buffer*, int64_t offset)> fetch;
+
+  /// The value that a stage which defines a buffer gives to one element.
+  Number element(const Stage& stage, const Store& store, int64_t offset) {
+    model::Extents at = extents(store.buffer->shape);
+    std::for_each(at.rbegin(), at.rend(),
+                  [&](int64_t& place) { place = std::exchange(offset, offset / place) % place; });
+    place(stage.variables, at);
+    return stored_value(store);
+  }
 
   Number value(Expr e) {
     if (e->op == Op::kConstant) {
@@ -86,12 +99,17 @@ class Interpreter {
     return slots_[e->id];
   }
 
-  int64_t locate(const Buffer* buffer, const Exprs& indices) {
-    const model::Array& array = memory(buffer);
+  int64_t offset_of(const Buffer* buffer, const Exprs& indices) {
     int64_t offset = 0;
     for (int axis = 0; axis < indices.rank(); ++axis) {
       offset = offset * (axis > 0 ? index(buffer->shape[axis]) : 0) + index(indices[axis]);
     }
+    return offset;
+  }
+
+  int64_t locate(const Buffer* buffer, const Exprs& indices) {
+    const model::Array& array = memory(buffer);
+    const int64_t offset = offset_of(buffer, indices);
     if (offset < 0 || offset >= array.size()) {
       throw Error("element {} of {} was used, but that is {}", offset, quote(buffer->name), array.describe());
     }
@@ -107,7 +125,9 @@ class Interpreter {
       return {std::max<int64_t>(index(e->args[0]), 0)};
     }
     if (e->op == Op::kLoad) {
-      return index(e->args[0]) != 0 ? read_number(memory(e->buffer), locate(e->buffer, e->args.slice(1))) : Number();
+      return index(e->args[0]) == 0 ? Number()
+             : fetch                ? fetch(e->buffer, offset_of(e->buffer, e->args.slice(1)))
+                                    : read_number(memory(e->buffer), locate(e->buffer, e->args.slice(1)));
     }
     if (e->op == Op::kReduce) {
       Number total = identity_of(e->combine, e->type);
@@ -147,11 +167,16 @@ class Interpreter {
     return value(source.values[part]);
   }
 
+  Number stored_value(const Store& store) {
+    return compiler::evaluate(Op::kCast, scalar_of(store.buffer->element), store.value->type,
+                              std::array{value(store.value)});
+  }
+
   void store_all(const Stage& stage) {
     for (const Store& store : stage.stores) {
       if (index(store.guard) != 0) {
         const Scalar type = scalar_of(store.buffer->element);
-        const Number given = compiler::evaluate(Op::kCast, type, store.value->type, std::array{value(store.value)});
+        const Number given = stored_value(store);
         const int64_t offset = locate(store.buffer, store.indices);
         model::Array& array = memory(store.buffer);
         write_number(array, offset,
@@ -324,7 +349,74 @@ std::optional<std::string> start(Interpreter& interpreter, const Program& progra
   return unmet != program.requirements.end() ? std::optional(unmet->text) : std::nullopt;
 }
 
+/// Computes an element from only those that it needs.
+class Lazy {
+ public:
+  Lazy(const Program& program, const std::vector<model::Array>& inputs, const InputElement& input_element)
+      : program_(program), input_element_(input_element) {
+    sizes.fetch = [this](const Buffer* buffer, int64_t offset) { return read(buffer, offset); };
+    if (const auto unmet = start(sizes, program, inputs)) {
+      throw Error("{}", *unmet);
+    }
+  }
+  Lazy(const Lazy&) = delete;
+  Lazy& operator=(const Lazy&) = delete;
+
+  Number read(const Buffer* buffer, int64_t offset) {
+    if (offset < 0 || offset >= sizes.index(buffer->shape.product()) || ++reads_ > kMostReads) {
+      throw Error("element {} of {} is out of reach", offset, quote(buffer->name));
+    }
+    if (buffer->kind == Buffer::Kind::kInput) {
+      return fit({0, input_element_(buffer->position, offset)}, scalar_of(buffer->element));
+    }
+    if (buffer->kind == Buffer::Kind::kTable) {
+      return read_number(buffer->table, offset);
+    }
+    const auto [entry, is_new] = known_.try_emplace({buffer, offset});
+    if (is_new) {
+      const auto writes = [&](const Stage& stage) { return stage.writes(buffer); };
+      const auto stage = std::ranges::find_if(program_.stages, writes);
+      if (std::ranges::count_if(program_.stages, writes) != 1 || stage->stores.size() != 1 ||
+          !stage->defines(stage->stores[0])) {
+        throw Error("{} can only be computed as a whole", quote(buffer->name));
+      }
+      entry->second = interpreters_.try_emplace(buffer, sizes).first->second.element(*stage, stage->stores[0], offset);
+    }
+    return entry->second;
+  }
+
+  Interpreter sizes;
+
+ private:
+  static constexpr int64_t kMostReads = 1 << 22;
+
+  const Program& program_;
+  const InputElement& input_element_;
+  std::map<const Buffer*, Interpreter> interpreters_;
+  std::map<std::pair<const Buffer*, int64_t>, Number> known_;
+  int64_t reads_ = 0;
+};
+
 }  // namespace
+
+std::vector<Glimpse> glimpse(const Program& program, const std::vector<model::Array>& inputs,
+                             const InputElement& input_element, int64_t count) {
+  Lazy lazy(program, inputs, input_element);
+  std::vector<Glimpse> glimpses;
+  for (const Output& output : program.outputs) {
+    Glimpse& own = glimpses.emplace_back(Glimpse{output.element, lazy.sizes.extents(output.shape), {}});
+    const int64_t size = model::volume(own.extents);
+    std::mt19937_64 random(1);
+    for (int64_t index = 0; index < std::min(size, count); ++index) {
+      const auto anywhere = static_cast<int64_t>(random() % static_cast<uint64_t>(size));
+      const Number value = lazy.read(output.buffer, size <= count || index == 0 ? index
+                                                    : index == 1                ? size - 1
+                                                                                : anywhere);
+      own.values.push_back(model::is_float(output.element) ? value.real : static_cast<double>(value.integer));
+    }
+  }
+  return glimpses;
+}
 
 std::optional<std::string> unmet_requirement(const Program& program, const std::vector<model::Array>& inputs) {
   Interpreter interpreter;

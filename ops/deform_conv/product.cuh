@@ -90,13 +90,14 @@ Status launch_product(const Convolution& problem, const Geometry& geometry, cons
   constexpr int kSize = Tiling::kRows * Tiling::kColumns;
   constexpr int kFewestStages = 4;  // Of a split, which pays for finding its places and for its partial sums
   constexpr int kMostSplits = 16;
+  constexpr int kFewestToSplit = 12;  // With fewer stages, the last kernel costs more than is saved.
   const int row_tiles = divide_up(geometry.rows, Tiling::kRows);
   const int column_tiles = divide_up(geometry.columns, Tiling::kColumns);
   const int tiles = geometry.bundles * row_tiles * column_tiles;
   const int wave = device.multiprocessors * Tiling::kResident;
   const auto room = static_cast<int>(lesser<int64_t>(wave, problem.partial_capacity / kSize));
   const int splits = std::min({room / greater(tiles % wave, 1), geometry.stages() / kFewestStages, kMostSplits});
-  const int tail = splits > 1 ? tiles % wave : 0;
+  const int tail = splits > 1 && geometry.stages() >= kFewestToSplit ? tiles % wave : 0;
 
   const Schedule schedule{
       tiles - tail,          Radix<int>(splits),      Radix<int>(Tiling::kRows), Radix<int>(Tiling::kColumns),

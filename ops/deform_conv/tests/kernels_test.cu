@@ -26,9 +26,9 @@ struct Case {
 
 // With the emulator's 6 multiprocessors, some of these have whole tiles, some split ones, and some both.
 const std::vector<Case> kCases = {
-    {"high tiles, one of them short", {1, 64, 8, 10}, 264},
+    {"high tiles, one of them short", {1, 96, 8, 10}, 264},
     {"middle tiles, across images", {3, 40, 5, 7}, 72},
-    {"more tiles than a wave", {2, 64, 23, 26}, 5},
+    {"more tiles than a wave", {2, 32, 31, 25}, 5, 1, 1, {4, 6}, {{1, 1}, {1, 2, 2, 3}}},
     {"three channels", {2, 3, 9, 8}, 7, 1, 1, {2, 3}, {{2, 1}, {0, 2, 1, 0}, {1, 2}}},
     {"runs of two pieces", {1, 13, 6, 6}, 16},
     {"padded runs", {1, 201, 3, 3}, 9, 1, 1, {1, 2}},
@@ -67,23 +67,33 @@ struct Tensor {
 
 /// Takes tiles of one size, whatever the problem.
 template <class T, class Tiling>
-struct ByWarpsOp : DeformConv {
+Status convolve_by_warps(const Convolution& problem) {
+  const Geometry geometry(problem, Layout(problem, sizeof(T)));
+  PLUGSMITH_TRY(prepare<T>(problem, geometry));
+  return launch_product<T, Tiling, ByWarps>(problem, geometry, device_limits());
+}
+
+using Method = Status (*)(const Convolution&);
+
+/// With a method, that takes the place of the operator's choice.
+struct Forced : DeformConv {
+  Method method = nullptr;
+
   Status enqueue(const Call& call) const {
     Convolution problem;
     PLUGSMITH_TRY(describe(problem, call));
-    const Geometry geometry(problem, Layout(problem, sizeof(T)));
-    PLUGSMITH_TRY(prepare<T>(problem, geometry));
-    return launch_product<T, Tiling, ByWarps>(problem, geometry, device_limits());
+    return method != nullptr ? method(problem) : DeformConv::enqueue(call);
   }
 };
 
 /// The bits of `variant` choose the bias, the mask, odd addresses and the order of threads.
-template <class T, class Op = DeformConv>
-void check_convolution(const Case& test, unsigned variant) {
+template <class T>
+void check_convolution(const Case& test, unsigned variant, Method method = nullptr) {
   SCOPED_TRACE(std::string(test.what) + ", " + name_of(data_type_of<T>()) + ", variant " + std::to_string(variant));
   const ReverseThreads order((variant & 8) != 0);
   std::mt19937 random(variant);
-  Op op;
+  Forced op;
+  op.method = method;
   op.window = test.window;
   op.window.group = test.groups;
   op.offset_group = test.offset_groups;
@@ -124,9 +134,9 @@ TEST(DeformConv, EveryLayoutInEveryType) {
 
 TEST(DeformConv, ByWarps) {
   const Case test = {"two phases", {1, 32, 5, 9}, 140, 1, 2};
-  check_convolution<Half, ByWarpsOp<Half, Tiles<Half>::High>>(test, 3);
-  check_convolution<BFloat16, ByWarpsOp<BFloat16, Tiles<BFloat16>::Low>>(test, 6);
-  check_convolution<float, ByWarpsOp<float, Tiles<float>::High>>(test, 9);
+  check_convolution<Half>(test, 3, convolve_by_warps<Half, Tiles<Half>::High>);
+  check_convolution<BFloat16>(test, 6, convolve_by_warps<BFloat16, Tiles<BFloat16>::Low>);
+  check_convolution<float>(test, 9, convolve_by_warps<float, Tiles<float>::High>);
 }
 
 TEST(DeformConv, WhatFallsOutsideReadsNothing) {

@@ -112,11 +112,12 @@ def test_16_bits_at_an_old_opset(shop, element, step):
 
 @pytest.mark.parametrize("opset", [13, 20])
 def test_portable_models(shop, opset):
-    spellings = {name: SPELLINGS[name] for name in ("mmdeploy_v2", "torchvision_v1")}
+    spellings = {"y": SPELLINGS["torchvision"]}
     shop.build(model_of(spellings, opset), "--portable", "--no-check", engine=False)
-    bodies = [function.node[-1].op_type for function in shop.rewired.functions]
+    (function,) = shop.rewired.functions
     if opset < 19:
-        assert bodies == ["MMCVModulatedDeformConv2d", "deform_conv2d"]
+        assert [node.op_type for node in function.node] == ["Constant"] * 9 + ["deform_conv2d"]
+        assert function.input == [function.node[-1].input[index] for index in (0, 1, 2, 4, 3)]
     else:
         assert_close(onnxruntime_outputs(shop.rewired, tensors()), by_onnxruntime(spellings, tensors()))
 
@@ -124,11 +125,9 @@ def test_portable_models(shop, opset):
 def test_constant_weights_in_a_branch_and_single_numbers(shop):
     def graph(node):
         return f"""g (float[1,2,4,4] x, float[1,2,3,3] offset, bool flag) => (float[1,1,3,3] y)
-            <float[1,2,1,1] w = {{2, -1}}> {{
+            <float[1,2,1,1] w = {{2, -1}}, int64[1] axes = {{1}}> {{
             y = If (flag) <then_branch = a () => (float[1,1,3,3] p) {{ p = {node} }},
-                           else_branch = b () => (float[1,1,3,3] q) {{ q = ReduceMax (offset, axes) }}> }}""".replace(
-            "}> {", "}, int64[1] axes = {1}> {", 1
-        )
+                           else_branch = b () => (float[1,1,3,3] q) {{ q = ReduceMax (offset, axes) }}> }}"""
 
     random = np.random.default_rng(0)
     inputs = {"x": random.random((1, 2, 4, 4), np.float32), "offset": random.random((1, 2, 3, 3), np.float32)}

@@ -26,10 +26,10 @@ ELSEWHERE = {"tutorial.md": "test_scaffold.py", "sparse.md": "ops/sparse/tests"}
 """Pages whose steps other tests take."""
 
 
-def blocks_of(page, *languages):
-    """With the name of the file that each is for, if the text before it ends in one."""
-    found = re.findall(r"(?:`(\S+\.\w+)`:\n\n)?```(\w*)\n(.*?)```", PAGES[page].read_text(), re.DOTALL)
-    return [(name, language, text.replace("\\\n", "")) for name, language, text in found if language in languages]
+def blocks_of(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)```", PAGES[page].read_text().replace("\\\n", ""), re.DOTALL | re.MULTILINE
+    )
 
 
 GRAPHS = {
@@ -77,9 +77,15 @@ def can_run(code):
     return real_tensorrt.available() or not re.search("tensorrt|polygraphy|--engine|--parser", code)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page not in ELSEWHERE and blocks_of(page, "sh", "python")])
+def commands_of(page):
+    return [line for text in blocks_of(page, "sh") for line in text.splitlines() if not line.startswith(NOT_RUN)]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page not in ELSEWHERE and (commands_of(page) or blocks_of(page, "python"))]
+)
 def test_commands_and_code(shop, environment, page):
-    code = [text for _, _, text in blocks_of(page, "python") if can_run(text)]
+    code = [text for text in blocks_of(page, "python") if can_run(text)]
     if page == "pytorch.md" and not code:
         pytest.skip("there is no PyTorch")
     set_the_scene(page, shop)
@@ -87,18 +93,17 @@ def test_commands_and_code(shop, environment, page):
         ending = "[test() for name, test in list(vars().items()) if name.startswith('test_')]\nimport os\nos._exit(0)"
         (shop.folder / "page.py").write_text("\n".join([*code, ending]))
         run([sys.executable, "page.py"], shop.folder, environment)
-    for line in (line for _, _, text in blocks_of(page, "sh") for line in text.splitlines()):
+    for line in filter(can_run, commands_of(page)):
         if page == "specs.md" and line.startswith("plugsmith check"):  # The reader has filled it in by now.
             shutil.copy(ROOT / "examples/soft_clip/SoftClip.cu", shop.folder / "kernels")
-        if not line.startswith(NOT_RUN) and can_run(line):
-            run(["bash", "-ec", line], shop.folder, environment, (0, 1) if line.startswith("plugsmith scan") else (0,))
+        run(["bash", "-ec", line], shop.folder, environment, (0, 1) if line.startswith("plugsmith scan") else (0,))
 
 
 def test_readmes_transcript_is_real(shop, environment):
     """But for the device and its rounding. Three dots stand for lines that were left out."""
     runpy.run_path(ROOT / "examples/demo.py")["write_model"](shop.folder / "register.onnx", np.random.default_rng(0))
     shop.npz(dict.fromkeys(["moving", "fixed"], np.ones((2, 8, 12, 16, 16), np.float32)))
-    ((_, _, transcript),) = blocks_of("README.md", "console")
+    (transcript,) = blocks_of("README.md", "console")
     for command, _, shown in (step.partition("\n") for step in transcript.split("$ ")[1:]):
         pattern = re.escape(shown.strip() + "\n").replace(re.escape("...\n"), "(.*\n)*")
         pattern = re.sub(r"NVIDIA[^,]*|\d\\\.\de\\-\d+", ".*", pattern).replace("Load", "(It has the emu.*\n)?Load")

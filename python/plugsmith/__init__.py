@@ -26,7 +26,7 @@ _HOMES = {"Error": "_program", "Fault": "_program", "Plugin": "plugin", "load": 
 def __getattr__(name: str) -> Any:
     """Each part is imported when it is first used, so that the command starts quickly and PyTorch stays optional."""
     if name == "__version__":
-        return importlib.import_module("importlib.metadata").version(__name__)
+        return importlib.import_module(f"{__name__}._program").invoke("--version").split()[-1]
     if name in ("results", "spconv", "torch"):
         return importlib.import_module(f"{__name__}.{name}")
     if name in __all__:

@@ -97,8 +97,9 @@ Json ask_parser(const Arguments& arguments, const plan::Survey& survey) {
   tensorrt.expect_builder("--parser");
   Json answer = tensorrt.parse({arguments.subject, {arguments.plugins.begin(), arguments.plugins.end()}});
   for (Json& error : answer["errors"]) {
+    const std::string name = error["name"];
     error["listed"] = std::ranges::any_of(survey.needs, [&](const plan::Need& need) {
-      return need.problem && error["op_type"] == need.op_type && (error["name"] == need.name || error["name"] == "");
+      return need.problem && error["op_type"] == need.op_type && (name == need.name || name.empty());
     });
   }
   return answer;

@@ -45,6 +45,8 @@ endforeach()
 
 add_executable(adapter_tests sdk/adapter_test.cpp)
 target_link_libraries(adapter_tests PRIVATE plugsmith_base GTest::gtest_main)
+add_executable(restore sdk/restore.cpp)
+target_link_libraries(restore PRIVATE plugsmith_base)
 
 add_executable(compiler_tests compiler/index_test.cpp compiler/spec_test.cpp)
 target_compile_definitions(compiler_tests PRIVATE SAMPLE_SPEC="${CMAKE_CURRENT_SOURCE_DIR}/specs/spec.yaml")
@@ -55,7 +57,7 @@ target_link_libraries(interpret PRIVATE plugsmith_core)
 gtest_discover_tests(compiler_tests DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(device_tests DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(adapter_tests DISCOVERY_MODE PRE_TEST)
-add_custom_target(unit_tests DEPENDS device_tests adapter_tests compiler_tests interpret samples gallery
+add_custom_target(unit_tests DEPENDS device_tests adapter_tests compiler_tests interpret restore samples gallery
                   legacy8 legacy10 legacy11)
 
 check_language(CUDA)

@@ -38,6 +38,11 @@ def node(op_type: str, step: int, *more: str, **attributes: Any) -> onnx.NodePro
     return helper.make_node(op_type, [f"t{step}", *more], [f"t{step + 1}"], **attributes)
 
 
+def sample(step: int) -> onnx.NodeProto:
+    """TensorRT misreads this mode's name, so it needs a tuned plugin."""
+    return node("GridSample", step, "grid", mode="linear")
+
+
 def native(count: int) -> Nodes:
     return (node("Relu", step) for step in range(count))
 
@@ -45,7 +50,7 @@ def native(count: int) -> Nodes:
 def mixed(count: int) -> Nodes:
     """Of ten nodes, one needs a tuned plugin, and one a generated one."""
     for step in range(count):
-        yield {0: node("GridSample", step, "grid"), 5: node("BiasGelu", step, "bias", domain="com.microsoft")}.get(
+        yield {0: sample(step), 5: node("BiasGelu", step, "bias", domain="com.microsoft")}.get(
             step % 10, node("Relu", step)
         )
 
@@ -67,15 +72,16 @@ def calls(count: int) -> Nodes:
 
 def branches(count: int) -> Nodes:
     """Each If has a plugin's node in one branch."""
+    kinds: list[Any] = [("then", "GridSample", ["grid"], {"mode": "linear"}), ("else", "Relu", [], {})]
     for step in range(count // 4):
         bodies = {
             f"{kind}_branch": helper.make_graph(
-                [helper.make_node(op_type, [f"t{2 * step}", *more], [f"{kind}{step}"])],
+                [helper.make_node(op_type, [f"t{2 * step}", *more], [f"{kind}{step}"], **mode)],
                 kind,
                 [],
                 [helper.make_tensor_value_info(f"{kind}{step}", TensorProto.FLOAT, [1, 2, 4, 4])],
             )
-            for kind, op_type, *more in (("then", "GridSample", "grid"), ("else", "Relu"))
+            for kind, op_type, more, mode in kinds
         }
         yield helper.make_node("If", ["flag"], [f"t{2 * step + 1}"], **bodies)
         yield node("Relu", 2 * step + 1)
@@ -90,7 +96,7 @@ def save(nodes: list[onnx.NodeProto], shape: list[int], path: Path, weights: lis
     values.append(helper.make_tensor_value_info("flag", TensorProto.BOOL, []))
     output = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, [None] * 4)
     opsets = [helper.make_opsetid(*opset) for opset in (("", 20), ("com.microsoft", 1), ("local", 1))]
-    body = [node("GridSample", 0, "grid"), *list(native(10))[1:]]
+    body = [sample(0), *list(native(10))[1:]]
     block = [helper.make_function("local", "Block", ["t0", "grid"], ["t10"], body, opsets)]
     graph = helper.make_graph(nodes, "scale", values, [output], weights)
     functions = block if nodes[0].op_type == "Block" else []
@@ -159,12 +165,12 @@ def measure_weights(folder: Path) -> Iterator[Row]:
         weights.append(tensor)
     with open(folder / "weights", "wb") as file:
         file.truncate(WEIGHT_MEGABYTES << 20)
-    nodes = [*(node("MatMul", step, f"w{step}") for step in range(MATRICES)), node("GridSample", MATRICES, "grid")]
+    nodes = [*(node("MatMul", step, f"w{step}") for step in range(MATRICES)), sample(MATRICES)]
     save(nodes, [1, 1, 2, SIDE], folder / "large.onnx", weights)
     inputs = {"t0": (1, 1, 2, SIDE), "grid": (1, 4, 4, 2), "bias": (4,)}
     arrays: dict[str, Any] = {name: np.ones(shape, np.float32) for name, shape in inputs.items()}
     np.savez(folder / "inputs.npz", flag=np.array(True), **arrays)
-    save([node("GridSample", 0, "grid")], [1, 1, 2, SIDE], folder / "small.onnx", [])
+    save([sample(0)], [1, 1, 2, SIDE], folder / "small.onnx", [])
     flags = ["-o", folder / "out", "--device", "cpu"]
     seconds("build", folder / "small.onnx", *flags)  # So that no compiler is measured
     for name, most, arguments in (

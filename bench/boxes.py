@@ -43,7 +43,8 @@ WORKLOADS = [
     Workload(
         "roi_align",
         """(float[?, ?, ?, ?] x, float[?, 4] boxes, int64[?] images) => (float[?, ?, 7, 7] y) {
-            y = RoiAlign <output_height = 7, output_width = 7, spatial_scale = 0.25, sampling_ratio = 2> (x, boxes, images) }""",
+            y = RoiAlign <output_height = 7, output_width = 7, spatial_scale = 0.25, sampling_ratio = 2>
+                (x, boxes, images) }""",
         features_and_boxes,
         ((1, 256, 200, 304), 1000),
         lambda x, rois: torchvision.ops.roi_align(x, rois, 7, 0.25, 2, True),

@@ -31,7 +31,7 @@ def standard(boxes, scores, iou, threshold=-1, most=10**6, **attributes):
 
 
 def turned(boxes):
-    """The same scene, turned as a whole. Every second box is also written a quarter turn further, with its sides swapped."""
+    """The same scene, turned as a whole. Every second box has its sides swapped, and a quarter turn more."""
     centres = ((boxes[..., :2] + boxes[..., 2:]) / 2 @ [1, 1j]) * np.exp(0.6j)
     result = np.stack(
         [centres.real, centres.imag, *np.moveaxis(boxes[..., 2:] - boxes[..., :2], -1, 0), np.full(centres.shape, 0.6)],
@@ -155,8 +155,8 @@ def test_vendors_spellings(shop):
 
 
 def test_the_check_passes_each_spelling_on_its_own_samples(shop):
-    graph = """g (float[B, 4] l, float[B] r, float[1, B, 5] t, float16[1, 2, B] s, float16[1, B, 2, 5] o, float[1, B, 2] p)
-        => (a, b, c, d) {
+    graph = """g (float[B, 4] l, float[B] r, float[1, B, 5] t, float16[1, 2, B] s,
+        float16[1, B, 2, 5] o, float[1, B, 2] p) => (a, b, c, d) {
         a = mmcv.NonMaxSuppression <iou_threshold = 0.5, offset = 1> (l, r)
         b = mmdeploy.NMSRotated <iou_threshold = 0.3, score_threshold = 0.1> (t, s)
         c, d = mmdeploy.TRTBatchedRotatedNMS <iou_threshold = 0.3, keep_topk = 10, clip_boxes = 0> (o, p) }"""

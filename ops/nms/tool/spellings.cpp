@@ -25,7 +25,6 @@ void read_thresholds(const NodeProto& node, Options& options) {
 }
 
 void read_onnx(const NodeProto& node, Nms& op) {
-  model::check_attribute_names(node, {"center_point_box"});
   model::check_arity(node, 2, 1, 3);
   op.options.boxes = flag_attribute(node, "center_point_box", false) ? Boxes::kCentres : Boxes::kCorners;
   op.options.most_per_class = model::has_input(node, 2) ? INT32_MAX : 0;

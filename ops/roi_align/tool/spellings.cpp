@@ -15,10 +15,12 @@ using model::flag_attribute;
 using model::int32_attribute;
 using onnx::NodeProto;
 
-/// What every spelling has, though with other defaults. `others` are the rest of its attributes.
+/// What every spelling has, though with other defaults. `others` are the rest of a vendor's attributes.
 void read_bins(const NodeProto& node, int side, int sampling_ratio, std::vector<std::string> others, RoiAlign& op) {
-  others.insert(others.begin(), {"output_height", "output_width", "sampling_ratio"});
-  model::check_attribute_names(node, others);
+  if (!others.empty()) {
+    others.insert(others.begin(), {"output_height", "output_width", "sampling_ratio"});
+    model::check_attribute_names(node, others);
+  }
   op.options.output_height = int32_attribute(node, "output_height", side);
   op.options.output_width = int32_attribute(node, "output_width", side);
   op.options.sampling_ratio = int32_attribute(node, "sampling_ratio", sampling_ratio);
@@ -29,7 +31,7 @@ bool asks_for_max(const NodeProto& node) { return choice_attribute(node, "mode",
 
 void read_onnx(const NodeProto& node, RoiAlignNode& tuned) {
   constexpr const char* kAlignment = "coordinate_transformation_mode";
-  read_bins(node, 1, 0, {"spatial_scale", "mode", kAlignment}, tuned.op);
+  read_bins(node, 1, 0, {}, tuned.op);
   tuned.op.options.pooling = asks_for_max(node) ? Pooling::kMaxCorner : Pooling::kAverage;
   tuned.align(choice_attribute(node, kAlignment, {"half_pixel", "output_half_pixel"}) == 0);
   tuned.follows_opset = model::find_attribute(node, kAlignment) == nullptr;

@@ -79,6 +79,25 @@ struct SortPass {
   }
 };
 
+/// Moves a thread's two places from runs of `size` to runs of twice that. The tile has `count` items.
+template <class Order, class Item>
+PLUGSMITH_DEVICE void merge_places(const Order& order, int64_t line, const Item* tile, int count, int size,
+                                   const Lanes<Item, 2>& items, Lanes<int, 2>& places) {
+  Lanes<int, 2> ranks{};
+  for (int step = size; step > 0 && places[0] < count; step /= 2) {
+    PLUGSMITH_UNROLL
+    for (int own = 0; own < 2; ++own) {
+      const int other = (places[own] & -size) ^ size;
+      const int others = places[own] < count ? greater(lesser(count - other, size), 0) : 0;
+      ranks[own] = order.search(line, tile, others > 0 ? other : 0, others, items[own], ranks[own], step);
+    }
+  }
+  PLUGSMITH_UNROLL
+  for (int own = 0; own < 2; ++own) {
+    places[own] = places[own] < count ? (places[own] & ~size) + ranks[own] : places[own];
+  }
+}
+
 /// Sorts runs of 2^run_bits items. A block has two items for each thread, and so may have several short lines.
 template <class Order, class Item>
 __global__ void __launch_bounds__(kTile / 2) tile_sort_kernel(const Order order, SortPass<Item> pass, int run_bits) {
@@ -107,19 +126,7 @@ __global__ void __launch_bounds__(kTile / 2) tile_sort_kernel(const Order order,
       store(tile + places[0], items[0]);
       store(tile + places[1], items[1]);
       __syncthreads();
-      Lanes<int, 2> ranks{};
-      for (int step = size; step > 0 && places[0] < count; step /= 2) {
-        PLUGSMITH_UNROLL
-        for (int own = 0; own < 2; ++own) {
-          const int other = (places[own] & -size) ^ size;
-          const int others = places[own] < count ? greater(lesser(count - other, size), 0) : 0;
-          ranks[own] = order.search(line, tile, others > 0 ? other : 0, others, items[own], ranks[own], step);
-        }
-      }
-      PLUGSMITH_UNROLL
-      for (int own = 0; own < 2; ++own) {
-        places[own] = places[own] < count ? (places[own] & ~size) + ranks[own] : places[own];
-      }
+      merge_places(order, line, tile, count, size, items, places);
     }
     PLUGSMITH_UNROLL
     for (int own = 0; own < 2; ++own) {

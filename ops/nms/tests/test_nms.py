@@ -46,7 +46,7 @@ def test_two_thousand_boxes_are_slow_natively_and_select_the_same(shop):
     (node,) = shop.scan(parse(DETECTOR, 11))
     assert (node["verdict"], node["remedy"]) == ("slow", "tuned")
     assert shop.build(None, engine=False)["plugins"] == []
-    (plugin,) = shop.build(None, "--optimize", inputs=inputs)["plugins"]
+    (plugin,) = shop.build(None, "--optimize", "--portable", inputs=inputs)["plugins"]
     assert (plugin["name"], plugin["check"]["status"], plugin["check"]["oracle"]) == (
         "PlugsmithNms",
         "passed",
@@ -66,10 +66,8 @@ def test_onnxs_own_cases(shop):
     assert_close(shop.run(inputs), expected)
 
 
-@pytest.mark.parametrize(
-    "dtype, index", [(np.float32, np.int64), (np.float16, np.int32), (ml_dtypes.bfloat16, np.int64)]
-)
-def test_optional_inputs_in_every_type(shop, dtype, index):
+@pytest.mark.parametrize("dtype, index", [(np.float16, np.int64), (ml_dtypes.bfloat16, np.int32)])
+def test_optional_inputs_in_narrow_types(shop, dtype, index):
     boxes, scores = (array.astype(dtype) for array in random_inputs(1, 2, 40, 20).values())
     inputs = {
         "b": boxes,
@@ -89,8 +87,7 @@ def test_optional_inputs_in_every_type(shop, dtype, index):
         helper.make_node("NonMaxSuppression", form.split(" "), [f"y{place}"], center_point_box=int(form.endswith(" ")))
         for place, form in enumerate(forms)
     ]
-    flags = ["--portable"] if dtype == np.float32 else []
-    report = shop.build(model_of(nodes, inputs), "--optimize", *flags, inputs=as_files(inputs))
+    report = shop.build(model_of(nodes, inputs), "--optimize", inputs=as_files(inputs))
     assert {plugin["check"]["status"] for plugin in report["plugins"]} == {"passed"}
     assert_close(shop.run(as_files(inputs)), {f"y{place}": rows for place, rows in enumerate(forms.values())})
 

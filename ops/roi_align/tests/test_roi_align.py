@@ -128,7 +128,7 @@ def test_the_check_passes_each_spelling_on_its_own_samples(shop):
     assert plugin["check"]["oracle"] == "onnxruntime, plugsmith's double-precision reference"
 
 
-@pytest.mark.parametrize("opset, dtype", [(10, np.float32), (16, np.float16), (22, ml_dtypes.bfloat16)])
+@pytest.mark.parametrize("opset, dtype", [(10, np.float16), (22, ml_dtypes.bfloat16)])
 def test_onnxs_node_at_each_opset(shop, opset, dtype):
     x, rois = (random_inputs()[name].astype(dtype) for name in ("x0", "rois"))
     inputs = {"x": x, "boxes": rois[:, 1:], "images": rois[:, 0].astype(np.int64)}

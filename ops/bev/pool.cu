@@ -107,6 +107,30 @@ PLUGSMITH_DEVICE int64_t read_intervals(const Pooling& problem, const Layout& la
   return shared.ends[kMostIntervals - 1];
 }
 
+/// Finds the rows and weights of up to `count` points from `first` on. Gives the cell of the interval at `start`.
+template <class T>
+PLUGSMITH_DEVICE int32_t resolve_ranks(const Pooling& problem, const Layout& layout, int32_t start, int32_t first,
+                                       int32_t count, Vector<int32_t, kBundle>& offsets,
+                                       Vector<float, kBundle>& weights) {
+  int64_t rows[kBundle];
+  int64_t depths[kBundle];
+  for (int point = 0; point < kBundle; ++point) {  // No load has a condition, so that all are in flight at once.
+    rows[point] = problem.feature_ranks[first + lesser(point, count - 1)];
+    depths[point] = problem.depth_ranks[first + lesser(point, count - 1)];
+  }
+  const int32_t cell = ranked_cell(problem, problem.places[start]);
+  T loaded[kBundle];
+  for (int point = 0; point < kBundle; ++point) {
+    const bool counts = point < count && is_below(rows[point], problem.rows) && is_below(depths[point], problem.depths);
+    offsets[point] = counts ? static_cast<int32_t>(rows[point]) * layout.packets : kNone;
+    loaded[point] = gather(static_cast<const T*>(problem.depth), counts ? static_cast<int32_t>(depths[point]) : kNone);
+  }
+  for (int point = 0; point < kBundle; ++point) {
+    weights[point] = static_cast<float>(loaded[point]);
+  }
+  return cell;
+}
+
 /// Puts the block's `bundle` into `slot` of the stage. Beyond the last bundle, that is an empty one.
 template <class T>
 PLUGSMITH_DEVICE void stage_bundle(const Pooling& problem, const Layout& layout, Shared& shared, int64_t bundle,
@@ -128,24 +152,7 @@ PLUGSMITH_DEVICE void stage_bundle(const Pooling& problem, const Layout& layout,
         start + static_cast<int32_t>(bundle - (interval > 0 ? shared.ends[interval - 1] : 0)) * kBundle;
     const int32_t count = shared.lengths[interval] - (first - start);
     if (problem.has_ranks) {
-      int64_t rows[kBundle];
-      int64_t depths[kBundle];
-      for (int point = 0; point < kBundle; ++point) {  // No load has a condition, so that all are in flight at once.
-        rows[point] = problem.feature_ranks[first + lesser(point, count - 1)];
-        depths[point] = problem.depth_ranks[first + lesser(point, count - 1)];
-      }
-      cell = ranked_cell(problem, problem.places[start]);
-      T loaded[kBundle];
-      for (int point = 0; point < kBundle; ++point) {
-        const bool counts =
-            point < count && is_below(rows[point], problem.rows) && is_below(depths[point], problem.depths);
-        offsets[point] = counts ? static_cast<int32_t>(rows[point]) * layout.packets : kNone;
-        loaded[point] =
-            gather(static_cast<const T*>(problem.depth), counts ? static_cast<int32_t>(depths[point]) : kNone);
-      }
-      for (int point = 0; point < kBundle; ++point) {
-        weights[point] = static_cast<float>(loaded[point]);
-      }
+      cell = resolve_ranks<T>(problem, layout, start, first, count, offsets, weights);
     } else {
       for (int point = 0; point < kBundle; ++point) {
         offsets[point] = point < count ? (first + point) * layout.packets : kNone;
@@ -181,6 +188,21 @@ PLUGSMITH_DEVICE void write_sum(const Pooling& problem, const Layout& layout, in
   }
 }
 
+template <class T, int N>
+PLUGSMITH_DEVICE void add_bundle(const Stage& stage, int slot, const Vector<T, N>* features, Vector<float, N>& sum) {
+  const Vector<int32_t, kBundle> rows = stage.rows[slot];
+  Vector<T, N> values[kBundle];
+  for (int point = 0; point < kBundle; ++point) {
+    values[point] = gather(features, rows[point]);
+  }
+  const Vector<float, kBundle> weights = stage.weights[slot];
+  for (int point = 0; point < kBundle; ++point) {
+    for (int index = 0; index < N; ++index) {
+      sum[index] += weights[point] * static_cast<float>(values[point][index]);
+    }
+  }
+}
+
 /// A packet has N elements.
 template <class T, int N>
 __global__ void __launch_bounds__(kSumThreads, kBlocksPerMultiprocessor) sum_intervals(Pooling problem, Layout layout) {
@@ -206,17 +228,7 @@ __global__ void __launch_bounds__(kSumThreads, kBlocksPerMultiprocessor) sum_int
     await_previous_kernel();
     __syncthreads();
     for (int slot = team; is_active && slot < steps * layout.teams; slot += layout.teams) {
-      const Vector<int32_t, kBundle> rows = shared.stage.rows[slot];
-      Vector<T, N> values[kBundle];
-      for (int point = 0; point < kBundle; ++point) {
-        values[point] = gather(features, rows[point]);
-      }
-      const Vector<float, kBundle> weights = shared.stage.weights[slot];
-      for (int point = 0; point < kBundle; ++point) {
-        for (int index = 0; index < N; ++index) {
-          sum[index] += weights[point] * static_cast<float>(values[point][index]);
-        }
-      }
+      add_bundle(shared.stage, slot, features, sum);
       if (const int32_t cell = shared.stage.cells[slot]; cell != kNone) {
         if (head_cell == kNone) {
           head_cell = cell;

@@ -40,7 +40,7 @@ PLUGSMITH_DEVICE Packet<uint32_t> read_channels(const Scattering& problem, int32
   if (as_packet) {
     return load_read_only<Packet<uint32_t>>(source);
   }
-  constexpr int kPerWord = sizeof(uint32_t) / sizeof(T);
+  constexpr int kPerWord = 4 / sizeof(T);
   Packet<uint32_t> words{};
   for (int index = 0; index < 4 * kPerWord; ++index) {
     if (index < problem.channels - first) {

@@ -48,6 +48,13 @@ struct Board {
   Vector<float, 4> weights[kEntries];
 
   PLUGSMITH_DEVICE static uint32_t entry_of(uint32_t lane) { return lane + lane / 8; }
+
+  PLUGSMITH_DEVICE void post(uint32_t lane, const Taps& taps) {
+    sync_warp();
+    store(indices + entry_of(lane), taps.indices);
+    store(weights + entry_of(lane), taps.weights);
+    sync_warp();
+  }
 };
 
 /// Shared memory has each warp's Board, each point's Level, the ordered levels, and the block's Turns.
@@ -86,6 +93,39 @@ PLUGSMITH_DEVICE float join_lanes(float value, uint32_t bits, Join join) {
     value = join(value, shuffle_xor(value, static_cast<int>(bits & -bits)));
   }
   return value;
+}
+
+/// Of an item's weights, of which this lane has every `step`th from `first` on.
+template <class Weights>
+PLUGSMITH_DEVICE float largest_of(const Weights& weights, uint32_t first, uint32_t step, uint32_t points,
+                                  uint32_t item_lanes) {
+  float peak = -INFINITY;
+  PLUGSMITH_NO_UNROLL
+  for (uint32_t point = first; point < points; point += step) {
+    peak = fmaxf(peak, weights[point][0]);
+  }
+  return join_lanes(peak, item_lanes, [](float a, float b) { return fmaxf(a, b); });
+}
+
+template <int Width>
+PLUGSMITH_DEVICE void join_splits(Vector<float, Width>& sums, uint32_t split_lanes) {
+  PLUGSMITH_NO_UNROLL
+  for (uint32_t bit = split_lanes; bit < kWarpSize; bit *= 2) {
+    PLUGSMITH_UNROLL
+    for (int index = 0; index < Width; ++index) {
+      sums[index] += shuffle_xor(sums[index], static_cast<int>(bit));
+    }
+  }
+}
+
+template <class T, int Width>
+PLUGSMITH_DEVICE Vector<T, Width> scaled(const Vector<float, Width>& sums, float scale) {
+  Vector<T, Width> result;
+  PLUGSMITH_UNROLL
+  for (int index = 0; index < Width; ++index) {
+    result[index] = T(sums[index] * scale);
+  }
+  return result;
 }
 
 /// Adds the taps of kPointsAtOnce points, from `entry` on. Each load is issued `Ahead` taps before its use.
@@ -140,6 +180,7 @@ enum class Promise {
 template <class T, int Width, Promise Given>
 __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem, Schedule schedule) {
   constexpr bool kIsAligned = Width > 1;
+  constexpr int kAhead = Given == Promise::kNothing ? 4 : 8;
   if constexpr (Given != Promise::kNothing) {
     constexpr Lanes kLanes = kUsualLanes<T>;
     schedule.lanes = kLanes;
@@ -181,38 +222,28 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem,
     const Row<T, 2, kIsAligned> locations(problem.locations, row, points);
     const Row<T, 1, kIsAligned> weights(problem.weights, row, points);
 
-    float peak = -INFINITY;
-    if (problem.softmax) {
-      PLUGSMITH_NO_UNROLL
-      for (uint32_t point = own_point; point < points; point += round_points) {
-        peak = fmaxf(peak, weights[point][0]);
-      }
-      peak = join_lanes(peak, item_lanes, [](float a, float b) { return fmaxf(a, b); });
-    }
+    const float peak = problem.softmax ? largest_of(weights, own_point, round_points, points, item_lanes) : 0;
 
     for (uint32_t packet = 0; packet < packets; packet += team) {
       const uint32_t channel = lesser(packet + place, packets - 1) * Width;
       const T* texels = advance(static_cast<const T*>(problem.value), image * problem.texels, schedule.texel_bytes) +
                         (head * problem.channels + channel);
-      Packet<T, Width> fetched[Given == Promise::kNothing ? 4 : 8];
+      Packet<T, Width> fetched[kAhead];
       Vector<float, Width> sums{};
       float total = 0;
       for (uint32_t done = 0; done < points; done += round_points) {
-        const bool has_point = done + own_point < points;
         const uint32_t point = lesser(done + own_point, points - 1);
         auto level = load<Level>(levels + point);
         const Vector<float, 2> at = position_of<T, kIsAligned>(problem, level, query, locations[point]);
-        float weight = weights[point][0];
-        if (problem.softmax) {
-          weight = expf(weight - peak);
-          total += has_point ? weight : 0;
+        const float given = weights[point][0];
+        float weight = problem.softmax ? expf(given - peak) : given;
+        if (done + own_point >= points) {
+          weight = 0;
+          level.height = 0;
         }
-        level.height = has_point ? level.height : 0;
+        total += weight;
         const Taps taps = taps_at(level, at[0], at[1], weight);
-        sync_warp();
-        store(board.indices + Board::entry_of(lane), taps.indices);
-        store(board.weights + Board::entry_of(lane), taps.weights);
-        sync_warp();
+        board.post(lane, taps);
         uint32_t taken = 0;
         do {
           add_taps(board, Board::entry_of(lane - place + taken), texels, schedule.texel_bytes, fetched, sums);
@@ -220,23 +251,12 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem,
         } while (taken < team && done + (taken << split_bits) < points);
       }
 
-      PLUGSMITH_NO_UNROLL
-      for (uint32_t bit = split_lanes; bit < kWarpSize; bit *= 2) {
-        PLUGSMITH_UNROLL
-        for (int index = 0; index < Width; ++index) {
-          sums[index] += shuffle_xor(sums[index], static_cast<int>(bit));
-        }
-      }
+      join_splits(sums, split_lanes);
       const auto add = [](float a, float b) { return a + b; };
       const float scale = problem.softmax && points > 0 ? 1 / join_lanes(total, item_lanes, add) : 1;
       if (lane < split_lanes && packet + place < packets && first + slot < items) {
-        Vector<T, Width> result;
-        PLUGSMITH_UNROLL
-        for (int index = 0; index < Width; ++index) {
-          result[index] = T(sums[index] * scale);
-        }
         const auto row_bytes = static_cast<uint32_t>(problem.channels * sizeof(T));
-        store(advance(static_cast<T*>(problem.output), row, row_bytes) + channel, result);
+        store(advance(static_cast<T*>(problem.output), row, row_bytes) + channel, scaled<T>(sums, scale));
       }
     }
   }

@@ -8,6 +8,7 @@
 #include "model/functions.h"
 #include "model/node.h"
 #include "model/tuned.h"
+#include "model/tuned_support.h"
 #include "model/weights.h"
 #include "plugsmith/generated.h"
 #include "target/judge.h"
@@ -19,9 +20,7 @@ namespace {
 void check_inputs(const onnx::NodeProto& node, const model::Tuned& tuned, const std::vector<Value>& inputs) {
   Shapes shapes;
   for (const Value& input : inputs) {
-    Shape& shape = shapes.inputs.emplace_back();
-    std::for_each_n(input.extents().begin(), std::min<size_t>(input.extents().size(), kMaxRank),
-                    [&](int64_t extent) { shape.push_back(extent); });
+    shapes.inputs.push_back(model::shape_of(input.extents()));
   }
   shapes.outputs.resize(node.output_size());
   if (const Status status = tuned.shapes(shapes); !status.ok()) {

@@ -78,6 +78,13 @@ Array random_array(const Type& type, const Extents& extents, double reach, std::
   return array;
 }
 
+Shape shape_of(const Extents& extents) {
+  Shape shape;
+  std::for_each_n(extents.begin(), std::min<size_t>(extents.size(), kMaxRank),
+                  [&](int64_t extent) { shape.push_back(extent); });
+  return shape;
+}
+
 std::vector<double> values_of(const Array& array) {
   std::vector<double> values(array.size());
   for (size_t index = 0; index < values.size(); ++index) {

@@ -9,6 +9,7 @@
 
 #include "model/array.h"
 #include "model/type.h"
+#include "plugsmith/dim.h"
 
 namespace plugsmith::model {
 
@@ -36,6 +37,9 @@ int64_t extent_or(const Type& type, int axis, bool full_size, int64_t odd);
 /// Uniform in [-reach, reach], of the type's element if that is a float. One value in eight is a multiple of reach/5,
 /// which finds edges and ties.
 Array random_array(const Type& type, const Extents& extents, double reach, std::mt19937& random);
+
+/// For an operator's shape rule. Extents beyond kMaxRank are left out.
+Shape shape_of(const Extents& extents);
 
 std::vector<double> values_of(const Array& array);
 Array array_of(const Extents& extents, const std::vector<double>& values);

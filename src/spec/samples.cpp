@@ -2,6 +2,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "model/tuned_support.h"
 #include "spec/node.h"
 
 namespace plugsmith::spec {
@@ -106,9 +107,7 @@ std::vector<model::Array> SpecNode::sample(const std::vector<model::Type>& input
 std::optional<std::string> SpecNode::reject_values(const std::vector<model::Array>& inputs) const {
   Shapes rule;
   for (const model::Array& input : inputs) {
-    Shape& shape = rule.inputs.emplace_back();
-    std::for_each_n(input.extents.begin(), std::min(input.rank(), kMaxRank),
-                    [&](int64_t extent) { shape.push_back(extent); });
+    rule.inputs.push_back(model::shape_of(input.extents));
   }
   rule.outputs.resize(spec_->output_count());
   if (const Status status = shapes(rule); !status.ok()) {

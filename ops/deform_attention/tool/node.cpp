@@ -221,7 +221,7 @@ std::optional<std::string> AttentionNode::reject_values(const std::vector<Array>
 std::vector<Array> AttentionNode::reference(const std::vector<Array>& inputs) const {
   std::vector<Input> tensors(inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
-    std::ranges::for_each(inputs[index].extents, [&](int64_t extent) { tensors[index].shape.push_back(extent); });
+    tensors[index].shape = model::shape_of(inputs[index].extents);
   }
   Problem problem;
   if (const Status status = op.describe(tensors, problem); !status.ok()) {

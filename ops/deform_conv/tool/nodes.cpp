@@ -17,17 +17,11 @@ using model::values_of;
 
 constexpr int kFirstOpset = 19;  // With DeformConv
 
-Shape shape_of(const Array& array) {
-  Shape shape;
-  std::ranges::for_each(array.extents, [&](int64_t extent) { shape.push_back(extent); });
-  return shape;
-}
-
 /// The references trust their shapes, and so would the kernels.
 template <class Op>
 Extents output_extents(const Op& op, const std::vector<Array>& inputs) {
   Shapes shapes;
-  std::ranges::transform(inputs, std::back_inserter(shapes.inputs), shape_of);
+  std::ranges::transform(inputs, std::back_inserter(shapes.inputs), model::shape_of, &Array::extents);
   shapes.outputs.resize(1);
   if (const Status status = op.shapes(shapes); !status.ok()) {
     throw Error("{}", status.message());
@@ -145,7 +139,9 @@ std::vector<Array> ConvolutionNode::reference(const std::vector<Array>& inputs) 
   const std::vector<Array> own = pick_operands(inputs);
   const Extents extents = output_extents(op, own);
   Convolution problem;
-  if (const Status status = op.describe(problem, shape_of(own[0]), shape_of(own[1]), shape_of(own[2])); !status.ok()) {
+  if (const Status status = op.describe(problem, model::shape_of(own[0].extents), model::shape_of(own[1].extents),
+                                        model::shape_of(own[2].extents));
+      !status.ok()) {
     throw Error("{}", status.message());
   }
   return {model::array_of(extents, reference_convolution(problem, values_of(own[0]), values_of(own[1]),
@@ -234,7 +230,9 @@ bool AggregationNode::undefined_for(const std::vector<Array>& inputs) const {
 std::vector<Array> AggregationNode::reference(const std::vector<Array>& inputs) const {
   const Extents extents = output_extents(op, inputs);
   Aggregation problem;
-  if (const Status status = op.describe(problem, shape_of(inputs[0]), shape_of(inputs[1])); !status.ok()) {
+  if (const Status status =
+          op.describe(problem, model::shape_of(inputs[0].extents), model::shape_of(inputs[1].extents));
+      !status.ok()) {
     throw Error("{}", status.message());
   }
   return {model::array_of(

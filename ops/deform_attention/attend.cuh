@@ -177,10 +177,9 @@ enum class Promise {
   kDetr,  ///< Also kDetrPoints, unit locations and weights of the value's type, and no softmax
 };
 
-template <class T, int Width, Promise Given>
-__global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem, Schedule schedule) {
-  constexpr bool kIsAligned = Width > 1;
-  constexpr int kAhead = Given == Promise::kNothing ? 4 : 8;
+/// Overwrites what is promised with constants.
+template <class T, Promise Given>
+PLUGSMITH_DEVICE void keep_promise([[maybe_unused]] Problem& problem, [[maybe_unused]] Schedule& schedule) {
   if constexpr (Given != Promise::kNothing) {
     constexpr Lanes kLanes = kUsualLanes<T>;
     schedule.lanes = kLanes;
@@ -191,6 +190,13 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem,
     problem.softmax = problem.locations.is_wide = problem.weights.is_wide = false;
     problem.points = kDetrPoints;
   }
+}
+
+template <class T, int Width, Promise Given>
+__global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem, Schedule schedule) {
+  constexpr bool kIsAligned = Width > 1;
+  constexpr int kAhead = Given == Promise::kNothing ? 4 : 8;
+  keep_promise<T, Given>(problem, schedule);
   const uint32_t warps = blockDim.x / kWarpSize;
   const uint32_t warp = shuffle(threadIdx.x / kWarpSize, 0);  // So that the compiler knows that a warp stays together
   const uint32_t lane = threadIdx.x % kWarpSize;
@@ -207,6 +213,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem,
   const uint32_t slot = (lane & (split_lanes - 1)) >> team_bits;
   const uint32_t item_lanes = (kWarpSize - split_lanes) | (team - 1);
   const uint32_t points = problem.points;
+  const bool is_normalised = problem.softmax && points > 0;
   const uint32_t own_point = place << split_bits | lane >> (5 - split_bits);
   const uint32_t round_points = team << split_bits;
   const uint32_t packets = static_cast<uint32_t>(problem.channels) / Width;
@@ -253,7 +260,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem,
 
       join_splits(sums, split_lanes);
       const auto add = [](float a, float b) { return a + b; };
-      const float scale = problem.softmax && points > 0 ? 1 / join_lanes(total, item_lanes, add) : 1;
+      const float scale = is_normalised ? 1 / join_lanes(total, item_lanes, add) : 1;
       if (lane < split_lanes && packet + place < packets && first + slot < items) {
         const auto row_bytes = static_cast<uint32_t>(problem.channels * sizeof(T));
         store(advance(static_cast<T*>(problem.output), row, row_bytes) + channel, scaled<T>(sums, scale));

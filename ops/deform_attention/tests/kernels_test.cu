@@ -31,7 +31,10 @@ class Tensors {
   /// Adds the next input, as Narrow or Wide, and gives what its values have become.
   template <class Narrow, class Wide>
   std::vector<double> add(const Extents& extents, const std::vector<double>& values) {
-    return (test_.wide >> inputs.size() & 1) != 0 ? add<Wide>(extents, values) : add<Narrow>(extents, values);
+    if ((test_.wide >> inputs.size() & 1) != 0) {
+      return add<Wide>(extents, values);
+    }
+    return add<Narrow>(extents, values);
   }
 
   template <class T>

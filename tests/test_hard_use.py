@@ -333,6 +333,7 @@ def test_the_input_is_never_replaced(shop):
         ["build", shop.out / "edited.onnx", "-o", shop.out],
         ["tpat", "-i", shop.model, "-o", shop.folder / "new.onnx", "-t", "GridSample"],
         ["run", shop.out, "--input", "absent.npz", "-o", shop.out / "model.onnx"],
+        ["check", shop.out, "--html", shop.out / "model.onnx"],
     ):
         assert "would replace the input" in quickly(*arguments, cwd=shop.folder)
     assert contents(shop.folder) == before

@@ -5,8 +5,6 @@
 // `schedule` picks: a kernel whose result depends on the schedule has a race.
 #pragma once
 
-#include <ucontext.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -18,9 +16,9 @@
 #include <string>
 #include <vector>
 
+#include "plugsmith/emulator/context.h"
 #include "plugsmith/emulator/fault.h"
 #include "plugsmith/emulator/guarded_memory.h"
-#include "plugsmith/emulator/stack.h"
 
 namespace plugsmith::emulator {
 
@@ -125,14 +123,7 @@ class Block {
 
   struct Fibre {
     Stack stack;
-    ucontext_t context{};
-
-    Fibre() {
-      getcontext(&context);
-      context.uc_stack.ss_sp = stack.data();
-      context.uc_stack.ss_size = Stack::kBytes;
-      makecontext(&context, &serve, 0);
-    }
+    Context context{stack, &serve};
   };
 
   struct Thread {
@@ -157,7 +148,7 @@ class Block {
     if (thread.fibre == nullptr) {
       thread.fibre = idle_fibre();
     }
-    swapcontext(&scheduler_, &thread.fibre->context);
+    scheduler_.switch_to(thread.fibre->context);
   }
 
   Fibre* idle_fibre() {
@@ -185,7 +176,7 @@ class Block {
         block.threads_[block.active_].fibre = fibre;
       } else {
         block.idle_.push_back(fibre);
-        swapcontext(&fibre->context, &block.scheduler_);
+        fibre->context.switch_to(block.scheduler_);
       }
     }
   }
@@ -195,7 +186,7 @@ class Block {
     thread.state = state;
     thread.waiting_in = what;
     thread.site = site;
-    swapcontext(&thread.fibre->context, &scheduler_);
+    thread.fibre->context.switch_to(scheduler_);
   }
 
   /// Called when no thread can run. All that have not ended must be at the same barrier.
@@ -247,7 +238,7 @@ class Block {
   std::function<void()> kernel_;
   std::vector<std::unique_ptr<Fibre>> fibres_;
   std::vector<Fibre*> idle_;
-  ucontext_t scheduler_{};
+  Context scheduler_;
   Status fault_;
 };
 

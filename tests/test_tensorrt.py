@@ -71,7 +71,8 @@ def test_engine_is_refused_before_anything_compiles(shop):
     assert 'dynamic input "x"; add --opt-shapes or --input' in error_of(*command, "e")
     shapes = ["--opt-shapes", SHAPES.format(2)]
     assert "must be in order" in error_of(*command, "e", *shapes, "--max-shapes", SHAPES.format(1))
-    assert "expected a file of its own" in error_of(*command, shop.model, *shapes)
+    assert "would replace the input" in error_of(*command, shop.model, *shapes)
+    assert "expected a file of its own" in error_of(*command, shop.folder / "other.onnx", *shapes)
     assert "but this Python has none" in error_of(*command, "e", *shapes)
     assert "only tensorrt_lean" in error_of(*command, "e", *shapes, env=real_tensorrt.environment("lean-10"))
     assert not shop.out.exists()

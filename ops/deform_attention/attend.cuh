@@ -195,6 +195,8 @@ PLUGSMITH_DEVICE void keep_promise([[maybe_unused]] Problem& problem, [[maybe_un
 template <class T, int Width, Promise Given>
 __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem, Schedule schedule) {
   constexpr bool kIsAligned = Width > 1;
+  constexpr bool kIsQueued = Given == Promise::kDetr;  // A lane's points are then consecutive.
+  constexpr int kRounds = kDetrPoints >> kUsualLanes<T>.team_bits;
   constexpr int kAhead = Given == Promise::kNothing ? 4 : 8;
   keep_promise<T, Given>(problem, schedule);
   const uint32_t warps = blockDim.x / kWarpSize;
@@ -229,6 +231,12 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem,
     const Row<T, 2, kIsAligned> locations(problem.locations, row, points);
     const Row<T, 1, kIsAligned> weights(problem.weights, row, points);
 
+    Queue<T, 2, kRounds> own_locations;
+    Queue<T, 1, kRounds> own_weights;
+    if constexpr (kIsQueued) {
+      own_locations.fill(problem.locations, row, points, place * kRounds);
+      own_weights.fill(problem.weights, row, points, place * kRounds);
+    }
     const float peak = problem.softmax ? largest_of(weights, own_point, round_points, points, item_lanes) : 0;
 
     for (uint32_t packet = 0; packet < packets; packet += team) {
@@ -239,10 +247,11 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem,
       Vector<float, Width> sums{};
       float total = 0;
       for (uint32_t done = 0; done < points; done += round_points) {
-        const uint32_t point = lesser(done + own_point, points - 1);
+        const uint32_t point = kIsQueued ? place * kRounds + done / round_points : lesser(done + own_point, points - 1);
         auto level = load<Level>(levels + point);
-        const Vector<float, 2> at = position_of<T, kIsAligned>(problem, level, query, locations[point]);
-        const float given = weights[point][0];
+        const Vector<float, 2> at =
+            position_of<T, kIsAligned>(problem, level, query, kIsQueued ? own_locations.pop() : locations[point]);
+        const float given = (kIsQueued ? own_weights.pop() : weights[point])[0];
         float weight = problem.softmax ? expf(given - peak) : given;
         if (done + own_point >= points) {
           weight = 0;

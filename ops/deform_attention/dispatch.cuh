@@ -9,7 +9,7 @@ constexpr int kLineBytes = 128;
 constexpr uint32_t kWarpsOfSmallBlock = 7;
 constexpr int64_t kTexelsOfBand = 12;  ///< A band is one to two times as high, in the largest level of a square image.
 
-/// The points are split until the GPU is full.
+/// The points are split as long as the GPU holds all the teams at once.
 inline Lanes lanes_for(const Problem& problem, int element_bytes, int width, uint32_t multiprocessors) {
   static_assert(kPointsAtOnce == 1 << 2);
   Lanes lanes{2, 0, 0};
@@ -19,7 +19,7 @@ inline Lanes lanes_for(const Problem& problem, int element_bytes, int width, uin
   }
   const int64_t items = int64_t{problem.batch} * problem.queries * problem.heads;
   while (team_bits + split_bits < 5 && kPointsAtOnce << split_bits < problem.points &&
-         items << (team_bits + split_bits) < int64_t{multiprocessors} * kMostWarps * kWarpSize * 2 / 3) {
+         items << (team_bits + split_bits + 1) <= int64_t{multiprocessors} * kMostWarps * kWarpSize) {
     ++split_bits;
   }
   while (problem.heads % (2 << head_bits) == 0 && problem.channels * element_bytes <= kLineBytes >> (head_bits + 1)) {
@@ -33,7 +33,8 @@ auto kernel_for(const Problem& problem, const Lanes& lanes) {
   if constexpr (Width > 1) {
     if (problem.channels == kUsualChannels && lanes.split_bits == 0 && lanes.head_bits == kUsualLanes<T>.head_bits) {
       const bool has_one_type = sizeof(T) == sizeof(float) || !(problem.locations.is_wide || problem.weights.is_wide);
-      return has_one_type && problem.points == kDetrPoints && problem.kind == Locations::kUnit && !problem.softmax
+      return has_one_type && is_aligned(problem.locations.data, 16) && is_aligned(problem.weights.data, 8) &&
+                     problem.points == kDetrPoints && problem.kind == Locations::kUnit && !problem.softmax
                  ? attend<T, Width, Promise::kDetr>
                  : attend<T, Width, Promise::kUsualHeads>;
     }

@@ -3,6 +3,13 @@
 
 #include "plugsmith/device.h"
 
+// A miss in L2 also brings the texel's other heads, which other blocks are about to read.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+#define PLUGSMITH_WIDE_FILL ".L2::256B"
+#else
+#define PLUGSMITH_WIDE_FILL ""
+#endif
+
 namespace plugsmith::deform_attention {
 
 /// Width is 1, or what fills 16 bytes. It starts as zeros.
@@ -15,7 +22,8 @@ class Packet {
     const T* address = advance(base, static_cast<uint32_t>(index), stride);
 #ifdef __CUDA_ARCH__
     if constexpr (Width > 1) {
-      asm volatile("{.reg .pred p; setp.ge.s32 p, %5, 0; @p ld.global.nc.v4.b32 {%0, %1, %2, %3}, [%4];}"
+      asm volatile("{.reg .pred p; setp.ge.s32 p, %5, 0; @p ld.global.nc" PLUGSMITH_WIDE_FILL
+                   ".v4.b32 {%0, %1, %2, %3}, [%4];}"
                    : "+r"(words_[0]), "+r"(words_[1]), "+r"(words_[2]), "+r"(words_[3])
                    : "l"(address), "r"(index));
       return;

@@ -41,4 +41,30 @@ class Row {
   const char* data_;
 };
 
+/// `Count` consecutive records of N numbers, which are read at once and handed out in turn.
+template <class T, int N, int Count>
+class Queue {
+ public:
+  PLUGSMITH_DEVICE void fill(const Operand& tensor, uint32_t row, uint32_t records, uint32_t first) {
+    const T* data = advance(static_cast<const T*>(tensor.data), row, records * N * uint32_t{sizeof(T)});
+    held_ = load_read_only<Vector<T, N * Count>>(data + first * N);
+  }
+
+  PLUGSMITH_DEVICE Vector<float, N> pop() {
+    Vector<float, N> values;
+    PLUGSMITH_UNROLL
+    for (int index = 0; index < N * Count; ++index) {
+      if (index < N) {
+        values[index] = static_cast<float>(held_[index]);
+      } else {
+        held_[index - N] = held_[index];
+      }
+    }
+    return values;
+  }
+
+ private:
+  Vector<T, N * Count> held_;
+};
+
 }  // namespace plugsmith::deform_attention

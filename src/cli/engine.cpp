@@ -46,7 +46,7 @@ EngineBuild::EngineBuild(const Arguments& arguments, const host::Subject& subjec
     : arguments_(arguments), profile_(profile_of(arguments, subject)) {
   const fs::path file = fs::weakly_canonical(fs::absolute(arguments.engine));
   if (fs::is_directory(file) || file == fs::weakly_canonical(fs::absolute(arguments.output)) ||
-      file == fs::canonical(subject.model.path) || file.extension() == ".onnx" || file.extension() == ".so") {
+      file.extension() == ".onnx" || file.extension() == ".so") {
     throw Error("--engine: expected a file of its own, such as model.engine, but got {}", arguments.engine);
   }
   // All but TensorRT-RTX may time a plugin while they build, and would hand the emulator the GPU's memory.

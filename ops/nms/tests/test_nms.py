@@ -61,7 +61,7 @@ def test_two_thousand_boxes_are_slow_natively_and_select_the_same(shop):
 
 def test_onnxs_own_cases(shop):
     model, inputs, expected = joined_cases("test_nonmaxsuppression")
-    assert len(expected) >= 11
+    assert len(expected) >= 10  # ONNX 1.23 has so many, and 1.24 one more.
     shop.build(model, "-t", "NonMaxSuppression", "--no-check", inputs=inputs)
     assert_close(shop.run(inputs), expected)
 

@@ -177,6 +177,10 @@ enum class Promise {
   kDetr,  ///< Also kDetrPoints, unit locations and weights of the value's type, and no softmax
 };
 
+/// How many points a lane reads at once.
+template <class T, Promise Given>
+constexpr int kQueued = Given == Promise::kDetr ? kDetrPoints >> kUsualLanes<T>.team_bits : 1;
+
 /// Overwrites what is promised with constants.
 template <class T, Promise Given>
 PLUGSMITH_DEVICE void keep_promise([[maybe_unused]] Problem& problem, [[maybe_unused]] Schedule& schedule) {
@@ -195,8 +199,6 @@ PLUGSMITH_DEVICE void keep_promise([[maybe_unused]] Problem& problem, [[maybe_un
 template <class T, int Width, Promise Given>
 __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem, Schedule schedule) {
   constexpr bool kIsAligned = Width > 1;
-  constexpr bool kIsQueued = Given == Promise::kDetr;  // A lane's points are then consecutive.
-  constexpr int kRounds = kDetrPoints >> kUsualLanes<T>.team_bits;
   constexpr int kAhead = Given == Promise::kNothing ? 4 : 8;
   keep_promise<T, Given>(problem, schedule);
   const uint32_t warps = blockDim.x / kWarpSize;
@@ -228,16 +230,8 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem,
         (turn.plane - image * schedule.image_planes.value()) << head_bits | (item & ((1U << head_bits) - 1));
     const uint32_t query = image * problem.queries + turn.query;
     const uint32_t row = query * problem.heads + head;
-    const Row<T, 2, kIsAligned> locations(problem.locations, row, points);
-    const Row<T, 1, kIsAligned> weights(problem.weights, row, points);
-
-    Queue<T, 2, kRounds> own_locations;
-    Queue<T, 1, kRounds> own_weights;
-    if constexpr (kIsQueued) {
-      own_locations.fill(problem.locations, row, points, place * kRounds);
-      own_weights.fill(problem.weights, row, points, place * kRounds);
-    }
-    const float peak = problem.softmax ? largest_of(weights, own_point, round_points, points, item_lanes) : 0;
+    Points<T, kIsAligned, kQueued<T, Given>> own(problem, row, place);
+    const float peak = problem.softmax ? largest_of(own.weights, own_point, round_points, points, item_lanes) : 0;
 
     for (uint32_t packet = 0; packet < packets; packet += team) {
       const uint32_t channel = lesser(packet + place, packets - 1) * Width;
@@ -247,11 +241,10 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem,
       Vector<float, Width> sums{};
       float total = 0;
       for (uint32_t done = 0; done < points; done += round_points) {
-        const uint32_t point = kIsQueued ? place * kRounds + done / round_points : lesser(done + own_point, points - 1);
+        const uint32_t point = own.index(done / round_points, lesser(done + own_point, points - 1));
         auto level = load<Level>(levels + point);
-        const Vector<float, 2> at =
-            position_of<T, kIsAligned>(problem, level, query, kIsQueued ? own_locations.pop() : locations[point]);
-        const float given = (kIsQueued ? own_weights.pop() : weights[point])[0];
+        const Vector<float, 2> at = position_of<T, kIsAligned>(problem, level, query, own.location(point));
+        const float given = own.weight(point);
         float weight = problem.softmax ? expf(given - peak) : given;
         if (done + own_point >= points) {
           weight = 0;

@@ -67,4 +67,34 @@ class Queue {
   Vector<T, N * Count> held_;
 };
 
+/// A lane's points of one item. If `Queued` is over 1, it has that many consecutive ones, and takes each once.
+template <class T, bool IsAligned, int Queued>
+class Points {
+ public:
+  PLUGSMITH_DEVICE Points(const Problem& problem, uint32_t row, uint32_t place)
+      : locations(problem.locations, row, problem.points),
+        weights(problem.weights, row, problem.points),
+        first_(place * Queued) {
+    if constexpr (Queued > 1) {
+      own_locations_.fill(problem.locations, row, problem.points, first_);
+      own_weights_.fill(problem.weights, row, problem.points, first_);
+    }
+  }
+
+  /// Its point in a round. Without a queue, that is the one that it is `dealt`.
+  PLUGSMITH_DEVICE uint32_t index(uint32_t round, uint32_t dealt) const { return Queued > 1 ? first_ + round : dealt; }
+  PLUGSMITH_DEVICE Vector<float, 2> location(uint32_t point) {
+    return Queued > 1 ? own_locations_.pop() : locations[point];
+  }
+  PLUGSMITH_DEVICE float weight(uint32_t point) { return (Queued > 1 ? own_weights_.pop() : weights[point])[0]; }
+
+  const Row<T, 2, IsAligned> locations;
+  const Row<T, 1, IsAligned> weights;
+
+ private:
+  uint32_t first_;
+  Queue<T, 2, Queued> own_locations_;
+  Queue<T, 1, Queued> own_weights_;
+};
+
 }  // namespace plugsmith::deform_attention

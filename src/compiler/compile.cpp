@@ -176,6 +176,19 @@ Program& prepare(LoweredRegion& lowered, bool speculate, bool scheduled) {
   return program;
 }
 
+void add_special_version(LoweredRegion& lowered, Plugin& plugin) {
+  try {
+    const Program& special = prepare(lowered, true, true);
+    if (!lowered.assumed.empty()) {
+      plugin.special = &special;
+      std::ranges::transform(lowered.assumed, std::back_inserter(plugin.assumptions),
+                             [](const Equation& e) { return e.symbol == e.value; });
+    }
+  } catch (const Refusal&) {
+    plugin.special = nullptr;  // What looked likely cannot all hold at once.
+  }
+}
+
 std::vector<onnx::TypeProto> output_types(const Region& region, const Program& program) {
   std::vector<onnx::TypeProto> types;
   for (const Output& output : std::span(program.outputs).first(region.output_size())) {
@@ -255,15 +268,8 @@ Compiled compile(const Region& region, const std::string& name) {
   const Program& general = prepare(lowered, false, true);
   Plugin plugin = boundary_of(region, lowered, general);
   plugin.name = name.empty() ? plugin.name : name;
-  try {
-    const Program& special = prepare(lowered, true, true);
-    if (!lowered.assumed.empty()) {
-      plugin.special = &special;
-      std::ranges::transform(lowered.assumed, std::back_inserter(plugin.assumptions),
-                             [](const Equation& e) { return e.symbol == e.value; });
-    }
-  } catch (const Refusal&) {
-    plugin.special = nullptr;  // What looked likely cannot all hold at once.
+  if (lowered.may_speculate) {
+    add_special_version(lowered, plugin);
   }
 
   Compiled compiled;

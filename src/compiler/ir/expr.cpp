@@ -130,6 +130,23 @@ Expr without_extents(Expr e) {
   });
 }
 
+/// The operands have one type.
+Expr simplified(Op op, Exprs args) {
+  const Scalar operands = args[-1]->type;
+  const Scalar type = op >= Op::kLess && op <= Op::kEqual ? Scalar::kBool : operands;
+  if (std::all_of(args.begin(), args.end(), is_constant)) {
+    return {type, evaluate(op, type, operands, values_of(args))};
+  }
+  Expr simpler = as_dimension_arithmetic(op, args);
+  if (!simpler.defined()) {
+    simpler = op == Op::kSelect            ? simplify_select(args[0], args[1], args[2])
+              : operands == Scalar::kIndex ? simplify_index(op, args[0], args[-1])
+              : operands == Scalar::kBool  ? simplify_logic(op, args[0], args[-1])
+                                           : simplify_arithmetic(op, args[0], args[-1]);
+  }
+  return simpler.defined() ? simpler : Arena::intern({.op = op, .type = type, .args = std::move(args)});
+}
+
 }  // namespace
 
 Expr variable(std::string name, Expr extent) {
@@ -173,19 +190,14 @@ Expr apply(Op op, Exprs args) {
   if (args.rank() > 1) {
     unify_types(args[-2], args[-1]);
   }
-  const Scalar operands = args[-1]->type;
-  const Scalar type = op >= Op::kLess && op <= Op::kEqual ? Scalar::kBool : operands;
-  if (std::all_of(args.begin(), args.end(), is_constant)) {
-    return {type, evaluate(op, type, operands, values_of(args))};
+  if (op == Op::kSelect || args[-1]->type != Scalar::kIndex) {
+    return simplified(op, std::move(args));
   }
-  Expr simpler = as_dimension_arithmetic(op, args);
-  if (!simpler.defined()) {
-    simpler = op == Op::kSelect            ? simplify_select(args[0], args[1], args[2])
-              : operands == Scalar::kIndex ? simplify_index(op, args[0], args[-1])
-              : operands == Scalar::kBool  ? simplify_logic(op, args[0], args[-1])
-                                           : simplify_arithmetic(op, args[0], args[-1]);
+  Expr& result = Arena::result_of(op, args[0], args[-1]);  // The algebra is costly, and asks the same again and again.
+  if (!result.defined()) {
+    result = simplified(op, std::move(args));
   }
-  return simpler.defined() ? simpler : Arena::intern({.op = op, .type = type, .args = std::move(args)});
+  return result;
 }
 
 Expr cast(Expr e, Scalar type) {

@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -90,8 +91,9 @@ struct Node {
   bool is_dimension = false;  ///< The sdk's Dim can compute it, and so can TensorRT.
   int64_t least = -kUnbounded;
   int64_t most = kUnbounded;
-  mutable std::string name = {};  ///< What generated code should call it
-  mutable Expr quotient = {};     ///< For an index's kModulo, the matching kDivide
+  mutable std::string name = {};               ///< What generated code should call it
+  mutable Expr quotient = {};                  ///< For an index's kModulo, the matching kDivide
+  mutable std::optional<bool> is_proved = {};  ///< What `is_non_negative` found, once it was asked
 };
 
 /// Owns the expressions that are made while it lives.
@@ -106,6 +108,9 @@ class Arena {
   static Expr intern(Node node);
   static int64_t serial();
 
+  /// Where the result of an operation on two indices is kept. It starts undefined.
+  static Expr& result_of(Op op, Expr a, Expr b);
+
  private:
   struct Hash {
     size_t operator()(const Node* node) const;
@@ -116,6 +121,7 @@ class Arena {
 
   std::deque<Node> nodes_;
   std::unordered_set<const Node*, Hash, Alike> index_;
+  std::unordered_map<int64_t, Expr> results_;
   Arena* outer_;
 };
 

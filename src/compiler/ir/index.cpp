@@ -258,7 +258,12 @@ Expr simplify_index(Op op, Expr a, Expr b) {
   }
 }
 
-bool is_non_negative(Expr index) { return Prover().non_negative(index); }
+bool is_non_negative(Expr index) {
+  if (!index->is_proved.has_value()) {
+    index->is_proved = Prover().non_negative(index);
+  }
+  return *index->is_proved;
+}
 
 Expr is_multiple(Expr index, int64_t unit) {
   index = split(index, unit).rest;

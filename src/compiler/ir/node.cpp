@@ -7,6 +7,8 @@
 namespace plugsmith::compiler {
 namespace {
 
+constexpr int64_t kMostNodes = 500'000;
+
 thread_local Arena* current_arena = nullptr;
 
 struct Range {
@@ -116,11 +118,10 @@ bool Arena::Alike::operator()(const Node* a, const Node* b) const {
 }
 
 Expr Arena::intern(Node node) {
-  constexpr size_t kMostNodes = 500'000;
   if (const auto found = current_arena->index_.find(&node); found != current_arena->index_.end()) {
     return Expr(*found);
   }
-  if (current_arena->nodes_.size() == kMostNodes) {
+  if (serial() == kMostNodes) {
     throw Refusal("its kernel would be too large; split the node into smaller ones");
   }
   node.id = static_cast<int>(serial());
@@ -131,6 +132,10 @@ Expr Arena::intern(Node node) {
 }
 
 int64_t Arena::serial() { return std::ssize(current_arena->nodes_); }
+
+Expr& Arena::result_of(Op op, Expr a, Expr b) {
+  return current_arena->results_[(static_cast<int64_t>(op) * kMostNodes + a->id) * kMostNodes + b->id];
+}
 
 Expr::Expr(Scalar type, Number value)
     : Expr(Arena::intern({.op = Op::kConstant, .type = type, .value = fit(value, type)})) {}

@@ -102,6 +102,7 @@ Program& LoweredRegion::lower(bool speculate) {
     if (learn(builder.certain, speculate ? assumed : certain) || (speculate && learn(builder.likely, assumed))) {
       continue;
     }
+    may_speculate = !builder.likely.empty();
     for (size_t index = 0; index < outputs.size(); ++index) {
       add_output(program, outputs[index], region_.output(static_cast<int>(index)));
     }

@@ -23,6 +23,7 @@ class LoweredRegion {
   ExprMap<int64_t> symbols;   ///< The inputs' extents, each with what the model declares, or -1
   std::vector<Equation> certain;
   std::vector<Equation> assumed;
+  bool may_speculate = false;  ///< The last lowering found likely equations.
 
  private:
   Expr resolve(Expr e) const;

@@ -93,8 +93,7 @@ std::optional<Stage> side_by_side(const Stage& earlier, Stage later) {
 bool try_merge(Program& program, size_t first, size_t last) {
   const Stage& earlier = program.stages[first];
   const Stage& later = program.stages[last];
-  const bool overwrites = write_alike(earlier, later) || reads_from(earlier, later);
-  if (!is_plain(later) || earlier.stores.empty() || overwrites) {
+  if (!is_plain(later) || earlier.stores.empty() || write_alike(earlier, later) || reads_from(earlier, later)) {
     return false;
   }
   std::optional<Stage> merged =

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "compiler/ir/index.h"
 #include "compiler/ir/interpreter.h"
+#include "compiler/ir/lazy.h"
 #include "compiler/lower/region.h"
 #include "compiler/print/plugin.h"
 #include "compiler/print/sizes.h"

@@ -4,76 +4,39 @@
 #include <complex>
 #include <numbers>
 #include <numeric>
-#include <random>
 #include <unordered_map>
 
 #include "base/text.h"
+#include "compiler/ir/evaluator.h"
 
 namespace plugsmith::compiler {
 namespace {
 
-class Interpreter {
+class Interpreter : public Evaluator {
  public:
-  void bind(Expr e, Number value) { slot(e) = {value, ++clock_}; }
-
-  void bind_symbol(Expr e, Number value) {
-    bind(e, value);
-    symbols_changed_ = clock_;
-  }
-
-  void provide(const Buffer* buffer, const model::Array& values) { memory_[buffer] = values; }
-
-  /// If set, it stands in for memory.
-  std::function<Number(const Buffer*, int64_t offset)> fetch;
-
-  /// The value that a stage which defines a buffer gives to one element.
-  Number element(const Stage& stage, const Store& store, int64_t offset) {
-    model::Extents at = extents(store.buffer->shape);
-    std::for_each(at.rbegin(), at.rend(),
-                  [&](int64_t& place) { place = std::exchange(offset, offset / place) % place; });
-    place(stage.variables, at);
-    return stored_value(store);
-  }
-
-  Number value(Expr e) {
-    if (e->op == Op::kConstant) {
-      return e->value;
+  Interpreter(const Program& program, const std::vector<model::Array>& inputs)
+      : Evaluator(
+            [this](const Buffer* buffer, int64_t offset) { return read_number(holder_of(buffer, offset), offset); }) {
+    for (size_t input = 0; input < inputs.size(); ++input) {
+      memory_[program.inputs[input]] = inputs[input];
     }
-    if (e->op == Op::kVariable || e->op == Op::kSymbol) {
-      return slot(e).value;
-    }
-    int64_t changed = symbols_changed_;
-    for (const Expr& free : e->free) {
-      changed = std::max(changed, slot(free).time);
-    }
-    if (slot(e).time <= changed) {
-      const Number computed = compute(e);
-      slot(e) = {computed, ++clock_};
-    }
-    return slot(e).value;
   }
-
-  int64_t index(Expr e) { return value(e).integer; }
-
-  model::Extents extents(const Exprs& shape) {
-    model::Extents all;
-    std::transform(shape.begin(), shape.end(), std::back_inserter(all), [&](Expr e) { return index(e); });
-    return all;
-  }
+  Interpreter(const Interpreter&) = delete;
+  Interpreter& operator=(const Interpreter&) = delete;
 
   model::Array& memory(const Buffer* buffer) {
-    if (!memory_.contains(buffer)) {
-      model::Extents shape = extents(buffer->shape);
-      memory_[buffer] =
-          buffer->kind == Buffer::Kind::kTable ? buffer->table : model::Array::zeros(buffer->element, std::move(shape));
+    if (const auto found = memory_.find(buffer); found != memory_.end()) {
+      return found->second;
     }
-    return memory_[buffer];
+    return memory_[buffer] = buffer->kind == Buffer::Kind::kTable
+                                 ? buffer->table
+                                 : model::Array::zeros(buffer->element, extents(buffer->shape));
   }
 
   /// Runs stages from `first` to the end of their loop, and gives that end.
   size_t run(const std::vector<Stage>& stages, size_t first, bool skip = false) {
     for (; first < stages.size() && stages[first].routine != Routine::kEndLoop; ++first) {
-      symbols_changed_ = ++clock_;  // Memory has changed.
+      forget();
       const Stage& stage = stages[first];
       if (stage.routine == Routine::kLoop) {
         for (int64_t step = 0; !skip && step < index(stage.arguments[1]); ++step) {
@@ -89,77 +52,13 @@ class Interpreter {
   }
 
  private:
-  struct Slot {
-    Number value;
-    int64_t time = 0;
-  };
-
-  Slot& slot(Expr e) {
-    slots_.resize(std::max<size_t>(slots_.size(), e->id + 1));
-    return slots_[e->id];
-  }
-
-  int64_t offset_of(const Buffer* buffer, const Exprs& indices) {
-    int64_t offset = 0;
-    for (int axis = 0; axis < indices.rank(); ++axis) {
-      offset = offset * (axis > 0 ? index(buffer->shape[axis]) : 0) + index(indices[axis]);
-    }
-    return offset;
-  }
-
-  int64_t locate(const Buffer* buffer, const Exprs& indices) {
-    const model::Array& array = memory(buffer);
-    const int64_t offset = offset_of(buffer, indices);
+  /// The buffer's memory, which must have that element.
+  model::Array& holder_of(const Buffer* buffer, int64_t offset) {
+    model::Array& array = memory(buffer);
     if (offset < 0 || offset >= array.size()) {
       throw Error("element {} of {} was used, but that is {}", offset, quote(buffer->name), array.describe());
     }
-    return offset;
-  }
-
-  static Number combine(Op op, Scalar type, Number a, Number b) {
-    return compiler::evaluate(op, type, type, std::array{a, b});
-  }
-
-  Number compute(Expr e) {
-    if (e->op == Op::kExtent) {
-      return {std::max<int64_t>(index(e->args[0]), 0)};
-    }
-    if (e->op == Op::kLoad) {
-      return index(e->args[0]) == 0 ? Number()
-             : fetch                ? fetch(e->buffer, offset_of(e->buffer, e->args.slice(1)))
-                                    : read_number(memory(e->buffer), locate(e->buffer, e->args.slice(1)));
-    }
-    if (e->op == Op::kReduce) {
-      Number total = identity_of(e->combine, e->type);
-      for_each({e->args[0]}, [&] { total = combine(e->combine, e->type, total, value(e->args[1])); });
-      return total;
-    }
-    std::vector<Number> arguments;
-    std::transform(e->args.begin(), e->args.end(), std::back_inserter(arguments), [&](Expr arg) { return value(arg); });
-    if (e->op == Op::kAdd || e->op == Op::kMultiply) {
-      return std::accumulate(arguments.begin() + 1, arguments.end(), arguments[0],
-                             [&](Number a, Number b) { return combine(e->op, e->type, a, b); });
-    }
-    return e->op == Op::kCall ? fit(e->function->evaluate(e->args[0]->type, arguments), e->type)
-                              : compiler::evaluate(e->op, e->type, e->args[-1]->type, arguments);
-  }
-
-  void for_each(const Exprs& variables, const std::function<void()>& body, int axis = 0) {
-    if (axis == variables.rank()) {
-      return body();
-    }
-    for (int64_t at = 0, end = index(extent_of(variables[axis])); at < end; ++at) {
-      place({variables[axis]}, {at});
-      for_each(variables, body, axis + 1);
-    }
-  }
-
-  void place(const Exprs& variables, const std::vector<int64_t>& at) {
-    for (int axis = 0; axis < variables.rank(); ++axis) {
-      if (variables[axis]->op == Op::kVariable) {
-        bind(variables[axis], {at[axis]});
-      }
-    }
+    return array;
   }
 
   Number read(const Source& source, const std::vector<int64_t>& at, int part = 0) {
@@ -167,20 +66,15 @@ class Interpreter {
     return value(source.values[part]);
   }
 
-  Number stored_value(const Store& store) {
-    return compiler::evaluate(Op::kCast, scalar_of(store.buffer->element), store.value->type,
-                              std::array{value(store.value)});
-  }
-
   void store_all(const Stage& stage) {
     for (const Store& store : stage.stores) {
       if (index(store.guard) != 0) {
         const Scalar type = scalar_of(store.buffer->element);
         const Number given = stored_value(store);
-        const int64_t offset = locate(store.buffer, store.indices);
-        model::Array& array = memory(store.buffer);
+        const int64_t offset = offset_of(store.buffer, store.indices);
+        model::Array& array = holder_of(store.buffer, offset);
         write_number(array, offset,
-                     store.combine ? combine(*store.combine, type, read_number(array, offset), given) : given);
+                     store.combine ? combine_numbers(*store.combine, type, read_number(array, offset), given) : given);
       }
     }
   }
@@ -212,7 +106,8 @@ class Interpreter {
     Number sum;
     for (int64_t k = 0; k < depth; ++k) {
       const Number left = read(stage.sources[0], {at[0], at[1], k});
-      sum = combine(Op::kAdd, type, sum, combine(Op::kMultiply, type, left, read(stage.sources[1], {at[0], at[2], k})));
+      sum = combine_numbers(Op::kAdd, type, sum,
+                            combine_numbers(Op::kMultiply, type, left, read(stage.sources[1], {at[0], at[2], k})));
     }
     bind(stage.result, sum);
     store_all(stage);
@@ -222,7 +117,7 @@ class Interpreter {
     const auto op = static_cast<Op>(stage.options[0]);
     Number total = identity_of(op, stage.result->type);
     for (int64_t position = 0; position < length; ++position) {
-      total = combine(op, stage.result->type, total, read(stage.sources[0], {line, position}));
+      total = combine_numbers(op, stage.result->type, total, read(stage.sources[0], {line, position}));
       place(stage.variables, {line, position});
       bind(stage.result, total);
       store_all(stage);
@@ -328,105 +223,19 @@ class Interpreter {
     memory(stage.buffers[1]).set(matrix, determinant);
   }
 
-  std::vector<Slot> slots_;
   std::unordered_map<const Buffer*, model::Array> memory_;
-  int64_t clock_ = 0;
-  int64_t symbols_changed_ = 0;
-};
-
-std::optional<std::string> start(Interpreter& interpreter, const Program& program,
-                                 const std::vector<model::Array>& inputs) {
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    interpreter.provide(program.inputs[index], inputs[index]);
-    for (int axis = 0; axis < program.inputs[index]->shape.rank(); ++axis) {
-      if (const Expr length = program.inputs[index]->shape[axis]; length->op == Op::kSymbol) {
-        interpreter.bind_symbol(length, {inputs[index].extents.at(axis)});
-      }
-    }
-  }
-  const auto unmet = std::ranges::find_if(
-      program.requirements, [&](const Requirement& own) { return interpreter.index(own.condition) == 0; });
-  return unmet != program.requirements.end() ? std::optional(unmet->text) : std::nullopt;
-}
-
-/// Computes an element from only those that it needs.
-class Lazy {
- public:
-  Lazy(const Program& program, const std::vector<model::Array>& inputs, const InputElement& input_element)
-      : program_(program), input_element_(input_element) {
-    sizes.fetch = [this](const Buffer* buffer, int64_t offset) { return read(buffer, offset); };
-    if (const auto unmet = start(sizes, program, inputs)) {
-      throw Error("{}", *unmet);
-    }
-  }
-  Lazy(const Lazy&) = delete;
-  Lazy& operator=(const Lazy&) = delete;
-
-  Number read(const Buffer* buffer, int64_t offset) {
-    if (offset < 0 || offset >= sizes.index(buffer->shape.product()) || ++reads_ > kMostReads) {
-      throw Error("element {} of {} is out of reach", offset, quote(buffer->name));
-    }
-    if (buffer->kind == Buffer::Kind::kInput) {
-      return fit({0, input_element_(buffer->position, offset)}, scalar_of(buffer->element));
-    }
-    if (buffer->kind == Buffer::Kind::kTable) {
-      return read_number(buffer->table, offset);
-    }
-    const auto [entry, is_new] = known_.try_emplace({buffer, offset});
-    if (is_new) {
-      const auto writes = [&](const Stage& stage) { return stage.writes(buffer); };
-      const auto stage = std::ranges::find_if(program_.stages, writes);
-      if (std::ranges::count_if(program_.stages, writes) != 1 || stage->stores.size() != 1 ||
-          !stage->defines(stage->stores[0])) {
-        throw Error("{} can only be computed as a whole", quote(buffer->name));
-      }
-      entry->second = interpreters_.try_emplace(buffer, sizes).first->second.element(*stage, stage->stores[0], offset);
-    }
-    return entry->second;
-  }
-
-  Interpreter sizes;
-
- private:
-  static constexpr int64_t kMostReads = 1 << 22;
-
-  const Program& program_;
-  const InputElement& input_element_;
-  std::map<const Buffer*, Interpreter> interpreters_;
-  std::map<std::pair<const Buffer*, int64_t>, Number> known_;
-  int64_t reads_ = 0;
 };
 
 }  // namespace
 
-std::vector<Glimpse> glimpse(const Program& program, const std::vector<model::Array>& inputs,
-                             const InputElement& input_element, int64_t count) {
-  Lazy lazy(program, inputs, input_element);
-  std::vector<Glimpse> glimpses;
-  for (const Output& output : program.outputs) {
-    Glimpse& own = glimpses.emplace_back(Glimpse{output.element, lazy.sizes.extents(output.shape), {}});
-    const int64_t size = model::volume(own.extents);
-    std::mt19937_64 random(1);
-    for (int64_t index = 0; index < std::min(size, count); ++index) {
-      const auto anywhere = static_cast<int64_t>(random() % static_cast<uint64_t>(size));
-      const Number value = lazy.read(output.buffer, size <= count || index == 0 ? index
-                                                    : index == 1                ? size - 1
-                                                                                : anywhere);
-      own.values.push_back(model::is_float(output.element) ? value.real : static_cast<double>(value.integer));
-    }
-  }
-  return glimpses;
-}
-
 std::optional<std::string> unmet_requirement(const Program& program, const std::vector<model::Array>& inputs) {
-  Interpreter interpreter;
-  return start(interpreter, program, inputs);
+  return Interpreter(program, inputs).start(program, inputs);
 }
 
 std::vector<model::Array> interpret(const Program& program, const std::vector<model::Array>& inputs,
                                     int64_t most_elements) {
-  Interpreter interpreter;
-  if (const auto unmet = start(interpreter, program, inputs)) {
+  Interpreter interpreter(program, inputs);
+  if (const auto unmet = interpreter.start(program, inputs)) {
     throw Error("{}", *unmet);
   }
   for (const Buffer& buffer : program.buffers) {
@@ -448,11 +257,11 @@ std::vector<model::Array> interpret(const Program& program, const std::vector<mo
 }
 
 Number evaluate(Expr e, const ExprMap<Number>& values) {
-  Interpreter interpreter;
+  Evaluator evaluator(nullptr);
   for (const auto& [name, value] : values) {
-    interpreter.bind_symbol(name, value);
+    evaluator.bind_symbol(name, value);
   }
-  return interpreter.value(e);
+  return evaluator.value(e);
 }
 
 }  // namespace plugsmith::compiler

@@ -2,7 +2,6 @@
 // lowering, which it shares, from a fault of a schedule or a skeleton, which it does not.
 #pragma once
 
-#include "compiler/glimpse.h"
 #include "compiler/ir/program.h"
 
 namespace plugsmith::compiler {
@@ -13,10 +12,6 @@ std::optional<std::string> unmet_requirement(const Program& program, const std::
 /// A load outside its buffer, an unmet requirement, or a result of more than `most_elements` is an Error.
 std::vector<model::Array> interpret(const Program& program, const std::vector<model::Array>& inputs,
                                     int64_t most_elements);
-
-/// Of `inputs`, only the extents are read.
-std::vector<Glimpse> glimpse(const Program& program, const std::vector<model::Array>& inputs,
-                             const InputElement& input_element, int64_t count);
 
 /// The value of an expression that reads no memory.
 Number evaluate(Expr e, const ExprMap<Number>& values);

@@ -43,4 +43,8 @@ bool Stage::defines(const Store& store) const {
          same(store.indices, variables) && same(store.buffer->shape, shape());
 }
 
+int64_t Program::count_writers(const Buffer* buffer) const {
+  return std::ranges::count_if(stages, [&](const Stage& stage) { return stage.writes(buffer); });
+}
+
 }  // namespace plugsmith::compiler

@@ -102,6 +102,9 @@ struct Program {
   std::vector<Requirement> requirements;
   std::vector<std::vector<Buffer*>> slots;  ///< Scratch buffers that share memory, once it is planned
   Expr draw;                                ///< If random values are used, the symbol that differs from call to call
+
+  /// How many stages write to the buffer.
+  int64_t count_writers(const Buffer* buffer) const;
 };
 
 }  // namespace plugsmith::compiler

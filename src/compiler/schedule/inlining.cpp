@@ -38,9 +38,8 @@ class Inliner {
   explicit Inliner(Program& program) : stages_(program.stages), loops_(loops_of(program)) {
     for (size_t position = 0; position < stages_.size(); ++position) {
       const Stage& stage = stages_[position];
-      const auto writes = [&](const Stage& other) { return other.writes(stage.stores[0].buffer); };
       if (stage.stores.size() == 1 && stage.defines(stage.stores[0]) && !stage.stores[0].buffer->is_kept &&
-          std::ranges::count_if(stages_, writes) == 1) {
+          program.count_writers(stage.stores[0].buffer) == 1) {
         producers_[stage.stores[0].buffer] = describe(position);
       }
     }

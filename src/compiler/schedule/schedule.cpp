@@ -32,8 +32,7 @@ void drop_copies(Program& program) {
           !stage.defines(store) || source->element != store.buffer->element || !value->args[0].is(1) ||
           !same(source->shape.product(), store.buffer->shape.product()) ||
           !same(offset_in(*source, value->args.slice(1)), offset_in(*store.buffer, store.indices)) ||
-          std::ranges::count_if(program.stages, [&](const Stage& other) { return other.writes(store.buffer); }) > 1 ||
-          std::ranges::any_of(program.stages, [&](const Stage& other) {
+          program.count_writers(store.buffer) > 1 || std::ranges::any_of(program.stages, [&](const Stage& other) {
             return std::ranges::any_of(collect(other.expressions(), Op::kLoad),
                                        [&](Expr e) { return e->buffer == store.buffer; });
           })) {

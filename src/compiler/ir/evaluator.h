@@ -1,0 +1,57 @@
+// The values of expressions. Each is kept until something that it depends on changes.
+#pragma once
+
+#include "compiler/ir/program.h"
+
+namespace plugsmith::compiler {
+
+class Evaluator {
+ public:
+  /// It stands for memory. The offset may be outside the buffer.
+  using Fetch = std::function<Number(const Buffer*, int64_t offset)>;
+
+  explicit Evaluator(Fetch fetch) : fetch_(std::move(fetch)) {}
+
+  /// Gives the inputs' symbols their extents. The result is the text of the first requirement that they do not meet.
+  std::optional<std::string> start(const Program& program, const std::vector<model::Array>& inputs);
+
+  void bind(Expr variable, Number value) { slot(variable) = {value, ++clock_}; }
+  void bind_symbol(Expr symbol, Number value);
+
+  /// Binds each that is a variable, and not the 0 of an axis with one element.
+  void place(const Exprs& variables, const std::vector<int64_t>& at);
+
+  /// For when memory has changed.
+  void forget() { forgotten_ = ++clock_; }
+
+  Number value(Expr e);
+  int64_t index(Expr e) { return value(e).integer; }
+  model::Extents extents(const Exprs& shape);
+  int64_t offset_of(const Buffer* buffer, std::span<const Expr> indices);
+
+  /// In the type of the store's buffer.
+  Number stored_value(const Store& store);
+
+  /// Calls `body` for every value of the variables.
+  void for_each(std::span<const Expr> variables, const std::function<void()>& body);
+
+ private:
+  struct Slot {
+    Number value;
+    int64_t time = 0;
+  };
+
+  Slot& slot(Expr e);
+  Number compute(Expr e);
+
+  Fetch fetch_;
+  std::vector<Slot> slots_;
+  int64_t clock_ = 0;
+  int64_t forgotten_ = 0;
+};
+
+inline Number combine_numbers(Op op, Scalar type, Number a, Number b) {
+  return evaluate(op, type, type, std::array{a, b});
+}
+
+}  // namespace plugsmith::compiler

@@ -1,0 +1,88 @@
+#include "compiler/ir/lazy.h"
+
+#include <algorithm>
+#include <random>
+
+#include "base/text.h"
+#include "compiler/ir/evaluator.h"
+
+namespace plugsmith::compiler {
+namespace {
+
+class Lazy {
+ public:
+  Lazy(const Program& program, const std::vector<model::Array>& inputs, const InputElement& input_element)
+      : sizes([this](const Buffer* buffer, int64_t offset) { return read(buffer, offset); }),
+        program_(program),
+        input_element_(input_element) {
+    if (const auto unmet = sizes.start(program, inputs)) {
+      throw Error("{}", *unmet);
+    }
+  }
+  Lazy(const Lazy&) = delete;
+  Lazy& operator=(const Lazy&) = delete;
+
+  Number read(const Buffer* buffer, int64_t offset) {
+    if (offset < 0 || offset >= sizes.index(buffer->shape.product()) || ++reads_ > kMostReads) {
+      throw Error("element {} of {} is out of reach", offset, quote(buffer->name));
+    }
+    if (buffer->kind == Buffer::Kind::kInput) {
+      return fit({0, input_element_(buffer->position, offset)}, scalar_of(buffer->element));
+    }
+    if (buffer->kind == Buffer::Kind::kTable) {
+      return read_number(buffer->table, offset);
+    }
+    const auto [entry, is_new] = known_.try_emplace({buffer, offset});
+    if (is_new) {
+      entry->second = compute(buffer, offset);
+    }
+    return entry->second;
+  }
+
+  Evaluator sizes;
+
+ private:
+  static constexpr int64_t kMostReads = 1 << 22;
+
+  Number compute(const Buffer* buffer, int64_t offset) {
+    const auto stage = std::ranges::find_if(program_.stages, [&](const Stage& own) { return own.writes(buffer); });
+    if (program_.count_writers(buffer) != 1 || stage->stores.size() != 1 || !stage->defines(stage->stores[0])) {
+      throw Error("{} can only be computed as a whole", quote(buffer->name));
+    }
+    Evaluator& evaluator = evaluators_.try_emplace(buffer, sizes).first->second;
+    model::Extents at = evaluator.extents(buffer->shape);
+    std::for_each(at.rbegin(), at.rend(),
+                  [&](int64_t& place) { place = std::exchange(offset, offset / place) % place; });
+    evaluator.place(stage->variables, at);
+    return evaluator.stored_value(stage->stores[0]);
+  }
+
+  const Program& program_;
+  const InputElement& input_element_;
+  std::map<const Buffer*, Evaluator> evaluators_;  ///< One for each stage, which may be amid an element
+  std::map<std::pair<const Buffer*, int64_t>, Number> known_;
+  int64_t reads_ = 0;
+};
+
+}  // namespace
+
+std::vector<Glimpse> glimpse(const Program& program, const std::vector<model::Array>& inputs,
+                             const InputElement& input_element, int64_t count) {
+  Lazy lazy(program, inputs, input_element);
+  std::vector<Glimpse> glimpses;
+  for (const Output& output : program.outputs) {
+    Glimpse& own = glimpses.emplace_back(Glimpse{output.element, lazy.sizes.extents(output.shape), {}});
+    const int64_t size = model::volume(own.extents);
+    std::mt19937_64 random(1);
+    for (int64_t index = 0; index < std::min(size, count); ++index) {
+      const auto anywhere = static_cast<int64_t>(random() % static_cast<uint64_t>(size));
+      const Number value = lazy.read(output.buffer, size <= count || index == 0 ? index
+                                                    : index == 1                ? size - 1
+                                                                                : anywhere);
+      own.values.push_back(model::is_float(output.element) ? value.real : static_cast<double>(value.integer));
+    }
+  }
+  return glimpses;
+}
+
+}  // namespace plugsmith::compiler

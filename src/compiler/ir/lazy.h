@@ -1,0 +1,13 @@
+// Computes single elements of a program's outputs, each from only the elements that it needs.
+#pragma once
+
+#include "compiler/glimpse.h"
+#include "compiler/ir/program.h"
+
+namespace plugsmith::compiler {
+
+/// Of `inputs`, only the extents are read.
+std::vector<Glimpse> glimpse(const Program& program, const std::vector<model::Array>& inputs,
+                             const InputElement& input_element, int64_t count);
+
+}  // namespace plugsmith::compiler

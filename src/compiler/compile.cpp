@@ -223,7 +223,10 @@ bool knows(const onnx::NodeProto& node, int opset) {
   return find_lowering(node) != nullptr || model::has_definition(node, opset);
 }
 
-std::vector<onnx::TypeProto> infer(const onnx::NodeProto& node, const std::vector<model::Type>& inputs) {
+std::vector<onnx::TypeProto> infer_known(const onnx::NodeProto& node, const std::vector<model::Type>& inputs) {
+  if (!knows(node, 0)) {
+    return {};
+  }
   Region region;
   *region.add_node() = node;
   for (int index = 0; index < node.input_size(); ++index) {
@@ -249,10 +252,6 @@ std::vector<onnx::TypeProto> infer(const onnx::NodeProto& node, const std::vecto
   } catch (const Refusal&) {
     return {};
   }
-}
-
-std::vector<onnx::TypeProto> infer_known(const onnx::NodeProto& node, const std::vector<model::Type>& inputs) {
-  return knows(node, 0) ? infer(node, inputs) : std::vector<onnx::TypeProto>();
 }
 
 std::string fingerprint(const Region& region) {

@@ -43,10 +43,7 @@ struct Compiled {
 /// Whether there is a lowering or a definition for the operator. A node may still be refused.
 bool knows(const onnx::NodeProto& node, int opset);
 
-/// The outputs' types, for a node that ONNX cannot infer. Nothing if it is refused.
-std::vector<onnx::TypeProto> infer(const onnx::NodeProto& node, const std::vector<model::Type>& inputs);
-
-/// The same, for any node: nothing if there is no lowering for it.
+/// The outputs' types, for a node that ONNX cannot infer. Nothing if it has no lowering, or is refused.
 std::vector<onnx::TypeProto> infer_known(const onnx::NodeProto& node, const std::vector<model::Type>& inputs);
 
 /// The same for regions that differ only in names.

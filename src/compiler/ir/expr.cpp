@@ -82,9 +82,7 @@ Expr simplify_arithmetic(Op op, Expr a, Expr b) {
     case Op::kDivide: return has_value(b, 1) ? a : Expr();
     case Op::kMin:
     case Op::kMax:
-      return same(a, b) || same(b, Expr(a->type, identity_of(op, a->type))) ? a
-             : same(a, Expr(a->type, identity_of(op, a->type)))             ? b
-                                                                            : Expr();
+      return same(a, b) || same(b, neutral_of(op, a->type)) ? a : same(a, neutral_of(op, a->type)) ? b : Expr();
     default: return {};
   }
 }
@@ -115,12 +113,11 @@ Expr as_dimension_arithmetic(Op op, const Exprs& args) {
 
 /// Whether every value of one type is also one of the other.
 bool holds_exactly(Scalar wide, Scalar narrow) {
-  const auto bytes = [](Scalar type) { return model::size_of(element_of(type)); };
   const auto is_signed = [](Scalar type) { return !cpp_name(type).starts_with('u'); };
   if (narrow == Scalar::kBool || narrow == Scalar::kIndex || wide <= Scalar::kIndex) {
     return narrow == Scalar::kBool || (narrow == Scalar::kIndex && wide == Scalar::kInt64);
   }
-  return bytes(wide) > bytes(narrow) &&
+  return bytes_of(wide) > bytes_of(narrow) &&
          (is_real(wide) || (!is_real(narrow) && (is_signed(wide) || !is_signed(narrow))));
 }
 
@@ -177,6 +174,11 @@ Expr extent(Expr length) {
   }
   length = without_extents(length);
   return is_plain(length) ? length : Arena::intern({.op = Op::kExtent, .type = Scalar::kIndex, .args = {length}});
+}
+
+Exprs as_extents(Exprs lengths) {
+  std::transform(lengths.begin(), lengths.end(), lengths.begin(), extent);
+  return lengths;
 }
 
 Expr named(Expr e, const std::string& name) {

@@ -134,6 +134,7 @@ inline Expr extent_of(Expr variable) { return variable->op == Op::kVariable ? va
 /// Makes an index expression fit to be an axis' length. One that Dim cannot compute becomes `given`: the model
 /// computes it, and passes it in a shape input.
 Expr extent(Expr length);
+Exprs as_extents(Exprs lengths);
 inline bool is_given(Expr e) { return e->op == Op::kExtent && !e->args[0]->is_dimension; }
 
 /// Gives a name to an expression that has none yet.
@@ -145,6 +146,7 @@ Expr call(const Function& function, Exprs args, Scalar type);
 Expr call(std::string_view function, const Exprs& args, std::optional<Scalar> type = {});
 Expr load(Buffer& buffer, const Exprs& indices, Expr guard = true);
 Expr reduce(Op combine, Expr variable, Expr body);
+inline Expr neutral_of(Op combine, Scalar type) { return {type, identity_of(combine, type)}; }
 
 /// `e` with other arguments, simplified again.
 Expr rebuild(Expr e, Exprs args);

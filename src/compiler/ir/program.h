@@ -73,6 +73,7 @@ struct Stage {
 
   /// Every expression that the device evaluates.
   Exprs expressions() const;
+  Exprs loads() const { return collect(expressions(), Op::kLoad); }
   void transform(Transform transform);
   bool writes(const Buffer* buffer) const;
   Exprs shape() const;

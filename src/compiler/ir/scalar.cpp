@@ -105,7 +105,7 @@ Number convert(Number number, Scalar from, Scalar to) {
 
 Number reinterpret(Scalar from, Numbers arguments) {
   const Number number = arguments[0];
-  const bool is_short = model::size_of(element_of(from)) == 4;
+  const bool is_short = bytes_of(from) == 4;
   const int64_t bits = !is_real(from) ? number.integer
                        : is_short     ? bit_cast<uint32_t>(static_cast<float>(number.real))
                                       : bit_cast<int64_t>(number.real);

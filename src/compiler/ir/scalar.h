@@ -34,6 +34,7 @@ enum class Scalar : uint8_t {
 /// A Refusal for a type that kernels cannot compute with.
 Scalar scalar_of(Element element);
 Element element_of(Scalar type);
+inline size_t bytes_of(Scalar type) { return model::size_of(element_of(type)); }
 inline bool is_real(Scalar type) { return type >= Scalar::kFloat32; }
 inline bool is_narrow_float(Element element) { return element == Proto::FLOAT16 || element == Proto::BFLOAT16; }
 

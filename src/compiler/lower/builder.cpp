@@ -38,7 +38,7 @@ Builder::~Builder() { current_builder = outer_; }
 Builder& Builder::current() { return *current_builder; }
 
 Buffer& Builder::add_buffer(const std::string& own_name, Element element, Exprs shape) {
-  scalar_of(element);
+  scalar_of(element);  // It refuses a type that kernels cannot compute with.
   return program.buffers.emplace_back(
       Buffer{Buffer::Kind::kScratch, own_name.empty() ? name : own_name, element, std::move(shape)});
 }

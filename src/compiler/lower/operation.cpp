@@ -3,6 +3,7 @@
 #include <onnx/defs/schema.h>
 
 #include "base/text.h"
+#include "model/tuned_support.h"
 #include "model/weights.h"
 
 namespace plugsmith::compiler {
@@ -38,17 +39,10 @@ std::string Operation::text(const std::string& name, const std::string& fallback
 
 std::vector<double> Operation::reals(const std::string& name) const {
   const onnx::AttributeProto* found = attribute(name);
-  if (found == nullptr || !found->has_t()) {
-    return found == nullptr        ? std::vector<double>()
-           : found->ints().empty() ? std::vector<double>(found->floats().begin(), found->floats().end())
-                                   : std::vector<double>(found->ints().begin(), found->ints().end());
-  }
-  const model::Array array = model::read_tensor(found->t(), {});
-  std::vector<double> all;
-  for (int64_t index = 0; index < array.size(); ++index) {
-    all.push_back(array.get(index));
-  }
-  return all;
+  return found == nullptr        ? std::vector<double>()
+         : found->has_t()        ? model::values_of(model::read_tensor(found->t(), {}))
+         : found->ints().empty() ? std::vector<double>(found->floats().begin(), found->floats().end())
+                                 : std::vector<double>(found->ints().begin(), found->ints().end());
 }
 
 Exprs Operation::integers(const std::string& name, Exprs fallback) const {

@@ -37,7 +37,7 @@ LoweredRegion::LoweredRegion(const Region& region, bool as_declared) : region_(r
         symbols[shape.back()] = length;
       }
     }
-    scalar_of(type.element());
+    scalar_of(type.element());  // It refuses a type that kernels cannot compute with.
     inputs_.push_back(
         {Buffer::Kind::kInput, name,
          is_packed || as_declared ? type.element() : carrier_of(type.element(), region.doc_string() == kNarrow), shape,

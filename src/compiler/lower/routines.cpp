@@ -12,8 +12,7 @@ Stage& add_stage(Stage stage) {
 }
 
 Buffer& add_buffer(const std::string& name, Element element, Exprs shape) {
-  std::transform(shape.begin(), shape.end(), shape.begin(), extent);
-  return Builder::current().add_buffer(name, element, std::move(shape));
+  return Builder::current().add_buffer(name, element, as_extents(std::move(shape)));
 }
 
 Buffer* add_scratch(const std::string& formula, Exprs arguments) {
@@ -21,8 +20,6 @@ Buffer* add_scratch(const std::string& formula, Exprs arguments) {
   buffer.formula = formula + "_scratch_bytes";
   return &buffer;
 }
-
-Expr bytes_of(Scalar type) { return model::size_of(element_of(type)); }
 
 /// A line of [outer, length, inner] is one pair of the outer and the inner index.
 struct Lines {
@@ -141,7 +138,7 @@ Tensor matmul(Element operands, Tensor a, Tensor b) {
 
 Tensor scan(Op combine, const Tensor& x) {
   const Lines lines(x);
-  const Element totals = model::size_of(element_of(x.type())) < 4 ? Proto::INT32 : element_of(x.type());
+  const Element totals = bytes_of(x.type()) < 4 ? Proto::INT32 : element_of(x.type());
   const Expr value = cast(x(lines.indices), scalar_of(totals));
   Buffer& buffer = add_buffer("totals", totals, x.shape);
   const Expr result = placeholder("total", value->type);

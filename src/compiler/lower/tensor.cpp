@@ -93,7 +93,7 @@ Tensor tensor_of(Buffer& buffer) {
 }
 
 Tensor view(Element element, Exprs shape, const Rule& rule) {
-  std::transform(shape.begin(), shape.end(), shape.begin(), extent);
+  shape = as_extents(std::move(shape));
   Tensor tensor{element, shape, variables_for(shape)};
   tensor.body = cast(rule(tensor.variables), tensor.type());
   return tensor;
@@ -153,7 +153,7 @@ Expr fold(Op combine, const Exprs& shape, const Rule& rule) {
   const Exprs variables = variables_for(shape, "k");
   Expr result = rule(variables);
   if (const int64_t count = shape.product().integer().value_or(kUnbounded); count <= kMostWrittenOut) {
-    Expr total(result->type, identity_of(combine, result->type));
+    Expr total = neutral_of(combine, result->type);
     for (int64_t offset = 0; offset < count; ++offset) {
       const Expr value = substitute(result, variables, unflatten(offset, shape));
       total = offset == 0 ? value : apply(combine, {total, value});
@@ -194,7 +194,7 @@ Tensor expand(const Tensor& x, const Exprs& shape) {
 }
 
 Tensor reshape(const Tensor& x, Exprs shape) {
-  std::transform(shape.begin(), shape.end(), shape.begin(), extent);
+  shape = as_extents(std::move(shape));
   // Axes that both shapes start or end with keep their indices, whatever can be proved about the others.
   int first = 0;
   int last = 0;

@@ -108,7 +108,7 @@ Tensors tree_ensemble(N n) {
   })[0];
   const Op combine = std::array{Op::kAdd, Op::kAdd, Op::kMin, Op::kMax}.at(n.integer("aggregate_function"));
   const Tensor scores = compute(n[0].element, {walks[0], n.integer("n_targets")}, [&](Indices i) {
-    const Expr none(n[0].type(), identity_of(combine, n[0].type()));
+    const Expr none = neutral_of(combine, n[0].type());
     const Expr total = fold(combine, {walks[1]}, [&](Indices tree) {
       const Exprs leaf = {-1 - as_index(ends({i[0], tree[0]}))};
       const Expr is_ours = as_index(table(Proto::INT32, n.reals("leaf_targetids"), "targets").padded(leaf)) == i[1];

@@ -1,6 +1,7 @@
 // Operators whose every output element depends on one element of each input.
 #include <numbers>
 
+#include "base/text.h"
 #include "compiler/operators/operators.h"
 
 namespace plugsmith::compiler {
@@ -9,11 +10,34 @@ namespace {
 using Unary = Expr (*)(N n, Expr x);
 using Binary = Expr (*)(N n, Expr a, Expr b);
 
+// clang-format off
+const ActivationKind kActivations[] = {
+    {"relu", {}, [](Expr x, double, double) { return max(x, 0); }},
+    {"tanh", {}, [](Expr x, double, double) { return tanh(x); }},
+    {"sigmoid", {}, [](Expr x, double, double) { return sigmoid(x); }},
+    {"softsign", {}, [](Expr x, double, double) { return x / (1 + abs(x)); }},
+    {"softplus", {}, [](Expr x, double, double) { return softplus(x); }},
+    {"leakyrelu", {0.01}, [](Expr x, double alpha, double) { return select(x < 0, alpha * x, x); }},
+    {"thresholdedrelu", {1}, [](Expr x, double alpha, double) { return select(x > alpha, x, 0); }},
+    {"elu", {1}, [](Expr x, double alpha, double) { return select(x < 0, alpha * call("expm1", {x}), x); }},
+    {"affine", {1, 0}, [](Expr x, double alpha, double beta) { return alpha * x + beta; }},
+    {"scaledtanh", {1, 1}, [](Expr x, double alpha, double beta) { return alpha * tanh(beta * x); }},
+    {"hardsigmoid", {0.2, 0.5}, [](Expr x, double alpha, double beta) { return clamp(alpha * x + beta, 0, 1); }},
+};
+// clang-format on
+
 Lowering unary(Unary function, Element result = Proto::UNDEFINED) {
   return [=](N n) -> Tensors {
     return {elementwise(result != Proto::UNDEFINED ? result : n[0].element, {n[0]},
                         [&](Indices x) { return function(n, x[0]); })};
   };
+}
+
+Tensors activation(N n) {
+  const ActivationKind& kind = *find_activation(n.node.op_type());
+  const double alpha = kind.defaults.empty() ? 0 : n.real("alpha", kind.defaults[0]);
+  const double beta = kind.defaults.size() < 2 ? 0 : n.real("beta", kind.defaults[1]);
+  return {elementwise(n[0].element, {n[0]}, [&](Indices x) { return kind.apply(x[0], alpha, beta); })};
 }
 
 Lowering math(std::string_view name) {
@@ -108,6 +132,11 @@ Expr is_infinite(N n, Expr x) {
 
 }  // namespace
 
+const ActivationKind* find_activation(const std::string& name) {
+  const auto* found = std::ranges::find(kActivations, lower_case(name), &ActivationKind::name);
+  return found != std::end(kActivations) ? found : nullptr;
+}
+
 Expr power(Expr base, Expr exponent) {
   if (exponent->op == Op::kConstant) {
     const double value = cast(exponent, Scalar::kFloat64)->value.real;
@@ -144,29 +173,24 @@ Lowerings elementwise_lowerings() {
       {"Floor", math("floor")}, {"Log", math("log")}, {"Log1p", math("log1p")}, {"Round", math("nearbyint")},
       {"Sin", math("sin")}, {"Sinh", math("sinh")}, {"Sqrt", math("sqrt")}, {"Tan", math("tan")}, {"Tanh", math("tanh")},
 
+      {"Elu", activation}, {"HardSigmoid", activation}, {"LeakyRelu", activation}, {"Relu", activation},
+      {"ScaledTanh", activation}, {"Sigmoid", activation}, {"Softplus", activation}, {"Softsign", activation},
+      {"ThresholdedRelu", activation},
+
       {"Abs", unary([](N, Expr x) { return abs(x); })},
       {"BitwiseNot", unary([](N, Expr x) { return !x; })},
-      {"Elu", unary([](N n, Expr x) { return select(x < 0, n.real("alpha") * call("expm1", {x}), x); })},
       {"Gelu", unary([](N n, Expr x) { return gelu(x, n.choice("approximate", {"none", "tanh"}) == 1); })},
-      {"HardSigmoid", unary([](N n, Expr x) { return clamp(n.real("alpha") * x + n.real("beta"), 0, 1); })},
       {"IsInf", unary(is_infinite, Proto::BOOL)},
       {"IsNaN", unary([](N, Expr x) { return is_nan(x); }, Proto::BOOL)},
-      {"LeakyRelu", unary([](N n, Expr x) { return select(x < 0, n.real("alpha") * x, x); })},
       {"Neg", unary([](N, Expr x) { return -x; })},
       {"Not", unary([](N, Expr x) { return !x; })},
       {"ParametricSoftplus", unary([](N n, Expr x) { return n.real("alpha", 1) * softplus(n.real("beta", 1) * x); })},
       {"Reciprocal", unary([](N, Expr x) { return 1 / x; })},
-      {"Relu", unary([](N, Expr x) { return max(x, 0); })},
-      {"ScaledTanh", unary([](N n, Expr x) { return n.real("alpha", 1) * tanh(n.real("beta", 1) * x); })},
       {"Selu", unary([](N n, Expr x) { return n.real("gamma") * select(x > 0, x, n.real("alpha") * call("expm1", {x})); })},
       {"Shrink", unary([](N n, Expr x) {
          x = as_real(x);
          return select(x < -n.real("lambd"), x + n.real("bias"), select(x > n.real("lambd"), x - n.real("bias"), 0)); })},
-      {"Sigmoid", unary([](N, Expr x) { return sigmoid(x); })},
       {"Sign", unary([](N, Expr x) { return select(x > 0, 1, select(x < 0, -1, x)); })},
-      {"Softplus", unary([](N, Expr x) { return softplus(x); })},
-      {"Softsign", unary([](N, Expr x) { return x / (1 + abs(x)); })},
-      {"ThresholdedRelu", unary([](N n, Expr x) { return select(x > n.real("alpha", 1), x, 0); })},
 
       {"Add", variadic(Op::kAdd)}, {"Sum", variadic(Op::kAdd)}, {"Sub", variadic(Op::kSubtract)},
       {"Mul", variadic(Op::kMultiply)}, {"Div", variadic(Op::kDivide)}, {"Min", variadic(Op::kMin)},

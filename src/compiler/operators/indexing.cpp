@@ -140,7 +140,7 @@ Position position_in(Expr value, Expr length) {
     const Expr index = from_front(as_index(value), length);
     return {index, inside({index}, {length})};
   }
-  value = model::size_of(element_of(value->type)) < 4 ? cast(value, Scalar::kInt32) : value;
+  value = bytes_of(value->type) < 4 ? cast(value, Scalar::kInt32) : value;
   const Expr index = named(from_front(value, length), "index");
   return {as_index(index), named(index >= 0 && index < cast(length, index->type), "valid")};
 }

@@ -1,5 +1,5 @@
 // Operators that move elements by rules of their shapes and attributes.
-#include <numeric>
+#include <set>
 
 #include "compiler/operators/operators.h"
 
@@ -17,14 +17,8 @@ Exprs by_axis(const Exprs& axes, const Exprs& values, Exprs fallback) {
   return fallback;
 }
 
-Exprs first_axes(int count) {
-  std::vector<int> axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return {axes.begin(), axes.end()};
-}
-
 Tensor checked_reshape(const Tensor& x, Exprs shape) {
-  std::transform(shape.begin(), shape.end(), shape.begin(), extent);
+  shape = as_extents(std::move(shape));
   if (!same(shape.product(), x.shape.product()) && shape.product().integer()) {
     prefer_constant(x.shape);
   }
@@ -86,7 +80,7 @@ Tensors unsqueeze(N n) {
 }
 
 Tensors transpose_node(N n) {
-  const Exprs forward = first_axes(n[0].rank());
+  const Exprs forward = axes_from(0, n[0].rank());
   std::vector<int64_t> order;
   for (const Expr& axis : n.integers("perm", Exprs(forward.rbegin(), forward.rend()))) {
     order.push_back(from_front(axis, n[0].rank(), "perm"));
@@ -104,8 +98,7 @@ Tensors expand_node(N n) {
     shape[axis] =
         target[axis]->is_dimension ? broadcast({own}, {extent(target[axis])})[0] : select(own == 1, target[axis], own);
   }
-  std::transform(shape.begin(), shape.end(), shape.begin(), extent);
-  return {expand(n[0], shape)};
+  return {expand(n[0], as_extents(std::move(shape)))};
 }
 
 Tensors tile(N n) {
@@ -123,7 +116,7 @@ Tensors tile(N n) {
 
 Tensors slice(N n) {
   const Tensor& x = n[0];
-  const Exprs axes = n.values(3, "axes", first_axes(n.values(1, "starts").rank()));
+  const Exprs axes = n.values(3, "axes", axes_from(0, n.values(1, "starts").rank()));
   const Exprs steps = by_axis(axes, n.values(4, "", Exprs(axes.size(), 1)), Exprs(x.rank(), 1));
   Exprs starts = by_axis(axes, n.values(1, "starts"), Exprs(x.rank(), 0));
   Exprs shape = by_axis(axes, n.values(2, "ends"), x.shape);
@@ -170,7 +163,7 @@ Tensors split_node(N n) {
 
 Tensors pad(N n) {
   const Tensor& x = n[0];
-  const Exprs axes = n.values(3, "", first_axes(x.rank()));
+  const Exprs axes = n.values(3, "", axes_from(0, x.rank()));
   const Exprs pads = n.values(1, "pads");
   const Exprs begins = by_axis(axes, pads.slice(0, axes.rank()), Exprs(x.rank(), 0));
   const Exprs ends = by_axis(axes, pads.slice(axes.rank()), Exprs(x.rank(), 0));
@@ -233,6 +226,14 @@ Tensors trilu(N n) {
 }
 
 }  // namespace
+
+Exprs axes_from(int first, int rank) {
+  Exprs axes;
+  for (int axis = first; axis < rank; ++axis) {
+    axes.emplace_back(axis);
+  }
+  return axes;
+}
 
 Exprs remove_axes(const Exprs& shape, const Exprs& dropped, int count) {
   require(count <= shape.rank(), "there are more axes than the input has");

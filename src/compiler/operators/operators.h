@@ -35,8 +35,8 @@ inline Expr is_nan(Expr x) { return is_real(x->type) ? call("isnan", {x}, Scalar
 inline Expr abs(Expr x) { return is_real(x->type) ? call("fabs", {x}) : select(x < 0, -x, x); }
 inline Expr sigmoid(Expr x) { return 1 / (1 + exp(-x)); }
 inline Expr softplus(Expr x) { return max(x, 0) + call("log1p", {exp(-abs(x))}); }
-inline Expr lowest(Scalar type) { return {type, identity_of(Op::kMax, type)}; }
-inline Expr highest(Scalar type) { return {type, identity_of(Op::kMin, type)}; }
+inline Expr lowest(Scalar type) { return neutral_of(Op::kMax, type); }
+inline Expr highest(Scalar type) { return neutral_of(Op::kMin, type); }
 
 /// The type in which a tensor's sums and intermediate results are kept.
 inline Element precise(const Tensor& x) { return element_of(x.type()); }
@@ -47,6 +47,16 @@ inline Expr as_real(Expr x) { return is_real(x->type) ? x : cast(x, Scalar::kFlo
 Expr power(Expr base, Expr exponent);
 Expr gelu(Expr x, bool by_tanh);
 Expr cubic_weight(Expr distance, double a);
+
+/// Both an operator and a choice of the recurrent layers.
+struct ActivationKind {
+  std::string_view name;
+  std::vector<double> defaults;  ///< For as many of alpha and beta as it takes
+  Expr (*apply)(Expr x, double alpha, double beta);
+};
+
+/// Null if there is none of that name, in any case of letters.
+const ActivationKind* find_activation(const std::string& name);
 
 /// Rounds to the nearest value of an integer type, within its range.
 Expr saturate(Expr real, Element to);
@@ -60,6 +70,8 @@ Position position_in(Expr value, Expr length);
 
 /// From 0 to 1, by the node's seed. Each `stream` is independent.
 Tensor uniform(N n, Element element, const Exprs& shape, int stream = 0);
+
+Exprs axes_from(int first, int rank);
 
 /// The shape without the `count` axes for which `dropped` holds.
 Exprs remove_axes(const Exprs& shape, const Exprs& dropped, int count);

@@ -231,7 +231,6 @@ Lowerings product_lowerings() {
       {"Gemm", gemm},
       {"InverseTRT", inverse},
       {"MatMul", gemm},
-      {"InverseTRT", inverse},
       {"com.microsoft::FusedMatMul", fused_matmul},
       {"com.microsoft::Inverse", inverse},
   };

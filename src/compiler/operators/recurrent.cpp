@@ -7,28 +7,6 @@ namespace {
 
 using Activation = std::function<Expr(Expr)>;
 
-struct ActivationKind {
-  std::string_view name;
-  std::vector<double> defaults;  ///< For as many of alpha and beta as it takes
-  Expr (*apply)(Expr x, double alpha, double beta);
-};
-
-// clang-format off
-const ActivationKind kActivations[] = {
-    {"relu", {}, [](Expr x, double, double) { return max(x, 0); }},
-    {"tanh", {}, [](Expr x, double, double) { return tanh(x); }},
-    {"sigmoid", {}, [](Expr x, double, double) { return sigmoid(x); }},
-    {"softsign", {}, [](Expr x, double, double) { return x / (1 + abs(x)); }},
-    {"softplus", {}, [](Expr x, double, double) { return softplus(x); }},
-    {"leakyrelu", {0.01}, [](Expr x, double alpha, double) { return select(x < 0, alpha * x, x); }},
-    {"thresholdedrelu", {1}, [](Expr x, double alpha, double) { return select(x > alpha, x, 0); }},
-    {"elu", {1}, [](Expr x, double alpha, double) { return select(x < 0, alpha * call("expm1", {x}), x); }},
-    {"affine", {1, 0}, [](Expr x, double alpha, double beta) { return alpha * x + beta; }},
-    {"scaledtanh", {1, 1}, [](Expr x, double alpha, double beta) { return alpha * tanh(beta * x); }},
-    {"hardsigmoid", {0.2, 0.5}, [](Expr x, double alpha, double beta) { return clamp(alpha * x + beta, 0, 1); }},
-};
-// clang-format on
-
 /// The node's, or else `defaults` for each direction. Each takes the next alpha and beta, if it has any.
 std::vector<Activation> activations_of(N n, const std::vector<std::string>& defaults) {
   std::vector<std::string> names = defaults;
@@ -39,8 +17,8 @@ std::vector<Activation> activations_of(N n, const std::vector<std::string>& defa
   std::array<std::vector<double>, 2> parameters = {n.reals("activation_alpha"), n.reals("activation_beta")};
   std::vector<Activation> activations;
   for (const std::string& name : names) {
-    const auto* kind = std::ranges::find(kActivations, lower_case(name), &ActivationKind::name);
-    require(kind != std::end(kActivations), "ONNX has no activation " + quote(name));
+    const ActivationKind* kind = find_activation(name);
+    require(kind != nullptr, "ONNX has no activation " + quote(name));
     std::array<double, 2> own{};
     for (size_t index = 0; index < kind->defaults.size(); ++index) {
       own[index] = parameters[index].empty() ? kind->defaults[index] : parameters[index].front();

@@ -40,14 +40,6 @@ Tensor reduce_axes(const Tensor& x, const Exprs& axes, bool keep, Reduction redu
   return keep ? result : reshape(result, remove_axes(x.shape, dropped, axes.rank()));
 }
 
-Exprs axes_from(int first, int rank) {
-  Exprs axes;
-  for (int axis = first; axis < rank; ++axis) {
-    axes.emplace_back(axis);
-  }
-  return axes;
-}
-
 Lowering reducing(Reduction reduction) {
   return [=](N n) -> Tensors {
     const Exprs axes = n.values(1, "axes", n.flag("noop_with_empty_axes") ? Exprs() : axes_from(0, n[0].rank()));
@@ -112,7 +104,7 @@ Tensor running_total(const Tensor& x, Op combine, bool reverse, int64_t exclusiv
   };
   const Tensor terms = view(x.element, x.shape, [&](Indices i) {
     const Expr at = i[1] - exclusive;
-    return select(at >= 0, mirrored(x)(i.with(1, at), at >= 0), Expr(x.type(), identity_of(combine, x.type())));
+    return select(at >= 0, mirrored(x)(i.with(1, at), at >= 0), neutral_of(combine, x.type()));
   });
   return mirrored(scan(combine, terms));
 }

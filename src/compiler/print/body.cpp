@@ -153,7 +153,7 @@ std::string Body::reduction(Expr e, size_t depth) {
                           std::make_move_iterator(blocks_.end()));
   blocks_.resize(home + 1);
 
-  const Expr identity(e->type, identity_of(nest.combine, e->type));
+  const Expr identity = neutral_of(nest.combine, e->type);
   std::string name = has_lanes ? gather_lanes(identity, role_of(e)) + "[lane]" : fresh(role_of(e));
   if (!has_lanes) {
     code().line("{} {} = {};", cpp_name(e->type), name, print_literal(identity));

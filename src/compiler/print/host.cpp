@@ -81,7 +81,7 @@ std::string print_literal(Expr constant) {
     return constant.is(1) ? "true" : "false";
   }
   for (const auto& [combine, name] : {std::pair(Op::kMin, "kHighest"), std::pair(Op::kMax, "kLowest")}) {
-    if (same(constant, Expr(constant->type, identity_of(combine, constant->type))) && !constant.is(0)) {
+    if (same(constant, neutral_of(combine, constant->type)) && !constant.is(0)) {
       return fmt::format("{}<{}>", name, type);
     }
   }

@@ -55,7 +55,7 @@ Thread across_quarters(Stage stage) {
 
 bool has_loop_over_other_buffers(const Stage& stage) {
   return !collect(stage.expressions(), Op::kReduce).empty() &&
-         std::ranges::none_of(collect(stage.expressions(), Op::kLoad), [&](Expr e) { return stage.writes(e->buffer); });
+         std::ranges::none_of(stage.loads(), [&](Expr e) { return stage.writes(e->buffer); });
 }
 
 Thread choose_thread(const Stage& stage, int period, const Host& host) {

@@ -13,12 +13,12 @@ namespace {
 Exprs expressions_of(const Program& program) {
   Exprs all;
   for (const Stage& stage : program.stages) {
-    all = all + stage.expressions() + stage.variables + stage.arguments;
+    all = std::move(all) + stage.expressions() + stage.variables + stage.arguments;
   }
   for (const auto& slot : program.slots) {
-    std::ranges::for_each(slot, [&](const Buffer* buffer) { all = all + buffer->shape; });
+    std::ranges::for_each(slot, [&](const Buffer* buffer) { all = std::move(all) + buffer->shape; });
   }
-  std::ranges::for_each(program.outputs, [&](const Output& output) { all = all + output.shape; });
+  std::ranges::for_each(program.outputs, [&](const Output& output) { all = std::move(all) + output.shape; });
   return all;
 }
 

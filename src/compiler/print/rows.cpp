@@ -125,7 +125,7 @@ class RowPrinter {
     const Expr result = results_[pass];
     const std::string name = body.fresh(result->name);
     body.code().blank().line("{} {} = {};", cpp_name(result->type), name,
-                             print_literal(Expr(result->type, identity_of(combines_[pass], result->type))));
+                             print_literal(neutral_of(combines_[pass], result->type)));
     for_each_place(body, [&] { body.for_lanes([&] { body.accumulate(name, combines_[pass], term); }); });
     body.code().line("{0} = row.reduce({1}(), {0});", name, functor_of(combines_[pass])).blank();
     body.bind(result, name);

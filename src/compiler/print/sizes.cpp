@@ -3,6 +3,7 @@
 #include <onnx/defs/attr_proto_util.h>
 
 #include "compiler/ir/index.h"
+#include "model/editor.h"
 #include "model/weights.h"
 #include "plugsmith/dim.h"
 
@@ -30,10 +31,7 @@ class SizePrinter {
  private:
   std::string add(const std::string& op_type, const std::vector<std::string>& inputs,
                   const std::vector<onnx::AttributeProto>& attributes = {}) {
-    onnx::NodeProto node;
-    node.set_op_type(op_type);
-    node.mutable_input()->Add(inputs.begin(), inputs.end());
-    node.mutable_attribute()->Add(attributes.begin(), attributes.end());
+    onnx::NodeProto node = model::make_node(op_type, inputs, {}, attributes);
     const auto [entry, is_new] =
         nodes_.try_emplace(node.SerializeAsString(), fmt::format("plugsmith_size_{}", nodes_.size()));
     if (is_new) {

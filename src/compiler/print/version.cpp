@@ -13,7 +13,7 @@ Code print_tables(const Program& program, Host& host) {
   Code code;
   std::map<std::pair<Element, std::string>, std::string> printed;
   for (const Stage& stage : program.stages) {
-    for (const Expr& e : collect(stage.expressions(), Op::kLoad)) {
+    for (const Expr& e : stage.loads()) {
       const Buffer& buffer = *e->buffer;
       if (buffer.kind != Buffer::Kind::kTable) {
         continue;

@@ -88,7 +88,7 @@ class Inliner {
   std::vector<Use> uses_of(const Buffer* buffer, size_t position) const {
     std::vector<Use> uses;
     while (++position < stages_.size()) {
-      for (const Expr& e : collect(stages_[position].expressions(), Op::kLoad)) {
+      for (const Expr& e : stages_[position].loads()) {
         if (e->buffer == buffer) {
           uses.push_back({position, e});
         }
@@ -206,7 +206,7 @@ void remove_dead_stages(Program& program) {
     known = needed.size();
     for (auto stage = program.stages.rbegin(); stage != program.stages.rend(); ++stage) {
       if (const std::optional<Stage> live = alive(*stage)) {
-        std::ranges::for_each(collect(live->expressions(), Op::kLoad), [&](Expr e) { needed.insert(e->buffer); });
+        std::ranges::for_each(live->loads(), [&](Expr e) { needed.insert(e->buffer); });
         needed.insert(live->buffers.begin(), live->buffers.end());
       }
     }

@@ -170,7 +170,7 @@ std::optional<Expr> Lanes::start_of(const Store& store) const {
 }
 
 void stream_inputs(Stage& stage) {
-  Exprs loads = collect(stage.expressions(), Op::kLoad);
+  Exprs loads = stage.loads();
   std::erase_if(loads, [&](Expr e) {
     return e->buffer->kind != Buffer::Kind::kInput || !e->args[0].is(1) || e->args[1]->reads ||
            e->free.size() < std::max<size_t>(stage.variables.size(), 1);

@@ -6,10 +6,8 @@
 namespace plugsmith::compiler {
 namespace {
 
-Exprs loads_of(const Stage& stage) { return collect(stage.expressions(), Op::kLoad); }
-
 bool reads_from(const Stage& reader, const Stage& writer) {
-  return std::ranges::any_of(loads_of(reader), [&](Expr e) { return writer.writes(e->buffer); });
+  return std::ranges::any_of(reader.loads(), [&](Expr e) { return writer.writes(e->buffer); });
 }
 
 bool write_alike(const Stage& a, const Stage& b) {
@@ -34,7 +32,7 @@ bool is_plain(const Stage& stage) {
 bool forward_stores(const Stage& earlier, Stage& later) {
   Exprs loads;
   Exprs values;
-  for (const Expr& e : loads_of(later)) {
+  for (const Expr& e : later.loads()) {
     const auto store = std::ranges::find(earlier.stores, e->buffer, &Store::buffer);
     if (store != earlier.stores.end() && (earlier.routine != Routine::kMap || earlier.defines(*store)) &&
         same(offset_in(*e->buffer, e->args.slice(1)), offset_in(*e->buffer, store->indices)) && e->args[0].is(1)) {
@@ -73,12 +71,12 @@ std::optional<Stage> as_sink(const Stage& routine, Stage map) {
 }
 
 std::optional<Stage> side_by_side(const Stage& earlier, Stage later) {
-  const Exprs first_loads = loads_of(earlier);
+  const Exprs first_loads = earlier.loads();
   const auto is_shared = [&](Expr e) {
     return earlier.writes(e->buffer) ||
            std::ranges::any_of(first_loads, [&](Expr other) { return other->buffer == e->buffer; });
   };
-  if (!is_plain(earlier) || !same(earlier.shape(), later.shape()) || std::ranges::none_of(loads_of(later), is_shared)) {
+  if (!is_plain(earlier) || !same(earlier.shape(), later.shape()) || std::ranges::none_of(later.loads(), is_shared)) {
     return std::nullopt;
   }
   const auto first = row_layout(earlier);

@@ -38,7 +38,7 @@ void split_stage(Program& program, size_t position, const RowLayout& layout) {
     const Expr value = guarded(substitute(nest.body, nest.variables, unflatten(at, nest.shape)), at < layout.length);
     Buffer& buffer = program.buffers.emplace_back(
         Buffer{Buffer::Kind::kScratch, "parts", element_of(reduction->type), partial.shape()});
-    const Expr term = select(at < layout.length, value, Expr(value->type, identity_of(nest.combine, value->type)));
+    const Expr term = select(at < layout.length, value, neutral_of(nest.combine, value->type));
     partial.stores.push_back({&buffer, partial.variables, reduce(nest.combine, column, term)});
     const Expr part = variable("part", parts);
     totals.push_back(reduce(nest.combine, part, load(buffer, stage.variables + Exprs{part})));

@@ -33,8 +33,7 @@ void drop_copies(Program& program) {
           !same(source->shape.product(), store.buffer->shape.product()) ||
           !same(offset_in(*source, value->args.slice(1)), offset_in(*store.buffer, store.indices)) ||
           program.count_writers(store.buffer) > 1 || std::ranges::any_of(program.stages, [&](const Stage& other) {
-            return std::ranges::any_of(collect(other.expressions(), Op::kLoad),
-                                       [&](Expr e) { return e->buffer == store.buffer; });
+            return std::ranges::any_of(other.loads(), [&](Expr e) { return e->buffer == store.buffer; });
           })) {
         return false;
       }
@@ -51,8 +50,7 @@ void drop_copies(Program& program) {
 std::vector<Buffer*> scratch_of(const Stage& stage) {
   std::vector<Buffer*> buffers = stage.buffers;
   std::ranges::transform(stage.stores, std::back_inserter(buffers), &Store::buffer);
-  std::ranges::transform(collect(stage.expressions(), Op::kLoad), std::back_inserter(buffers),
-                         [](Expr e) { return e->buffer; });
+  std::ranges::transform(stage.loads(), std::back_inserter(buffers), [](Expr e) { return e->buffer; });
   std::erase_if(buffers, [](const Buffer* buffer) { return buffer->kind != Buffer::Kind::kScratch; });
   return buffers;
 }
@@ -96,8 +94,7 @@ Exprs index_ranges(const Program& program) {
     std::ranges::for_each(stage.sources, [&](const Source& source) {
       sizes.push_back(is_product ? Expr(0) : extent_of(source.variables[0]) * extent_of(source.variables[1]));
     });
-    std::ranges::for_each(collect(stage.expressions(), Op::kLoad),
-                          [&](Expr e) { sizes.push_back(e->buffer->shape.product()); });
+    std::ranges::for_each(stage.loads(), [&](Expr e) { sizes.push_back(e->buffer->shape.product()); });
     std::ranges::for_each(stage.stores, [&](const Store& store) { sizes.push_back(store.buffer->shape.product()); });
     std::ranges::for_each(stage.buffers, [&](const Buffer* buffer) {
       sizes.push_back(buffer->formula.empty() ? buffer->shape.product() : Expr(0));

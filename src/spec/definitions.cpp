@@ -160,7 +160,9 @@ std::vector<std::string> expand_definitions(model::Model& model, const Specs& sp
     const model::Site& site = analysis.sites()[index];
     if (const auto spec = defining(*site.node); spec != specs.end()) {
       onnx::ModelProto& definition = definitions[spec->get()];
-      definition = definition.has_graph() ? definition : load_definition(**spec, site.opset);
+      if (!definition.has_graph()) {
+        definition = load_definition(**spec, site.opset);
+      }
       for (const auto& opset : definition.opset_import()) {
         model::import_opset(*model.proto.mutable_opset_import(), opset.domain(), static_cast<int>(opset.version()));
       }

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "base/text.h"
+#include "compiler/print/code.h"
 #include "model/plugin_node.h"
-#include "model/weights.h"
 #include "spec/spec.h"
 #include "target/judge.h"
 
@@ -206,13 +206,7 @@ class ShapeNamer {
     return is_like;
   }
 
-  std::string fresh(const std::string& stem) {
-    std::string name = stem;
-    for (int suffix = 2; !used_.insert(name).second; ++suffix) {
-      name = fmt::format("{}_{}", stem, suffix);
-    }
-    return name;
-  }
+  std::string fresh(const std::string& stem) { return compiler::claim_name(used_, stem); }
 
   std::string symbol(const Slot& slot, int axis) {
     const std::vector<std::string> own = slot.extents(axis);

@@ -9,7 +9,7 @@ namespace plugsmith::spec {
 
 using Uses = std::vector<const model::Site*>;
 
-/// The nodes of each op_type that `wanted` picks one of, in the order of their first appearance.
+/// The nodes that `wanted` picks, grouped by op_type, in the order of their first appearance.
 std::vector<Uses> find_uses(const model::Analysis& analysis, const std::function<bool(const model::Site&)>& wanted);
 
 /// Extents that go together in every node get one name.

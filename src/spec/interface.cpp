@@ -1,12 +1,14 @@
 #include "spec/interface.h"
 
 #include "base/text.h"
+#include "compiler/ir/scalar.h"
 #include "spec/print.h"
 
 namespace plugsmith::spec {
 namespace {
 
 using compiler::Code;
+using compiler::cpp_name;
 
 std::string member_type(const Value& value) {
   const std::string type = cpp_type(value);
@@ -19,6 +21,9 @@ std::string shape_remark(const Tensor& tensor) {
   return tensor.has_any_rank ? "Of any rank, seen as a vector"
                              : tensor.rule + (tensor.is_optional ? ", with null data if absent" : "");
 }
+
+/// A comment's text, which the user's names cannot end or continue.
+std::string remark_of(const std::string& text) { return escape(text) + (text.ends_with('\\') ? "." : ""); }
 
 std::string type_parameter(size_t index) {
   return index < 4 ? std::string(1, "TUVW"[index]) : fmt::format("T{}", index + 1);
@@ -44,15 +49,6 @@ Code print_extents(const Spec& spec) {
 
 }  // namespace
 
-std::string cpp_type(model::Element element) {
-  const std::string name = model::name_of(element);
-  return name == "float32"    ? "float"
-         : name == "float16"  ? "Half"
-         : name == "bfloat16" ? "BFloat16"
-         : name == "bool"     ? name
-                              : name + "_t";
-}
-
 std::string cpp_type(const Value& value) {
   return std::array{"bool",
                     "int32_t",
@@ -64,8 +60,6 @@ std::string cpp_type(const Value& value) {
                     "std::vector<float>"}
       .at(value.index());
 }
-
-std::string remark_of(const std::string& text) { return escape(text) + (text.ends_with('\\') ? "." : ""); }
 
 Interface::Interface(const Spec& spec) : spec_(spec) {
   for (size_t position = 0; position < spec.combinations[0].size(); ++position) {
@@ -107,15 +101,16 @@ std::vector<std::string> Interface::parameters() const {
 
 std::vector<std::string> Interface::arguments(const Combination& combination) const {
   std::vector<std::string> types;
-  std::ranges::transform(varying_, std::back_inserter(types),
-                         [&](size_t position) { return cpp_type(model::element_of(combination[position].carrier())); });
+  for (const size_t position : varying_) {
+    types.emplace_back(cpp_name(model::element_of(combination[position].carrier())));
+  }
   return types;
 }
 
 std::string Interface::element_type(size_t position) const {
   const auto found = std::ranges::find_if(varying_, [&](size_t other) { return column(other) == column(position); });
   return found != varying_.end() ? parameters()[found - varying_.begin()]
-                                 : cpp_type(model::element_of(column(position)[0]));
+                                 : std::string(cpp_name(model::element_of(column(position)[0])));
 }
 
 Member Interface::tensor_member(size_t position) const {
@@ -155,7 +150,7 @@ std::vector<Member> Interface::members() const {
   }
   for (size_t index = 0; index < spec_.workspace.size(); ++index) {
     const Tensor& buffer = spec_.workspace[index];
-    const std::string types = fmt::format("<{}, {}>", cpp_type(buffer.element), buffer.view_rank());
+    const std::string types = fmt::format("<{}, {}>", cpp_name(buffer.element), buffer.view_rank());
     all.push_back({"View" + types, buffer.identifier,
                    fmt::format("view_of{0}(call.buffer<void>({1}), buffers[{1}])", types, index),
                    fmt::format("Workspace {}. It starts as garbage.", shape_remark(buffer))});

@@ -24,14 +24,13 @@ class Interface {
 
   std::vector<Member> members() const;
 
-  /// Positions count through the inputs and the outputs.
-  std::string element_type(size_t position) const;
-
   /// Outputs whose data-dependent extent is not the outermost. The user fills a workspace buffer, which is then packed.
   const std::vector<int>& padded() const { return padded_; }
 
  private:
+  // Positions count through the inputs and the outputs.
   std::vector<DataType> column(size_t position) const;
+  std::string element_type(size_t position) const;
   Member tensor_member(size_t position) const;
 
   const Spec& spec_;
@@ -39,11 +38,7 @@ class Interface {
   std::vector<int> padded_;
 };
 
-std::string cpp_type(model::Element element);
 std::string cpp_type(const Value& value);
-
-/// A comment's text, which the user's names cannot end or continue.
-std::string remark_of(const std::string& text);
 
 /// The header that the user's file includes.
 compiler::Code print_arguments(const Spec& spec);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "compiler/ir/scalar.h"
 #include "spec/interface.h"
 
 namespace plugsmith::spec {
@@ -27,16 +28,6 @@ std::string literal_of(const T& value) {
     std::ranges::transform(value, std::back_inserter(items), literal_of<typename T::value_type>);
     return fmt::format("{{{}}}", fmt::join(items, ", "));
   }
-}
-
-std::string types_text(const std::vector<DataType>& types) {
-  std::vector<std::string> names;
-  for (const DataType type : types) {
-    std::string name = name_of(type);
-    std::transform(name.begin(), name.begin() + (type == DataType::kBFloat16 ? 2 : 1), name.begin(), ::toupper);
-    names.push_back("DataType::k" + name);
-  }
-  return fmt::format("{{{}}}", fmt::join(names, ", "));
 }
 
 class OperatorPrinter {
@@ -156,7 +147,7 @@ class OperatorPrinter {
       std::ranges::transform(signature.formats, std::back_inserter(formats),
                              [](Format one) { return fmt::format("Format{{{}}}", static_cast<int>(one)); });
       const bool is_linear = std::ranges::count(signature.formats, Format::kLinear) == std::ssize(formats);
-      code.line("{{{}, {}{}}},", types_text(signature.inputs), types_text(signature.outputs),
+      code.line("{{{}, {}{}}},", compiler::print_types(signature.inputs), compiler::print_types(signature.outputs),
                 is_linear ? "" : fmt::format(", {{{}}}", fmt::join(formats, ", ")));
     }
     return code.line("}};").line("return all;").line("}}").blank();
@@ -253,7 +244,7 @@ class OperatorPrinter {
       code.line("const auto buffers = glue::buffers_of(*this, shapes);");
     }
     for (size_t index = 0; index < spec_.workspace.size(); ++index) {
-      code.line("plan.add<{}>(buffers[{}].volume());", cpp_type(spec_.workspace[index].element), index);
+      code.line("plan.add<{}>(buffers[{}].volume());", compiler::cpp_name(spec_.workspace[index].element), index);
     }
     for (const int output : interface_.padded()) {
       const auto type_in = [&](const Combination& one) {
@@ -261,7 +252,7 @@ class OperatorPrinter {
       };
       const auto widest = std::ranges::max_element(spec_.combinations, {},
                                                    [&](const auto& one) { return model::size_of(type_in(one)); });
-      code.line("plan.add<{}>(shapes.outputs[{}].volume());", cpp_type(type_in(*widest)), output);
+      code.line("plan.add<{}>(shapes.outputs[{}].volume());", compiler::cpp_name(type_in(*widest)), output);
     }
     return code.line("}}").blank();
   }

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "compiler/print/code.h"
 #include "model/plugin_node.h"
 #include "plugsmith/tensorrt/layouts.h"
 #include "plugsmith/tensorrt/plugin.h"
@@ -94,11 +95,7 @@ void name_in_cpp(Spec& spec) {
                                 "Half",   "List",      "Shape",      "Stream",  "View",  "FormattedView"};
   const auto name_all = [&](auto& items) {
     for (Named& item : items) {
-      const std::string stem = plain_name(item.name);
-      item.identifier = stem;
-      for (int suffix = 2; is_reserved_in_cpp(item.identifier) || !used.insert(item.identifier).second; ++suffix) {
-        item.identifier = fmt::format("{}_{}", stem, suffix);
-      }
+      item.identifier = compiler::claim_name(used, plain_name(item.name), is_reserved_in_cpp);
     }
   };
   name_all(spec.inputs);

@@ -45,7 +45,7 @@ struct Yaml {
 /// The documents of a file, with aliases and merges resolved.
 std::vector<Yaml> parse_yaml(std::string text, const std::string& file);
 
-/// `; did you mean "x"?`, or else all the choices.
+/// `did you mean "x"?`, or else all the choices.
 std::string suggestion(const std::string& word, const std::vector<std::string>& choices);
 
 /// Quoted if YAML would not read it back as the same text.

@@ -15,10 +15,8 @@ constexpr std::string_view kTaken =
     "are_aligned are_small bit_cast call ceil_div check check_ranks choose combine_atomically enqueue equal extents "
     "fails fits floor_div floor_mod floor_quotient floor_remainder given_extent integer_power item items lane less "
     "load_if load_lanes load_streaming max maximum min minimum misfit narrow next_draw normal_cdf number place plan "
-    "problem quotient "
-    "random_uniform repeat row rows run saturated shapes shift_left shift_right signature store_lanes stream "
-    "to_integer "
-    "truncated_remainder wanted workspace "
+    "problem quotient random_uniform repeat row rows run saturated shapes shift_left shift_right signature "
+    "store_lanes stream to_integer truncated_remainder wanted workspace "
     "Call Definition Dim Extents Half Index Lanes Maximum Minimum Place Problem Product Radix Row Shape Shapes Status "
     "Sum";
 
@@ -115,15 +113,16 @@ std::string Code::text() const {
   return text;
 }
 
-std::string Names::unused(const std::string& stem, std::string_view separator) {
+std::string claim_name(std::set<std::string>& used, const std::string& stem, bool (*is_barred)(const std::string&),
+                       std::string_view separator) {
   std::string name = stem;
-  for (int suffix = 2; is_taken(name) || !used_.insert(name).second; ++suffix) {
+  for (int suffix = 2; (is_barred != nullptr && is_barred(name)) || !used.insert(name).second; ++suffix) {
     name = fmt::format("{}{}{}", stem, separator, suffix);
   }
   return name;
 }
 
-std::string Names::fresh(std::string_view wish) { return unused(identifier_of(wish), "_"); }
+std::string Names::fresh(std::string_view wish) { return claim_name(used_, identifier_of(wish), is_taken); }
 
 std::string Names::fresh_type(std::string_view wish) {
   constexpr size_t kLongest = 40;
@@ -131,7 +130,17 @@ std::string Names::fresh_type(std::string_view wish) {
   std::ranges::copy_if(wish.substr(wish.size() - std::min(wish.size(), kLongest)), std::back_inserter(name),
                        [](char c) { return c > 0 && std::isalnum(c) != 0; });
   name.erase(0, name.find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ"));
-  return unused(name.empty() ? "Kernel" : is_taken(name) ? name + "Kernel" : name, "");
+  return claim_name(used_, name.empty() ? "Kernel" : is_taken(name) ? name + "Kernel" : name, is_taken, "");
+}
+
+std::string print_types(const std::vector<DataType>& types) {
+  std::vector<std::string> names;
+  for (const DataType type : types) {
+    std::string name = name_of(type);
+    std::transform(name.begin(), name.begin() + (type == DataType::kBFloat16 ? 2 : 1), name.begin(), ::toupper);
+    names.push_back("DataType::k" + name);
+  }
+  return fmt::format("{{{}}}", fmt::join(names, ", "));
 }
 
 Text infix(const Text& a, std::string_view sign, const Text& b, Precedence level) {

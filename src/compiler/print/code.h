@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "plugsmith/scalar.h"
 
 namespace plugsmith::compiler {
 
@@ -29,6 +30,10 @@ class Code {
   std::vector<std::string> lines_;
 };
 
+/// The stem, or else the first of stem_2, stem_3 and so on that is neither used nor barred. `used` gains it.
+std::string claim_name(std::set<std::string>& used, const std::string& stem,
+                       bool (*is_barred)(const std::string&) = nullptr, std::string_view separator = "_");
+
 /// Turns a model's names into identifiers that are new, and that nothing in C++, CUDA or the sdk has taken.
 class Names {
  public:
@@ -37,10 +42,11 @@ class Names {
   void release(const std::string& name) { used_.erase(name); }
 
  private:
-  std::string unused(const std::string& stem, std::string_view separator);
-
   std::set<std::string> used_;
 };
+
+/// "{DataType::kFloat32, DataType::kInt64}"
+std::string print_types(const std::vector<DataType>& types);
 
 /// C++'s levels, the loosest first.
 enum class Precedence { kSelect, kOr, kAnd, kBits, kCompare, kSum, kProduct, kUnary, kAtom };

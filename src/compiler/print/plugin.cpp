@@ -35,15 +35,10 @@ Exprs extents_in(const Exprs& roots) {
 }
 
 std::string data_types(const std::vector<Element>& elements) {
-  static const std::map<Element, std::string_view> names = {{Proto::FLOAT, "Float32"},
-                                                            {Proto::FLOAT16, "Float16"},
-                                                            {Proto::BFLOAT16, "BFloat16"},
-                                                            {Proto::INT32, "Int32"},
-                                                            {Proto::INT64, "Int64"}};
-  std::vector<std::string> all;
-  std::ranges::transform(elements, std::back_inserter(all),
-                         [](Element element) { return fmt::format("DataType::k{}", names.at(element)); });
-  return fmt::format("{{{}}}", fmt::join(all, ", "));
+  std::vector<DataType> types;
+  std::ranges::transform(elements, std::back_inserter(types),
+                         [](Element element) { return model::boundary_type(element).value(); });
+  return print_types(types);
 }
 
 class PluginPrinter {

@@ -1,9 +1,11 @@
 """ONNX's own node cases: all through the interpreter, and a share through compiled plugins. conformance.py runs all."""
 
+import numpy as np
 import pytest
 
 import conformance
 from interpreter import interpret
+from support import parse
 
 NOT_LOWERED = {"If", "Loop", "NonMaxSuppression", "OptionalGetElement", "OptionalHasElement", "Scan"}
 
@@ -27,3 +29,19 @@ def test_a_share_as_plugins(form, tmp_path):
     trials = conformance.conform(form, tmp_path, lambda name: conformance.in_share(form + name, 90), checked=True)
     assert len(trials) > 10
     assert {trial.name: trial.failure for trial in trials if trial.failure} == {}
+
+
+def test_corners_that_onnx_has_no_case_for():
+    nodes = {
+        "shifted": 'Pad <mode = "edge"> (x, pads)',
+        "sums": "CumSum <exclusive = -1> (x, zero)",
+        "no_axis": "Slice (x, one, one, one)",
+        "no_body": "Scan <num_scan_inputs = 1> (x)",
+    }
+    constants = "<int64[2] pads = {1, -1}, int64 zero = {0}, int64[1] one = {1}>"
+    graphs = {y: f"g (float[4] x) => (float[4] {y}) {constants} {{ {y} = {node} }}" for y, node in nodes.items()}
+    tensors, failures = interpret({name: (parse(graph), {"x": np.arange(1, 5)}) for name, graph in graphs.items()})
+    assert tensors["shifted"].tolist() == [1, 1, 2, 3]
+    assert tensors["sums"].tolist() == [0, 1, 3, 6]
+    assert "an axis must be from -1 to 0, but is 1" in failures["no_axis"]
+    assert "must have the attribute body" in failures["no_body"]

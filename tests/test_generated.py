@@ -273,6 +273,7 @@ def test_portable_model_runs_without_the_library(shop):
         ("(float[N,M,K] x) => (float[N,M,2] y) { y = DFT (x) }", "real or complex must be known"),
         ("(float[2,3] x) => (float y) { y = Det (x) }", "must be square"),
         ("(float x, float z) => (float[N] y) { y = Range (x, z, x) }", "or declare the output's shape"),
+        ("(uint8 x, uint8[1] z) => (int32 y) { y = ConvInteger (x, x, z) }", "do not fit together"),
         ("(float[] x) => (float y) { y = Det (x) }", "declare them in the model's value_info"),
         (
             "(float[1,1,4] x) => (float[1,1,3] y, int64[1,1,3] i) { y, i = MaxPool <kernel_shape = [2,2]> (x) }",

@@ -8,6 +8,8 @@
 namespace plugsmith::compiler {
 namespace {
 
+constexpr const char* kMisfit = "its inputs' ranks and its attributes' lengths do not fit together; check the export";
+
 /// Some definitions need to know extents. Those that the model declares are then fixed, from the last input back.
 std::optional<onnx::FunctionProto> definition_for(const Operation& operation, size_t first_fixed) {
   std::vector<onnx::TypeProto> types;
@@ -46,7 +48,9 @@ class Frame {
       try {
         frame.lower(node);
       } catch (const std::out_of_range&) {
-        throw NodeRefusal(index, "its inputs' ranks and its attributes' lengths do not fit together; check the export");
+        throw NodeRefusal(index, kMisfit);
+      } catch (const std::length_error&) {  // A count of axes came out negative.
+        throw NodeRefusal(index, kMisfit);
       } catch (const Error& error) {
         throw NodeRefusal(index, error.what());
       }

@@ -9,6 +9,11 @@ namespace {
 /// For each of the tensor's axes, the value that goes with it in `axes`, or else `fallback`'s.
 Exprs by_axis(const Exprs& axes, const Exprs& values, Exprs fallback) {
   require(axes.size() == values.size(), "there must be one value for each axis");
+  for (const Expr& axis : axes) {
+    if (axis.integer()) {
+      from_front(axis, fallback.rank(), "an axis");  // It refuses one that the tensor lacks.
+    }
+  }
   for (int axis = 0; axis < fallback.rank(); ++axis) {
     for (int index = 0; index < axes.rank(); ++index) {
       fallback[axis] = select(from_front(axes[index], fallback.rank()) == axis, values[index], fallback[axis]);
@@ -179,11 +184,10 @@ Tensors pad(N n) {
       const Expr kept = max(x.shape[axis] - cropped - max(-ends[axis], 0), 1);
       const Expr at = i[axis] - begins[axis] - cropped;
       const Expr phase = at % max(2 * kept - 2, 1);
-      const bool is_padded = mode > 0 && !same(shape[axis], x.shape[axis]);
+      const bool is_padded = mode > 0 && !(begins[axis].is(0) && ends[axis].is(0));
       i[axis] =
           cropped +
           (!is_padded ? at : pick({clamp(at, 0, kept - 1), min(phase, 2 * kept - 2 - phase), at % kept}, mode - 1));
-      i[axis] = begins[axis].is(0) && ends[axis].is(0) ? at : i[axis];
     }
     const Expr filler = n.has(2) && !n[2].shape.product().is(0) ? n[2].flat(0) : cast(n.real("value"), x.type());
     return select(inside(i, x.shape), x.padded(i), filler);

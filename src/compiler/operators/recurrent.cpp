@@ -191,6 +191,11 @@ Tensors recurrent_layer(N n, const Layer& layer) {
   return outputs;
 }
 
+const onnx::GraphProto& graph_of(N n, const std::string& name) {
+  require(n.attribute(name) != nullptr, "it must have the attribute " + name);
+  return n.attribute(name)->g();
+}
+
 Tensors scan_node(N n) {
   const int64_t states = std::ssize(n.inputs) - n.integer("num_scan_inputs");
   const auto option = [&](const std::string& name, int64_t index) {
@@ -209,7 +214,7 @@ Tensors scan_node(N n) {
         return x(i.inserting(axis_of(input), ordered(step, option("scan_input_directions", input - states))));
       }));
     }
-    return n.run_graph(n.attribute("body")->g(), arguments);
+    return n.run_graph(graph_of(n, "body"), arguments);
   });
   for (int64_t output = states; output < std::ssize(results); ++output) {
     const Tensor stacked = results[output];
@@ -223,7 +228,7 @@ Tensors scan_node(N n) {
 
 Tensors if_node(N n) {
   const bool condition = constant(n[0].flat(0), "a shape by which ONNX's definition of the operator branches") != 0;
-  return n.run_graph(n.attribute(condition ? "then_branch" : "else_branch")->g(), {});
+  return n.run_graph(graph_of(n, condition ? "then_branch" : "else_branch"), {});
 }
 
 }  // namespace

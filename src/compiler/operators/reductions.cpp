@@ -98,12 +98,12 @@ Tensor hardmax(const Tensor& x, int axis) {
 }
 
 /// Along the middle axis of three.
-Tensor running_total(const Tensor& x, Op combine, bool reverse, int64_t exclusive) {
+Tensor running_total(const Tensor& x, Op combine, bool reverse, bool exclusive) {
   const auto mirrored = [&](const Tensor& t) {
     return view(t.element, t.shape, [&](Indices i) { return t(reverse ? i.with(1, t.shape[1] - 1 - i[1]) : i); });
   };
   const Tensor terms = view(x.element, x.shape, [&](Indices i) {
-    const Expr at = i[1] - exclusive;
+    const Expr at = i[1] - (exclusive ? 1 : 0);
     return select(at >= 0, mirrored(x)(i.with(1, at), at >= 0), neutral_of(combine, x.type()));
   });
   return mirrored(scan(combine, terms));
@@ -111,7 +111,7 @@ Tensor running_total(const Tensor& x, Op combine, bool reverse, int64_t exclusiv
 
 Tensors running(N n, Op combine) {
   const Tensor x = around(n[0], from_front(n.values(1)[0], n[0].rank()));
-  return {reshape(running_total(x, combine, n.flag("reverse"), n.integer("exclusive")), n[0].shape)};
+  return {reshape(running_total(x, combine, n.flag("reverse"), n.flag("exclusive")), n[0].shape)};
 }
 
 /// PyTorch's cummax and cummin: of equal values the last counts, and NaN is the best.
@@ -134,7 +134,7 @@ Tensors corner_pool(N n) {
   const int64_t mode = n.integer("mode", -1);
   require(n[0].rank() == 4 && mode >= 0 && mode < 4,
           "the input must be 4-D, and the mode 0 (top), 1 (bottom), 2 (left) or 3 (right)");
-  return {reshape(running_total(around(n[0], 2 + mode / 2), Op::kMax, mode % 2 == 0, 0), n[0].shape)};
+  return {reshape(running_total(around(n[0], 2 + mode / 2), Op::kMax, mode % 2 == 0, false), n[0].shape)};
 }
 
 }  // namespace

@@ -192,6 +192,14 @@ def test_extract_marks_only_what_the_model_does_not_tell(shop):
     assert all(re.search(rf" {name};", header) for name in written["TRTDCNv3"]["attributes"])
 
 
+def test_extract_takes_a_node_without_tensors(shop):
+    model = parse("g (float[4] x) => (float[4] y) { y = Relu (x) }", acme=1)
+    model.graph.node.add(op_type="Tick", domain="acme", name="tick")
+    shop.save(model)
+    plugsmith("extract", shop.model, "-o", shop.folder / "spec.yaml")
+    assert yaml.safe_load((shop.folder / "spec.yaml").read_text())["Tick"]["inputs"] == {}
+
+
 def test_nothing_to_extract(shop):
     shop.save("g (float[2,2] x) => (float y) { y = Det (x) }")
     assert "none was written" in plugsmith("extract", shop.model, "-o", shop.folder / "spec.yaml").stdout

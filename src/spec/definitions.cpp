@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "compiler/compile.h"
+#include "compiler/ir/scalar.h"
 #include "model/editor.h"
 #include "model/functions.h"
 #include "model/weights.h"
@@ -42,15 +43,16 @@ onnx::ModelProto load_definition(const Spec& spec, int opset) {
 model::Array array_of(const onnx::AttributeProto& attribute, model::Element element) {
   const bool is_list =
       attribute.type() == onnx::AttributeProto::INTS || attribute.type() == onnx::AttributeProto::FLOATS;
+  const bool is_real = attribute.has_f() || !attribute.floats().empty();
   model::Array array =
-      model::Array::zeros(element, model::Extents(is_list ? 1 : 0, attribute.ints_size() + attribute.floats_size()));
+      model::Array::zeros(is_real ? onnx::TensorProto::FLOAT : onnx::TensorProto::INT64,
+                          model::Extents(is_list ? 1 : 0, attribute.ints_size() + attribute.floats_size()));
   for (int index = 0; index < array.size(); ++index) {
-    array.set(index, attribute.has_f()          ? attribute.f()
-                     : attribute.has_i()        ? static_cast<double>(attribute.i())
-                     : attribute.ints().empty() ? attribute.floats(index)
-                                                : static_cast<double>(attribute.ints(index)));
+    compiler::write_number(array, index,
+                           is_real ? compiler::Number{0, is_list ? attribute.floats(index) : attribute.f()}
+                                   : compiler::Number{is_list ? attribute.ints(index) : attribute.i()});
   }
-  return array;
+  return array.converted(element);
 }
 
 class Expansion {

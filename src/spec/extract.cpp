@@ -255,10 +255,10 @@ std::string extract_spec(const Uses& uses) {
   const onnx::NodeProto& first = *uses[0]->node;
   const std::vector<Slot> slots = slots_of(uses);
   const bool needs_domain = target::is_built_in(first.op_type()) && !model::is_standard(first.domain());
-  std::string text = fmt::format("# From {}, the first being {}\n{}:\n{}{}", count_of(uses.size(), "node"),
-                                 quote(model::label_of(first)),
-                                 yaml_word((needs_domain ? first.domain() + "::" : "") + first.op_type()),
-                                 print_attributes(uses, false), slots[0].is_input ? "" : "  inputs: {}\n");
+  std::string text = fmt::format(
+      "# From {}, the first being {}\n{}:\n{}{}", count_of(uses.size(), "node"), quote(model::label_of(first)),
+      yaml_word((needs_domain ? first.domain() + "::" : "") + first.op_type()), print_attributes(uses, false),
+      std::ranges::any_of(slots, &Slot::is_input) ? "" : "  inputs: {}\n");
   ShapeNamer namer(uses, slots);
   for (const Slot& slot : slots) {
     const std::string name = namer.tensor_name(slot);

@@ -12,10 +12,7 @@ Yaml scalar_at(const Yaml& place, std::string text) { return {Yaml::Kind::kScala
 
 /// tpg's 1x3x-1.
 std::vector<Yaml> joined_extents(const Yaml& shape) {
-  std::string text = lower_case(trimmed(shape.text));
-  for (size_t at = 0; (at = text.find("×")) != std::string::npos;) {
-    text.replace(at, std::strlen("×"), "x");
-  }
+  const std::string text = replace_all(lower_case(trimmed(shape.text)), "×", "x");
   std::vector<Yaml> extents;
   for (const std::string& part : text.empty() ? std::vector<std::string>() : split(text, 'x')) {
     if (!parse_integer(trimmed(part))) {
@@ -223,7 +220,7 @@ class ShapeReader {
       throw yaml.error("{} is {}; write it as \"{}{}\"", quote(named.name), attribute.datatype, named.name,
                        is_list ? "[0]" : "");
     }
-    attribute.least_length = std::max<size_t>(attribute.least_length, named.index.value_or(-1) + 1);
+    require_length(attribute, named.index.value_or(-1) + 1);
   }
 
   const Yaml& yaml_;

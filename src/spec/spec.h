@@ -25,6 +25,7 @@ struct Parameter : Named {
   Value value;    ///< The default. Without one, it only shows the type.
   Value example;  ///< For tests that have no model
   bool required = false;
+  bool has_example = false;  ///< The user gave one, or a default.
   std::string datatype;
   int bits = 64;            ///< Of an integer
   size_t least_length = 0;  ///< That the formulas need

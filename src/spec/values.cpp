@@ -192,10 +192,22 @@ Parameter read_parameter(const Yaml& yaml) {
   if (parameter.required = fallback == nullptr; !parameter.required) {
     parameter.example = parameter.value = read_value(*fallback, parameter);
   }
+  parameter.has_example = fallback != nullptr || yaml.find("example") != nullptr;
   if (const Yaml* example = yaml.find("example")) {
     parameter.example = read_value(*example, parameter);
   }
   return parameter;
+}
+
+void require_length(Parameter& parameter, size_t length) {
+  parameter.least_length = std::max(parameter.least_length, length);
+  std::visit(
+      [&]<class T>(T& example) {
+        if constexpr (kIsList<T>) {
+          example.resize(std::max(example.size(), parameter.has_example ? 0 : length), 1);
+        }
+      },
+      parameter.example);
 }
 
 Value value_of(const onnx::AttributeProto& attribute, const Parameter& parameter) {

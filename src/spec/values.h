@@ -19,6 +19,9 @@ std::string text_of(const Combination& combination);
 /// All but its names.
 Parameter read_parameter(const Yaml& yaml);
 
+/// A formula reads so many values of a list. An example that the user did not give grows to that.
+void require_length(Parameter& parameter, size_t length);
+
 /// In the parameter's type. One that does not fit is an Error.
 Value value_of(const onnx::AttributeProto& attribute, const Parameter& parameter);
 onnx::AttributeProto attribute_of(const std::string& name, const Value& value);

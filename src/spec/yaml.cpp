@@ -141,9 +141,8 @@ std::vector<std::string> plain_lines(std::string text, const std::string& file) 
   for (size_t number = 0; number < lines.size(); ++number) {
     std::string& line = lines[number];
     line = line.starts_with("```") ? "" : line;
-    for (size_t at = 0; (at = line.find("\u00a0")) < line.find_first_of("\"'");) {
-      line.replace(at, std::strlen("\u00a0"), " ");
-    }
+    const size_t quoted = std::min(line.find_first_of("\"'"), line.size());
+    line = replace_all(line.substr(0, quoted), "\u00a0", " ") + line.substr(quoted);
     const size_t indent = std::min(line.find_first_not_of(" \t"), line.size());
     if (indent > 0 && indent < line.size() && line[indent] != '#') {
       indenter = indenter.value_or(line[0]);
@@ -243,6 +242,14 @@ std::vector<Yaml> parse_yaml(std::string text, const std::string& file) {
                     : "check the indentation and the brackets, here and on the line before");
   }
   return std::move(builder.documents);
+}
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (size_t at = 0; (at = text.find(from)) != std::string_view::npos; text.remove_prefix(at + from.size())) {
+    result.append(text.substr(0, at)).append(to);
+  }
+  return result.append(text);
 }
 
 std::string suggestion(const std::string& word, const std::vector<std::string>& choices) {

@@ -5,6 +5,9 @@
 #include <random>
 
 #include "base/text.h"
+#include "model/editor.h"
+#include "model/weights.h"
+#include "spec/apply.h"
 #include "spec/print.h"
 #include "spec/read.h"
 
@@ -63,6 +66,31 @@ TEST(Spec, DamagedTextIsReadOrRefusedWithItsPlace) {
     }
   }
   EXPECT_GT(refused, 300);
+}
+
+TEST(Spec, InventedExampleIsAsLongAsTheFormulasNeed) {
+  const Specs specs = parse_specs(R"(Op: {attributes: {pads: {datatype: "int32[]"}}, inputs: {x: {shape: [N]}},
+      outputs: {y: {shape: ["N + pads[3]"]}}, support_format_combination: float32+float32})",
+                                  "spec.yaml");
+  EXPECT_EQ(example_model(specs).proto.graph().node(0).attribute(0).ints_size(), 4);
+}
+
+TEST(Spec, DefinitionGetsWideIntegersExactly) {
+  const ScratchFolder folder(fs::temp_directory_path());
+  const Specs specs = parse_specs(R"(Op: {attributes: {end: {datatype: int64, default_value: 9223372036854775807}},
+      inputs: {}, outputs: {y: {shape: []}}, support_format_combination: int64, definition: op.onnx})",
+                                  folder.path() / "spec.yaml");
+  model::Model whole = example_model(specs);
+  onnx::ModelProto definition = whole.proto;
+  onnx::GraphProto& graph = *definition.mutable_graph();
+  graph.add_input()->set_name("end");
+  *graph.mutable_input(0)->mutable_type() = *graph.mutable_output(0)->mutable_type() =
+      model::tensor_type(onnx::TensorProto::INT64, {});
+  *graph.mutable_node(0) = model::make_node("Identity", {"end"}, {graph.output(0).name()});
+  write_file(folder.path() / "op.onnx", definition.SerializeAsString());
+  expand_definitions(whole, specs);
+  EXPECT_EQ(model::read_tensor(model::values_of_constant(whole.proto.graph().node(0)).value(), {}).integer(0),
+            INT64_MAX);
 }
 
 }  // namespace

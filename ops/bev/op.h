@@ -51,8 +51,6 @@ inline Status expect_lists(const char* names, const Shapes& shapes, int first, i
   return {};
 }
 
-inline Indices indices_of(const Input& input) { return {input.data, input.type == DataType::kInt64}; }
-
 /// BEVDet's bev_pool_v2: depth of any shape, features [...,C], ranks_depth, ranks_feat and ranks_bev [R], and
 /// interval_starts and interval_lengths [I] give [1,out_height,out_width,C].
 struct BevPool : Operator {
@@ -104,11 +102,11 @@ struct BevPool : Operator {
     problem.channels = call.outputs[0].extent(3);
     problem.depth = call.inputs[0].data;
     problem.features = call.inputs[1].data;
-    problem.depth_ranks = indices_of(call.inputs[2]);
-    problem.feature_ranks = indices_of(call.inputs[3]);
-    problem.places = indices_of(call.inputs[4]);
-    problem.starts = indices_of(call.inputs[5]);
-    problem.lengths = indices_of(call.inputs[6]);
+    problem.depth_ranks = untyped(call.inputs[2]);
+    problem.feature_ranks = untyped(call.inputs[3]);
+    problem.places = untyped(call.inputs[4]);
+    problem.starts = untyped(call.inputs[5]);
+    problem.lengths = untyped(call.inputs[6]);
     problem.output = call.outputs[0].data;
     problem.padded = call.buffer<char>(0);
     problem.stream = call.stream;
@@ -158,9 +156,9 @@ struct BevSum : Operator {
     problem.intervals = call.inputs[2].size();
     problem.channels = call.inputs[0].extent(1);
     problem.features = call.inputs[0].data;
-    problem.places = indices_of(call.inputs[1]);
-    problem.lengths = indices_of(call.inputs[2]);
-    problem.starts = indices_of(call.inputs[3]);
+    problem.places = untyped(call.inputs[1]);
+    problem.lengths = untyped(call.inputs[2]);
+    problem.starts = untyped(call.inputs[3]);
     problem.output = call.outputs[0].data;
     problem.stream = call.stream;
     return pool(problem, call.outputs[0].type);
@@ -213,8 +211,8 @@ struct PillarScatter : Operator {
     problem.height = output.extent(2);
     problem.width = output.extent(3);
     problem.features = call.inputs[0].data;
-    problem.coordinates = indices_of(call.inputs[1]);
-    problem.counts = indices_of(call.inputs[2]);
+    problem.coordinates = untyped(call.inputs[1]);
+    problem.counts = untyped(call.inputs[2]);
     problem.output = output.data;
     problem.owners = call.buffer<int32_t>(0);
     problem.stream = call.stream;

@@ -56,8 +56,8 @@ PLUGSMITH_DEVICE int32_t ranked_cell(const Pooling& problem, int64_t rank) {
 }
 
 PLUGSMITH_DEVICE int32_t placed_cell(const Pooling& problem, int64_t point) {
-  const int64_t at[] = {problem.places[4 * point + 3], problem.places[4 * point + 2], problem.places[4 * point],
-                        problem.places[4 * point + 1]};
+  const int64_t at[] = {problem.places.integer(4 * point + 3), problem.places.integer(4 * point + 2),
+                        problem.places.integer(4 * point), problem.places.integer(4 * point + 1)};
   int64_t cell = 0;
   for (int axis = 0; axis < 4; ++axis) {
     if (!is_below(at[axis], problem.grid[axis])) {
@@ -74,8 +74,8 @@ PLUGSMITH_DEVICE int64_t read_intervals(const Pooling& problem, const Layout& la
   const int64_t interval = int64_t{thread} * gridDim.x + blockIdx.x;
   int64_t end = 0;
   if (thread < layout.intervals && interval < problem.intervals) {
-    const int64_t start = problem.starts[interval];
-    const int64_t length = problem.lengths[interval];
+    const int64_t start = problem.starts.integer(interval);
+    const int64_t length = problem.lengths.integer(interval);
     if (is_below(start, problem.points) && length > 0 && length <= problem.points - start) {
       shared.starts[thread] = static_cast<int32_t>(start);
       shared.lengths[thread] = static_cast<int32_t>(length);
@@ -115,10 +115,10 @@ PLUGSMITH_DEVICE int32_t resolve_ranks(const Pooling& problem, const Layout& lay
   int64_t rows[kBundle];
   int64_t depths[kBundle];
   for (int point = 0; point < kBundle; ++point) {  // No load has a condition, so that all are in flight at once.
-    rows[point] = problem.feature_ranks[first + lesser(point, count - 1)];
-    depths[point] = problem.depth_ranks[first + lesser(point, count - 1)];
+    rows[point] = problem.feature_ranks.integer(first + lesser(point, count - 1));
+    depths[point] = problem.depth_ranks.integer(first + lesser(point, count - 1));
   }
-  const int32_t cell = ranked_cell(problem, problem.places[start]);
+  const int32_t cell = ranked_cell(problem, problem.places.integer(start));
   T loaded[kBundle];
   for (int point = 0; point < kBundle; ++point) {
     const bool counts = point < count && is_below(rows[point], problem.rows) && is_below(depths[point], problem.depths);

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "plugsmith/scalar.h"
+#include "plugsmith/device/untyped.h"
 #include "plugsmith/status.h"
 #include "plugsmith/stream.h"
 
@@ -11,22 +11,6 @@ namespace plugsmith::bev {
 
 constexpr int kPacketBytes = 16;  ///< What a thread moves at once
 constexpr int64_t kMostItems = INT32_MAX;
-
-/// A tensor of int32 or int64. Indices are a small share of the traffic, so kernels are not compiled for each.
-struct Indices {
-  const void* data = nullptr;
-  bool is_wide = false;
-
-  PLUGSMITH_HOST_DEVICE const int32_t* words(int64_t at) const {
-    return static_cast<const int32_t*>(data) + (is_wide ? 2 * at : at);
-  }
-
-  PLUGSMITH_HOST_DEVICE int64_t operator[](int64_t at) const {
-    const int32_t low = words(at)[0];
-    const int32_t high = is_wide ? words(at)[1] : low >> 31;  // Two loads of different sizes would need a branch.
-    return static_cast<int64_t>(uint64_t{static_cast<uint32_t>(high)} << 32 | static_cast<uint32_t>(low));
-  }
-};
 
 PLUGSMITH_HOST_DEVICE bool is_below(int64_t index, int64_t count) {
   return static_cast<uint64_t>(index) < static_cast<uint64_t>(count);
@@ -47,11 +31,11 @@ struct Pooling {
 
   const void* depth = nullptr;
   const void* features = nullptr;
-  Indices depth_ranks;
-  Indices feature_ranks;
-  Indices places;
-  Indices starts;
-  Indices lengths;
+  Untyped depth_ranks;
+  Untyped feature_ranks;
+  Untyped places;
+  Untyped starts;
+  Untyped lengths;
   void* output = nullptr;
   void* padded = nullptr;  ///< With `has_ranks`: room for the features, in rows of whole packets
   Stream stream = nullptr;
@@ -68,8 +52,8 @@ struct Scattering {
   int64_t width = 0;
 
   const void* features = nullptr;
-  Indices coordinates;  ///< [batch, pillars, 4], ending in y and x
-  Indices counts;       ///< [batch]
+  Untyped coordinates;  ///< [batch, pillars, 4], ending in y and x
+  Untyped counts;       ///< [batch]
   void* output = nullptr;
   int32_t* owners = nullptr;  ///< Room for [batch, height, width]
   Stream stream = nullptr;

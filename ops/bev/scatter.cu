@@ -18,9 +18,10 @@ __global__ void claim_cells(Scattering problem) {
   int64_t cell = -1;
   if (row < problem.batch * problem.pillars) {
     const int64_t image = row / problem.pillars;
-    const int64_t y = problem.coordinates[4 * row + 2];
-    const int64_t x = problem.coordinates[4 * row + 3];
-    if (row % problem.pillars < problem.counts[image] && is_below(y, problem.height) && is_below(x, problem.width)) {
+    const int64_t y = problem.coordinates.integer(4 * row + 2);
+    const int64_t x = problem.coordinates.integer(4 * row + 3);
+    if (row % problem.pillars < problem.counts.integer(image) && is_below(y, problem.height) &&
+        is_below(x, problem.width)) {
       cell = (image * problem.height + y) * problem.width + x;
     }
   }

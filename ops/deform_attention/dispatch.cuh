@@ -32,7 +32,7 @@ template <class T, int Width>
 auto kernel_for(const Problem& problem, const Lanes& lanes) {
   if constexpr (Width > 1) {
     if (problem.channels == kUsualChannels && lanes.split_bits == 0 && lanes.head_bits == kUsualLanes<T>.head_bits) {
-      const bool has_one_type = sizeof(T) == sizeof(float) || !(problem.locations.is_wide || problem.weights.is_wide);
+      const bool has_one_type = problem.locations.type == kDataType<T> && problem.weights.type == kDataType<T>;
       return has_one_type && is_aligned(problem.locations.data, 16) && is_aligned(problem.weights.data, 8) &&
                      problem.points == kDetrPoints && problem.kind == Locations::kUnit && !problem.softmax
                  ? attend<T, Width, Promise::kDetr>
@@ -84,8 +84,8 @@ Status run(const Problem& problem, Stream stream) {
     return {};
   }
   constexpr int kWidth = 16 / sizeof(T);
-  const auto has_aligned_pairs = [](const Operand& tensor) {
-    return is_aligned(tensor.data, 2 * (tensor.is_wide ? sizeof(float) : sizeof(T)));
+  const auto has_aligned_pairs = [](const Untyped& tensor) {
+    return is_aligned(tensor.data, 2 * size_of(tensor.type));
   };
   const bool is_packed = problem.channels % kWidth == 0 && is_aligned(problem.value, 16) &&
                          is_aligned(problem.output, 16) && has_aligned_pairs(problem.locations) &&

@@ -14,11 +14,6 @@ struct alignas(16) Level {
   uint32_t reference;  ///< Which of the query's reference points a point starts from
 };
 
-PLUGSMITH_DEVICE int64_t read_integer(const Operand& tensor, int index) {
-  return tensor.is_wide ? load_read_only<int64_t>(static_cast<const int64_t*>(tensor.data) + index)
-                        : load_read_only<int32_t>(static_cast<const int32_t*>(tensor.data) + index);
-}
-
 /// The level's texels, or 0 if an extent is out of range.
 PLUGSMITH_DEVICE int64_t area_of(int64_t height, int64_t width) {
   return lesser(height, width) > 0 && greater(height, width) <= kLargestExtent ? height * width : 0;
@@ -28,12 +23,12 @@ PLUGSMITH_DEVICE int64_t area_of(int64_t height, int64_t width) {
 PLUGSMITH_DEVICE Level read_level(const Problem& problem, int level) {
   int64_t height = 0;
   int64_t width = 0;
-  int64_t start = problem.starts.data != nullptr ? read_integer(problem.starts, level) : 0;
+  int64_t start = problem.starts.data != nullptr ? problem.starts.integer(level) : 0;
   PLUGSMITH_NO_UNROLL
   for (int index = problem.starts.data != nullptr ? level : 0; index <= level; ++index) {
     start += area_of(height, width);
-    height = read_integer(problem.shapes, 2 * index);
-    width = read_integer(problem.shapes, 2 * index + 1);
+    height = problem.shapes.integer(2 * index);
+    width = problem.shapes.integer(2 * index + 1);
   }
   const int64_t area = area_of(height, width);
   if (area == 0 || start < 0 || start > problem.texels - area) {

@@ -106,10 +106,6 @@ struct DeformAttention : Operator {
                            " and the weights are ", weights.shape.text(), "; split the batch");
     }
     const auto narrow = [](int64_t extent) { return static_cast<int32_t>(extent); };
-    const auto operand = [&](int index) {
-      return Operand{inputs[index].data,
-                     inputs[index].type == DataType::kFloat32 || inputs[index].type == DataType::kInt64};
-    };
     problem.kind = locations;
     problem.softmax = softmax;
     problem.batch = narrow(value.extent(0));
@@ -123,11 +119,11 @@ struct DeformAttention : Operator {
     problem.is_uneven = !points.empty();
     std::copy(points.begin(), points.end(), problem.level_points);
     problem.value = value.data;
-    problem.shapes = operand(1);
-    problem.starts = has_starts ? operand(2) : Operand();
-    problem.reference = has_reference() ? operand(reference_input()) : Operand();
-    problem.locations = operand(locations_input());
-    problem.weights = operand(weights_input());
+    problem.shapes = untyped(inputs[1]);
+    problem.starts = has_starts ? untyped(inputs[2]) : Untyped();
+    problem.reference = has_reference() ? untyped(inputs[reference_input()]) : Untyped();
+    problem.locations = untyped(inputs[locations_input()]);
+    problem.weights = untyped(weights);
     return {};
   }
 

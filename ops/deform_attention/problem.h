@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "plugsmith/scalar.h"
+#include "plugsmith/device/untyped.h"
 #include "plugsmith/status.h"
 #include "plugsmith/stream.h"
 
@@ -19,12 +19,6 @@ enum class Locations : int32_t {
 constexpr int kMostPoints = 1024;        ///< Of one head, in all levels. Each has an entry in shared memory.
 constexpr int kMostUnevenLevels = 16;    ///< If they differ in their numbers of points
 constexpr int kLargestExtent = 1 << 24;  ///< Beyond it, float cannot tell neighbouring texels apart.
-
-/// A tensor that has either the narrow type of its kind (int32; the value's type), or the wide one (int64; float32).
-struct Operand {
-  const void* data = nullptr;
-  bool is_wide = false;
-};
 
 /// A texel is one position of one level. An item is one head of one query.
 struct Problem {
@@ -43,11 +37,11 @@ struct Problem {
   int32_t level_points[kMostUnevenLevels] = {};  ///< If it is uneven
 
   const void* value = nullptr;
-  Operand shapes;
-  Operand starts;  ///< Without it, each level follows the one before.
-  Operand reference;
-  Operand locations;
-  Operand weights;
+  Untyped shapes;
+  Untyped starts;     ///< Without it, each level follows the one before.
+  Untyped reference;  ///< It and the next two have the value's type, or float32.
+  Untyped locations;
+  Untyped weights;
   void* output = nullptr;
 };
 

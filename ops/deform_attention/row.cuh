@@ -10,8 +10,8 @@ namespace plugsmith::deform_attention {
 template <class T, int N, bool IsAligned>
 class Row {
  public:
-  PLUGSMITH_DEVICE Row(const Operand& tensor, uint32_t row, uint32_t records)
-      : is_wide_(std::is_same_v<T, float> || tensor.is_wide),
+  PLUGSMITH_DEVICE Row(const Untyped& tensor, uint32_t row, uint32_t records)
+      : is_wide_(std::is_same_v<T, float> || tensor.type == DataType::kFloat32),
         data_(advance(static_cast<const char*>(tensor.data), row, records * record_bytes())) {}
 
   PLUGSMITH_DEVICE Vector<float, N> operator[](uint32_t index) const {
@@ -45,7 +45,7 @@ class Row {
 template <class T, int N, int Count>
 class Queue {
  public:
-  PLUGSMITH_DEVICE void fill(const Operand& tensor, uint32_t row, uint32_t records, uint32_t first) {
+  PLUGSMITH_DEVICE void fill(const Untyped& tensor, uint32_t row, uint32_t records, uint32_t first) {
     const T* data = advance(static_cast<const T*>(tensor.data), row, records * N * uint32_t{sizeof(T)});
     held_ = load_read_only<Vector<T, N * Count>>(data + first * N);
   }

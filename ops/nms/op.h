@@ -59,8 +59,8 @@ struct Suppression : Operator {
     problem.images = lines[0].value();
     problem.classes = lines[1].value();
     problem.count = lines[2].value();
-    problem.boxes = {call.inputs[0].data, call.inputs[0].type};
-    problem.scores = {call.inputs[1].data, call.inputs[1].type};
+    problem.boxes = untyped(call.inputs[0]);
+    problem.scores = untyped(call.inputs[1]);
     return problem;
   }
 };
@@ -147,8 +147,7 @@ struct Nms : Suppression {
          {std::pair(kMostPerClass, &problem.most_per_class), std::pair(kIouThreshold, &problem.iou_threshold),
           std::pair(kScoreThreshold, &problem.score_threshold)}) {
       if (has(scalar)) {
-        *target = {call.inputs[next].data, call.inputs[next].type};
-        ++next;
+        *target = untyped(call.inputs[next++]);
       }
     }
     return list_kept(problem, listing, call);

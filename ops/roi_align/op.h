@@ -136,8 +136,8 @@ struct RoiAlign : Operator {
       problem.levels[level] = {features.data, static_cast<int32_t>(height), static_cast<int32_t>(width),
                                spatial_scales[level]};
     }
-    problem.boxes = {call.inputs[boxes_input()].data, call.inputs[boxes_input()].type};
-    problem.images = {call.inputs.back().data, call.inputs.back().type};
+    problem.boxes = untyped(call.inputs[boxes_input()]);
+    problem.images = untyped(call.inputs.back());
     problem.output = call.outputs[0].data;
     problem.workspace = call.buffer<char>(0);
     problem.stream = call.stream;

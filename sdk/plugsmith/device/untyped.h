@@ -4,8 +4,7 @@
 
 #include <cstdint>
 
-#include "plugsmith/portability.h"
-#include "plugsmith/scalar.h"
+#include "plugsmith/tensor.h"
 
 namespace plugsmith {
 
@@ -37,11 +36,19 @@ struct Untyped {
     return value[0];
   }
 
-  /// For int32 and int64.
+  /// For int32 and int64: where an element lies.
+  PLUGSMITH_DEVICE const int32_t* words(int64_t index) const {
+    return static_cast<const int32_t*>(data) + (type == DataType::kInt64 ? 2 * index : index);
+  }
+
+  /// For int32 and int64. It reads by words, because two loads of different sizes would need a branch.
   PLUGSMITH_DEVICE int64_t integer(int64_t index) const {
-    return type == DataType::kInt64 ? static_cast<const int64_t*>(data)[index]
-                                    : static_cast<const int32_t*>(data)[index];
+    const int32_t low = words(index)[0];
+    const int32_t high = type == DataType::kInt64 ? words(index)[1] : low >> 31;
+    return static_cast<int64_t>(uint64_t{static_cast<uint32_t>(high)} << 32 | static_cast<uint32_t>(low));
   }
 };
+
+inline Untyped untyped(const Input& input) { return {input.data, input.type}; }
 
 }  // namespace plugsmith

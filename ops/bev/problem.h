@@ -12,10 +12,6 @@ namespace plugsmith::bev {
 constexpr int kPacketBytes = 16;  ///< What a thread moves at once
 constexpr int64_t kMostItems = INT32_MAX;
 
-PLUGSMITH_HOST_DEVICE bool is_below(int64_t index, int64_t count) {
-  return static_cast<uint64_t>(index) < static_cast<uint64_t>(count);
-}
-
 /// Each interval of points is summed into the output's row that its first point names. The other rows are zero.
 struct Pooling {
   /// With `has_ranks`, point p is depth[depth_ranks[p]] * features[feature_ranks[p]], and its cell is places[p].

@@ -206,7 +206,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem,
   constexpr int kAhead = Given == Promise::kNothing ? 4 : 8;
   keep_promise<T, Given>(problem, schedule);
   const uint32_t warps = blockDim.x / kWarpSize;
-  const uint32_t warp = shuffle(threadIdx.x / kWarpSize, 0);  // So that the compiler knows that a warp stays together
+  const uint32_t warp = uniform_warp_index();
   const uint32_t lane = threadIdx.x % kWarpSize;
   Board& board = shared_memory<Board>()[warp];
   auto* levels = reinterpret_cast<Level*>(shared_memory<Board>() + warps);

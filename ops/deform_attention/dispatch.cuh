@@ -87,9 +87,8 @@ Status run(const Problem& problem, Stream stream) {
   const auto has_aligned_pairs = [](const Untyped& tensor) {
     return is_aligned(tensor.data, 2 * size_of(tensor.type));
   };
-  const bool is_packed = problem.channels % kWidth == 0 && is_aligned(problem.value, 16) &&
-                         is_aligned(problem.output, 16) && has_aligned_pairs(problem.locations) &&
-                         has_aligned_pairs(problem.reference);
+  const bool is_packed = problem.channels % kWidth == 0 && are_aligned(problem.value, problem.output) &&
+                         has_aligned_pairs(problem.locations) && has_aligned_pairs(problem.reference);
   return is_packed ? run_at_width<T, kWidth>(problem, stream) : run_at_width<T, 1>(problem, stream);
 }
 

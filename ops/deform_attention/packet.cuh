@@ -37,16 +37,8 @@ class Packet {
   PLUGSMITH_DEVICE float operator[](int channel) const {
     if constexpr (Width == 1) {
       return static_cast<float>(words_[0]);
-    } else if constexpr (std::is_same_v<T, float>) {
-      return bit_cast<float>(words_[channel]);
-    } else if constexpr (std::is_same_v<T, BFloat16>) {
-      return bit_cast<float>(channel % 2 == 0 ? words_[channel / 2] << 16 : words_[channel / 2] & 0xffff0000U);
     } else {
-      auto halves = bit_cast<Vector<Half, 2>>(words_[channel / 2]);
-#ifdef __CUDA_ARCH__  // The conversion can then read either half in place; the compiler would shift it down first.
-      asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0].bits), "=h"(halves[1].bits) : "r"(words_[channel / 2]));
-#endif
-      return static_cast<float>(halves[channel % 2]);
+      return element_of<T>(words_, channel);
     }
   }
 

@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(kAggregateThreads)
     for (int corner = 0; corner < 4; ++corner) {
       const auto row = static_cast<uint32_t>(y.before + corner / 2);
       const auto column = static_cast<uint32_t>(x.before + corner % 2);
-      const bool inside = row < static_cast<uint32_t>(down.texels) && column < static_cast<uint32_t>(across.texels);
+      const bool inside = is_below(row, down.texels) && is_below(column, across.texels);
       const auto values = load_lanes<Width>(
           advance<const T, uint32_t>(image, row * across.texels + column, problem.channels * sizeof(T)), inside);
       const float share = weight * (corner / 2 == 1 ? lower : 1 - lower) * (corner % 2 == 1 ? right : 1 - right);
@@ -79,7 +79,7 @@ template <class T>
 Status aggregate(const Aggregation& problem) {
   constexpr int kWide = 16 / sizeof(T);
   const int group_channels = problem.channels / problem.offset_groups;
-  const bool wide = group_channels % kWide == 0 && is_aligned(problem.input, 16) && is_aligned(problem.output, 16);
+  const bool wide = group_channels % kWide == 0 && are_aligned(problem.input, problem.output);
   const int parts = group_channels / (wide ? kWide : 1);
   const int window = problem.y.taps * problem.x.taps;
   const AggregateExtents extents{

@@ -20,21 +20,13 @@ struct Blend {
     float sums[kPieceChannels<T>];
     PLUGSMITH_UNROLL
     for (int channel = 0; channel < kPieceChannels<T>; ++channel) {
-      sums[channel] = weights[0] * element(corners[0], channel);
+      sums[channel] = weights[0] * element_of<T>(corners[0], channel);
       PLUGSMITH_UNROLL
       for (int corner = 1; corner < 4; ++corner) {
-        sums[channel] += weights[corner] * element(corners[corner], channel);
+        sums[channel] += weights[corner] * element_of<T>(corners[corner], channel);
       }
     }
-    return bit_cast<Piece>(detail::narrowed<T, kPieceChannels<T>>(sums));
-  }
-
-  PLUGSMITH_DEVICE static float element(const Piece& piece, int channel) {
-    if constexpr (std::is_same_v<T, BFloat16>) {
-      return bit_cast<float>(channel % 2 == 0 ? piece[channel / 2] << 16 : piece[channel / 2] & 0xffff0000U);
-    } else {
-      return bit_cast<float>(piece[channel]);
-    }
+    return bit_cast<Piece>(narrowed<T, kPieceChannels<T>>(sums));
   }
 };
 
@@ -46,7 +38,7 @@ struct Blend<Half> {
 
   PLUGSMITH_DEVICE static Blend of(float top, float bottom, float right) {
     const float weights[] = {top * (1 - right), top * right, bottom * (1 - right), bottom * right};
-    return bit_cast<Blend>(detail::narrowed<Half, 4>(weights));
+    return bit_cast<Blend>(narrowed<Half, 4>(weights));
   }
 
   PLUGSMITH_DEVICE Piece operator()(const Piece (&corners)[4]) const {

@@ -82,7 +82,7 @@ PLUGSMITH_DEVICE void write_output(const Geometry& geometry, const Targets<T>& t
     for (int across = 0; across < Sums::kAcross; ++across) {
       const float pair[] = {sums.pair(band, across)[0] + bias, sums.pair(band, across)[1] + bias};
       store(staging + row * kStagingPitch<Tiling> + sums.first_column() + across * 8 + lane % 4 * 2,
-            detail::narrowed<T, 2>(pair));
+            narrowed<T, 2>(pair));
     }
   }
   __syncthreads();

@@ -39,7 +39,7 @@ class WarpFragments {
 
   PLUGSMITH_DEVICE int warp() const { return warp_; }
 
-  int warp_ = shuffle(static_cast<int>(threadIdx.x / kWarpSize), 0);  ///< So the compiler knows that the lanes agree
+  int warp_ = uniform_warp_index();
   FragmentSums sums_[Down][Across];
 };
 

@@ -59,7 +59,7 @@ Status run_warp(const Problem& problem) {
     return {};
   }
   constexpr int kWide = 16 / sizeof(T);
-  const bool wide = problem.channels % kWide == 0 && is_aligned(problem.input, 16) && is_aligned(problem.output, 16);
+  const bool wide = problem.channels % kWide == 0 && are_aligned(problem.input, problem.output);
   return wide ? launch_warp<T, kWide>(problem) : launch_warp<T, 1>(problem);
 }
 

@@ -42,8 +42,6 @@ struct TileMemory {
   int32_t tile;
 };
 
-PLUGSMITH_DEVICE uint32_t lanes_below() { return (1U << lane_index()) - 1; }
-
 /// For each of `own`, a bit for each of the first `count` others that the cheap test does not clear.
 template <int Count, class Box>
 PLUGSMITH_DEVICE void find_suspects(const Bounds (&own)[Count], const Box* others, int count,

@@ -162,9 +162,7 @@ __global__ void __launch_bounds__(kSortThreads) regions_kernel(const Problem pro
   const Region region = is_real ? region_of(problem, static_cast<int32_t>(first + threadIdx.x), cell) : Region{};
   const int32_t rank = is_real ? atomic_add(counts + cell, 1) : 0;
   __syncthreads();
-  const int32_t count = counts[threadIdx.x];
-  const int32_t through = warp_scan<Sum>(count);
-  counts[threadIdx.x] = scan_warps<Sum>(shuffle(through, kWarpSize - 1)).before + through - count;
+  counts[threadIdx.x] = sum_before(counts[threadIdx.x]);
   __syncthreads();
   if (is_real) {
     regions[first + counts[cell] + rank] = region;

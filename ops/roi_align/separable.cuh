@@ -101,7 +101,7 @@ PLUGSMITH_DEVICE void add_rows(const T* const (&columns)[kGroup], float column_w
 template <class T>
 __global__ void __launch_bounds__(kPoolThreads, 1) separable_kernel(const Pass<T> pass, Radix<int32_t> tiles_across) {
   const int lane = static_cast<int>(threadIdx.x % kWarpSize);
-  const int warp = shuffle(static_cast<int>(threadIdx.x / kWarpSize), 0);  // Known to be uniform
+  const int warp = uniform_warp_index();
   const int slot = lane % kSlots;
   Tap* rows = shared_memory<Tap>() + threadIdx.x - lane;
   await_previous_kernel();

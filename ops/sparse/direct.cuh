@@ -272,7 +272,7 @@ __global__ void __launch_bounds__(T::kThreads, T::kBlocks) direct_kernel(const C
   const int teams = static_cast<int>(gridDim.x) * T::kTeams;
   const int rounds = divide_up(divide_up(groups, T::kGroups) * columns, teams);
   const int shares = lesser(groups, rounds * teams / columns);
-  const int warp = shuffle(static_cast<int>(threadIdx.x / kWarpSize), 0);  // So the compiler knows that it is uniform
+  const int warp = uniform_warp_index();
   int32_t* shared = shared_memory<int32_t>() + warp * T::kWarpWords;
   for (int round = 0; round < rounds; ++round) {
     const int task = round * teams + static_cast<int>(blockIdx.x) * T::kTeams + warp / T::kSplits;
@@ -300,8 +300,7 @@ Status launch_direct(const Convolution& problem) {
   const Grid grid{lesser<int64_t>(divide_up(tasks, T::kTeams), device_limits().multiprocessors * T::kBlocks),
                   T::kThreads, T::kTeams * T::kSplits * T::kWarpWords * sizeof(int32_t)};
   const bool in_vectors = problem.outputs % 8 == 0 && problem.activation != Activation::kSigmoid &&
-                          is_aligned(problem.output, 16) && is_aligned(problem.residual, 16) &&
-                          is_aligned(problem.affine, 16);
+                          are_aligned(problem.output, problem.residual, problem.affine);
   return launch_chained(direct_kernel<T>, grid, problem.stream, problem, in_vectors);
 }
 

@@ -168,8 +168,7 @@ Status launch_plain(const Convolution& problem) {
   using T = PlainTiling<Width>;
   const dim3 grid(lesser<int64_t>(divide_up(problem.rows, T::kHeight), resident_blocks(T::kThreads)),
                   divide_up(problem.outputs, Width));
-  const bool in_vectors =
-      problem.channels % 4 == 0 && is_aligned(problem.features, 16) && is_aligned(problem.weights, 16);
+  const bool in_vectors = problem.channels % 4 == 0 && are_aligned(problem.features, problem.weights);
   return launch(plain_kernel<T>, {grid, T::kThreads, T::kLines * T::kPitch * sizeof(float), problem.stream, true},
                 problem, in_vectors);
 }

@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(kThreads) trim_kernel(const Trimming problem) 
 }
 
 bool has_vectors(const void* input, const void* output, int64_t row_bytes) {
-  return is_aligned(input, 16) && is_aligned(output, 16) && row_bytes % 16 == 0;
+  return are_aligned(input, output) && row_bytes % 16 == 0;
 }
 
 template <class T>

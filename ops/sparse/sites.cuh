@@ -14,10 +14,6 @@ struct Point {
   int32_t at[kAxes];
 };
 
-PLUGSMITH_DEVICE bool is_below(int32_t value, int32_t limit) {
-  return static_cast<uint32_t>(value) < static_cast<uint32_t>(limit);
-}
-
 PLUGSMITH_DEVICE bool contains(const Lattice& lattice, const Point& point) {
   return is_below(point.batch, lattice.batch) && is_below(point.at[0], lattice.extents[0]) &&
          is_below(point.at[1], lattice.extents[1]) && is_below(point.at[2], lattice.extents[2]);

@@ -10,9 +10,12 @@
 #endif
 
 #ifdef __CUDA_ARCH__
+#define PLUGSMITH_PRAGMA(text) _Pragma(#text)
 #define PLUGSMITH_UNROLL _Pragma("unroll")
+#define PLUGSMITH_UNROLL_BY(count) PLUGSMITH_PRAGMA(unroll count)
 #define PLUGSMITH_NO_UNROLL _Pragma("unroll 1")
 #else
 #define PLUGSMITH_UNROLL
+#define PLUGSMITH_UNROLL_BY(count)
 #define PLUGSMITH_NO_UNROLL
 #endif

@@ -18,6 +18,13 @@ PLUGSMITH_HOST_DEVICE To bit_cast(const From& from) {
   return to;
 }
 
+/// 0 <= index < count, in one comparison. `count` is not negative.
+template <class Index, class Count>
+PLUGSMITH_HOST_DEVICE bool is_below(Index index, Count count) {
+  using Unsigned = std::make_unsigned_t<std::common_type_t<Index, Count>>;
+  return static_cast<Unsigned>(index) < static_cast<Unsigned>(count);
+}
+
 /// IEEE binary16. It only stores: arithmetic goes through float. Conversions round to nearest, ties to even.
 struct Half {
   uint16_t bits;

@@ -23,6 +23,28 @@ PLUGSMITH_HOST_DEVICE bool is_aligned(const void* address, size_t bytes) {
   return reinterpret_cast<uintptr_t>(address) % bytes == 0;
 }
 
+/// Whether all take accesses of 16 bytes.
+template <class... Pointers>
+bool are_aligned(const Pointers*... pointers) {
+  return (is_aligned(pointers, 16) && ...);
+}
+
+/// One of the floats, Halfs or BFloat16s that `words` hold.
+template <class T>
+PLUGSMITH_DEVICE float element_of(const Vector<uint32_t, 4>& words, int index) {
+  if constexpr (std::is_same_v<T, float>) {
+    return bit_cast<float>(words[index]);
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return bit_cast<float>(index % 2 == 0 ? words[index / 2] << 16 : words[index / 2] & 0xffff0000U);
+  } else {
+    auto halves = bit_cast<Vector<Half, 2>>(words[index / 2]);
+#ifdef __CUDA_ARCH__  // The conversion can then read either half in place; the compiler would shift it down first.
+    asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0].bits), "=h"(halves[1].bits) : "r"(words[index / 2]));
+#endif
+    return static_cast<float>(halves[index % 2]);
+  }
+}
+
 /// `base`, in global memory, moved by `index * stride` bytes. With 32-bit factors that is one instruction. Left to
 /// itself, the compiler takes such sums apart and spends four or five on each address of an inner loop.
 template <class T, class Index>

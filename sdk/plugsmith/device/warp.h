@@ -14,6 +14,9 @@ PLUGSMITH_DEVICE int lane_index() {
   return static_cast<int>(((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x) % kWarpSize);
 }
 
+/// A bit for each lane before this one.
+PLUGSMITH_DEVICE uint32_t lanes_below() { return (1U << lane_index()) - 1; }
+
 PLUGSMITH_DEVICE int count_bits(uint32_t lanes) {
 #ifdef __CUDACC__
   return __popc(lanes);
@@ -123,5 +126,8 @@ inline void sync_warp(uint32_t lanes = kAllLanes, emulator::Site site = emulator
 }
 
 #endif
+
+/// The warp's index in a block of one axis. It comes by a shuffle, so that the compiler knows that the lanes agree.
+PLUGSMITH_DEVICE int uniform_warp_index() { return shuffle(static_cast<int>(threadIdx.x / kWarpSize), 0); }
 
 }  // namespace plugsmith

@@ -80,8 +80,7 @@ __global__ void __launch_bounds__(kDistinctThreads) collect_kernel(const Order o
   }
   __syncthreads();
   if (bucket.first == position) {
-    store(items + *start + warps.before + count_bits(leading & ((1U << lane_index()) - 1)),
-          Item{order(0, position), position});
+    store(items + *start + warps.before + count_bits(leading & lanes_below()), Item{order(0, position), position});
     groups.sizes[position] = bucket.size;
   }
   if (position < groups.length) {

@@ -5,13 +5,6 @@
 
 #include "plugsmith/device/memory.h"
 
-#ifdef __CUDA_ARCH__
-#define PLUGSMITH_PRAGMA(text) _Pragma(#text)
-#define PLUGSMITH_UNROLL_BY(count) PLUGSMITH_PRAGMA(unroll count)
-#else
-#define PLUGSMITH_UNROLL_BY(count)
-#endif
-
 namespace plugsmith {
 
 template <class T, int Count>
@@ -31,8 +24,7 @@ PLUGSMITH_HOST_DEVICE constexpr int access_length(int count, int element_bytes) 
   return (count & -count) * element_bytes > 16 ? 16 / element_bytes : count & -count;
 }
 
-namespace detail {
-
+/// `Length` values, rounded to T.
 template <class T, int Length, class Value>
 PLUGSMITH_DEVICE Vector<T, Length> narrowed(const Value* values) {
   Vector<T, Length> vector;
@@ -60,6 +52,8 @@ PLUGSMITH_DEVICE Vector<T, Length> narrowed(const Value* values) {
   }
   return vector;
 }
+
+namespace detail {
 
 template <int Length, class T, class Value, int Count>
 PLUGSMITH_DEVICE void store_by(T* address, const Lanes<Value, Count>& lanes) {
@@ -111,11 +105,6 @@ PLUGSMITH_DEVICE Computed<T> load_streaming(const T* tensor, Index offset) {
 #else
   return static_cast<Computed<T>>(tensor[offset]);
 #endif
-}
-
-template <class... Pointers>
-bool are_aligned(const Pointers*... pointers) {
-  return (is_aligned(pointers, 16) && ...);
 }
 
 }  // namespace plugsmith

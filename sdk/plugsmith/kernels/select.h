@@ -61,8 +61,7 @@ PLUGSMITH_DEVICE Cut find_cut(const int32_t* histogram, int32_t wanted) {
   for (int bin = 0; bin < kOwn; ++bin) {
     own += counts[bin] = histogram[threadIdx.x * kOwn + bin];
   }
-  const int32_t through = warp_scan<Sum>(own);
-  int32_t before = scan_warps<Sum>(shuffle(through, kWarpSize - 1)).before + through - own;
+  int32_t before = sum_before(own);
   Cut* cut = reinterpret_cast<Cut*>(shared_memory<char>() + kTeamSharedBytes);
   PLUGSMITH_UNROLL
   for (int bin = 0; bin < kOwn; ++bin) {

@@ -70,4 +70,10 @@ PLUGSMITH_DEVICE WarpTotals<T> scan_warps(T total) {
   return result;
 }
 
+/// The sum of `own` over the block's threads before this one.
+PLUGSMITH_DEVICE int32_t sum_before(int32_t own) {
+  const int32_t through = warp_scan<Sum>(own);
+  return scan_warps<Sum>(shuffle(through, kWarpSize - 1)).before + through - own;
+}
+
 }  // namespace plugsmith

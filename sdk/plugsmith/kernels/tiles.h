@@ -127,7 +127,7 @@ class Fetch {
       const auto values = read(outer(run), depth(run));
       PLUGSMITH_UNROLL
       for (int part = 0; part < kRun / kPart; ++part) {
-        parts_[run][part] = detail::narrowed<T, kPart>(values.values + part * kPart);
+        parts_[run][part] = narrowed<T, kPart>(values.values + part * kPart);
       }
     }
   }

@@ -14,7 +14,7 @@ namespace plugsmith::bev {
 inline std::vector<Signature> indexed_signatures(int floats, int count, int32_t int64_inputs) {
   const int32_t all = (1 << count) - (1 << floats);
   std::vector<Signature> signatures;
-  for (const DataType data : {DataType::kFloat32, DataType::kFloat16, DataType::kBFloat16}) {
+  for (const DataType data : float_types()) {
     for (const int32_t wide : std::set<int32_t>{0, int64_inputs & all, all}) {
       Signature& signature = signatures.emplace_back(Signature{std::vector<DataType>(floats, data), {data}});
       for (int input = floats; input < count; ++input) {

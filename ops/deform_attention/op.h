@@ -48,7 +48,7 @@ struct DeformAttention : Operator {
   /// Each index tensor is int32 or int64, and each of the others has the value's type or float32.
   std::vector<Signature> signatures() const {
     std::vector<Signature> all;
-    for (const DataType type : {DataType::kFloat32, DataType::kFloat16, DataType::kBFloat16}) {
+    for (const DataType type : float_types()) {
       for (int wide = 0; wide < 1 << weights_input(); ++wide) {
         Signature signature{{type}, {type}};
         bool is_wanted = true;

@@ -12,7 +12,7 @@ namespace plugsmith::deform_conv {
 /// `inputs` tensors and an output, all of the same floating-point type.
 inline std::vector<Signature> uniform_signatures(int inputs) {
   std::vector<Signature> signatures;
-  for (const DataType type : {DataType::kFloat32, DataType::kFloat16, DataType::kBFloat16}) {
+  for (const DataType type : float_types()) {
     signatures.push_back({std::vector<DataType>(inputs, type), {type}});
   }
   return signatures;
@@ -27,23 +27,11 @@ struct Window {
   std::vector<int32_t> dilations = {1, 1};
   int32_t group = 1;
 
-  static Status require(const char* name, const std::vector<int32_t>& values, size_t count, int32_t least = 1) {
-    if (values.size() != count) {
-      return Status::error("attribute \"", name, "\" must have ", count, " values, but has ", values.size());
-    }
-    for (const int32_t value : values) {
-      if (value < least || value > kLargest) {
-        return Status::error("attribute \"", name, "\" must be from ", least, " to ", kLargest, ", but has ", value);
-      }
-    }
-    return {};
-  }
-
   Status validate() const {
-    PLUGSMITH_TRY(require("strides", strides, 2));
-    PLUGSMITH_TRY(require("pads", pads, 4, -kLargest));
-    PLUGSMITH_TRY(require("dilations", dilations, 2));
-    return require("group", {group}, 1);
+    PLUGSMITH_TRY(expect_list("strides", strides, 2, 1, kLargest));
+    PLUGSMITH_TRY(expect_list("pads", pads, 4, -kLargest, kLargest));
+    PLUGSMITH_TRY(expect_list("dilations", dilations, 2, 1, kLargest));
+    return expect_list("group", {group}, 1, 1, kLargest);
   }
 
   Dim pixels(int axis, const Dim& texels, const Dim& taps) const {
@@ -96,7 +84,7 @@ struct DeformConv : Operator {
 
   Status validate() const {
     PLUGSMITH_TRY(window.validate());
-    return Window::require("offset_group", {offset_group}, 1);
+    return expect_list("offset_group", {offset_group}, 1, 1, Window::kLargest);
   }
 
   int input_count() const { return 3 + (has_bias ? 1 : 0) + (has_mask ? 1 : 0); }
@@ -206,7 +194,7 @@ struct DeformAggregate : Operator {
 
   Status validate() const {
     PLUGSMITH_TRY(window.validate());
-    PLUGSMITH_TRY(Window::require("kernel_shape", kernel_shape, 2));
+    PLUGSMITH_TRY(expect_list("kernel_shape", kernel_shape, 2, 1, Window::kLargest));
     if (static_cast<double>(taps()) * window.group > Window::kLargest) {
       return Status::error("a pixel may have up to 2^24 taps, but has ", taps(), " in each of ", window.group,
                            " groups");

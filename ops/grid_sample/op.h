@@ -11,13 +11,10 @@ namespace plugsmith::grid_sample {
 
 /// Data of any floating-point type, with coordinates of any, or of float32 alone.
 inline std::vector<Signature> float_signatures(bool fp32_grid) {
-  const auto types = {DataType::kFloat32, DataType::kFloat16, DataType::kBFloat16};
   std::vector<Signature> signatures;
-  for (const DataType data : types) {
-    for (const DataType grid : types) {
-      if (grid == DataType::kFloat32 || !fp32_grid) {
-        signatures.push_back({{data, grid}, {data}});
-      }
+  for (const DataType data : float_types()) {
+    for (const DataType grid : float_types(fp32_grid)) {
+      signatures.push_back({{data, grid}, {data}});
     }
   }
   return signatures;

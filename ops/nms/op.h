@@ -41,13 +41,10 @@ struct Suppression : Operator {
 
   /// The boxes' and the scores'.
   std::vector<std::vector<DataType>> input_types() const {
-    const auto types = {DataType::kFloat32, DataType::kFloat16, DataType::kBFloat16};
     std::vector<std::vector<DataType>> all;
-    for (const DataType boxes : types) {
-      for (const DataType scores : types) {
-        if (boxes == DataType::kFloat32 || !fp32_boxes) {
-          all.push_back({boxes, scores});
-        }
+    for (const DataType boxes : float_types(fp32_boxes)) {
+      for (const DataType scores : float_types()) {
+        all.push_back({boxes, scores});
       }
     }
     return all;

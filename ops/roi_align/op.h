@@ -67,13 +67,9 @@ struct RoiAlign : Operator {
   }
 
   std::vector<Signature> signatures() const {
-    const auto types = {DataType::kFloat32, DataType::kFloat16, DataType::kBFloat16};
     std::vector<Signature> all;
-    for (const DataType features : types) {
-      for (const DataType boxes : types) {
-        if (fp32_boxes && boxes != DataType::kFloat32) {
-          continue;
-        }
+    for (const DataType features : float_types()) {
+      for (const DataType boxes : float_types(fp32_boxes)) {
         Signature signature{std::vector<DataType>(input_count(), features), {features}};
         signature.inputs[boxes_input()] = boxes;
         if (has_images()) {

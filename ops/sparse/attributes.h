@@ -5,8 +5,7 @@
 #include <numeric>
 #include <vector>
 
-#include "plugsmith/dim.h"
-#include "plugsmith/status.h"
+#include "plugsmith/attribute.h"
 #include "sparse/geometry.h"
 
 namespace plugsmith::sparse {
@@ -19,15 +18,7 @@ constexpr int64_t kMostMapEntries = int64_t{1} << 30;
 constexpr double kMostKeys = 0x1p62;
 
 inline Status check_list(const char* name, const List& list, size_t length, int32_t least) {
-  if (list.size() != length) {
-    return Status::error("attribute \"", name, "\" must have ", length, " numbers, but has ", list.size());
-  }
-  for (const int32_t value : list) {
-    if (value < least || value > kLargestExtent) {
-      return Status::error("attribute \"", name, "\" must be from ", least, " to 2^30, but has ", value);
-    }
-  }
-  return {};
+  return expect_list(name, list, length, least, kLargestExtent);
 }
 
 /// Copies a list to the last of the three axes.

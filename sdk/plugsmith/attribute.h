@@ -9,6 +9,8 @@
 #include <variant>
 #include <vector>
 
+#include "plugsmith/status.h"
+
 namespace plugsmith {
 
 /// A reference to an enumeration whose values count from 0. It may be given by number or by name.
@@ -41,5 +43,19 @@ struct Attribute {
       value;
   bool required = false;
 };
+
+/// For `validate`: an attribute must have `length` values, each from `least` to `most`.
+inline Status expect_list(const char* name, const std::vector<int32_t>& list, size_t length, int32_t least,
+                          int32_t most) {
+  if (list.size() != length) {
+    return Status::error("attribute \"", name, "\" must have ", length, " values, but has ", list.size());
+  }
+  for (const int32_t value : list) {
+    if (value < least || value > most) {
+      return Status::error("attribute \"", name, "\" must be from ", least, " to ", most, ", but has ", value);
+    }
+  }
+  return {};
+}
 
 }  // namespace plugsmith

@@ -43,6 +43,13 @@ struct Signature {
   Format format_at(size_t position) const { return position < formats.size() ? formats[position] : Format::kLinear; }
 };
 
+/// The floating-point types, or float32 alone.
+inline std::vector<DataType> float_types(bool only_float32 = false) {
+  std::vector<DataType> types = {DataType::kFloat32, DataType::kFloat16, DataType::kBFloat16};
+  types.resize(only_float32 ? 1 : types.size());
+  return types;
+}
+
 /// The argument of a shape rule, which fills in `outputs`. They start as scalars, the shape of a size tensor.
 struct Shapes {
   std::vector<Shape> inputs;

@@ -265,7 +265,7 @@ def test_a_quantized_export_runs_in_float16_with_a_warning(shop):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"kernel_size": [3, 3]}, '"kernel_size" must have 3 numbers, but has 2'),
+        ({"kernel_size": [3, 3]}, '"kernel_size" must have 3 values, but has 2'),
         ({"kernel_size": [3, 3, 1], "output_spatial_shape": [4, 4, 5]}, "for 9 taps"),
         ({"stride": [2, 0, 2]}, '"stride" must be from 1'),
         ({"output_spatial_shape": [4, 4, 5]}, "its output is on the grid [4, 4, 4]"),

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "roi_align/regions.cuh"
+#include "roi_align/pass.cuh"
 
 namespace plugsmith::roi_align {
 

@@ -4,7 +4,7 @@
 // load reads along one row of the features. It sums down the rows first, and across the four lanes once for each bin.
 #pragma once
 
-#include "roi_align/regions.cuh"
+#include "roi_align/pass.cuh"
 
 namespace plugsmith::roi_align {
 

@@ -1,6 +1,7 @@
 // Chooses a convolution's kernel from its type and channels, and prepares the operands that are not as that needs them.
 #include "sparse/direct.cuh"
 #include "sparse/plain.cuh"
+#include "sparse/spread.cuh"
 
 namespace plugsmith::sparse {
 namespace {

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "plugsmith/device/tensor_core.h"
+#include "plugsmith/kernels/chain.h"
 #include "sparse/epilogue.cuh"
-#include "sparse/sites.cuh"
 
 namespace plugsmith::sparse {
 

@@ -1,9 +1,10 @@
 // Convolution without tensor cores, for float32. A block takes a tile of sites through the taps that any of them has.
 #pragma once
 
+#include "plugsmith/device/memory.h"
 #include "plugsmith/device/warp.h"
+#include "plugsmith/kernels/chain.h"
 #include "sparse/epilogue.cuh"
-#include "sparse/sites.cuh"
 
 namespace plugsmith::sparse {
 

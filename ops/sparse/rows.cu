@@ -2,6 +2,7 @@
 #include "plugsmith/device/atomic.h"
 #include "sparse/problem.h"
 #include "sparse/sites.cuh"
+#include "sparse/spread.cuh"
 
 namespace plugsmith::sparse {
 namespace {

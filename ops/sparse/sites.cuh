@@ -1,13 +1,10 @@
-// Reading sites in kernels, and launches for work whose amount only the device knows.
+// Reading and writing sites in kernels.
 #pragma once
 
 #include "plugsmith/device/memory.h"
-#include "plugsmith/kernels/chain.h"
 #include "sparse/geometry.h"
 
 namespace plugsmith::sparse {
-
-constexpr int kThreads = 256;
 
 struct Point {
   int32_t batch;
@@ -43,17 +40,5 @@ PLUGSMITH_DEVICE void write_point(int32_t* indices, int rank, int32_t row, const
     }
   }
 }
-
-/// Shares the items from 0 to `count` among the threads of a `spread` launch.
-template <class Index, class Visit>
-PLUGSMITH_DEVICE void for_each_item(Index count, const Visit& visit) {
-  PLUGSMITH_NO_UNROLL
-  for (Index item = blockIdx.x * kThreads + threadIdx.x; item < count; item += gridDim.x * kThreads) {
-    visit(item);
-  }
-}
-
-/// For up to `most` items. It never exceeds what the GPU holds at once, so that unused capacity costs no time.
-inline Grid spread(int64_t most) { return {lesser(divide_up(most, kThreads), resident_blocks(kThreads)), kThreads}; }
 
 }  // namespace plugsmith::sparse

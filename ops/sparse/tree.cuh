@@ -14,6 +14,7 @@
 #include "plugsmith/kernels/teams.h"
 #include "sparse/problem.h"
 #include "sparse/sites.cuh"
+#include "sparse/spread.cuh"
 
 namespace plugsmith::sparse {
 

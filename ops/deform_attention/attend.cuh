@@ -181,9 +181,6 @@ enum class Promise {
 template <class T, Promise Given>
 constexpr int kQueued = Given == Promise::kDetr ? kDetrPoints >> kUsualLanes<T>.team_bits : 1;
 
-template <class T>
-constexpr DataType kDataType = data_type_of<T>();  ///< A variable, because device code cannot call the function
-
 /// Overwrites what is promised with constants.
 template <class T, Promise Given>
 PLUGSMITH_DEVICE void keep_promise([[maybe_unused]] Problem& problem, [[maybe_unused]] Schedule& schedule) {
@@ -194,8 +191,7 @@ PLUGSMITH_DEVICE void keep_promise([[maybe_unused]] Problem& problem, [[maybe_un
   }
   if constexpr (Given == Promise::kDetr) {
     problem.kind = Locations::kUnit;
-    problem.softmax = false;
-    problem.locations.type = problem.weights.type = kDataType<T>;
+    problem.softmax = problem.locations.is_wide = problem.weights.is_wide = false;
     problem.points = kDetrPoints;
   }
 }

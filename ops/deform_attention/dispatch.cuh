@@ -32,7 +32,7 @@ template <class T, int Width>
 auto kernel_for(const Problem& problem, const Lanes& lanes) {
   if constexpr (Width > 1) {
     if (problem.channels == kUsualChannels && lanes.split_bits == 0 && lanes.head_bits == kUsualLanes<T>.head_bits) {
-      const bool has_one_type = problem.locations.type == kDataType<T> && problem.weights.type == kDataType<T>;
+      const bool has_one_type = sizeof(T) == sizeof(float) || !(problem.locations.is_wide || problem.weights.is_wide);
       return has_one_type && is_aligned(problem.locations.data, 16) && is_aligned(problem.weights.data, 8) &&
                      problem.points == kDetrPoints && problem.kind == Locations::kUnit && !problem.softmax
                  ? attend<T, Width, Promise::kDetr>

@@ -11,7 +11,7 @@ template <class T, int N, bool IsAligned>
 class Row {
  public:
   PLUGSMITH_DEVICE Row(const Untyped& tensor, uint32_t row, uint32_t records)
-      : is_wide_(std::is_same_v<T, float> || tensor.type == DataType::kFloat32),
+      : is_wide_(std::is_same_v<T, float> || tensor.is_wide),
         data_(advance(static_cast<const char*>(tensor.data), row, records * record_bytes())) {}
 
   PLUGSMITH_DEVICE Vector<float, N> operator[](uint32_t index) const {

@@ -12,6 +12,9 @@ struct Untyped {
   const void* data = nullptr;
   DataType type = DataType::kFloat32;
 
+  /// Whether it is the widest of its kind. Hot kernels test this flag, which costs fewer registers than the type.
+  bool is_wide = type == DataType::kFloat32 || type == DataType::kInt64;
+
   /// For float32, float16 and bfloat16: the elements at `index_of(0)` and on, whose loads are all in flight together.
   template <int Count, class IndexOf>
   PLUGSMITH_DEVICE void read(float (&values)[Count], IndexOf index_of) const {
@@ -38,13 +41,13 @@ struct Untyped {
 
   /// For int32 and int64: where an element lies.
   PLUGSMITH_DEVICE const int32_t* words(int64_t index) const {
-    return static_cast<const int32_t*>(data) + (type == DataType::kInt64 ? 2 * index : index);
+    return static_cast<const int32_t*>(data) + (is_wide ? 2 * index : index);
   }
 
   /// For int32 and int64. It reads by words, because two loads of different sizes would need a branch.
   PLUGSMITH_DEVICE int64_t integer(int64_t index) const {
     const int32_t low = words(index)[0];
-    const int32_t high = type == DataType::kInt64 ? words(index)[1] : low >> 31;
+    const int32_t high = is_wide ? words(index)[1] : low >> 31;
     return static_cast<int64_t>(uint64_t{static_cast<uint32_t>(high)} << 32 | static_cast<uint32_t>(low));
   }
 };

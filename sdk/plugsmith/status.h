@@ -18,6 +18,7 @@ class [[nodiscard]] Status {
   static Status error(const Parts&... parts) {
     Status status;
     (status.append(parts), ...);
+    status.append(status.ok() ? "it failed, and gave no reason" : "");  // An empty message would mean success.
     return status;
   }
 

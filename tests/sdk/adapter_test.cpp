@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "grid_sample/op.h"
 #include "host/driver/instance.h"
+#include "plugsmith/tensorrt/legacy_fields.h"
 #include "plugsmith/tensorrt/plugin.h"
 
 namespace plugsmith {
@@ -192,6 +193,18 @@ TEST(StoredFields, GridSampleOfFormat1) {
   EXPECT_EQ(op.options.kernel, grid_sample::Kernel::kRepacked);
   EXPECT_EQ(op.options.grid_range, 10);
   EXPECT_TRUE(op.options.align_corners && op.fp32_grid);
+}
+
+TEST_F(Adapter, FailuresWithoutAReasonStillFail) {
+  EXPECT_EQ(tensorrt::guarded("Quiet", [] { return Status::error(""); }), 1);
+  EXPECT_EQ(tensorrt::guarded("Quiet", []() -> Status { throw 7; }), 1);
+}
+
+TEST(StoredFields, ForeignDoublesAreNotReadPastTheirEnd) {
+  const tensorrt::FieldHeader header{abi::FieldType::kFloat64, 1};
+  FieldList fields;
+  const std::string start(reinterpret_cast<const char*>(&header), sizeof header);
+  EXPECT_FALSE(tensorrt::read_bytes(start + "real" + '\0' + "1234", fields).ok());
 }
 
 TEST(Dim, DivisionRoundsAsNamed) {

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "device_array.h"
+#include "plugsmith/user/for_each.h"
 
 namespace plugsmith {
 namespace {
@@ -23,6 +24,12 @@ TEST(Device, IndicesCountXFirst) {
 }
 
 TEST(Device, EmptyGridDoesNothing) { ASSERT_OK(launch(number_threads, {0, 32}, nullptr)); }
+
+struct Ignore {
+  __device__ void operator()(int64_t /*index*/) const {}
+};
+
+TEST(Device, NegativeCountHasNoElements) { ASSERT_OK(for_each(-5000, nullptr, Ignore())); }
 
 TEST(Device, OversizedBlockIsRefused) { EXPECT_FALSE(launch(number_threads, {1, 1025}, nullptr).ok()); }
 

@@ -26,6 +26,8 @@ int32_t guarded(const char* plugin, Body&& body) noexcept {
     error_handler((plugin + (": " + status.message())).c_str());
   } catch (const std::exception& error) {
     error_handler(error.what());
+  } catch (...) {
+    error_handler("the plugin threw something that is no std::exception; return a Status::error in its place");
   }
   return 1;
 }

@@ -1,4 +1,4 @@
-// Fields as the bytes that a TensorRT 8 engine stores. Each is a Header, its name with a final NUL, and its data.
+// Fields as the bytes that a TensorRT 8 engine stores. Each is a FieldHeader, its name with a final NUL, and its data.
 #pragma once
 
 #include <string_view>
@@ -12,9 +12,10 @@ struct FieldHeader {
   int32_t length;
 };
 
-/// For the types that attributes have.
+/// Exact for the types that attributes have. For the others, which only foreign data names, it covers what is read.
 inline size_t data_bytes(const FieldHeader& header) {
-  const size_t size = header.type == abi::FieldType::kChar ? 1 : header.type == abi::FieldType::kInt64 ? 8 : 4;
+  const bool is_wide = header.type == abi::FieldType::kInt64 || header.type == abi::FieldType::kFloat64;
+  const size_t size = header.type == abi::FieldType::kChar ? 1 : is_wide ? 8 : 4;
   return size * static_cast<uint32_t>(header.length);
 }
 

@@ -64,13 +64,13 @@ Status for_each(const View<T, Rank>& view, Stream stream, const Body& body) {
     return launch(detail::only_element<Body>, {1, 1, 0, stream}, body);
   } else {
     const std::make_index_sequence<Rank> axes;
-    return view.size() == 0          ? Status()
+    return view.size() <= 0          ? Status()
            : view.size() < INT32_MAX ? detail::launch_each<uint32_t>(view.extents, view.size(), stream, body, axes)
                                      : detail::launch_each<uint64_t>(view.extents, view.size(), stream, body, axes);
   }
 }
 
-/// The same, for the numbers below `count`.
+/// The same, for the numbers from 0 to below `count`.
 template <class Body>
 Status for_each(int64_t count, Stream stream, const Body& body) {
   return for_each(View<char, 1>{nullptr, {count}}, stream, body);

@@ -1,5 +1,4 @@
-// The repacked kernels, for inputs too large to stage: one pass moves the channels innermost, and a second samples
-// that.
+// The repacked kernels, for inputs too large to stage: one pass moves the channels innermost, and a second samples.
 //
 // An image's channels are cut into packets of 16 bytes, and those into groups of four; the last may have fewer. The
 // workspace is [group][texel][packet]. Neighbouring threads share a pixel, with a packet each, so that a tap is one

@@ -29,7 +29,7 @@ constexpr int kScoresPerLane = 8;
 /// Of equal scores, the lower position comes first.
 PLUGSMITH_DEVICE SortItem<uint32_t> item_of(float score, int32_t position) { return {~key_of(score), position}; }
 
-/// The verdicts follow the counters.
+/// Clears the counters and the verdicts, which follow them in the workspace.
 __global__ void __launch_bounds__(kPlainThreads) reset_kernel(int32_t* words, int64_t count) {
   join_chain();
   if (const int64_t index = int64_t{blockIdx.x} * kPlainThreads + threadIdx.x; index < count) {

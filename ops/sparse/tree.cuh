@@ -1,5 +1,4 @@
-// An index of a lattice's sites: a tree of bitmaps, in which each word also knows how many bits its level has before
-// it.
+// An index of a lattice's sites: a tree of bitmaps, whose words also count the bits before them in their level.
 //
 // A site's key is its cell's number, with the last axis padded to whole words. The top level is dense. Each bit that is
 // set there has one word in the next level, and so on down to the leaves, whose bits are the sites. So a site's rank

@@ -1,10 +1,9 @@
 // Discrete Fourier transforms of any length. `source(line, position)` gives Lanes<Real, 2>.
 //
 // A block takes several lines through all their passes in shared memory, with neighbouring threads on neighbouring
-// lines, so that no access conflicts. Lines that are side by side in memory go
-// straight into the first pass and out of the last. A contiguous real line of even length is transformed as a complex
-// one of half that length. Lines too long for shared memory take one launch for each pass. A prime factor p costs p
-// operations for each point.
+// lines, so that no access conflicts. Lines that are side by side in memory go straight into the first pass and out of
+// the last. A contiguous real line of even length is transformed as a complex one of half that length. Lines too long
+// for shared memory take one launch for each pass. A prime factor p above 13 costs p operations for each point.
 #pragma once
 
 #include "plugsmith/dim.h"
@@ -248,8 +247,8 @@ inline Dim fourier_scratch_bytes(const Dim& lines, const Dim& length, const Dim&
   return less(detail::kSharedLineBytes, length * real_bytes * 2) * lines * length * real_bytes * 4;
 }
 
-/// Keeps the first `bins` of each line. With one part, it keeps only their real parts. Contiguous says that
-/// the stride is 1.
+/// Keeps the first `bins` of each line. With one part, it keeps only their real parts.
+/// `Contiguous` says that the stride is 1.
 template <bool Inverse, bool RealInput, int Parts, bool Contiguous, class Index, class Source, class Output>
 Status run_fourier(Stream stream, const Source& source, Output* output, void* scratch, int64_t lines, int64_t length,
                    int64_t bins, int64_t stride) {

@@ -1,4 +1,4 @@
-// The tile loop of every matrix product: operands come from any function, and pass through shared memory.
+// The tile loop of generated matrix products: operands come from any function, and pass through shared memory.
 //
 // A panel is one operand's share of a step: Size outer indices (rows of the left operand, columns of the right) by
 // kDepth. It lies in shared memory along whichever of the two is contiguous in its source.

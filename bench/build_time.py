@@ -13,7 +13,11 @@ import time
 def seconds(folder: str, *flags: str) -> float:
     command = [sys.executable, "-m", "plugsmith", "build", *sys.argv[1:], "-o", f"{folder}/out", *flags]
     start = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True, env={**os.environ, "PLUGSMITH_CACHE": f"{folder}/cache"})
+    result = subprocess.run(
+        command, capture_output=True, text=True, env={**os.environ, "PLUGSMITH_CACHE": f"{folder}/cache"}
+    )
+    if result.returncode != 0:
+        sys.exit(result.stdout + result.stderr)
     return time.perf_counter() - start
 
 

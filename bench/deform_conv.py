@@ -3,13 +3,12 @@
 from typing import Any
 
 import torch
+import torchvision
 
 from workload import Shape, Tensors, Workload
 
 
 def by_torchvision(x: torch.Tensor, weights: torch.Tensor, offsets: torch.Tensor, mask: torch.Tensor) -> Any:
-    import torchvision  # Only these workloads need it.
-
     return torchvision.ops.deform_conv2d(x, offsets, weights, padding=1, mask=mask)
 
 

@@ -5,11 +5,13 @@ from torch.nn import functional
 
 from workload import Shape, Tensors, Workload
 
-HALF = torch.float16
+
+def floats(*shapes: Shape) -> Tensors:
+    return [torch.randn(shape) for shape in shapes]
 
 
-def normal(dtype: torch.dtype, *shapes: Shape) -> Tensors:
-    return [torch.randn(shape, dtype=dtype) for shape in shapes]
+def halves(*shapes: Shape) -> Tensors:
+    return [torch.randn(shape, dtype=torch.float16) for shape in shapes]
 
 
 def pooled(x: torch.Tensor) -> Tensors:
@@ -33,7 +35,7 @@ def col2im(name: str, shape: Shape, image: Shape, target: float, recorded_us: di
         f"""(float16[N, C, L] x) => (float16[N, D, H, W] y)
             <int64[2] image = {{{image[0]}, {image[1]}}}, int64[2] block = {{7, 7}}> {{
             y = Col2Im <strides = [3, 3], pads = [3, 3, 3, 3]> (x, image, block) }}""",
-        lambda *shapes: normal(HALF, *shapes),
+        halves,
         (shape,),
         lambda x: functional.fold(x, (image[0], image[1]), 7, padding=3, stride=3),
         target,
@@ -49,7 +51,7 @@ WORKLOADS = [
     Workload(
         "tile",
         "(float[A, B, C] x) => (float[A, D, C] y) <int64[3] repeats = {1, 20, 1}> { y = Tile (x, repeats) }",
-        lambda *shapes: normal(torch.float32, *shapes),
+        floats,
         ((32000, 1, 32),),
         lambda x: x.repeat(1, 20, 1),
         0.97,
@@ -60,7 +62,7 @@ WORKLOADS = [
         "resize_linear",
         """(float16[N, C, H, W] x) => (float16[N, C, A, B] y) <float[4] scales = {1, 1, 2, 2}> {
             y = Resize <mode = "linear"> (x, "", scales) }""",
-        lambda *shapes: normal(HALF, *shapes),
+        halves,
         ((4, 256, 128, 128),),
         lambda x: functional.interpolate(x, scale_factor=2, mode="bilinear"),
         1.9,
@@ -72,7 +74,7 @@ WORKLOADS = [
         """(float[N, C, H, W] x) => (float[N, C, A, B] y) <int64[2] sizes = {518, 518}> {
             y = Resize <mode = "cubic", antialias = 1, cubic_coeff_a = -0.5, exclude_outside = 1, axes = [2, 3]>
                 (x, "", "", sizes) }""",
-        lambda *shapes: normal(torch.float32, *shapes),
+        floats,
         ((8, 3, 1080, 1920),),
         antialiased,
         2.5,
@@ -84,7 +86,7 @@ WORKLOADS = [
         "max_pool_indices",
         """(float16[N, C, H, W] x) => (float16[N, C, A, B] y, int64[N, C, A, B] indices) {
             y, indices = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (x) }""",
-        lambda *shapes: normal(HALF, *shapes),
+        halves,
         ((8, 64, 360, 480),),
         lambda x: functional.max_pool2d(x, 2, 2, return_indices=True),
         0.97,
@@ -96,7 +98,7 @@ WORKLOADS = [
         "max_unpool",
         """(float16[N, C, H, W] x, int64[N, C, H, W] indices) => (float16[N, C, A, B] y) {
             y = MaxUnpool <kernel_shape = [2, 2], strides = [2, 2]> (x, indices) }""",
-        lambda shape: pooled(torch.randn(shape, dtype=HALF)),
+        lambda shape: pooled(*halves(shape)),
         ((8, 64, 360, 480),),
         lambda x, indices: functional.max_unpool2d(x, indices, (2, 2), (2, 2)),
         1.2,
@@ -119,7 +121,7 @@ WORKLOADS = [
     Workload(
         "cumsum",
         "(float[A, B] x) => (float[A, B] y) <int64 axis = {1}> { y = CumSum (x, axis) }",
-        lambda *shapes: normal(torch.float32, *shapes),
+        floats,
         ((4096, 4096),),
         lambda x: x.cumsum(1),
         1.0,
@@ -132,7 +134,7 @@ WORKLOADS = [
             sum = Add (x, skip)
             normal = LayerNormalization (sum, scale, bias)
             y = Gelu (normal) }""",
-        lambda shape: normal(HALF, shape, shape, shape[1:], shape[1:]),
+        lambda shape: halves(shape, shape, shape[1:], shape[1:]),
         ((32768, 768),),
         lambda x, skip, scale, bias: functional.gelu(functional.layer_norm(x + skip, scale.shape, scale, bias)),
         0.97,
@@ -142,7 +144,7 @@ WORKLOADS = [
     Workload(
         "topk",
         "(float[A, B] x) => (float[A, K] y, int64[A, K] i) <int64[1] k = {5000}> { y, i = TopK (x, k) }",
-        lambda *shapes: normal(torch.float32, *shapes),
+        floats,
         ((4, 324000),),
         lambda x: x.topk(5000),
         2.5,
@@ -166,7 +168,7 @@ WORKLOADS = [
         """(float[N, C, H, W, 1] x) => (float[N, C, H, B, 2] y) <int64 across = {3}, int64 down = {2}> {
             rows = DFT <onesided = 1> (x, "", across)
             y = DFT (rows, "", down) }""",
-        lambda shape: normal(torch.float32, (*shape, 1)),
+        lambda shape: floats((*shape, 1)),
         ((4, 192, 64, 64),),
         lambda x: torch.view_as_real(torch.fft.rfft2(x[..., 0])),
         0.95,

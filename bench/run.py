@@ -1,16 +1,14 @@
-"""Times plugsmith beside its peers and the floor, in one process, on the same inputs. Needs a GPU and PyTorch.
+"""Times plugsmith beside its peers and the floor, in one process, on the same inputs.
 
-docs/performance.md gives the method. The exit status is 1 if a target is missed.
+It needs a GPU, PyTorch and torchvision. docs/performance.md gives the method.
+The exit status is 1 if a target is missed.
 """
 
 import argparse
 import ctypes
 import json
-import statistics
-import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -29,18 +27,15 @@ import boxes
 import deform_conv
 import generated
 import grid_sample
+import harness
 import sparse_backbone
-from plugsmith import NATIVE
-from plugsmith._driver import Plugin, TensorSpec
+from harness import Run
+from plugsmith._driver import Plugin
 from workload import Tensors, Workload
-
-Run = Callable[[], Any]
 
 WORKLOADS = [
     workload for module in (grid_sample, generated, attention, deform_conv, bev, boxes) for workload in module.WORKLOADS
 ]
-FLUSH_BYTES = 256 << 20
-ROUNDS = 201
 
 
 def as_list(outputs: Any) -> Tensors:
@@ -49,12 +44,7 @@ def as_list(outputs: Any) -> Tensors:
 
 def build(graph: str, folder: Path) -> Path:
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> workload {graph}')
-    folder.mkdir()
-    onnx.save(model, folder / "in.onnx")
-    flags = ["--device", "gpu", "--no-check", "-t", *(node.op_type for node in model.graph.node)]
-    command = [str(NATIVE / "plugsmith"), "build", str(folder / "in.onnx"), "-o", str(folder / "out"), *flags]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return folder / "out"
+    return harness.build(model, folder, "-t", *(node.op_type for node in model.graph.node))
 
 
 def through_plugsmith(folder: Path, inputs: Tensors) -> Run:
@@ -63,14 +53,13 @@ def through_plugsmith(folder: Path, inputs: Tensors) -> Run:
     (node,) = graph.node
     by_name = dict(zip((value.name for value in graph.input), inputs, strict=True))
     inputs = [by_name[name] for name in node.input]
-    specs = [TensorSpec(str(x.dtype).removeprefix("torch."), tuple(x.shape)) for x in inputs]
-    plugin = Plugin(folder / "libplugins.so", node, specs)
-    outputs = [torch.full(spec.shape, -1, dtype=getattr(torch, spec.dtype)) for spec in plugin.outputs]
-    workspace = torch.empty(plugin.workspace_bytes, dtype=torch.uint8)
+    plugin = Plugin(folder / "libplugins.so", node, harness.specs_of(inputs))
+    outputs, workspace = harness.allocate(plugin)
+    for output in outputs:
+        output.fill_(-1)
 
     def run() -> Tensors:
-        stream = torch.cuda.current_stream().cuda_stream
-        plugin.enqueue([x.data_ptr() for x in inputs], [y.data_ptr() for y in outputs], workspace.data_ptr(), stream)
+        harness.enqueue(plugin, inputs, outputs, workspace)
         return outputs[: len(graph.output)]
 
     return run
@@ -93,40 +82,11 @@ def through_library(path: str, workload: Workload, inputs: Tensors, like: torch.
 def relative_error(outputs: Any, expected: Tensors) -> float:
     """The largest of any output. Integers must be exact."""
     pairs = [(got[: len(want)], want) for got, want in zip(as_list(outputs), expected, strict=False)]
-    return max(
+    errors = [
         float((got.double() - want).norm() / want.norm() if want.is_floating_point() else (got != want).any())
         for got, want in pairs
-    )
-
-
-def kernel_microseconds(run: Run) -> float:
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
-        for _ in range(10):
-            run()
-    return float(round(sum(event.device_time_total for event in trace.key_averages()) / 10, 2))
-
-
-def microseconds(runs: dict[str, Run]) -> dict[str, float]:
-    """Medians of graph replays with a cold L2. The contenders take turns, so that a drift in clocks hits all alike."""
-    graphs = {name: torch.cuda.CUDAGraph() for name in runs}
-    for name, run in runs.items():
-        run()
-        with torch.cuda.graph(graphs[name]):
-            run()
-    flush = torch.empty(FLUSH_BYTES // 4, dtype=torch.int32)
-    events: dict[str, list[Any]] = {name: [] for name in runs}
-    for _ in range(ROUNDS):
-        for name, graph in graphs.items():
-            start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-            flush.zero_()
-            start.record()
-            graph.replay()
-            stop.record()
-            events[name].append((start, stop))
-    torch.cuda.synchronize()
-    return {
-        name: round(1e3 * statistics.median(a.elapsed_time(b) for a, b in pairs), 2) for name, pairs in events.items()
-    }
+    ]
+    return float(np.max(errors))  # Python's max may pass over a NaN.
 
 
 def measure(workload: Workload, libraries: dict[str, str], folder: Path) -> dict[str, Any]:
@@ -157,12 +117,9 @@ def measure(workload: Workload, libraries: dict[str, str], folder: Path) -> dict
             print(f"{workload.name}: {name} is left out: {failure}", file=sys.stderr)
             del peers[name]
 
-    source = torch.rand(sum(tensor.nbytes for tensor in (*inputs, *ours())) // 8)
-    target = torch.empty_like(source)
-    times = microseconds(
-        {"plugsmith": ours, "floor": lambda: target.copy_(source)} | ({} if workload.synchronises else peers)
-    )
-    times |= {name: kernel_microseconds(run) for name, run in peers.items() if workload.synchronises}
+    floor = harness.floor([*inputs, *ours()])
+    times = harness.microseconds({"plugsmith": ours, "floor": floor} | ({} if workload.synchronises else peers))
+    times |= {name: harness.kernel_microseconds(run) for name, run in peers.items() if workload.synchronises}
     gpu = torch.cuda.get_device_name()
     peers_us = {name: times[name] for name in peers}
     if "H100" in gpu:
@@ -224,6 +181,7 @@ def main() -> int:
         parser.error("this needs a GPU, but PyTorch finds none")
     if not all("=" in peer for peer in arguments.peer):
         parser.error("--peer takes NAME=LIBRARY.so")
+    libraries = dict(peer.split("=", 1) for peer in arguments.peer)
     scans = read_scans(parser, arguments.scan)
     torch.set_default_device("cuda")
     torch.set_grad_enabled(False)
@@ -239,11 +197,10 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
         built = list(pool.map(build, graphs, [Path(folder, str(index)) for index in range(len(graphs))]))
         for workload in chosen:
-            libraries = dict(peer.split("=", 1) for peer in arguments.peer)
             rows.append(show(measure(workload, libraries, built[graphs.index(workload.graph)])))
         for name, voxels in scans.items():
             if arguments.only is None or name in arguments.only:
-                rows.append(show(sparse_backbone.measure(name, voxels, Path(folder), microseconds)))
+                rows.append(show(sparse_backbone.measure(name, voxels, Path(folder))))
     if arguments.json:
         arguments.json.write_text(json.dumps(rows, indent=2) + "\n")
     return int(any(map(missed, rows)))

@@ -2,8 +2,6 @@
 
 import itertools
 import math
-import subprocess
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +10,8 @@ import numpy as np
 import onnx
 import torch
 
-from plugsmith import NATIVE
-from plugsmith._driver import Plugin, TensorSpec
+import harness
+from plugsmith._driver import Plugin
 from sparse_models import Array, Network, Step, centerpoint, simulated_scan
 from workload import Tensors
 
@@ -39,13 +37,9 @@ class Engine:
     """A built model of plugins alone. Like TensorRT, it reuses a tensor's memory after its last reader."""
 
     def __init__(self, net: Network, folder: Path, capacity: int = CAPACITY) -> None:
-        folder.mkdir()
-        onnx.save(net.model(), folder / "in.onnx")
-        flags = ["--device", "gpu", "--no-check", "--capacity", str(capacity)]
-        command = [str(NATIVE / "plugsmith"), "build", str(folder / "in.onnx"), "-o", str(folder / "out"), *flags]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        self.library = folder / "out/libplugins.so"
-        self.graph = onnx.load(folder / "out/model.onnx").graph
+        out = harness.build(net.model(), folder, "--capacity", str(capacity))
+        self.library = out / "libplugins.so"
+        self.graph = onnx.load(out / "model.onnx").graph
         self.weights = {
             tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in self.graph.initializer
         }
@@ -60,14 +54,12 @@ class Engine:
         return values[self.graph.output[0].name]
 
     def run(self, node: onnx.NodeProto, inputs: list[torch.Tensor]) -> dict[str, torch.Tensor]:
-        specs = tuple(TensorSpec(str(x.dtype).removeprefix("torch."), tuple(x.shape)) for x in inputs)
+        specs = harness.specs_of(inputs)
         if (node.name, specs) not in self.plugins:
             self.plugins[node.name, specs] = Plugin(self.library, node, specs)
         plugin = self.plugins[node.name, specs]
-        outputs = [torch.empty(spec.shape, dtype=getattr(torch, spec.dtype)) for spec in plugin.outputs]
-        workspace = torch.empty(plugin.workspace_bytes, dtype=torch.uint8)
-        stream = torch.cuda.current_stream().cuda_stream
-        plugin.enqueue([x.data_ptr() for x in inputs], [y.data_ptr() for y in outputs], workspace.data_ptr(), stream)
+        outputs, workspace = harness.allocate(plugin)
+        harness.enqueue(plugin, inputs, outputs, workspace)
         return dict(zip(node.output, outputs, strict=True))
 
 
@@ -144,9 +136,7 @@ def at_capacity(engine: Engine, features: torch.Tensor, indices: torch.Tensor) -
     return [rows, sites], dense.clone(), round(used / 1e6, 1)
 
 
-def measure(
-    name: str, voxels: Array | None, folder: Path, microseconds: Callable[[dict[str, Any]], dict[str, float]]
-) -> dict[str, Any]:
+def measure(name: str, voxels: Array | None, folder: Path) -> dict[str, Any]:
     """Without `voxels`, on a simulated scan."""
     scan = SCANS[name]
     indices = torch.tensor(simulated_scan(scan.sweeps) if voxels is None else voxels, dtype=torch.int32)
@@ -166,14 +156,12 @@ def measure(
     tenfold = Engine(centerpoint("lidar", batch=10), folder / f"{name}_tenfold", 10 * CAPACITY)
     many = features.repeat(10, 1), torch.cat([indices + torch.tensor([n, 0, 0, 0]).int() for n in range(10)])
     check(f"{name} ten times", tenfold(*many), wanted.expand(10, -1, -1, -1))
-    source = torch.rand((features.nbytes + indices.nbytes + dense.nbytes) // 8)
-    target = torch.empty_like(source)
-    times = microseconds(
+    times = harness.microseconds(
         {
             "plugsmith": lambda: engine(features, indices),
             "padded": lambda: engine(*padded),
             "tenfold": lambda: tenfold(*many),
-            "floor": lambda: target.copy_(source),
+            "floor": harness.floor([features, indices, dense]),
         }
     )
     gpu = torch.cuda.get_device_name()

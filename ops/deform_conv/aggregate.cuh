@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(kAggregateThreads)
     for (int corner = 0; corner < 4; ++corner) {
       const auto row = static_cast<uint32_t>(y.before + corner / 2);
       const auto column = static_cast<uint32_t>(x.before + corner % 2);
-      const bool inside = is_below(row, down.texels) && is_below(column, across.texels);
+      const bool inside = row < static_cast<uint32_t>(down.texels) && column < static_cast<uint32_t>(across.texels);
       const auto values = load_lanes<Width>(
           advance<const T, uint32_t>(image, row * across.texels + column, problem.channels * sizeof(T)), inside);
       const float share = weight * (corner / 2 == 1 ? lower : 1 - lower) * (corner % 2 == 1 ? right : 1 - right);

@@ -242,7 +242,8 @@ class Sampler {
     PLUGSMITH_UNROLL
     for (int tap = 0; tap < kTapsPerAxis<M>; ++tap) {
       const int index = M == Mode::kCubic ? pad_tap(whole - 1 + tap, axis.size) : whole + tap;
-      taps.offsets[tap] = is_below(index, axis.size) ? static_cast<Index>(index) * stride : kOutside<Index>;
+      const bool inside = static_cast<uint32_t>(index) < static_cast<uint32_t>(axis.size);
+      taps.offsets[tap] = inside ? static_cast<Index>(index) * stride : kOutside<Index>;
     }
     return taps;
   }

@@ -48,6 +48,10 @@ struct Generated : Operator {
 template <const Definition& Plugin>
 struct Defined {};
 
+/// How it lists many, which end with null.
+template <const Definition* const* Plugins>
+struct AllDefined {};
+
 /// True only when a condition, which is 0 or 1, certainly fails.
 inline bool fails(const Dim& condition) { return condition.known() && condition.value() == 0; }
 

@@ -66,14 +66,14 @@ int usable_cores() {
 }
 
 /// Most of a small plugin's time goes on the headers, so where there are many, several share a unit.
-std::vector<std::vector<std::string>> units_of(const Files& sources) {
+std::vector<std::vector<std::string>> units_of(const Files& sources, const Toolchain& toolchain) {
   constexpr size_t kMostInUnit = 16;
   const auto is_generated = [](const auto& file) { return file.first.starts_with(kGeneratedFolder); };
   const size_t share =
       std::clamp<size_t>(std::ranges::count_if(sources, is_generated) / (2 * usable_cores()), 1, kMostInUnit);
   std::vector<std::vector<std::string>> units;
   for (const auto& file : sources) {
-    if (is_unit(file.first)) {
+    if (is_unit(file.first) || file.first == toolchain.shared_part) {
       const bool joins = is_generated(file) && !units.empty() && units.back()[0].starts_with(kGeneratedFolder) &&
                          units.back().size() < share;
       (joins ? units.back() : units.emplace_back()).push_back(file.first);
@@ -152,7 +152,7 @@ std::vector<fs::path> compile(const Files& sources, const std::vector<Toolchain>
     std::vector<Job> objects;
     Job link{"libplugins.so (" + toolchain.label + ")", toolchain.link, ""};
     std::string inputs = sources.at("src/plugsmith/tensorrt/exports.map");
-    for (const std::vector<std::string>& unit : units_of(sources)) {
+    for (const std::vector<std::string>& unit : units_of(sources, toolchain)) {
       const Job& object = objects.emplace_back(compile_job(sources, unit, toolchain));
       link.command.push_back("../" + object.key);
       inputs += object.key;

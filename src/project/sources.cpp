@@ -9,6 +9,8 @@
 namespace plugsmith::project {
 namespace {
 
+constexpr const char* kGeneratedList = "src/generated_list.cpp";
+
 std::string describe(const std::vector<plan::Plugin>& plugins) {
   std::string text;
   for (const plan::Plugin& plugin : plugins) {
@@ -18,6 +20,17 @@ std::string describe(const std::vector<plan::Plugin>& plugins) {
     }
   }
   return text;
+}
+
+std::string generated_list(const std::vector<std::string>& identifiers) {
+  std::string declarations;
+  std::string addresses;
+  for (const std::string& identifier : identifiers) {
+    declarations +=
+        fmt::format("namespace plugsmith::generated::{} {{\nextern const Definition kDefinition;\n}}\n\n", identifier);
+    addresses += fmt::format("    &plugsmith::generated::{}::kDefinition,\n", identifier);
+  }
+  return fill_template("generated_list.cpp.in", {{"DECLARATIONS", declarations}, {"ADDRESSES", addresses}});
 }
 
 std::string entry_point(const std::vector<plan::Plugin>& plugins, const std::set<std::string>& folders,
@@ -30,10 +43,6 @@ std::string entry_point(const std::vector<plan::Plugin>& plugins, const std::set
   std::vector<std::string> types;
   for (const plan::Plugin& plugin : plugins) {
     if (plugin.generated != nullptr) {
-      aliases += fmt::format("namespace plugsmith::generated::{} {{\nextern const Definition kDefinition;\n}}\n\n",
-                             plugin.generated->identifier);
-      types.push_back(
-          fmt::format("plugsmith::Defined<plugsmith::generated::{}::kDefinition>", plugin.generated->identifier));
       continue;
     }
     types.push_back(fmt::format("plugsmith::{}::{}", plugin.type.folder, plugin.type.type));
@@ -43,6 +52,10 @@ std::string entry_point(const std::vector<plan::Plugin>& plugins, const std::set
                              types.back(), cpp_literal(plugin.name));
       types.back() = alias;
     }
+  }
+  if (types.size() < plugins.size()) {
+    aliases += "extern const plugsmith::Definition* const kGeneratedPlugins[];\n\n";
+    types.emplace_back("plugsmith::AllDefined<kGeneratedPlugins>");
   }
   return fill_template("plugins.cpp.in", {{"INCLUDES", includes},
                                           {"HEADER", is_legacy ? "legacy_library.h" : "library.h"},
@@ -79,13 +92,18 @@ bool is_unit(const std::string& path) {
 Files library_sources(const std::vector<plan::Plugin>& plugins, const std::string& name_space,
                       const target::Target& target) {
   std::set<std::string> folders;
+  std::vector<std::string> generated;
   Files files;
   for (const plan::Plugin& plugin : plugins) {
     if (plugin.generated != nullptr) {
       files[fmt::format("{}{}.cu", kGeneratedFolder, plugin.generated->identifier)] = plugin.generated->source;
+      generated.push_back(plugin.generated->identifier);
     } else {
       folders.insert(plugin.type.folder);
     }
+  }
+  if (!generated.empty()) {
+    files[kGeneratedList] = generated_list(generated);
   }
   files[target.is_legacy() ? "src/plugins.cu" : "src/plugins.cpp"] = entry_point(plugins, folders, target.is_legacy());
   files["src/namespace.cpp"] = fill_template("namespace.cpp.in", {{"NAMESPACE", cpp_literal(name_space)}});
@@ -106,7 +124,7 @@ Files tpat_sources(const plan::Plugin& plugin) {
   Files result = {{"src/" + plugin.name + ".h",
                    "#pragma once\n\n" + entry.substr(entry.find('\n') + 1, split - entry.find('\n') - 2)}};
   for (auto& [path, contents] : files) {
-    if (path.starts_with(kGeneratedFolder)) {
+    if (path.starts_with(kGeneratedFolder) || path == kGeneratedList) {
       kernels += contents;
     } else if (path.ends_with(".cu")) {
       kernels += fmt::format("#include \"{}h\"\n", path.substr(std::strlen("src/")));

@@ -19,7 +19,7 @@ PLUGSMITH_DEVICE void copy_async(void* target, const void* source, bool real = t
   store(target, bytes);
 #else
   store(target, Bytes{{~0U, ~0U, ~0U, ~0U}});
-  emulator::Block::current().pending_copies().back().emplace_back([=] { store(target, bytes); });
+  emulator::defer_copy(target, &bytes);
 #endif
 #endif
 }
@@ -29,7 +29,7 @@ PLUGSMITH_DEVICE void commit_copies() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   asm volatile("cp.async.commit_group;" ::: "memory");
 #elif !defined(__CUDACC__)
-  emulator::Block::current().pending_copies().emplace_back();
+  emulator::close_copy_group();
 #endif
 }
 
@@ -39,12 +39,7 @@ PLUGSMITH_DEVICE void await_copies() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(Latest) : "memory");
 #elif !defined(__CUDACC__)
-  for (auto& groups = emulator::Block::current().pending_copies(); groups.size() > Latest + 1;
-       groups.erase(groups.begin())) {
-    for (const auto& copy : groups.front()) {
-      copy();
-    }
-  }
+  emulator::finish_copies(Latest);
 #endif
 }
 

@@ -182,7 +182,7 @@ PLUGSMITH_DEVICE T* shared_memory() {
   extern __shared__ uint4 plugsmith_shared_memory[];
   return reinterpret_cast<T*>(plugsmith_shared_memory);
 #else
-  return static_cast<T*>(emulator::Block::current().shared_memory());
+  return static_cast<T*>(emulator::shared_memory());
 #endif
 }
 

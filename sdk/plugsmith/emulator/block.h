@@ -6,51 +6,35 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
-#include <cstring>
 #include <deque>
-#include <functional>
 #include <memory>
 #include <numeric>
 #include <string>
 #include <vector>
 
 #include "plugsmith/emulator/context.h"
-#include "plugsmith/emulator/fault.h"
+#include "plugsmith/emulator/copies.h"
 #include "plugsmith/emulator/guarded_memory.h"
+#include "plugsmith/emulator/scheduler.h"
 
 namespace plugsmith::emulator {
 
-/// The order of blocks, of warps and of lanes.
-enum class Schedule : int32_t { kForward, kReverse };
-inline Schedule schedule = Schedule::kForward;
+inline uint64_t volume(dim3 size) { return uint64_t{size.x} * size.y * size.z; }
 
-/// A place in a kernel's source.
-struct Site {
-  const char* file = "";
-  int line = 0;
-
-  static Site here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { return {file, line}; }
-  bool operator!=(const Site& other) const {
-    return line != other.line || (file != other.file && std::strcmp(file, other.file) != 0);
-  }
-  std::string text() const {
-    const char* slash = std::strrchr(file, '/');
-    return (slash != nullptr ? slash + 1 : file) + (":" + std::to_string(line));
-  }
-};
+inline dim3 unflatten(uint64_t index, dim3 size) {
+  return {static_cast<unsigned>(index % size.x), static_cast<unsigned>(index / size.x % size.y),
+          static_cast<unsigned>(index / size.x / size.y)};
+}
 
 class Block {
  public:
-  static constexpr int kLanes = 32;
-  using CopyGroups = std::vector<std::vector<std::function<void()>>>;
-
-  /// `enter(thread)` sets the thread's indices, and is called whenever it starts or resumes.
-  Block(int threads, size_t shared_bytes, std::function<void(int)> enter, std::function<void()> kernel)
-      : threads_(threads), shared_(shared_bytes, 16), enter_(std::move(enter)), kernel_(std::move(kernel)) {
-    order_.resize(threads);
+  Block(dim3 size, size_t shared_bytes, Callback<> kernel)
+      : threads_(volume(size)), order_(volume(size)), shared_(shared_bytes, 16), kernel_(kernel) {
     std::iota(order_.begin(), order_.end(), 0);
+    for (const int thread : order_) {
+      indices_.push_back(unflatten(thread, size));
+    }
     if (schedule == Schedule::kReverse) {
       std::reverse(order_.begin(), order_.end());
     }
@@ -77,26 +61,19 @@ class Block {
     return fault_;
   }
 
-  /// The running thread's asynchronous copies, by group. The last group is still open.
-  CopyGroups& pending_copies() {
-    CopyGroups& groups = threads_[active_].copies;
-    groups.resize(std::max<size_t>(groups.size(), 1));
-    return groups;
-  }
+  PendingCopies& copies() { return threads_[active_].copies; }
 
   void barrier(Site site) { wait(State::kAtBarrier, "barrier", site); }
 
-  /// Waits until all of `lanes` are at `site`. The last to arrive calls `combine` on their offers, null for the others.
-  template <class Offer, class Combine>
-  void meet(const char* what, uint32_t lanes, Site site, Offer& offer, Combine&& combine) {
-    const int first = active_ / kLanes * kLanes;
-    const int count = std::min(kLanes, static_cast<int>(threads_.size()) - first);
+  void meet(const char* what, uint32_t lanes, Site site, void* offer, Callback<void* const*> combine) {
+    const int first = active_ / kWarpLanes * kWarpLanes;
+    const int count = std::min(kWarpLanes, static_cast<int>(threads_.size()) - first);
     if ((lanes >> (active_ - first) & 1) == 0) {
       fault("divergent ", what, " at ", site.text(), ": the calling lane is not in its own mask");
     }
-    threads_[active_].offer = &offer;
+    threads_[active_].offer = offer;
     threads_[active_].lanes = lanes;
-    std::array<Offer*, kLanes> offers{};
+    void* offers[kWarpLanes] = {};
     for (int lane = 0; lane < count; ++lane) {
       const Thread& other = threads_[first + lane];
       if ((lanes >> lane & 1) == 0) {
@@ -105,7 +82,7 @@ class Block {
       if (first + lane != active_ && (other.state != State::kAtMeeting || other.lanes != lanes || other.site != site)) {
         return wait(State::kAtMeeting, what, site);
       }
-      offers[lane] = static_cast<Offer*>(other.offer);
+      offers[lane] = other.offer;
     }
     combine(offers);
     for (int step = 0; step < count; ++step) {  // To the front of the queue, so backwards.
@@ -133,13 +110,13 @@ class Block {
     Site site;
     uint32_t lanes = 0;
     void* offer = nullptr;
-    CopyGroups copies;
+    PendingCopies copies;
   };
 
   void take_next() {
     active_ = ready_.front();
     ready_.pop_front();
-    enter_(active_);
+    threadIdx = indices_[active_];
   }
 
   void resume_next() {
@@ -212,11 +189,11 @@ class Block {
 
   Status describe_divergence(int index) const {
     const Thread& thread = threads_[index];
-    int absent = index / kLanes * kLanes;
+    int absent = index / kWarpLanes * kWarpLanes;
     const auto arrived = [&](const Thread& other) {
       return other.state == State::kAtMeeting && other.lanes == thread.lanes && !(other.site != thread.site);
     };
-    while ((thread.lanes >> (absent % kLanes) & 1) == 0 || arrived(threads_[absent])) {
+    while ((thread.lanes >> (absent % kWarpLanes) & 1) == 0 || arrived(threads_[absent])) {
       ++absent;
     }
     const Thread& other = threads_[absent];
@@ -231,20 +208,15 @@ class Block {
 
   std::vector<Thread> threads_;
   std::vector<int> order_;
+  std::vector<dim3> indices_;
   std::deque<int> ready_;
   int active_ = 0;
   GuardedMemory shared_;
-  std::function<void(int)> enter_;
-  std::function<void()> kernel_;
+  Callback<> kernel_;
   std::vector<std::unique_ptr<Fibre>> fibres_;
   std::vector<Fibre*> idle_;
   Context scheduler_;
   Status fault_;
 };
-
-template <class Offer, class Combine>
-void meet(const char* what, uint32_t lanes, Site site, Offer& offer, Combine&& combine) {
-  Block::current().meet(what, lanes, site, offer, combine);
-}
 
 }  // namespace plugsmith::emulator

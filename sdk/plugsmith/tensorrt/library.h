@@ -17,27 +17,17 @@
 #include "plugsmith/tensorrt/registry.h"
 
 #ifdef PLUGSMITH_EMULATOR
-#include "plugsmith/emulator/block.h"
+#include "plugsmith/emulator/scheduler.h"
 #endif
 
 namespace plugsmith::tensorrt {
-
-template <class Op>
-const Op& prototype_of(const Op& op) {
-  return op;
-}
-
-template <const Definition& Plugin>
-Generated prototype_of(const Defined<Plugin>& /*plugin*/) {
-  return {{}, &Plugin};
-}
 
 template <template <class> class CreatorOf, class... Ops>
 class Library {
  public:
   Library(const char* name_space, bool is_legacy) {
     const std::vector<Registry> registries = Registry::find_all(is_legacy);
-    (add(name_space, prototype_of(Ops())), ...);
+    (add(name_space, Ops()), ...);
     for (const Registry& registry : registries) {
       for (void* creator : creators_) {
         if (registry.add(creator, name_space)) {
@@ -60,6 +50,18 @@ class Library {
   template <class Op>
   void add(const char* name_space, const Op& prototype) {
     creators_.push_back(owned_.emplace_back(std::make_shared<CreatorOf<Op>>(name_space, prototype)).get());
+  }
+
+  template <const Definition& Plugin>
+  void add(const char* name_space, Defined<Plugin> /*plugin*/) {
+    add(name_space, Generated{{}, &Plugin});
+  }
+
+  template <const Definition* const* Plugins>
+  void add(const char* name_space, AllDefined<Plugins> /*plugins*/) {
+    for (const Definition* const* plugin = Plugins; *plugin != nullptr; ++plugin) {
+      add(name_space, Generated{{}, *plugin});
+    }
   }
 
   void withdraw() {

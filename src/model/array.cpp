@@ -121,6 +121,14 @@ double Array::get(int64_t index) const { return read<double>(*this, index); }
 
 int64_t Array::integer(int64_t index) const { return read<int64_t>(*this, index); }
 
+std::vector<int64_t> Array::integers() const {
+  std::vector<int64_t> values(size());
+  for (int64_t index = 0; index < std::ssize(values); ++index) {
+    values[index] = integer(index);
+  }
+  return values;
+}
+
 void Array::set(int64_t index, double value) {
   with_type(element, [&]<class T>(T /*type*/) {
     const T stored(static_cast<Arithmetic<T>>(value));
@@ -145,5 +153,10 @@ Array Array::converted(Element to) const {
 }
 
 std::string Array::describe() const { return name_of(element) + text_of(extents); }
+
+Array integer_array(const Extents& extents, const std::vector<int64_t>& values, Element element) {
+  const std::string bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(int64_t));
+  return Array{Proto::INT64, extents, bytes}.converted(element);
+}
 
 }  // namespace plugsmith::model

@@ -49,9 +49,14 @@ struct Array {
 
   /// Exact for every integer type.
   int64_t integer(int64_t index) const;
+  std::vector<int64_t> integers() const;
 
   /// "float32[2,3]"
   std::string describe() const;
 };
+
+/// `element` is an integer type or BOOL. `values` must fill the extents.
+Array integer_array(const Extents& extents, const std::vector<int64_t>& values,
+                    Element element = onnx::TensorProto::INT64);
 
 }  // namespace plugsmith::model

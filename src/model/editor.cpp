@@ -49,6 +49,18 @@ onnx::NodeProto make_node(const std::string& op_type, const std::vector<std::str
   return node;
 }
 
+onnx::NodeProto make_constant(const std::string& output, const onnx::TensorProto& values) {
+  return make_node("Constant", {}, {output}, {onnx::MakeAttribute("value", values)});
+}
+
+onnx::NodeProto make_constant(const std::string& output, const Array& values) {
+  return make_constant(output, tensor_of(values));
+}
+
+onnx::NodeProto make_cast(const std::string& input, const std::string& output, Element to) {
+  return make_node("Cast", {input}, {output}, {onnx::MakeAttribute("to", int64_t{to})});
+}
+
 Editor::Editor(onnx::ModelProto& model) : model_(model) { index(*model.mutable_graph(), nullptr); }
 
 void Editor::index(onnx::GraphProto& graph, const onnx::GraphProto* outer) {
@@ -84,6 +96,16 @@ std::string Editor::add(size_t site, const std::string& op_type, const std::vect
 
 std::string Editor::add_constant(size_t site, const Array& values) {
   return add(site, "Constant", {}, {onnx::MakeAttribute("value", tensor_of(values))});
+}
+
+std::string Editor::add_cast(size_t site, const std::string& input, Element to) {
+  return add(site, "Cast", {input}, {onnx::MakeAttribute("to", int64_t{to})});
+}
+
+void Editor::add_initializer(size_t site, const std::string& name, onnx::TensorProto values) {
+  values.set_name(name);
+  *graph(site).add_initializer() = std::move(values);
+  model_.set_ir_version(std::max<int64_t>(model_.ir_version(), 4));  // Before it, initializers had to be inputs too.
 }
 
 void Editor::add_renamed(size_t site, Nodes nodes, std::map<std::string, std::string>& names) {

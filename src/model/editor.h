@@ -26,6 +26,9 @@ class Names {
 onnx::NodeProto make_node(const std::string& op_type, const std::vector<std::string>& inputs,
                           const std::vector<std::string>& outputs,
                           const std::vector<onnx::AttributeProto>& attributes = {});
+onnx::NodeProto make_constant(const std::string& output, const onnx::TensorProto& values);
+onnx::NodeProto make_constant(const std::string& output, const Array& values);
+onnx::NodeProto make_cast(const std::string& input, const std::string& output, Element to);
 
 class Editor {
  public:
@@ -41,6 +44,10 @@ class Editor {
   std::string add(size_t site, const std::string& op_type, const std::vector<std::string>& inputs,
                   const std::vector<onnx::AttributeProto>& attributes = {});
   std::string add_constant(size_t site, const Array& values);
+  std::string add_cast(size_t site, const std::string& input, Element to);
+
+  /// Gives the site's graph an initializer. `name` comes from `tensor_names`.
+  void add_initializer(size_t site, const std::string& name, onnx::TensorProto values);
 
   /// Adds nodes with fresh names for all that they define. `names` has what they read, and gains those.
   void add_renamed(size_t site, Nodes nodes, std::map<std::string, std::string>& names);

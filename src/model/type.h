@@ -50,6 +50,14 @@ class Type {
   const onnx::TypeProto* proto_ = nullptr;
 };
 
+inline std::vector<Type> views_of(const std::vector<onnx::TypeProto>& protos) {
+  std::vector<Type> views;
+  for (const onnx::TypeProto& proto : protos) {
+    views.emplace_back(&proto);
+  }
+  return views;
+}
+
 inline onnx::TypeProto tensor_type(Element element, const Extents& extents) {
   onnx::TypeProto type;
   type.mutable_tensor_type()->set_elem_type(element);

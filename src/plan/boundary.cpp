@@ -9,10 +9,6 @@ namespace {
 
 using Proto = onnx::TensorProto;
 
-onnx::NodeProto cast_node(const std::string& from, const std::string& to, model::Element element) {
-  return model::make_node("Cast", {from}, {to}, {onnx::MakeAttribute("to", int64_t{element})});
-}
-
 model::Element element_in(const onnx::TypeProto& type) { return model::Type(&type).element(); }
 
 /// What the compiler found, with the model's own names for extents if it has a shape.
@@ -32,11 +28,11 @@ void Boundaries::connect(const Replacement& replacement) {
   const auto is_carried = [&](model::Element element) {
     return element != Proto::INT8 && carrier_of(element) != element;
   };
-  std::vector<model::Type> types;
+  const std::vector<model::Type> types = model::views_of(replacement.inputs);
   std::vector<onnx::ValueInfoProto> given(node.input_size());
   for (int index = 0; index < node.input_size(); ++index) {
     given[index].set_name(node.input(index));
-    *given[index].mutable_type() = types.emplace_back(&replacement.inputs.at(index)).proto();
+    *given[index].mutable_type() = replacement.inputs.at(index);
   }
   std::vector<std::string> inputs;
   for (const onnx::ValueInfoProto& input : replacement.need.tuned->pick_operands(given)) {
@@ -61,7 +57,7 @@ void Boundaries::connect(const Replacement& replacement) {
     editor_.declare(site, name, type);
     if (is_carried(element)) {
       const std::string carried = editor_.tensor_names.fresh(name + "_as_" + model::name_of(carrier_of(element)));
-      editor_.add(site, cast_node(carried, std::exchange(name, carried), element));
+      editor_.add(site, model::make_cast(carried, std::exchange(name, carried), element));
       type.mutable_tensor_type()->set_elem_type(carrier_of(element));
       editor_.declare(site, carried, type);
     }
@@ -95,14 +91,11 @@ std::string Boundaries::carry(size_t site, const onnx::ValueInfoProto& input) {
   const bool is_packed = input.doc_string() == compiler::kPacked;
   entry->second = editor_.tensor_names.fresh(input.name() + (is_packed ? "_packed" : "_as_" + model::name_of(carrier)));
   if (const std::optional<Proto> values = editor_.constant(site, input.name())) {
-    Proto& weights = *editor_.graph(site).add_initializer();
-    weights = is_packed ? model::packed(*values, model_.path)
-                        : model::tensor_of(model::read_tensor(*values, model_.path).converted(carrier));
-    weights.set_name(entry->second);
-    model_.proto.set_ir_version(
-        std::max<int64_t>(model_.proto.ir_version(), 4));  // Before it, initializers had to be inputs too.
+    editor_.add_initializer(site, entry->second,
+                            is_packed ? model::packed(*values, model_.path)
+                                      : model::tensor_of(model::read_tensor(*values, model_.path).converted(carrier)));
   } else {
-    editor_.add(site, cast_node(input.name(), entry->second, carrier));
+    editor_.add(site, model::make_cast(input.name(), entry->second, carrier));
   }
   return entry->second;
 }
@@ -132,7 +125,7 @@ onnx::NodeProto& Boundaries::splice(const Fusion& fusion) {
     const std::string& carried = *node.add_output() = carriers_.at({&editor_.graph(site), name});
     editor_.declare(site, carried, output_type(fusion, index, carrier_of(element)));
     if (carried != name) {
-      editor_.add(site, cast_node(carried, name, element));
+      editor_.add(site, model::make_cast(carried, name, element));
     }
   }
   for (int extra = 0; extra < compiled.extra_outputs; ++extra) {
@@ -155,24 +148,22 @@ onnx::FunctionProto portable_body(const Fusion& fusion, const onnx::NodeProto& c
   for (int index = 0; index < call.input_size(); ++index) {
     body.add_input(fmt::format("plugsmith_input_{}", index));
     if (index < region.input_size()) {
-      *body.add_node() = cast_node(body.input(index), region.input(index), element_in(region.value_info(index).type()));
+      *body.add_node() =
+          model::make_cast(body.input(index), region.input(index), element_in(region.value_info(index).type()));
     }
   }
   body.mutable_node()->MergeFrom(region.node());
   for (int index = 0; index < call.output_size(); ++index) {
     body.add_output(fmt::format("plugsmith_output_{}", index));
-    *body.add_node() =
-        index < region.output_size()
-            ? cast_node(region.output(index), body.output(index),
-                        compiler::carrier_of(element_in(fusion.compiled->outputs[index]),
-                                             region.doc_string() == compiler::kNarrow))
-            : model::make_node(
-                  "Constant", {}, {body.output(index)},
-                  {onnx::MakeAttribute(
-                      "value",
-                      model::tensor_of(model::Array::zeros(
-                          Proto::INT32,
-                          model::Extents(index < region.output_size() + fusion.compiled->size_tensors ? 0 : 1, 1))))});
+    if (index < region.output_size()) {
+      const model::Element carrier =
+          compiler::carrier_of(element_in(fusion.compiled->outputs[index]), region.doc_string() == compiler::kNarrow);
+      *body.add_node() = model::make_cast(region.output(index), body.output(index), carrier);
+    } else {
+      const bool is_count = index < region.output_size() + fusion.compiled->size_tensors;
+      *body.add_node() = model::make_constant(body.output(index),
+                                              model::Array::zeros(Proto::INT32, model::Extents(is_count ? 0 : 1, 1)));
+    }
   }
   return body;
 }

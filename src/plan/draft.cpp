@@ -8,21 +8,11 @@
 #include "base/text.h"
 #include "compiler/compile.h"
 #include "model/plugin_node.h"
-#include "model/weights.h"
 
 namespace plugsmith::plan {
 namespace {
 
 using Proto = onnx::TensorProto;
-
-onnx::NodeProto constant_node(const std::string& name, const model::Array& values) {
-  return model::make_node("Constant", {}, {name}, {onnx::MakeAttribute("value", model::tensor_of(values))});
-}
-
-model::Array integer_array(const model::Extents& extents, const model::Extents& values) {
-  return {Proto::INT64, extents,
-          std::string(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(int64_t))};
-}
 
 /// Multiples of 1/128 from -0.25 to 1.25. Every type holds them exactly, also after a simple scaling.
 double trial_value(int input, int64_t offset) {
@@ -76,7 +66,7 @@ class Draft::Trial {
     if (own != draft_.nodes_.end()) {
       add_node(*own);
     } else if (const auto values = tensor.small_values(); values && !draft_.sources_.contains(name)) {
-      *region_.add_node() = constant_node(name, *values);
+      *region_.add_node() = model::make_constant(name, *values);
     } else if (producer != nullptr && model::is_standard(producer->domain()) &&
                model::subgraphs_of(*producer).empty() &&
                (inner_.contains(name) || tensor.is_static || !model::is_float(tensor.type.element()))) {
@@ -154,7 +144,7 @@ class Draft::Trial {
     auto seed = std::accumulate(name.begin(), name.end(), 0U);  // Each trial must make up the same.
     std::ranges::generate(sizes, [&] { return 3 + ++seed * 5 % 11; });
     *region_.add_node() =
-        constant_node(name, integer_array(extents, sizes).converted(flow_.tensor(name).type.element()));
+        model::make_constant(name, model::integer_array(extents, sizes).converted(flow_.tensor(name).type.element()));
   }
 
   const Draft& draft_;
@@ -170,9 +160,12 @@ std::string Draft::add(const std::string& op_type, const std::vector<std::string
       .output(0);
 }
 
-std::string Draft::add_integers(const model::Extents& values) {
-  return add("Constant", {},
-             {onnx::MakeAttribute("value", model::tensor_of(integer_array({std::ssize(values)}, values)))});
+std::string Draft::add_integers(const model::Extents& values) { return add_constant({std::ssize(values)}, values); }
+
+std::string Draft::add_constant(const model::Extents& extents, const model::Extents& values) {
+  return (*nodes_.Add() =
+              model::make_constant(names_.fresh(stem_ + "_Constant"), model::integer_array(extents, values)))
+      .output(0);
 }
 
 std::optional<std::string> Draft::extent_of(const std::string& tensor, int axis) {
@@ -220,7 +213,7 @@ std::optional<std::string> Draft::add_extents(const std::vector<std::string>& te
     return add("Reshape", {add("Concat", pieces, {onnx::MakeAttribute("axis", int64_t{0})}), add_integers(shape)});
   }
   nodes_.DeleteSubrange(before, nodes_.size() - before);
-  return add("Constant", {}, {onnx::MakeAttribute("value", model::tensor_of(integer_array(shape, known)))});
+  return add_constant(shape, known);
 }
 
 std::string Draft::add_plugin(model::Tuned& tuned, const std::vector<std::string>& inputs) {
@@ -228,8 +221,7 @@ std::string Draft::add_plugin(model::Tuned& tuned, const std::vector<std::string
   for (const compiler::Glimpse& input : Trial(*this, inputs).run(0)) {
     types.push_back(model::tensor_type(input.element, input.extents));
   }
-  std::vector<model::Type> views;
-  std::ranges::for_each(types, [&](const onnx::TypeProto& own) { views.emplace_back(&own); });
+  const std::vector<model::Type> views = model::views_of(types);
   std::optional<std::string> objection = tuned.adapt(views);
   objection = objection ? objection : tuned.reject_types(views);
   const auto definition = tuned.definition(flow_.site(flow_.sites[0]).opset, views);

@@ -50,6 +50,7 @@ class Draft {
  private:
   class Trial;
 
+  std::string add_constant(const model::Extents& extents, const model::Extents& values);
   std::optional<std::string> extent_of(const std::string& tensor, int axis);
 
   const Dataflow& flow_;

@@ -1,10 +1,7 @@
 #include "plan/extract.h"
 
-#include <onnx/defs/attr_proto_util.h>
-
 #include "model/definitions.h"
 #include "model/editor.h"
-#include "model/weights.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -104,8 +101,7 @@ class Extractor {
     const std::optional<size_t> producer = flow_.producer(name);
     import_domain("");
     if (values && (is_borrowed || is_worth_folding(reader, input, *values))) {
-      *region_.add_node() =
-          model::make_node("Constant", {}, {name}, {onnx::MakeAttribute("value", model::tensor_of(*values))});
+      *region_.add_node() = model::make_constant(name, *values);
     } else if (producer && !tensor.is_constant && flow_.site(*producer).node->input_size() > 0 && borrows(*producer)) {
       borrowed_.insert(*producer);
       add_node(*producer);

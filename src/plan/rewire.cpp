@@ -146,7 +146,7 @@ class Rewirer {
         const onnx::TensorProto values =
             editor_.constant(replacement.site, node.input(index))
                 .value_or(model::tensor_of(model::Array::zeros(onnx::TensorProto::FLOAT, {1})));
-        *nodes.Add() = model::make_node("Constant", {}, {names[index]}, {onnx::MakeAttribute("value", values)});
+        *nodes.Add() = model::make_constant(names[index], values);
         model::import_opset(*body.mutable_opset_import(), "", model::opset_of(model_.opset_import(), ""));
       }
     }
@@ -158,24 +158,15 @@ class Rewirer {
 
   /// Standard operators if the model's opset can say it, else the original node.
   onnx::FunctionProto body_of(const Replacement& replacement, const onnx::FunctionProto& original) const {
-    std::vector<model::Type> inputs;
-    for (const onnx::TypeProto& input : replacement.inputs) {
-      inputs.emplace_back(&input);
-    }
+    const std::vector<model::Type> inputs = model::views_of(replacement.inputs);
     auto body =
         replacement.need.tuned->definition(model::opset_of(model_.opset_import(), ""), inputs).value_or(original);
     if (!replacement.need.tuned->operands().empty()) {
       take_operands(body, replacement);
     }
     if (replacement.in_subgraph) {
-      onnx::NodeProto& scratch = *body.add_node();
-      scratch.set_op_type("Constant");
-      scratch.add_output(*body.add_output() = "scratch");
-      onnx::TensorProto zero;
-      zero.set_data_type(onnx::TensorProto::INT32);
-      zero.add_dims(1);
-      zero.add_int32_data(0);
-      *scratch.add_attribute() = onnx::MakeAttribute("value", zero);
+      *body.add_node() =
+          model::make_constant(*body.add_output() = "scratch", model::Array::zeros(onnx::TensorProto::INT32, {1}));
       model::import_opset(*body.mutable_opset_import(), "", model::opset_of(model_.opset_import(), ""));
     }
     return body;

@@ -1,7 +1,5 @@
 #include "plan/rewrites.h"
 
-#include <onnx/defs/attr_proto_util.h>
-
 #include "model/definitions.h"
 #include "model/weights.h"
 #include "plan/extract.h"
@@ -22,16 +20,13 @@ class Rewriter {
       return nullptr;
     }
     if (model::is_standard(node, "Constant") && model::find_attribute(node, "sparse_value") != nullptr) {
-      editor_.add(index, model::make_node(
-                             "Constant", {}, {node.output(0)},
-                             {onnx::MakeAttribute("value", model::values_of_constant(editor_.node(index)).value())}));
+      editor_.add(index, model::make_constant(node.output(0), model::values_of_constant(editor_.node(index)).value()));
       editor_.remove(index);
       return "to a dense constant";
     }
     if (model::is_standard(node, "NonMaxSuppression") && flow_.site(index).input(0).type.element() == Proto::BFLOAT16) {
       for (int input = 0; input < 2; ++input) {
-        editor_.node(index).set_input(
-            input, editor_.add(index, "Cast", {node.input(input)}, {onnx::MakeAttribute("to", int64_t{Proto::FLOAT})}));
+        editor_.node(index).set_input(input, editor_.add_cast(index, node.input(input), Proto::FLOAT));
       }
       return "to take float32";
     }
@@ -64,8 +59,7 @@ class Rewriter {
     try {
       const std::vector<model::Array> outputs = compiler::interpret(region, inputs, {.most_elements = kMostElements});
       for (int output = 0; output < region.output_size(); ++output) {
-        editor_.add(index, model::make_node("Constant", {}, {region.output(output)},
-                                            {onnx::MakeAttribute("value", model::tensor_of(outputs[output]))}));
+        editor_.add(index, model::make_constant(region.output(output), outputs[output]));
       }
     } catch (const Error&) {
       return false;  // The compiler says why, if it refuses the node too.

@@ -1,8 +1,5 @@
 #include <onnx/defs/attr_proto_util.h>
 
-#include <numeric>
-
-#include "model/weights.h"
 #include "plan/rewrites.h"
 
 namespace plugsmith::plan {
@@ -18,11 +15,6 @@ struct Sequence {
 
 Sequence sequence_of(const std::vector<std::string>& names) {
   return {std::ssize(names), [=](size_t /*site*/, int64_t position) { return names[position]; }};
-}
-
-model::Array integers(const std::vector<int64_t>& values, bool is_scalar = false) {
-  return {Proto::INT64, is_scalar ? model::Extents() : model::Extents{std::ssize(values)},
-          std::string(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(int64_t))};
 }
 
 class SequenceRewriter {
@@ -75,7 +67,7 @@ class SequenceRewriter {
   /// Squeeze or Unsqueeze, whose axes became an input in opset 13.
   std::string on_axis(size_t index, const std::string& op_type, const std::string& tensor, int64_t axis) const {
     return sites_[index].opset >= 13
-               ? editor_.add(index, op_type, {tensor, editor_.add_constant(index, integers({axis}))})
+               ? editor_.add(index, op_type, {tensor, editor_.add_constant(index, model::integer_array({1}, {axis}))})
                : editor_.add(index, op_type, {tensor}, {onnx::MakeAttribute("axes", std::vector{axis})});
   }
 
@@ -94,13 +86,12 @@ class SequenceRewriter {
     }
     const int64_t size = !is_given ? 1 : is_even && site.constant(1) ? site.constant(1)->integer(0) : 0;
     const auto element = [=, this, &site](size_t at, int64_t position) {
-      const auto constant = [&](int64_t value) { return editor_.add_constant(at, integers({value})); };
+      const auto constant = [&](int64_t value) { return editor_.add_constant(at, model::integer_array({1}, {value})); };
       const auto edge = [&](int64_t parts) {
         if (size > 0 || parts == 0) {
           return constant(parts * size);
         }
-        const std::string given =
-            editor_.add(at, "Cast", {site.node->input(1)}, {onnx::MakeAttribute("to", int64_t{Proto::INT64})});
+        const std::string given = editor_.add_cast(at, site.node->input(1), Proto::INT64);
         return is_even
                    ? editor_.add(at, "Mul", {given, constant(parts)})
                    : editor_.add(at, "ReduceSum", {editor_.add(at, "Slice", {given, constant(0), constant(parts)})});
@@ -203,7 +194,7 @@ class SequenceRewriter {
     }
     if (op == "SequenceLength" || op == "OptionalHasElement") {
       return editor_.add_constant(
-          index, integers({*sequence->length}, true).converted(op == "SequenceLength" ? Proto::INT64 : Proto::BOOL));
+          index, model::integer_array({}, {*sequence->length}, op == "SequenceLength" ? Proto::INT64 : Proto::BOOL));
     }
     return op == "ConcatFromSequence" && *sequence->length > 0 ? std::optional(concatenate(index, *sequence))
                                                                : std::nullopt;

@@ -45,11 +45,8 @@ void standardize(model::Model& model, std::vector<Need>& met) {
     } else if (node.op_type() == "Transpose") {
       *node.add_attribute() = onnx::MakeAttribute("perm", dims);
     } else if (node.input_size() == 1) {
-      onnx::TensorProto& shape = *graph.add_initializer();
-      shape.set_name(*node.add_input() = editor.tensor_names.fresh(model::label_of(node) + "_shape"));
-      shape.set_data_type(onnx::TensorProto::INT64);
-      shape.add_dims(std::ssize(dims));
-      shape.mutable_int64_data()->Add(dims.begin(), dims.end());
+      *node.add_input() = editor.tensor_names.fresh(model::label_of(node) + "_shape");
+      editor.add_initializer(0, node.input(1), model::tensor_of(model::integer_array({std::ssize(dims)}, dims)));
     }
   }
   for (onnx::ValueInfoProto& input : *graph.mutable_input()) {
@@ -233,8 +230,7 @@ class SparseWalk {
     model::Editor& editor = graph_.editor;
     const std::string first = editor.add_constant(site, model::Array::zeros(onnx::TensorProto::INT64, {}));
     const std::string length = editor.add(site, "Gather", {editor.add(site, "Shape", {rows}), first});
-    editor.add(site, model::make_node("Cast", {length}, {name},
-                                      {onnx::MakeAttribute("to", int64_t{onnx::TensorProto::INT32})}));
+    editor.add(site, model::make_cast(length, name, onnx::TensorProto::INT32));
   }
 
   const char* multiply(size_t site) {

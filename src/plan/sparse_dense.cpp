@@ -1,6 +1,4 @@
 // Densifying, with the reshapes and transposes after it, which only change the strides that it writes at.
-#include <onnx/defs/attr_proto_util.h>
-
 #include <random>
 
 #include "base/text.h"
@@ -143,8 +141,7 @@ class ScatterProbe {
     } else if (is_features) {
       provide(name, model::Array::zeros(onnx::TensorProto::FLOAT, {kSites, tensor.type.extents()[1]}));
     } else if (const auto values = tensor.small_values()) {
-      *region_.add_node() =
-          model::make_node("Constant", {}, {name}, {onnx::MakeAttribute("value", model::tensor_of(*values))});
+      *region_.add_node() = model::make_constant(name, *values);
     } else {
       const bool passes_features = is_made_by(name, "Shape") || (takes_features && is_made_by(name, "Reshape"));
       if (std::ranges::none_of(steps, [&](const std::string& step) { return is_made_by(name, step); }) ||
@@ -190,11 +187,7 @@ class ScatterProbe {
                        : fill != nullptr           ? model::read_tensor(fill->t(), {})
                                                    : model::Array::zeros(onnx::TensorProto::FLOAT, {1});
     const auto shape = value && is_zero(value) && value->size() == 1 ? evaluate(*maker.input().rbegin()) : std::nullopt;
-    model::Extents extents(shape ? shape->size() : 0);
-    for (size_t axis = 0; shape && axis < extents.size(); ++axis) {
-      extents[axis] = shape->integer(static_cast<int64_t>(axis));
-    }
-    return extents;
+    return shape ? std::optional(shape->integers()) : std::nullopt;
   }
 
   /// The row of the result, as [cells, channels], that each site goes to.

@@ -42,8 +42,7 @@ class Epilogue {
       return known;
     }
     model::Editor& editor = graph_.editor;
-    const std::string wide =
-        editor.add(site_, "Cast", {computed_bias_}, {onnx::MakeAttribute("to", int64_t{onnx::TensorProto::FLOAT})});
+    const std::string wide = editor.add_cast(site_, computed_bias_, onnx::TensorProto::FLOAT);
     const std::string row = editor.add(site_, "Flatten", {wide}, {onnx::MakeAttribute("axis", int64_t{0})});
     return editor.add(site_, "Concat", {known, row}, {onnx::MakeAttribute("axis", int64_t{0})});
   }
@@ -187,7 +186,7 @@ void fuse_convolution(SparseGraph& graph, size_t site, const SiteMap& map, int b
     weights = graph.add_weights(weights + "_packed", sparse::pack(*values));
     epilogue.op.packed = true;
   } else if (stored != element) {
-    weights = graph.editor.add(site, "Cast", {weights}, {onnx::MakeAttribute("to", int64_t{element})});
+    weights = graph.editor.add_cast(site, weights, element);
   }
   std::vector<std::string> inputs = {
       graph.current_name(node.input(0)), map.name, map.to->count, weights, epilogue.add_affine(), epilogue.residual};

@@ -1,7 +1,5 @@
 #include "plan/sparse_graph.h"
 
-#include <onnx/defs/attr_proto_util.h>
-
 #include "model/weights.h"
 
 namespace plugsmith::plan {
@@ -24,8 +22,7 @@ std::optional<model::Array> SparseGraph::values_of(const std::string& name) cons
 
 std::string SparseGraph::add_weights(const std::string& stem, const model::Array& values) {
   std::string name = editor.tensor_names.fresh(stem);
-  *model_.proto.mutable_graph()->add_initializer() = model::tensor_of(values, name);
-  model_.proto.set_ir_version(std::max<int64_t>(model_.proto.ir_version(), 4));  // Before, it had to be an input too.
+  editor.add_initializer(flow.sites[0], name, model::tensor_of(values));
   return name;
 }
 
@@ -44,14 +41,12 @@ SiteSet& SparseGraph::sites_of(const std::string& indices) {
     return *sites;
   }
   if (all_rows_.empty()) {
-    model::Array count = model::Array::zeros(onnx::TensorProto::INT32, {1});
-    count.set(0, INT32_MAX);
-    all_rows_ = add_weights("all_rows", count);
+    all_rows_ = add_weights("all_rows", model::integer_array({1}, {INT32_MAX}, onnx::TensorProto::INT32));
   }
   const model::Element element = flow.tensor(indices).type.element();
   std::string own = indices;
   if (element != onnx::TensorProto::INT32 && element != onnx::TensorProto::UNDEFINED) {
-    own = editor.add(flow.sites[0], "Cast", {indices}, {onnx::MakeAttribute("to", int64_t{onnx::TensorProto::INT32})});
+    own = editor.add_cast(flow.sites[0], indices, onnx::TensorProto::INT32);
   }
   return *(sites_by_name_[indices] = &sites_.emplace_back(SiteSet{own, all_rows_, {}}));
 }

@@ -125,10 +125,7 @@ bool scales_lack_axes(S s) {
 
 bool pads_freely(S s) {
   const auto given = s.constant(1);
-  std::vector<int64_t> pads = numbers(s, "pads");
-  for (int64_t index = 0; given && index < given->size(); ++index) {
-    pads.push_back(given->integer(index));
-  }
+  const std::vector<int64_t> pads = given ? given->integers() : numbers(s, "pads");
   bool is_free = is_computed(s, 1) || is_computed(s, 2) || largest_constant(s, 2) != 0 ||
                  model::float_attribute(*s.node, "value", 0) != 0 ||
                  !among<std::string>(text(s, "mode"), {"", "constant"});

@@ -4,13 +4,14 @@
 
 #include "base/text.h"
 #include "model/node.h"
+#include "model/plugin_node.h"
 
 namespace plugsmith::model {
 
 void check_attribute_names(const onnx::NodeProto& node, const std::vector<std::string>& known) {
   for (const auto& attribute : node.attribute()) {
     const std::string& name = attribute.name();
-    if (name != "plugin_version" && name != "plugin_namespace" && std::ranges::find(known, name) == known.end()) {
+    if (!is_key_attribute(name) && std::ranges::find(known, name) == known.end()) {
       throw error_at(node, "expected {}, but it has {}; check the export",
                      known.empty() ? "no attributes" : "the attributes " + quote_all(known), quote(name));
     }
@@ -30,6 +31,18 @@ void check_arity(const onnx::NodeProto& node, int inputs, int outputs, int optio
     throw error_at(node, "expected {} named inputs and {} output{}, but it has {} and {}; check the export",
                    range(inputs, optional_inputs), range(outputs, optional_outputs),
                    outputs + optional_outputs == 1 ? "" : "s", node.input_size(), node.output_size());
+  }
+}
+
+void check_status(const onnx::NodeProto& node, const Status& status) {
+  if (!status.ok()) {
+    throw error_at(node, "{}; correct it in the export", status.message());
+  }
+}
+
+void check_status(const Status& status) {
+  if (!status.ok()) {
+    throw Error("{}", status.message());
   }
 }
 
@@ -76,6 +89,19 @@ Array random_array(const Type& type, const Extents& extents, double reach, std::
     array.set(index, reach * (random() % 8 == 0 ? std::round(value * 5) / 5 : value));
   }
   return array;
+}
+
+Array index_array(const Type& type, const Extents& extents, const std::vector<int64_t>& values, Element usual) {
+  const bool is_index = type.element() == onnx::TensorProto::INT32 || type.element() == onnx::TensorProto::INT64;
+  return integer_array(extents, values, is_index ? type.element() : usual);
+}
+
+bool has_value_beyond(const Array& array, double limit) {
+  return !std::ranges::all_of(values_of(array), [&](double value) { return std::abs(value) < limit; });
+}
+
+bool has_wild_positions(const Array& coordinates, double texels_per_unit) {
+  return has_value_beyond(coordinates, 0x1p22 / std::abs(texels_per_unit));
 }
 
 Shape shape_of(const Extents& extents) {

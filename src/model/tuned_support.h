@@ -10,6 +10,7 @@
 #include "model/array.h"
 #include "model/type.h"
 #include "plugsmith/dim.h"
+#include "plugsmith/status.h"
 
 namespace plugsmith::model {
 
@@ -21,6 +22,12 @@ void check_attribute_names(const onnx::NodeProto& node, const std::vector<std::s
 /// plugsmith wrote may have more outputs.
 void check_arity(const onnx::NodeProto& node, int inputs, int outputs, int optional_inputs = 0,
                  int optional_outputs = 0);
+
+/// An Error if the status, which judges the node's attributes, is one.
+void check_status(const onnx::NodeProto& node, const Status& status);
+
+/// The same where no node is at hand.
+void check_status(const Status& status);
 
 // A value outside its range is an Error. A choice is a string, given as its place in `names`, whose first is the
 // default.
@@ -37,6 +44,16 @@ int64_t extent_or(const Type& type, int axis, bool full_size, int64_t odd);
 /// Uniform in [-reach, reach], of the type's element if that is a float. One value in eight is a multiple of reach/5,
 /// which finds edges and ties.
 Array random_array(const Type& type, const Extents& extents, double reach, std::mt19937& random);
+
+/// Of the type's element if that is int32 or int64, and else of the `usual` one.
+Array index_array(const Type& type, const Extents& extents, const std::vector<int64_t>& values,
+                  Element usual = onnx::TensorProto::INT32);
+
+/// Whether a value is NaN, or at least `limit` from 0.
+bool has_value_beyond(const Array& array, double limit);
+
+/// Runtimes convert positions to int, each with its own answer to those that do not fit, and to NaN.
+bool has_wild_positions(const Array& coordinates, double texels_per_unit);
 
 /// For an operator's shape rule. Extents beyond kMaxRank are left out.
 Shape shape_of(const Extents& extents);

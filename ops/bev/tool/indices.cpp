@@ -1,26 +1,9 @@
-// Reading, inventing and judging tensors of indices.
+// Inventing and judging tensors of indices.
 #include <numeric>
 
 #include "bev/tool/nodes.h"
 
 namespace plugsmith::bev {
-
-Integers integers_of(const model::Array& array) {
-  Integers values(array.size());
-  for (int64_t index = 0; index < std::ssize(values); ++index) {
-    values[index] = array.integer(index);
-  }
-  return values;
-}
-
-model::Array index_array(const model::Type& type, const model::Extents& extents, const Integers& values) {
-  model::Array array = model::Array::zeros(
-      type.element() == onnx::TensorProto::INT64 ? onnx::TensorProto::INT64 : onnx::TensorProto::INT32, extents);
-  for (int64_t index = 0; index < std::ssize(values); ++index) {
-    array.set(index, static_cast<double>(values[index]));
-  }
-  return array;
-}
 
 Integers shuffled_range(int64_t count, std::mt19937& random) {
   Integers values(count);

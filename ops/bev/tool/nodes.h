@@ -11,11 +11,6 @@ using Arrays = std::vector<model::Array>;
 using Types = std::vector<model::Type>;
 using Objection = std::optional<std::string>;
 
-Integers integers_of(const model::Array& array);
-
-/// As int64 if `type` is, and else as int32.
-model::Array index_array(const model::Type& type, const model::Extents& extents, const Integers& values);
-
 /// The numbers below `count`, in no order.
 Integers shuffled_range(int64_t count, std::mt19937& random);
 

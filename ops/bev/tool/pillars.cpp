@@ -95,7 +95,7 @@ Arrays PillarScatterNode::sample(const Types& inputs, bool full_size, std::mt199
   model::Extents count_extents(inputs[2].rank().value_or(1), 1);
   std::fill_n(count_extents.begin(), std::min<size_t>(count_extents.size(), 1), batch);
   return {model::random_array(inputs[0], ending_in(model::extent_or(inputs[0], last, full_size, 7)), 1, random),
-          index_array(inputs[1], ending_in(4), places), index_array(inputs[2], count_extents, counts)};
+          model::index_array(inputs[1], ending_in(4), places), model::index_array(inputs[2], count_extents, counts)};
 }
 
 Objection PillarScatterNode::reject_values(const Arrays& inputs) const {
@@ -125,8 +125,8 @@ bool PillarScatterNode::undefined_for(const Arrays& inputs) const {
 
 Arrays PillarScatterNode::reference(const Arrays& inputs) const {
   const Integers extents = {inputs[2].size(), inputs[0].extents.back(), op.dense_shape[0], op.dense_shape[1]};
-  return {model::array_of(extents, reference_scatter(model::values_of(inputs[0]), integers_of(inputs[1]),
-                                                     integers_of(inputs[2]), extents))};
+  return {model::array_of(
+      extents, reference_scatter(model::values_of(inputs[0]), inputs[1].integers(), inputs[2].integers(), extents))};
 }
 
 }  // namespace plugsmith::bev

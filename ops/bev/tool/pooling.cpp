@@ -120,8 +120,7 @@ bool is_irregular(const Points& points) {
 }
 
 Points ranked_points(const Arrays& inputs) {
-  return {integers_of(inputs[2]), integers_of(inputs[3]), integers_of(inputs[4]), integers_of(inputs[5]),
-          integers_of(inputs[6])};
+  return {inputs[2].integers(), inputs[3].integers(), inputs[4].integers(), inputs[5].integers(), inputs[6].integers()};
 }
 
 int64_t row_count(const Array& features) {
@@ -160,7 +159,7 @@ Arrays BevPoolNode::sample(const Types& inputs, bool full_size, std::mt19937& ra
     points.feature_ranks.push_back(static_cast<int64_t>(random() % std::max<int64_t>(row_count(arrays[1]), 1)));
   }
   for (const Integers& list : {points.depth_ranks, points.feature_ranks, points.cells, points.starts, points.lengths}) {
-    arrays.push_back(index_array(inputs[arrays.size()], {std::ssize(list)}, list));
+    arrays.push_back(model::index_array(inputs[arrays.size()], {std::ssize(list)}, list));
   }
   return arrays;
 }
@@ -168,7 +167,7 @@ Arrays BevPoolNode::sample(const Types& inputs, bool full_size, std::mt19937& ra
 Objection BevPoolNode::reject_values(const Arrays& inputs) const {
   const int64_t depths = inputs[0].size();
   const int64_t rows = row_count(inputs[1]);
-  return reject_intervals(inputs[5], inputs[6], integers_of(inputs[4]), [&](int64_t point) {
+  return reject_intervals(inputs[5], inputs[6], inputs[4].integers(), [&](int64_t point) {
     Objection objection = outside("ranks_depth", inputs[2], point, depths - 1);
     objection = objection ? objection : outside("ranks_feat", inputs[3], point, rows - 1);
     return objection ? objection : outside("ranks_bev", inputs[4], point, cells() - 1);
@@ -209,17 +208,17 @@ Arrays BevSumNode::sample(const Types& inputs, bool full_size, std::mt19937& ran
     places.insert(places.end(), {cell / op.width % op.height, cell % op.width, slice % op.depth, slice / op.depth});
   }
   return {model::random_array(inputs[0], {count, model::extent_or(inputs[0], 1, full_size, 7)}, 1, random),
-          index_array(inputs[1], {count, 4}, places), index_array(inputs[2], {intervals}, points.lengths),
-          index_array(inputs[3], {intervals}, points.starts)};
+          model::index_array(inputs[1], {count, 4}, places), model::index_array(inputs[2], {intervals}, points.lengths),
+          model::index_array(inputs[3], {intervals}, points.starts)};
 }
 
 Points BevSumNode::points_of(const Arrays& inputs) const {
-  return unranked(cells_of(integers_of(inputs[1]), grid()), integers_of(inputs[3]), integers_of(inputs[2]));
+  return unranked(cells_of(inputs[1].integers(), grid()), inputs[3].integers(), inputs[2].integers());
 }
 
 Objection BevSumNode::reject_values(const Arrays& inputs) const {
   const std::array extents = {op.height, op.width, op.depth, op.batch};
-  return reject_intervals(inputs[3], inputs[2], cells_of(integers_of(inputs[1]), grid()), [&](int64_t point) {
+  return reject_intervals(inputs[3], inputs[2], cells_of(inputs[1].integers(), grid()), [&](int64_t point) {
     Objection objection;
     for (int column = 0; column < 4 && !objection; ++column) {
       objection = outside("geom_feats", inputs[1], 4 * point + column, extents[column] - 1);

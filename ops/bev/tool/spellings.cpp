@@ -23,7 +23,7 @@ onnx::NodeProto with_exact_integers(onnx::NodeProto node) {
     if (attribute.type() == onnx::AttributeProto::INT) {
       values = {attribute.i()};
     } else if (attribute.t().data_type() == onnx::TensorProto::INT64) {
-      values = integers_of(model::read_tensor(attribute.t(), {}));
+      values = model::read_tensor(attribute.t(), {}).integers();
     }
     if (!values.empty()) {
       attribute.set_type(onnx::AttributeProto::STRING);
@@ -42,9 +42,7 @@ std::unique_ptr<model::Tuned> read(const onnx::NodeProto& node) {
   }
   model::check_arity(node, static_cast<int>(tuned->signatures().front().inputs.size()), 1);
   model::read_attributes(with_exact_integers(node), tuned->attributes());
-  if (const Status status = tuned->op.validate(); !status.ok()) {
-    throw model::error_at(node, "{}; check the export", status.message());
-  }
+  model::check_status(node, tuned->op.validate());
   return tuned;
 }
 

@@ -59,22 +59,17 @@ std::string level_text(const DeformAttention& op, int level) {
 }
 
 /// Halves the extents from level to level, as a feature pyramid does, and takes at most `texels` in all.
-std::vector<double> pyramid(int64_t levels, int64_t texels) {
-  std::vector<double> shapes;
+Extents pyramid(int64_t levels, int64_t texels) {
+  Extents shapes;
   auto height = std::max<int64_t>(std::lround(std::sqrt(0.55 * static_cast<double>(texels))), 1);
   for (int64_t level = 0; level < levels; ++level) {
     const int64_t share = level + 1 == levels ? texels : std::max<int64_t>((texels - levels + level + 1) * 3 / 4, 1);
     height = std::clamp<int64_t>(height, 1, std::max<int64_t>(share, 1));
-    shapes.insert(shapes.end(),
-                  {static_cast<double>(height), std::floor(static_cast<double>(share) / static_cast<double>(height))});
+    shapes.insert(shapes.end(), {height, share / height});
     texels -= share / height * height;
     height = (height + 1) / 2;
   }
   return shapes;
-}
-
-Array index_array(const Type& type, const Extents& extents, const std::vector<double>& values) {
-  return model::array_of(extents, values).converted(type.element() == Proto::INT32 ? Proto::INT32 : Proto::INT64);
 }
 
 /// The product of the extents from `first` on, if the type has them all.
@@ -173,14 +168,14 @@ std::vector<Array> AttentionNode::sample(const std::vector<Type>& inputs, bool f
   const int64_t queries = model::extent_or(places, 1, full_size, 5);
   const int64_t heads = known_extent_or(inputs[0], 2, known_extent_or(places, 2, 2));
 
-  const std::vector<double> shapes = pyramid(levels, texels);
+  const Extents shapes = pyramid(levels, texels);
   std::vector<Array> arrays = {
       model::random_array(inputs[0], {batch, texels, heads, known_extent_or(inputs[0], 3, 8)}, 2, random),
-      index_array(inputs[1], {levels, 2}, shapes)};
+      model::index_array(inputs[1], {levels, 2}, shapes, Proto::INT64)};
   if (op.has_starts) {
-    std::vector<double> starts;
-    std::ranges::transform(planes_of(shapes, {}), std::back_inserter(starts), &Plane::start);
-    arrays.push_back(index_array(inputs[2], {levels}, starts));
+    Extents starts;
+    std::ranges::transform(planes_of(values_of(arrays[1]), {}), std::back_inserter(starts), &Plane::start);
+    arrays.push_back(model::index_array(inputs[2], {levels}, starts, Proto::INT64));
   }
   const auto coordinates = [&](const Type& type, const Extents& extents, double centre, double reach) {
     Array array = model::random_array(type, extents, reach, random);
@@ -201,10 +196,9 @@ std::vector<Array> AttentionNode::sample(const std::vector<Type>& inputs, bool f
 }
 
 bool AttentionNode::undefined_for(const std::vector<Array>& inputs) const {
-  const auto is_wild = [](const Array& coordinates) {
-    return !std::ranges::all_of(values_of(coordinates), [](double x) { return std::abs(x) < 1e3; });
-  };
-  return reject_values(inputs) || is_wild(inputs[op.reference_input()]) || is_wild(inputs[op.locations_input()]);
+  constexpr double kFarthest = 1e3;
+  return reject_values(inputs) || model::has_value_beyond(inputs[op.reference_input()], kFarthest) ||
+         model::has_value_beyond(inputs[op.locations_input()], kFarthest);
 }
 
 std::optional<std::string> AttentionNode::reject_values(const std::vector<Array>& inputs) const {
@@ -224,9 +218,7 @@ std::vector<Array> AttentionNode::reference(const std::vector<Array>& inputs) co
     tensors[index].shape = model::shape_of(inputs[index].extents);
   }
   Problem problem;
-  if (const Status status = op.describe(tensors, problem); !status.ok()) {
-    throw Error("{}", status.message());
-  }
+  model::check_status(op.describe(tensors, problem));
   const auto values_if = [&](bool has, int input) { return has ? values_of(inputs[input]) : std::vector<double>(); };
   const Values values{values_of(inputs[0]),
                       values_of(inputs[1]),

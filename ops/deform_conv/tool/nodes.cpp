@@ -23,9 +23,7 @@ Extents output_extents(const Op& op, const std::vector<Array>& inputs) {
   Shapes shapes;
   std::ranges::transform(inputs, std::back_inserter(shapes.inputs), model::shape_of, &Array::extents);
   shapes.outputs.resize(1);
-  if (const Status status = op.shapes(shapes); !status.ok()) {
-    throw Error("{}", status.message());
-  }
+  model::check_status(op.shapes(shapes));
   Extents extents;
   std::ranges::transform(shapes.outputs[0], std::back_inserter(extents), &Dim::value);
   return extents;
@@ -51,11 +49,6 @@ struct Span {
     pixels = window.pixels(axis, texels, taps).value();
   }
 };
-
-/// Runtimes convert positions to int, each with its own answer to those that do not fit, and to NaN.
-bool are_wild(const Array& offsets, double scale) {
-  return !std::ranges::all_of(values_of(offsets), [&](double offset) { return std::abs(offset * scale) < 0x1p22; });
-}
 
 }  // namespace
 
@@ -132,18 +125,15 @@ std::vector<Array> ConvolutionNode::sample(const std::vector<Type>& inputs, bool
 }
 
 bool ConvolutionNode::undefined_for(const std::vector<Array>& inputs) const {
-  return are_wild(inputs.at(positions_.offsets), 1);
+  return model::has_wild_positions(inputs.at(positions_.offsets), 1);
 }
 
 std::vector<Array> ConvolutionNode::reference(const std::vector<Array>& inputs) const {
   const std::vector<Array> own = pick_operands(inputs);
   const Extents extents = output_extents(op, own);
   Convolution problem;
-  if (const Status status = op.describe(problem, model::shape_of(own[0].extents), model::shape_of(own[1].extents),
-                                        model::shape_of(own[2].extents));
-      !status.ok()) {
-    throw Error("{}", status.message());
-  }
+  model::check_status(op.describe(problem, model::shape_of(own[0].extents), model::shape_of(own[1].extents),
+                                  model::shape_of(own[2].extents)));
   return {model::array_of(extents, reference_convolution(problem, values_of(own[0]), values_of(own[1]),
                                                          values_of(own[2]), op.has_bias ? values_of(own[3]) : Values(),
                                                          op.has_mask ? values_of(own.back()) : Values()))};
@@ -224,17 +214,13 @@ std::vector<Array> AggregationNode::sample(const std::vector<Type>& inputs, bool
 }
 
 bool AggregationNode::undefined_for(const std::vector<Array>& inputs) const {
-  return are_wild(inputs.at(1), op.offset_scale);
+  return model::has_wild_positions(inputs.at(1), op.offset_scale);
 }
 
 std::vector<Array> AggregationNode::reference(const std::vector<Array>& inputs) const {
   const Extents extents = output_extents(op, inputs);
   Aggregation problem;
-  if (const Status status =
-          op.describe(problem, model::shape_of(inputs[0].extents), model::shape_of(inputs[1].extents));
-      !status.ok()) {
-    throw Error("{}", status.message());
-  }
+  model::check_status(op.describe(problem, model::shape_of(inputs[0].extents), model::shape_of(inputs[1].extents)));
   return {model::array_of(
       extents, reference_aggregation(problem, values_of(inputs[0]), values_of(inputs[1]), values_of(inputs[2])))};
 }

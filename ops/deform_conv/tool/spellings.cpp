@@ -32,9 +32,7 @@ List read_list(const NodeProto& node, const std::string& name, size_t count, int
 
 template <class Tuned>
 Node validated(const NodeProto& node, std::unique_ptr<Tuned> tuned) {
-  if (const Status status = tuned->op.validate(); !status.ok()) {
-    throw model::error_at(node, "{}; check the export", status.message());
-  }
+  model::check_status(node, tuned->op.validate());
   return tuned;
 }
 

@@ -34,16 +34,7 @@ int rank_of(const std::vector<Type>& inputs) { return inputs[0].rank().value_or(
 
 /// As extent_or, for an extent that both inputs have.
 int64_t shared_extent_or(const std::vector<Type>& inputs, int axis, bool full_size, int64_t odd) {
-  const Extents extents = inputs[0].extents();
-  return extent_or(inputs[axis < std::ssize(extents) && extents[axis] >= 0 ? 0 : 1], axis, full_size, odd);
-}
-
-/// Runtimes convert positions to int, each with its own answer to those that do not fit, and to NaN.
-bool has_wild_values(const Array& coordinates, double texels_per_unit) {
-  constexpr double kFarthest = 1 << 22;
-  const std::vector<double> values = values_of(coordinates);
-  return !std::all_of(values.begin(), values.end(),
-                      [&](double x) { return std::abs(x) * texels_per_unit < kFarthest; });
+  return extent_or(inputs[model::known_extent_or(inputs[0], axis, -1) >= 0 ? 0 : 1], axis, full_size, odd);
 }
 
 }  // namespace
@@ -95,7 +86,7 @@ std::vector<Array> GridSampleNode::sample(const std::vector<Type>& inputs, bool 
 
 bool GridSampleNode::undefined_for(const std::vector<Array>& inputs) const {
   const int64_t longest = *std::max_element(inputs[0].extents.begin() + 2, inputs[0].extents.end());
-  return has_wild_values(inputs[1], static_cast<double>(longest) / op.options.grid_range);
+  return model::has_wild_positions(inputs[1], static_cast<double>(longest) / op.options.grid_range);
 }
 
 std::vector<Array> GridSampleNode::reference(const std::vector<Array>& inputs) const {
@@ -169,7 +160,9 @@ std::vector<Array> DenseWarpNode::sample(const std::vector<Type>& inputs, bool f
           random_array(inputs[1], {image[0], image[1], image[2], 2}, 5, random)};
 }
 
-bool DenseWarpNode::undefined_for(const std::vector<Array>& inputs) const { return has_wild_values(inputs[1], 1); }
+bool DenseWarpNode::undefined_for(const std::vector<Array>& inputs) const {
+  return model::has_wild_positions(inputs[1], 1);
+}
 
 std::vector<Array> DenseWarpNode::reference(const std::vector<Array>& inputs) const {
   const Extents& image = inputs[0].extents;

@@ -19,18 +19,6 @@ const Names kOldModes = {"bilinear", "nearest", "bicubic"};
 const Names kPaddings = {"zeros", "border", "reflection"};
 
 template <class Enum>
-Enum by_name(const NodeProto& node, const std::string& attribute, const Names& names, const Names& aliases) {
-  const std::string value = model::string_attribute(node, attribute, names[0]);
-  for (size_t index = 0; index < names.size(); ++index) {
-    if (value == names[index] || value == aliases[index]) {
-      return static_cast<Enum>(index);
-    }
-  }
-  throw model::error_at(node, "attribute {} must be one of {}, but is {}; correct it in the export", quote(attribute),
-                        quote_all(names), quote(value));
-}
-
-template <class Enum>
 Enum by_number(const NodeProto& node, const std::string& what, int64_t value, const Names& names) {
   if (value < 0 || value >= std::ssize(names)) {
     throw model::error_at(node, "{} must be from 0 to {} ({}), but is {}; correct it in the export", quote(what),
@@ -45,7 +33,9 @@ bool read_flag(const NodeProto& node, const std::string& what, int64_t value) {
 
 /// ONNX's and ONNX Runtime's. Either generation of mode names is taken at any opset, as converters mix them up.
 Options read_named(const NodeProto& node) {
-  return {by_name<Mode>(node, "mode", kModes, kOldModes), by_name<Padding>(node, "padding_mode", kPaddings, kPaddings),
+  const bool is_old = std::ranges::count(kOldModes, model::string_attribute(node, "mode", "")) > 0;
+  return {static_cast<Mode>(model::choice_attribute(node, "mode", is_old ? kOldModes : kModes)),
+          static_cast<Padding>(model::choice_attribute(node, "padding_mode", kPaddings)),
           read_flag(node, "align_corners", model::int_attribute(node, "align_corners", 0))};
 }
 

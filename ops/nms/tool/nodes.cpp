@@ -138,7 +138,7 @@ std::vector<Array> NmsNode::sample(const std::vector<Type>& inputs, bool full_si
 }
 
 bool NmsNode::undefined_for(const std::vector<Array>& inputs) const {
-  return !std::ranges::all_of(model::values_of(inputs[0]), [](double value) { return std::abs(value) < 1e18; }) ||
+  return model::has_value_beyond(inputs[0], 1e18) ||
          std::ranges::any_of(model::values_of(inputs[1]), [](double score) { return std::isnan(score); });
 }
 
@@ -159,9 +159,9 @@ std::vector<Array> NmsNode::reference(const std::vector<Array>& inputs) const {
     rows.resize(3 * lines[0] * lines[1] * most_kept(op.options, lines[2]).value(), -1);
   }
   const Extents extents = is_single ? Extents{std::ssize(rows)} : Extents{std::ssize(rows) / 3, 3};
-  std::vector<Array> outputs = {model::array_of(extents, {rows.begin(), rows.end()}).converted(Proto::INT64)};
+  std::vector<Array> outputs = {model::integer_array(extents, rows)};
   if (op.listing != Listing::kPadded) {
-    outputs.push_back(model::array_of({}, {static_cast<double>(extents[0])}).converted(Proto::INT32));
+    outputs.push_back(model::integer_array({}, {extents[0]}, Proto::INT32));
   }
   return outputs;
 }

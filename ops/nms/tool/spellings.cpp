@@ -84,9 +84,7 @@ void read_batched(const NodeProto& node, BatchedNms& op) {
 template <class Node, class Op>
 std::unique_ptr<model::Tuned> read(const NodeProto& node, Node tuned, void (*reader)(const NodeProto&, Op&)) {
   reader(node, tuned.op);
-  if (const Status status = tuned.op.validate(); !status.ok()) {
-    throw model::error_at(node, "{}; correct it in the export", status.message());
-  }
+  model::check_status(node, tuned.op.validate());
   return std::make_unique<Node>(std::move(tuned));
 }
 

@@ -113,9 +113,7 @@ std::unique_ptr<model::Tuned> match(const NodeProto& node) {
   }
   auto tuned = std::make_unique<RoiAlignNode>();
   is_ours ? model::read_attributes(node, tuned->attributes()) : reader->second(node, *tuned);
-  if (const Status status = tuned->op.validate(); !status.ok()) {
-    throw model::error_at(node, "{}; correct it in the export", status.message());
-  }
+  model::check_status(node, tuned->op.validate());
   model::check_arity(node, tuned->op.input_count(), 1);
   return tuned;
 }

@@ -4,26 +4,21 @@
 #include <span>
 
 #include "base/text.h"
-#include "model/array.h"
+#include "model/tuned_support.h"
 
 namespace plugsmith::sparse {
 namespace {
 
+using model::check_status;
 using onnx::NodeProto;
 
 // The vendors' own
 constexpr int64_t kDefaultBound = 150'000;
 constexpr int32_t kAutowareBound = 256'000;
 
-void require(const NodeProto& node, const Status& status) {
-  if (!status.ok()) {
-    throw model::error_at(node, "{}; correct it in the export", status.message());
-  }
-}
-
 int32_t narrow(const NodeProto& node, const char* name, int64_t value, int32_t least) {
   if (value < least || value > kLargestExtent) {
-    require(node, Status::error("attribute \"", name, "\" must be from ", least, " to 2^30, but has ", value));
+    check_status(node, Status::error("attribute \"", name, "\" must be from ", least, " to 2^30, but has ", value));
   }
   return static_cast<int32_t>(value);
 }
@@ -38,7 +33,7 @@ List list_of(const NodeProto& node, const char* name, int32_t least, const List&
 /// With a number for each axis. Without a fallback, it is required.
 List axes_of(const NodeProto& node, const char* name, size_t rank, int32_t least, std::optional<int32_t> fallback) {
   List list = list_of(node, name, least, fallback ? List(rank, *fallback) : List());
-  require(node, check_list(name, list, rank, least));
+  check_status(node, check_list(name, list, rank, least));
   return list;
 }
 
@@ -62,7 +57,8 @@ List resampled_grid(const NodeProto& node, const MapOperator& map, const List& e
                                                 window.size[axis] + extra[axis]
                                           : evaluate(DimOp::kFloorDivide, room, window.stride[axis]) + 1;
     if (extent < 1 || extent > kLargestExtent) {
-      require(node, Status::error("the output's grid must have 1 to 2^30 cells on axis ", axis, ", but has ", extent));
+      check_status(node,
+                   Status::error("the output's grid must have 1 to 2^30 cells on axis ", axis, ", but has ", extent));
     }
     grid.push_back(static_cast<int32_t>(extent));
   }
@@ -85,7 +81,7 @@ Geometry read_geometry(const NodeProto& node, const Spelling& names, int32_t bat
     map.transposed = flag_of(node, names.transposed);
     map.output_shape = resampled_grid(node, map, axes_of(node, names.extra_padding, rank, 0, 0));
   }
-  require(node, map.validate());
+  check_status(node, map.validate());
   return geometry;
 }
 
@@ -109,7 +105,7 @@ Geometry geometry_of_layer(const NodeProto& node, int32_t batch, const List& gri
     throw model::error_at(
         node, "its input is on the grid {}, but \"input_spatial_shape\" is {}; correct it in the export", grid, own);
   }
-  require(node, check_lattice("input_spatial_shape", batch, own));
+  check_status(node, check_lattice("input_spatial_shape", batch, own));
   if (const int64_t groups = model::int_attribute(node, "groups", 1); groups != 1) {
     throw model::error_at(node, "\"groups\" must be 1, but is {}; export the weights as one block-diagonal matrix",
                           groups);
@@ -128,7 +124,7 @@ Geometry geometry_of_layer(const NodeProto& node, int32_t batch, const List& gri
                           map.output_shape, declared);
   }
   map.output_shape = declared;
-  require(node, map.validate());
+  check_status(node, map.validate());
   if (map.taps() == 1 && declared == own && map.window.stride == List(own.size(), 1) &&
       map.window.padding == List(own.size(), 0)) {
     geometry.kind = Geometry::kSubmanifold;  // As in spconv, it keeps its input's rows.
@@ -142,7 +138,7 @@ Geometry geometry_of_layer(const NodeProto& node, int32_t batch, const List& gri
 Geometry geometry_of_pairs(const NodeProto& node) {
   const int32_t batch = narrow(node, "batch_size", model::int_attribute(node, "batch_size", 1), 1);
   const List grid = list_of(node, "spatial_shape", 1);
-  require(node, check_lattice("spatial_shape", batch, grid));
+  check_status(node, check_lattice("spatial_shape", batch, grid));
   Geometry geometry = read_geometry(node, {"ksize", "transpose", "out_padding"}, batch, grid);
   geometry.capacity = kAutowareBound;
   return geometry;
@@ -171,7 +167,7 @@ Densify densify_of(const NodeProto& node, const List& grid) {
   op.batch_size = narrow(node, "output_shape", op.shape[0], 1);
   op.order.resize(op.shape.size());
   std::iota(op.order.begin(), op.order.end(), 0);
-  require(node, op.validate());
+  check_status(node, op.validate());
   return op;
 }
 

@@ -1,6 +1,7 @@
 #include "sparse/tool/nodes.h"
 
 #include "model/plugin_node.h"
+#include "model/tuned_support.h"
 #include "plugsmith/tensorrt/plugin.h"
 #include "sparse/tool/reference.h"
 
@@ -65,11 +66,7 @@ class Sampler {
     return axis < extents.size() && extents[axis] > 0 ? extents[axis] : fallback;
   }
 
-  Array count() const {
-    Array count = Array::zeros(Proto::INT32, {1});
-    count.set(0, static_cast<double>(rows_ - 2));
-    return count;
-  }
+  Array count() const { return model::integer_array({1}, {rows_ - 2}, Proto::INT32); }
 
   /// Close together, so that they are neighbours and some repeat. They crowd the far corner, and a few lie beyond it.
   Array sites(const Lattice& lattice) {
@@ -165,9 +162,7 @@ std::unique_ptr<model::Tuned> read_as(const onnx::NodeProto& node, const char* t
   }
   auto tuned = std::make_unique<SparseNode<Op>>(type);
   model::read_attributes(node, tuned->attributes());
-  if (const Status status = tuned->op.validate(); !status.ok()) {
-    throw model::error_at(node, "{}; correct it in the export", status.message());
-  }
+  model::check_status(node, tuned->op.validate());
   const Signature signature = tuned->signatures().front();
   const int64_t outputs = std::ssize(signature.outputs) + model::int_attribute(node, tensorrt::kScratchField, 0);
   if (node.input_size() != std::ssize(signature.inputs) || node.output_size() != outputs) {

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <map>
 #include <set>
 
@@ -68,9 +67,7 @@ Array map_between(const Cells& sources, const Cells& targets, const Window& wind
 }
 
 Array number_of(const model::Extents& extents, int64_t value) {
-  Array array = Array::zeros(Proto::INT32, extents);
-  array.set(0, static_cast<double>(value));
-  return array;
+  return model::integer_array(extents, {value}, Proto::INT32);
 }
 
 /// Calls `visit(tap, source row)` for each source that a row of a layer has.

@@ -16,6 +16,14 @@ bool has_operators(const Form& form, const std::set<std::string>& op_types) {
           std::ranges::all_of(form.operands, [&](const Form& operand) { return has_operators(operand, op_types); }));
 }
 
+/// Spares most models the search.
+bool is_promising(const onnx::ModelProto& model, const Selection& selection) {
+  std::set<std::string> op_types;
+  model::for_each_node(model.graph().node(), [&](const onnx::NodeProto& node) { op_types.insert(node.op_type()); });
+  return !selection.tpat_names &&
+         std::ranges::any_of(kPatterns, [&](const Pattern* pattern) { return has_operators(pattern->form, op_types); });
+}
+
 /// Whether the form's nodes all go with the output's producer. If another reader kept one, it would run twice.
 bool frees_all(const Dataflow& flow, const Occurrence& occurrence, size_t last, const model::Nodes& added) {
   std::set<std::string> kept;
@@ -40,22 +48,54 @@ bool frees_all(const Dataflow& flow, const Occurrence& occurrence, size_t last, 
   return std::ranges::all_of(occurrence.sites, [&](size_t site) { return gone.contains(site); });
 }
 
-struct Substitute {
-  size_t site;         ///< Of the node that goes
-  model::Nodes nodes;  ///< The last has its output.
+/// Where the nodes between the reading's sources and its output came from, if they were inlined.
+std::set<std::string> functions_of(const Dataflow& flow, const Reading& reading) {
+  std::set<std::string> functions;
+  std::set<std::string> seen;
+  std::ranges::for_each(reading.sources, [&](const auto& source) { seen.insert(source.second.tensor); });
+  for (std::vector<std::string> pending = {reading.output}; !pending.empty();) {
+    const auto producer = seen.insert(pending.back()).second ? flow.producer(pending.back()) : std::nullopt;
+    pending.pop_back();
+    if (!producer) {
+      continue;
+    }
+    const onnx::NodeProto& node = *flow.site(*producer).node;
+    if (const std::string* function = model::find_metadata(node, model::kFunctionKey)) {
+      functions.insert(*function);
+    }
+    if (!reads_only_shape(node)) {
+      pending.insert(pending.end(), node.input().begin(), node.input().end());
+    }
+  }
+  return functions;
+}
+
+/// An occurrence that has passed its trial.
+struct Match {
+  const Pattern* pattern;
+  std::vector<size_t> sites;  ///< Of the form's operators, in order
+  size_t last;                ///< The site of the node that gives way
+  model::Nodes nodes;         ///< The last has its output.
+  std::set<std::string> functions;
+
+  onnx::NodeProto& plugin() { return *std::ranges::find(nodes, model::kPluginDomain, &onnx::NodeProto::domain); }
 };
 
-std::optional<Substitute> find_substitute(const Dataflow& flow, const Pattern& pattern, const Occurrence& occurrence,
-                                          model::Names& names) {
-  for (const Reading& reading : occurrence.readings) {
+std::optional<Match> match_at(const Dataflow& flow, const Pattern& pattern, size_t root, model::Names& names) {
+  const std::optional<Occurrence> occurrence = find_form(flow, pattern.form, root);
+  if (!occurrence) {
+    return std::nullopt;
+  }
+  for (const Reading& reading : occurrence->readings) {
     const size_t last = flow.producer(reading.output).value();
     Draft draft(flow, names, reading.output);
     try {
       const std::optional<std::string> result = pattern.propose(reading, draft);
-      if (result && frees_all(flow, occurrence, last, draft.nodes()) && draft.confirm(*result, reading.output)) {
-        Substitute substitute{last, draft.nodes()};
-        substitute.nodes.rbegin()->set_output(0, reading.output);
-        return substitute;
+      if (result && frees_all(flow, *occurrence, last, draft.nodes()) && draft.confirm(*result, reading.output)) {
+        Match match{&pattern, occurrence->sites, last, draft.nodes(), functions_of(flow, reading)};
+        std::ranges::sort(match.sites);
+        match.nodes.rbegin()->set_output(0, reading.output);
+        return match;
       }
     } catch (const Error&) {
       continue;  // Read this way, the shapes or the types do not fit.
@@ -64,83 +104,82 @@ std::optional<Substitute> find_substitute(const Dataflow& flow, const Pattern& p
   return std::nullopt;
 }
 
-class Search {
- public:
-  Search(model::Model& model, const Selection& selection)
-      : selection_(selection), analysis_(model::without_weights(model), compiler::infer_known), editor_(model.proto) {}
-
-  FoundPatterns run() {
-    for (std::vector<size_t>& sites : analysis_.sites_by_graph()) {
-      const Dataflow flow(analysis_, std::move(sites));
-      for (const size_t site : flow.sites) {
-        std::ranges::for_each(kPatterns, [&](const Pattern* pattern) { visit(flow, *pattern, site); });
+std::vector<Match> find_matches(const model::Analysis& analysis) {
+  std::vector<std::vector<size_t>> graphs = analysis.sites_by_graph();
+  model::Names names;
+  for (const std::vector<size_t>& sites : graphs) {
+    std::ranges::for_each(analysis.sites()[sites[0]].scope->tensors,
+                          [&](const auto& tensor) { names.add(tensor.first); });
+  }
+  std::vector<Match> matches;
+  for (std::vector<size_t>& sites : graphs) {
+    const Dataflow flow(analysis, std::move(sites));
+    for (const size_t site : flow.sites) {
+      for (const Pattern* pattern : kPatterns) {
+        if (std::optional<Match> match = match_at(flow, *pattern, site, names)) {
+          matches.push_back(std::move(*match));
+        }
       }
     }
-    if (!found_.added.empty()) {
-      found_.nodes = analysis_.sites().size();
-      editor_.finish();
-    }
-    return std::move(found_);
   }
+  return matches;
+}
 
- private:
-  void visit(const Dataflow& flow, const Pattern& pattern, size_t root) {
-    std::optional<Occurrence> occurrence = find_form(flow, pattern.form, root);
-    std::optional<Substitute> substitute =
-        occurrence ? find_substitute(flow, pattern, *occurrence, editor_.tensor_names) : std::nullopt;
-    if (!occurrence || !substitute) {
-      return;
-    }
-    onnx::NodeProto& plugin = *std::ranges::find(substitute->nodes, model::kPluginDomain, &onnx::NodeProto::domain);
-    std::vector<std::string> labels;
-    std::ranges::sort(occurrence->sites);
-    for (const size_t site : occurrence->sites) {
-      labels.push_back(add_need(flow.site(site), pattern, plugin.op_type()).name);
-    }
-    if (selection_.optimize) {
-      plugin.set_name(editor_.node_names.fresh(labels.back() + "_fused"));
-      found_.added[plugin.name()] = std::move(labels);
-      std::ranges::for_each(substitute->nodes, [&](onnx::NodeProto& node) { editor_.add(root, std::move(node)); });
-      editor_.remove(substitute->site);
-    }
-  }
-
-  const Need& add_need(const model::Site& site, const Pattern& pattern, const std::string& plugin) {
-    if (const std::string* function = model::find_metadata(*site.node, model::kFunctionKey)) {
-      found_.functions.insert(*function);
-    }
-    Need& need = found_.needs.emplace_back(need_of(site));
-    need.problem =
-        target::judge(site, selection_.target)
-            .value_or(target::Problem{target::Verdict::kSlow,
-                                      fmt::format("it is a step of {}, which TensorRT runs as a chain of layers "
-                                                  "with large tensors between them",
-                                                  pattern.name),
-                                      target::kNever});
-    if (selection_.optimize) {
+/// Gives the names of the nodes.
+std::vector<std::string> add_needs(const model::Analysis& analysis, const Selection& selection, Match& match,
+                                   std::vector<Need>& needs) {
+  const target::Problem slow{
+      target::Verdict::kSlow,
+      fmt::format("it is a step of {}, which TensorRT runs as a chain of layers with large tensors between them",
+                  match.pattern->name),
+      target::kNever};
+  std::vector<std::string> labels;
+  for (const size_t site : match.sites) {
+    Need& need = needs.emplace_back(need_of(analysis.sites()[site]));
+    need.problem = target::judge(analysis.sites()[site], selection.target).value_or(slow);
+    if (selection.optimize) {
       need.remedy = Remedy::kTuned;
-      need.plugin = plugin;
+      need.plugin = match.plugin().op_type();
     } else {
       need.leave_slow();
     }
-    return need;
+    labels.push_back(need.name);
   }
-
-  const Selection& selection_;
-  const model::Analysis analysis_;
-  model::Editor editor_;
-  FoundPatterns found_;
-};
+  return labels;
+}
 
 }  // namespace
 
-FoundPatterns find_patterns(model::Model& model, const Selection& selection) {
-  std::set<std::string> op_types;
-  model::for_each_node(model.proto.graph().node(),
-                       [&](const onnx::NodeProto& node) { op_types.insert(node.op_type()); });
-  const bool is_promising =
-      std::ranges::any_of(kPatterns, [&](const Pattern* pattern) { return has_operators(pattern->form, op_types); });
-  return is_promising && !selection.tpat_names ? Search(model, selection).run() : FoundPatterns();
+PassResult find_patterns(const model::Analysis& analysis, const Selection& selection,
+                         std::set<std::string>& functions) {
+  PassResult result;
+  for (Match& match : is_promising(analysis.model(), selection) ? find_matches(analysis) : std::vector<Match>()) {
+    add_needs(analysis, selection, match, result.needs);
+    functions.merge(match.functions);
+  }
+  return result;
+}
+
+PassResult rewrite_patterns(model::Model& model, const Selection& selection) {
+  if (!is_promising(model.proto, selection)) {
+    return {};
+  }
+  const model::Analysis analysis(model::without_weights(model), compiler::infer_known);
+  model::Editor editor(model.proto);
+  PassResult result;
+  for (Match& match : find_matches(analysis)) {
+    std::vector<std::string> labels = add_needs(analysis, selection, match, result.needs);
+    if (selection.optimize) {
+      match.plugin().set_name(editor.node_names.fresh(labels.back() + "_fused"));
+      result.added[match.plugin().name()] = std::move(labels);
+      std::ranges::for_each(match.nodes, [&](onnx::NodeProto& node) { editor.add(match.last, std::move(node)); });
+      editor.remove(match.last);
+    }
+  }
+  if (!result.added.empty()) {
+    editor.finish();
+  }
+  return result;
 }
 
 }  // namespace plugsmith::plan

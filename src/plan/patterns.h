@@ -6,13 +6,11 @@
 
 namespace plugsmith::plan {
 
-struct FoundPatterns {
-  std::vector<Need> needs;                                ///< One for each node of a pattern's form
-  std::map<std::string, std::vector<std::string>> added;  ///< Each new node's name, and the nodes that it stands for
-  std::set<std::string> functions;                        ///< Local functions that the forms' nodes came from
-  size_t nodes = 0;                                       ///< How many the model had, if it has changed
-};
+/// Only looks: there is a need for each node of a pattern's form. `functions` gains the local functions that any part
+/// of a pattern was inlined from.
+PassResult find_patterns(const model::Analysis& analysis, const Selection& selection, std::set<std::string>& functions);
 
-FoundPatterns find_patterns(model::Model& model, const Selection& selection);
+/// Gives the same needs, and with --optimize, meets them.
+PassResult rewrite_patterns(model::Model& model, const Selection& selection);
 
 }  // namespace plugsmith::plan

@@ -49,21 +49,28 @@ void choose_callees(const onnx::ModelProto& model, Selection& selection) {
   }
 }
 
-/// Gives how many nodes there are after inlining all functions.
-size_t inline_where_needed(model::Model& model, const Selection& selection, size_t& left_native) {
+/// Counts the survey's nodes on a copy with all functions inlined, and inlines those of the model that hold a node to
+/// replace. Gives the patterns, unless there are some to replace: those must be found again, in the model itself.
+std::optional<PassResult> inline_where_needed(model::Model& model, const Selection& selection, Survey& survey) {
   onnx::ModelProto flat = model::without_weights(model);
   model::inline_functions(flat, imported_functions(flat, selection));
-  model::Model copy{flat, model.path};
-  std::set<std::string> functions = find_patterns(copy, selection).functions;
   const auto analysis = analyse(std::move(flat));
-  for (const auto& [site, need] : find_needs(*analysis, selection, left_native)) {
+  survey.nodes = analysis->sites().size();
+
+  std::set<std::string> functions;
+  PassResult patterns = find_patterns(*analysis, selection, functions);
+  const bool replaces_patterns = selection.optimize && !patterns.needs.empty();
+  if (!replaces_patterns) {
+    functions.clear();
+  }
+  for (const auto& [site, need] : find_needs(*analysis, selection, survey.left_native)) {
     const std::string* function = model::find_metadata(*analysis->sites()[site].node, model::kFunctionKey);
     if (function != nullptr && need.remedy != Remedy::kNative) {
       functions.insert(*function);
     }
   }
   model::inline_functions(model.proto, functions);
-  return analysis->sites().size();
+  return replaces_patterns ? std::nullopt : std::optional(std::move(patterns));
 }
 
 Replacement replacement_at(const model::Analysis& analysis, size_t index, Need need) {
@@ -86,18 +93,26 @@ Plan make_plan(model::Model& model, const Selection& given) {
   choose_callees(model.proto, selection);
   Plan plan;
   const bool has_functions = !model.proto.functions().empty();
-  plan.survey.nodes = has_functions ? inline_where_needed(model, selection, plan.survey.left_native) : 0;
+  std::optional<PassResult> known_patterns;
+  if (has_functions) {
+    known_patterns = inline_where_needed(model, selection, plan.survey);
+  } else {
+    model::for_each_node(model.proto.graph().node(), [&](const onnx::NodeProto& /*node*/) { ++plan.survey.nodes; });
+  }
   const std::set<std::string> functions = imported_functions(model.proto, selection);
 
-  std::unique_ptr<model::Analysis> analysis;
-  Needs needs;
+  const PassResult sparse = rewrite_sparse(model, selection);
+  const PassResult patterns = known_patterns ? std::move(*known_patterns) : rewrite_patterns(model, selection);
+  auto added = sparse.added;
+  added.insert(patterns.added.begin(), patterns.added.end());
   std::map<std::string, size_t> order;  // Of the nodes as the user has them
-  const SparseRewrite sparse = rewrite_sparse(model, selection);
   for (const Need& need : sparse.needs) {
     order.try_emplace(plan.survey.needs.emplace_back(need).place, order.size());
   }
-  const FoundPatterns patterns = find_patterns(model, selection);
-  bool is_counted = false;
+
+  std::unique_ptr<model::Analysis> analysis;
+  Needs needs;
+  bool is_counted = has_functions;
   do {
     analysis = analyse(model::without_weights(model));
     size_t left_native = 0;
@@ -106,10 +121,7 @@ Plan make_plan(model::Model& model, const Selection& given) {
       return functions.contains(model::function_id(*analysis->sites()[entry.first].node));
     });
     std::ranges::for_each(needs, [&](const auto& entry) { order.try_emplace(entry.second.place, order.size()); });
-    if (!has_functions && !std::exchange(is_counted, true)) {
-      plan.survey.nodes = sparse.nodes > 0     ? sparse.nodes
-                          : patterns.nodes > 0 ? patterns.nodes
-                                               : analysis->sites().size();
+    if (!std::exchange(is_counted, true)) {
       plan.survey.left_native = left_native;
     }
   } while (!selection.tpat_names && rewrite(model.proto, *analysis, needs, plan.survey.needs));
@@ -119,14 +131,14 @@ Plan make_plan(model::Model& model, const Selection& given) {
     if (need.remedy == Remedy::kTuned && selection.tpat_names && !need.is_chosen) {
       need.remedy = Remedy::kNone;
     }
+    const auto from_pass = need.remedy == Remedy::kTuned ? added.find(need.name) : added.end();
     if (need.remedy == Remedy::kTuned) {
       plan.replacements.push_back(replacement_at(*analysis, site, need));
-      if (const auto fused = patterns.added.find(need.name); fused != patterns.added.end()) {
-        plan.replacements.back().stands_for = fused->second;
-      }
     }
     order.try_emplace(need.place, order.size());
-    if (need.remedy != Remedy::kTuned || !(sparse.added.contains(need.name) || patterns.added.contains(need.name))) {
+    if (from_pass != added.end()) {
+      plan.replacements.back().stands_for = from_pass->second;
+    } else {
       plan.survey.needs.push_back(need);
     }
   }

@@ -73,6 +73,15 @@ struct Need {
 /// By site.
 using Needs = std::map<size_t, Need>;
 
+/// What a pass that replaces several nodes at once has found and done.
+struct PassResult {
+  std::vector<Need> needs;  ///< Of the user's nodes
+
+  /// The names of the plugin nodes that it added. Each has the user's nodes that it stands for, unless it is named
+  /// after its own.
+  std::map<std::string, std::vector<std::string>> added;
+};
+
 Need need_of(const model::Site& site);
 
 /// Has tuned operators chosen already. All malformed nodes are named in one Error. `left_native` counts the nodes that

@@ -316,7 +316,7 @@ class SparseWalk {
 
 }  // namespace
 
-SparseRewrite rewrite_sparse(model::Model& model, const Selection& selection) {
+PassResult rewrite_sparse(model::Model& model, const Selection& selection) {
   const auto& nodes = model.proto.graph().node();
   const auto is_sparse = [](const onnx::NodeProto& node) { return sparse::role_of(node) != Role::kOther; };
   const auto is_users = [&](const onnx::NodeProto& node) {
@@ -333,7 +333,7 @@ SparseRewrite rewrite_sparse(model::Model& model, const Selection& selection) {
   if (selection.portable) {
     throw Error("--portable: the model's sparse layers have no form in standard operators; leave the flag out");
   }
-  SparseRewrite result;
+  PassResult result;
   std::map<std::string, std::vector<std::string>> warnings;
   for (const onnx::NodeProto& node : nodes) {
     if (is_sparse(node) || node.op_type().ends_with("Add")) {
@@ -355,8 +355,9 @@ SparseRewrite rewrite_sparse(model::Model& model, const Selection& selection) {
       need.caveat = sparse::caveat_of(*flow.site(site).node);
     }
   }
-  result.nodes = analysis.sites().size();
-  result.added = walk.finish();
+  for (const std::string& name : walk.finish()) {
+    result.added.try_emplace(name);
+  }
   for (const auto& [caveat, names] : warnings) {
     if (!caveat.empty() && selection.sparse) {
       note(fmt::format("warning: {}: {}", quote_all(names), caveat));

@@ -5,8 +5,6 @@
 // are shared, counts are threaded through, and the nodes after a convolution fuse into it.
 #pragma once
 
-#include <set>
-
 #include "model/model.h"
 #include "plan/selection.h"
 
@@ -15,12 +13,6 @@ namespace plugsmith::plan {
 /// The doc_string of the output that --overflow-output adds.
 constexpr std::string_view kOverflowOutput = "How many sparse layers dropped sites for lack of capacity";
 
-struct SparseRewrite {
-  std::vector<Need> needs;      ///< Of the user's nodes that it met
-  std::set<std::string> added;  ///< The names of the plugin nodes that stand for them
-  size_t nodes = 0;             ///< How many the model had; 0 if it was left alone
-};
-
-SparseRewrite rewrite_sparse(model::Model& model, const Selection& selection);
+PassResult rewrite_sparse(model::Model& model, const Selection& selection);
 
 }  // namespace plugsmith::plan

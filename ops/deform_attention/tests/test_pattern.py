@@ -107,11 +107,14 @@ def test_float16_and_real_sizes(shop):
 
 def test_it_is_found_in_a_function(shop):
     body = parse(chain(), 16)
+    parts = parse(chain(**edited("Reshape (joined", "layers.View (joined")), 16, layers=1)
     function = onnx.helper.make_function(
-        "layers", "Attend", ["value", "places", "weights"], ["y"], body.graph.node, body.opset_import
+        "layers", "Attend", ["value", "places", "weights"], ["y"], parts.graph.node, parts.opset_import
     )
+    view = onnx.parser.parse_function('<domain: "layers", opset_import: ["": 16]> View (a, s) => (b) {b = Reshape (a, s)}')
     model = parse(chain().partition("{")[0] + "{ y = layers.Attend (value, places, weights) }", 16, layers=1)
-    model.functions.append(function)
+    model.functions.extend([view, function])
+    assert [node["verdict"] for node in shop.scan(model)] == ["slow"] * len(STEPS)
     shop.build(model, "--optimize", inputs=attention_inputs())
     assert op_types(shop.rewired)["PlugsmithDeformAttention"] == 1
     assert_close(shop.run(attention_inputs()), onnxruntime_outputs(body, attention_inputs()))

@@ -5,6 +5,8 @@ import subprocess
 
 import numpy as np
 import pytest
+from onnx.helper import make_attribute, make_sparse_tensor
+from onnx.numpy_helper import from_array
 
 from plugsmith import NATIVE, worker
 from support import DEVICE, WARP, error_of, needs_no_gpu, needs_nvcc, parse, warp_inputs
@@ -50,6 +52,8 @@ def test_no_file(shop):
         ("y = Relu (y)", 'feed one another: "y"'),
         ("y = Relu (ghost)", 'it reads "ghost", which is no input'),
         ("y = Relu (x) y = Neg (x)", "is also produced by"),
+        ("y = CenterCropPad ()", "expected at least 2 inputs and 1 output, but it has 0 and 1"),
+        ("y = plugsmith.PlugsmithGridSample <grid_range = 0.0> (x, x)", '"grid_range" must be positive'),
         ("z = Relu (x)", 'nothing produces the output "y"'),
         (
             'y = f.F (x) } <domain: "f", opset_import: ["f": 1]> F (a) => (b) { b = f.F (a)',
@@ -60,6 +64,13 @@ def test_no_file(shop):
 def test_malformed_graph(shop, body, words):
     shop.save(f"g (float[1] x) => (float[1] y) {{ {body} }}")
     assert words in build_error(shop)
+
+
+def test_each_coordinate_of_a_sparse_constant_must_be_inside(shop):
+    model = parse("g () => (float[2,3] y) { y = Constant () }")
+    values, indices = from_array(np.ones(1, np.float32)), from_array(np.array([[0, 5]]))
+    model.graph.node[0].attribute.append(make_attribute("sparse_value", make_sparse_tensor(values, indices, [2, 3])))
+    assert "an index outside its shape, [2,3]" in error_of("scan", shop.save(model))
 
 
 def test_damaged_array_files_are_read_or_refused(shop):

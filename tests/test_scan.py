@@ -112,3 +112,19 @@ def test_installed_release(shop, release, verdict):
         "scan", shop.save(WARP), "--trt", "installed", status=int(verdict == "wrong"), env={"PYTHONPATH": str(folder)}
     )
     assert result.stdout.startswith(verdict)
+
+
+@pytest.mark.parametrize(
+    "maker, remedy",
+    [
+        ("SplitToSequence (x, most)", "rewrite"),
+        ("SplitToSequence (x)", "none"),
+        ("SequenceInsert (one)", "none"),
+        ("SequenceMap <body = b () => (float[?] z) { z = Relu (x) }> (one)", "none"),
+    ],
+    ids=["largest size", "too many parts", "nothing to insert", "body without inputs"],
+)
+def test_odd_sequences(shop, maker, remedy):
+    head = f"g (float[100000000] x) => (float[?] y) <int64 most = {{{2**63 - 1}}}>"
+    body = f"one = SequenceConstruct (x) parts = {maker} y = ConcatFromSequence <axis = 0> (parts)"
+    assert {node["name"]: node["remedy"] for node in shop.scan(f"{head} {{ {body} }}")}["y"] == remedy

@@ -3,12 +3,15 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <google/protobuf/stubs/logging.h>
+#include <onnx/defs/schema.h>
 
 #include <climits>
 #include <cstring>
 
-#include "base/error.h"
+#include "base/text.h"
+#include "model/definitions.h"
 #include "model/functions.h"
+#include "model/node.h"
 #include "model/order.h"
 #include "model/weights.h"
 
@@ -37,6 +40,19 @@ std::string diagnose(const File& file) {
   return "the file is something else; check the path";
 }
 
+/// So that the first input and output of ONNX's own operators can be taken for granted.
+void check_ends(const Nodes& nodes, const Opsets& opsets) {
+  for_each_node(nodes, [&](const onnx::NodeProto& node) {
+    const bool is_bare = is_standard(node.domain()) && (node.input().empty() || node.output().empty());
+    const onnx::OpSchema* schema = is_bare ? find_schema(node, opset_of(opsets, "")) : nullptr;
+    if (schema != nullptr && (node.input_size() < schema->min_input() || node.output_size() < schema->min_output())) {
+      throw error_at(node, "expected at least {} and {}, but it has {} and {}; check the export",
+                     count_of(schema->min_input(), "input"), count_of(schema->min_output(), "output"),
+                     node.input_size(), node.output_size());
+    }
+  });
+}
+
 }  // namespace
 
 Model load(const fs::path& path) {
@@ -53,6 +69,10 @@ Model load(const fs::path& path) {
   try {
     check_size(model.proto);
     sort_nodes(model.proto);
+    check_ends(model.proto.graph().node(), model.proto.opset_import());
+    for (const onnx::FunctionProto& function : model.proto.functions()) {
+      check_ends(function.node(), function.opset_import());
+    }
     check_weights(model);
   } catch (const Error& error) {
     throw Error("{}: {}", path.string(), error.what());

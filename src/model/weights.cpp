@@ -156,9 +156,11 @@ Array dense(const onnx::SparseTensorProto& sparse) {
   for (int64_t entry = 0; entry < values.size(); ++entry) {
     int64_t offset = indices.size() == values.size() * columns ? 0 : -1;
     for (int64_t column = 0; column < columns && offset >= 0; ++column) {
-      offset = offset * (column > 0 ? array.extents[column] : 0) + indices.integer(entry * columns + column);
+      const int64_t extent = indices.rank() == 2 ? array.extents[column] : array.size();
+      const int64_t index = indices.integer(entry * columns + column);
+      offset = index >= 0 && index < extent ? offset * extent + index : -1;
     }
-    if (offset < 0 || offset >= array.size()) {
+    if (offset < 0) {
       throw Error("a sparse constant has an index outside its shape, {}; export the model again",
                   text_of(array.extents));
     }

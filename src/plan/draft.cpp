@@ -180,7 +180,8 @@ std::optional<std::string> Draft::extent_of(const std::string& tensor, int axis)
   if (producer == nullptr) {
     return std::nullopt;
   }
-  if (model::is_standard(*producer, "Reshape")) {  // The whole shape may read what is about to go, so take one piece.
+  // The whole shape may read what is about to go, so take one piece.
+  if (model::is_standard(*producer, "Reshape") && model::has_input(*producer, 1)) {
     const onnx::NodeProto* pieces = flow_.tensor(producer->input(1)).producer;
     const bool is_listed =
         pieces != nullptr && model::is_standard(*pieces, "Concat") && pieces->input_size() == std::ssize(known);

@@ -102,7 +102,7 @@ class SequenceRewriter {
                                                                               : on_axis(at, "Squeeze", part, axis);
     };
     return Sequence{!is_even                 ? sizes[0]
-                    : total >= 0 && size > 0 ? std::optional((total + size - 1) / size)
+                    : total >= 0 && size > 0 ? std::optional(total / size + (total % size > 0 ? 1 : 0))
                                              : std::nullopt,
                     element};
   }
@@ -113,7 +113,7 @@ class SequenceRewriter {
     const auto at = old.length
                         ? position(index, inserts ? 2 : 1, old.length, inserts ? *old.length : -1, inserts ? 1 : 0)
                         : std::nullopt;
-    if (!at) {
+    if (!at || (inserts && !model::has_input(node, 1))) {
       return std::nullopt;
     }
     return Sequence{*old.length + (inserts ? 1 : -1), [=, &node, &old](size_t site, int64_t own) {
@@ -143,7 +143,9 @@ class SequenceRewriter {
   bool map(size_t index) {
     const model::Site& site = sites_[index];
     const auto bodies = model::subgraphs_of(editor_.node(index));
-    bool is_known = site.node->op_type() == "SequenceMap" && input(index) != nullptr && bodies.size() == 1;
+    bool is_known = site.node->op_type() == "SequenceMap" && input(index) != nullptr && bodies.size() == 1 &&
+                    bodies[0]->input_size() == site.node->input_size() &&
+                    bodies[0]->output_size() == site.node->output_size();
     for (int other = 1; other < site.node->input_size(); ++other) {
       is_known = is_known && (input(index, other) != nullptr || !site.input(other).type.is_container());
     }
@@ -196,8 +198,10 @@ class SequenceRewriter {
       return editor_.add_constant(
           index, model::integer_array({}, {*sequence->length}, op == "SequenceLength" ? Proto::INT64 : Proto::BOOL));
     }
-    return op == "ConcatFromSequence" && *sequence->length > 0 ? std::optional(concatenate(index, *sequence))
-                                                               : std::nullopt;
+    constexpr int64_t kMostParts = model::kMaxNodes / 4;  // A part that is split off takes four nodes.
+    return op == "ConcatFromSequence" && *sequence->length > 0 && *sequence->length <= kMostParts
+               ? std::optional(concatenate(index, *sequence))
+               : std::nullopt;
   }
 
   void remove_unread(const std::vector<size_t>& makers) {

@@ -92,9 +92,15 @@ std::optional<Options> read_options(const NodeProto& node) {
 std::unique_ptr<model::Tuned> match(const NodeProto& node) {
   std::unique_ptr<model::Tuned> tuned;
   if (model::is_plugin_node(node, GridSample::kName)) {
-    tuned = std::make_unique<GridSampleNode>(Options{});
+    auto own = std::make_unique<GridSampleNode>(Options{});
+    model::read_attributes(node, own->attributes());
+    model::check_status(node, own->op.validate());
+    tuned = std::move(own);
   } else if (node.op_type() == "DenseWarpLayer_TRT" || model::is_plugin_node(node, DenseWarp::kName)) {
     tuned = std::make_unique<DenseWarpNode>();
+    if (node.domain() == model::kPluginDomain) {
+      model::read_attributes(node, tuned->attributes());
+    }
   } else if (const auto options = read_options(node)) {
     tuned = std::make_unique<GridSampleNode>(*options);
     if (node.op_type() != "GridSample" && node.op_type() != "TRT_PluginV2") {
@@ -103,9 +109,6 @@ std::unique_ptr<model::Tuned> match(const NodeProto& node) {
     }
   } else {
     return nullptr;
-  }
-  if (node.domain() == model::kPluginDomain) {
-    model::read_attributes(node, tuned->attributes());
   }
   model::check_arity(node, 2, 1);
   return tuned;

@@ -27,7 +27,7 @@ std::string cpp_literal(std::string_view text);
 /// Whether it is a keyword, or a name that the libraries keep for themselves.
 bool is_reserved_in_cpp(const std::string& name);
 
-/// Without the spaces and tabs at its ends.
+/// Without the spaces, tabs and newlines at its ends.
 std::string trimmed(std::string_view text);
 
 /// "1 node", "2 nodes".

@@ -10,7 +10,7 @@ namespace {
 void propagate(const Site& site, Scope& scope, std::deque<onnx::TensorProto>& constants) {
   const onnx::NodeProto& node = *site.node;
   const std::vector<std::string> reads = reads_of(node);
-  const bool is_static = is_standard(node, "Shape") || is_standard(node, "Size") ||
+  const bool is_static = reads_only_shape(node) ||
                          (!is_random(node) && std::all_of(reads.begin(), reads.end(), [&](const std::string& name) {
                            return scope.find(name).is_static;
                          }));

@@ -86,6 +86,8 @@ bool is_random(const onnx::NodeProto& node) {
          (is_standard(node, "Dropout") && has_input(node, 2));
 }
 
+bool reads_only_shape(const onnx::NodeProto& node) { return is_standard(node, "Shape") || is_standard(node, "Size"); }
+
 bool is_data_dependent(const onnx::NodeProto& node) {
   return is_standard(node, "NonZero") || is_standard(node, "Unique") || is_standard(node, "Compress");
 }

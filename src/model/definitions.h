@@ -23,6 +23,9 @@ std::optional<onnx::FunctionProto> definition_of(const onnx::NodeProto& node, in
 
 bool is_random(const onnx::NodeProto& node);
 
+/// Whether it is Shape or Size.
+bool reads_only_shape(const onnx::NodeProto& node);
+
 /// Whether the size of an output depends on an input's data.
 bool is_data_dependent(const onnx::NodeProto& node);
 

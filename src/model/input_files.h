@@ -4,12 +4,9 @@
 #include <set>
 
 #include "base/error.h"
-#include "model/model.h"
+#include "model/weights.h"
 
 namespace plugsmith::model {
-
-/// Those that hold its external data.
-std::set<fs::path> data_files(Model& model);
 
 class InputFiles {
  public:

@@ -1,4 +1,4 @@
-// The registry of tuned operators. Each folder of ops/ signs in through its onnx.cpp and the list in ops/registry.cpp.
+// The registry of tuned operators. Each folder of ops/ signs in through its `match` and the list in ops/registry.cpp.
 #pragma once
 
 #include <onnx/onnx_pb.h>

@@ -18,8 +18,7 @@ using Proto = onnx::TensorProto;
 /// number, "1:2" for axis 2 of input 1, the name of an integer attribute, or "?".
 struct Rule {
   std::string_view shape;
-  Element element = Proto::UNDEFINED;  ///< If UNDEFINED, that of input `like`.
-  size_t like = 0;
+  Element element = Proto::UNDEFINED;  ///< If UNDEFINED, that of input 0
 };
 
 struct Row {
@@ -114,7 +113,7 @@ std::vector<onnx::TypeProto> infer_vendor_node(const onnx::NodeProto& node, cons
         *output.mutable_shape()->add_dim() = extent_of(term, node, inputs);
       }
     }
-    output.set_elem_type(rule.element != Proto::UNDEFINED ? rule.element : input_at(inputs, rule.like).element());
+    output.set_elem_type(rule.element != Proto::UNDEFINED ? rule.element : input_at(inputs, 0).element());
   }
   return outputs;
 }

@@ -1,4 +1,4 @@
-// The outputs of vendors' nodes that plugsmith has no kernel for, so that inference reaches the nodes after them.
+// The outputs of vendors' nodes that no tuned operator reads, so that inference reaches the nodes after them.
 #pragma once
 
 #include <vector>

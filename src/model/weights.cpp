@@ -5,7 +5,6 @@
 #include <map>
 
 #include "base/text.h"
-#include "model/input_files.h"
 #include "model/node.h"
 
 namespace plugsmith::model {

@@ -1,6 +1,8 @@
 // The tensors stored in a model, in the file itself or as external data.
 #pragma once
 
+#include <set>
+
 #include "model/array.h"
 #include "model/model.h"
 
@@ -8,6 +10,9 @@ namespace plugsmith::model {
 
 /// Checks that external data is there, and inside the model's folder, without reading it.
 void check_weights(Model& model);
+
+/// The files that hold external data.
+std::set<fs::path> data_files(Model& model);
 
 /// Copies all external data into `file`, in bounded memory, and points the model at that.
 void move_external_data(Model& model, const fs::path& file);

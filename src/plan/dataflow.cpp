@@ -5,10 +5,6 @@
 
 namespace plugsmith::plan {
 
-bool reads_only_shape(const onnx::NodeProto& node) {
-  return model::is_standard(node, "Shape") || model::is_standard(node, "Size");
-}
-
 Dataflow::Dataflow(const model::Analysis& analysis, std::vector<size_t> own_sites)
     : analysis(analysis), sites(std::move(own_sites)) {
   std::ranges::for_each(site(sites[0]).scope->graph->output(),
@@ -23,7 +19,7 @@ Dataflow::Dataflow(const model::Analysis& analysis, std::vector<size_t> own_site
     }
     for (int input = 0; input < node.input_size(); ++input) {
       if (model::has_input(node, input) &&
-          (model::is_shape_operand(node, input) || (makes_shape(*index) && !reads_only_shape(node)))) {
+          (model::is_shape_operand(node, input) || (makes_shape(*index) && !model::reads_only_shape(node)))) {
         shapes.insert(node.input(input));
       }
     }
@@ -45,14 +41,14 @@ const std::vector<size_t>& Dataflow::readers(const std::string& name) const {
 bool Dataflow::can_lend(size_t index) const {
   static const std::vector<std::string> steps = split(
       "Abs Add Cast CastLike Ceil Concat ConstantOfShape Div Equal Expand Floor Gather GatherElements Greater Identity "
-      "Less Max Min Mod Mul Neg "
-      "Not Pad Range ReduceProd ReduceSum Reshape Shape Size Slice Split Sqrt Squeeze Sub Transpose Unsqueeze Where",
+      "Less Max Min Mod Mul Neg Not Pad Range ReduceProd ReduceSum Reshape Shape Size Slice Split Sqrt Squeeze Sub "
+      "Transpose Unsqueeze Where",
       ' ');
   const model::Scope::Tensor& result = site(index).output(0);
   const bool is_scalar =
       result.type.rank() && std::ranges::all_of(result.type.extents(), [](int64_t length) { return length == 1; });
   return result.is_static && !result.is_constant &&
-         (makes_shape(index) || is_scalar || reads_only_shape(*site(index).node)) &&
+         (makes_shape(index) || is_scalar || model::reads_only_shape(*site(index).node)) &&
          model::is_standard(site(index).node->domain()) && std::ranges::count(steps, site(index).node->op_type()) > 0;
 }
 

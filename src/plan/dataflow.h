@@ -36,6 +36,4 @@ class Dataflow {
   std::unordered_set<size_t> shape_makers_;
 };
 
-bool reads_only_shape(const onnx::NodeProto& node);
-
 }  // namespace plugsmith::plan

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "compiler/compile.h"
+#include "model/definitions.h"
 #include "model/plugin_node.h"
 
 namespace plugsmith::plan {
@@ -79,7 +80,7 @@ class Draft::Trial {
   }
 
   void add_node(onnx::NodeProto node) {
-    if (reads_only_shape(node) && !inner_.contains(node.input(0)) && flow_.tensor(node.input(0)).type.rank()) {
+    if (model::reads_only_shape(node) && !inner_.contains(node.input(0)) && flow_.tensor(node.input(0)).type.rank()) {
       node.set_input(0, add_input(draft_.names_.fresh(draft_.stem_ + " like"), node.input(0)));
     } else {
       std::ranges::for_each(node.input(), [&](const std::string& name) { provide(name); });

@@ -70,7 +70,7 @@ class Extractor {
     const bool has_tensor = site.input(0).type.rank() &&
                             (at_hand_.contains(site.node->input(0)) ||
                              (site.input(0).is_model_input && model::boundary_type(site.input(0).type.element())));
-    return how_.borrows && flow_.can_lend(index) && (!reads_only_shape(*site.node) || has_tensor);
+    return how_.borrows && flow_.can_lend(index) && (!model::reads_only_shape(*site.node) || has_tensor);
   }
 
   void add_node(size_t index) {

@@ -1,6 +1,7 @@
 #include "plan/pattern.h"
 
 #include "base/text.h"
+#include "model/definitions.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -61,7 +62,7 @@ class Finder {
     std::vector<std::string> results = {tensor};
     while (results.size() < kLongestEdge) {
       std::vector<size_t> readers = flow_.readers(results.front());
-      std::erase_if(readers, [&](size_t reader) { return reads_only_shape(*flow_.site(reader).node); });
+      std::erase_if(readers, [&](size_t reader) { return model::reads_only_shape(*flow_.site(reader).node); });
       if (readers.size() != 1 || !keeps_all_values(*flow_.site(readers[0]).node)) {
         break;
       }

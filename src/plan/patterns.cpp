@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "compiler/compile.h"
+#include "model/definitions.h"
 #include "model/weights.h"
 #include "plan/pattern.h"
 
@@ -63,7 +64,7 @@ std::set<std::string> functions_of(const Dataflow& flow, const Reading& reading)
     if (const std::string* function = model::find_metadata(node, model::kFunctionKey)) {
       functions.insert(*function);
     }
-    if (!reads_only_shape(node)) {
+    if (!model::reads_only_shape(node)) {
       pending.insert(pending.end(), node.input().begin(), node.input().end());
     }
   }

@@ -56,8 +56,8 @@ class Former {
   const onnx::NodeProto& node(size_t index) const { return *flow_.site(index).node; }
 
   bool is_compilable(size_t index) const {
-    const int opset = model::opset_of(flow_.analysis.model().opset_import(), node(index).domain());
     const onnx::NodeProto& own = node(index);
+    const int opset = model::opset_of(flow_.analysis.model().opset_import(), own.domain());
     const bool is_closed = model::subgraphs_of(own).empty() ||  // Control flow stays with TensorRT.
                            (model::has_definition(own, opset) && std::ssize(model::reads_of(own)) <= own.input_size() &&
                             !own.op_type().starts_with("Sequence"));
@@ -100,11 +100,12 @@ class Former {
       for (const auto* names : {&own.input(), &own.output()}) {
         for (const std::string& name : *names) {
           const auto producer = flow_.producer(name);
-          Sites neighbours =
-              producer && is_awkward(flow_.tensor(name).type.element()) && !flow_.tensor(name).is_constant
-                  ? flow_.readers(name)
-                  : Sites();
-          neighbours.resize(neighbours.size() + (neighbours.empty() ? 0 : 1), producer.value_or(0));
+          const model::Scope::Tensor& tensor = flow_.tensor(name);
+          if (!producer || !is_awkward(tensor.type.element()) || tensor.is_constant || flow_.readers(name).empty()) {
+            continue;
+          }
+          Sites neighbours = flow_.readers(name);
+          neighbours.push_back(*producer);
           std::ranges::copy_if(neighbours, std::back_inserter(pending), [&](size_t other) { return take_in(other); });
         }
       }
@@ -112,8 +113,8 @@ class Former {
   }
 
   bool take_in(size_t index) {
-    if (needs_.contains(index) || !is_compilable(index) || flow_.makes_shape(index) || reads_only_shape(node(index)) ||
-        model::is_data_dependent(node(index))) {
+    if (needs_.contains(index) || !is_compilable(index) || flow_.makes_shape(index) ||
+        model::reads_only_shape(node(index)) || model::is_data_dependent(node(index))) {
       return false;
     }
     needs_[index] = need_of(flow_.site(index));
@@ -196,9 +197,10 @@ class Former {
     const auto [entry, is_new] =
         outcomes_.try_emplace(compiler::fingerprint(region) + (is_named ? selection_.tpat_names->at(label) : ""));
     try {
-      entry->second.compiled =
-          is_new ? std::make_shared<compiler::Compiled>(compiler::compile(region, selection_.plugin_name(label)))
-                 : entry->second.compiled;
+      if (is_new) {
+        entry->second.compiled =
+            std::make_shared<compiler::Compiled>(compiler::compile(region, selection_.plugin_name(label)));
+      }
     } catch (const compiler::NodeRefusal& refusal) {
       entry->second = {nullptr, refusal.what(), refusal.node};
     } catch (const compiler::Refusal& refusal) {
@@ -214,7 +216,7 @@ class Former {
     for (int index = 0; index < region.input_size(); ++index) {
       const model::Scope::Tensor& tensor = flow_.tensor(region.input(index));
       const auto reads_values = [&](const onnx::NodeProto& own) {
-        return !reads_only_shape(own) && std::ranges::count(own.input(), sizes.input(index)) > 0;
+        return !model::reads_only_shape(own) && std::ranges::count(own.input(), sizes.input(index)) > 0;
       };
       if (tensor.is_model_input && model::is_float(tensor.type.element()) &&
           std::ranges::any_of(sizes.node(), reads_values)) {

@@ -1,3 +1,4 @@
+// TensorRT has no sequences or optionals, so their readers are given the tensors themselves.
 #include <onnx/defs/attr_proto_util.h>
 
 #include "plan/rewrites.h"

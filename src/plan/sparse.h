@@ -1,5 +1,4 @@
-// Turns the sparse nodes of Lidar_AI_Solution and Autoware into those of ops/sparse. docs/sparse.md describes the
-// result.
+// Turns the sparse nodes of Lidar_AI_Solution and Autoware into those of ops/sparse. See docs/sparse.md.
 //
 // It is a pass over the graph, and no operator's spelling, because the plugins do not match the nodes one to one: maps
 // are shared, counts are threaded through, and the nodes after a convolution fuse into it.

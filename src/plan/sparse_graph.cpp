@@ -191,7 +191,7 @@ void SparseGraph::keep_what_is_read() {
     for (auto name = outputs.rbegin(); name != outputs.rend(); ++name) {
       see_added();
       if (!name->empty() && read.contains(*name) && offers_.contains(*name)) {
-        offers_.at (*name)();
+        std::invoke(offers_.at(*name));
       }
     }
     see_added();

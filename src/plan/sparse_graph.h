@@ -1,5 +1,4 @@
-// The plugin nodes of a sparse network while they are added: sets of sites, their maps, and the tensors that lie on
-// them.
+// The plugin nodes of a sparse network while they are added: sets of sites, their maps, and the tensors on them.
 //
 // A layer that makes new sites has a fixed number of rows, so its tensors differ from the user's, and get new names.
 // The user's name comes back, through a trimming node, only if something still reads it in the end.

@@ -54,10 +54,9 @@ constexpr std::string_view kStockPlugins =
     "CustomSkipLayerNormPluginDynamic DecodeBbox3DPlugin DetectionLayer_TRT DisentangledAttention_TRT "
     "EfficientNMS_Explicit_TF_TRT EfficientNMS_Implicit_TF_TRT EfficientNMS_TRT FlattenConcat_TRT "
     "GenerateDetection_TRT GridAnchorRect_TRT GridAnchor_TRT GroupNormalizationPlugin InstanceNormalization_TRT "
-    "ModulatedDeformConv2d "
-    "MultilevelCropAndResize_TRT MultilevelProposeROI_TRT MultiscaleDeformableAttnPlugin_TRT PillarScatterPlugin "
-    "PriorBox_TRT ProposalLayer_TRT PyramidROIAlign_TRT ROIAlign_TRT RPROI_TRT Region_TRT Reorg_TRT ResizeNearest_TRT "
-    "TopkLastDim VoxelGeneratorPlugin";
+    "ModulatedDeformConv2d MultilevelCropAndResize_TRT MultilevelProposeROI_TRT MultiscaleDeformableAttnPlugin_TRT "
+    "PillarScatterPlugin PriorBox_TRT ProposalLayer_TRT PyramidROIAlign_TRT ROIAlign_TRT RPROI_TRT Region_TRT "
+    "Reorg_TRT ResizeNearest_TRT TopkLastDim VoxelGeneratorPlugin";
 
 }  // namespace
 

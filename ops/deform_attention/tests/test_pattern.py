@@ -111,7 +111,9 @@ def test_it_is_found_in_a_function(shop):
     function = onnx.helper.make_function(
         "layers", "Attend", ["value", "places", "weights"], ["y"], parts.graph.node, parts.opset_import
     )
-    view = onnx.parser.parse_function('<domain: "layers", opset_import: ["": 16]> View (a, s) => (b) {b = Reshape (a, s)}')
+    view = onnx.parser.parse_function(
+        '<domain: "layers", opset_import: ["": 16]> View (a, s) => (b) {b = Reshape (a, s)}'
+    )
     model = parse(chain().partition("{")[0] + "{ y = layers.Attend (value, places, weights) }", 16, layers=1)
     model.functions.extend([view, function])
     assert [node["verdict"] for node in shop.scan(model)] == ["slow"] * len(STEPS)

@@ -56,24 +56,31 @@ add_library(plugsmith_core STATIC ${compiler_sources} ${core_sources} embedded.c
 target_link_libraries(plugsmith_core PUBLIC plugsmith_base onnx::onnx ${YAML_CPP_STATIC})
 target_precompile_headers(plugsmith_core PRIVATE <onnx/onnx_pb.h> <fmt/ranges.h> <nlohmann/json.hpp> <filesystem>
                           <random>)
+target_compile_options(plugsmith_core PRIVATE -O1)
+
+function(use_core program)  # Its precompiled headers serve only with its flags.
+  target_link_libraries(${program} PRIVATE plugsmith_core)
+  target_precompile_headers(${program} REUSE_FROM plugsmith_core)
+  target_compile_options(${program} PRIVATE -O1 -fPIC)
+endfunction()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(plugsmith ${cli_sources})
 target_compile_definitions(plugsmith PRIVATE PLUGSMITH_VERSION="${PROJECT_VERSION}")
-target_link_libraries(plugsmith PRIVATE plugsmith_core CLI11::CLI11)
+use_core(plugsmith)
+target_link_libraries(plugsmith PRIVATE CLI11::CLI11)
 target_link_options(plugsmith PRIVATE LINKER:--gc-sections
                     LINKER:--dynamic-list=${PROJECT_SOURCE_DIR}/src/host/driver/stand_in.list)
 
-# Each folder is one unit, since most of a file's time goes on what its neighbours instantiate too.
+# Each folder is one unit, and all of ops/ is one, since most of a file's time goes on what others instantiate too.
 foreach(source ${driver_sources} ${compiler_sources} ${core_sources} ${cli_sources})
   cmake_path(GET source PARENT_PATH folder)
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
+  string(REGEX REPLACE "^ops/.*" ops folder ${folder})
   string(MAKE_C_IDENTIFIER ${folder} group)
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(plugsmith_base plugsmith_core plugsmith PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-target_compile_options(plugsmith_core PRIVATE -O1)
-target_compile_options(plugsmith PRIVATE -O1)
 
 include(cmake/Install.cmake)
 

@@ -1,6 +1,6 @@
 """Runs clang-tidy on every source file, in parallel. Kernels are read as the emulator's C++.
 
-Most of clang-tidy's time goes on the headers of protobuf and JSON, so the files of a folder are checked as one unit.
+Most of clang-tidy's time goes on the headers of protobuf, JSON and GoogleTest, so many files are checked as one unit.
 """
 
 import json
@@ -17,6 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
+PROGRAM = shutil.which("clang-tidy-22") or "clang-tidy"  # Releases before 21 walk the system's headers too.
 
 
 def write_unit(name: str, sources: list[Path]) -> Path:
@@ -26,28 +27,29 @@ def write_unit(name: str, sources: list[Path]) -> Path:
     return unit
 
 
+def unit_of(source: Path) -> str:
+    parts = source.relative_to(ROOT).parts
+    if parts[0] == "ops":
+        return "ops-tools" if source.suffix == ".cpp" else "ops-kernels"
+    return "-".join(parts if parts[0] == "tests" else parts[:-1])
+
+
 def units() -> dict[Path, list[str]]:
     """Each unit's file, with its compiler flags."""
-    groups: dict[Path, list[Path]] = defaultdict(list)
-    flags: dict[Path, list[str]] = {}
+    groups: dict[str, dict[Path, None]] = defaultdict(dict)
+    flags: dict[str, dict[str, None]] = defaultdict(dict)
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        source, words = Path(entry["file"]), shlex.split(entry["command"])
-        is_unit = source.parent.name == "Unity"
-        if (BUILD in source.parents and not is_unit) or words[0].endswith("nvcc"):
+        file, words = Path(entry["file"]), shlex.split(entry["command"])
+        is_unit = file.parent.name == "Unity"
+        if (BUILD in file.parents and not is_unit) or words[0].endswith("nvcc"):
             continue
-        sources = list(map(Path, re.findall('#include "(.*)"', source.read_text()))) if is_unit else [source]
-        stands_alone = "tests" in sources[0].relative_to(ROOT).parts
-        key = source if stands_alone else sources[0].parent
-        if sources[0] in groups[key]:
-            continue  # It is built for several releases.
-        groups[key] += sources
-        includes = [f"-isystem{path}" for flag, path in pairwise(words) if flag == "-isystem"]
-        flags[key] = flags.get(key, []) + includes + [word for word in words if word.startswith(("-I", "-D", "-std="))]
-
-    return {
-        write_unit("-".join(key.relative_to(ROOT).parts), sources): list(dict.fromkeys(flags[key]))
-        for key, sources in groups.items()
-    }
+        own = [f"-isystem{path}" for flag, path in pairwise(words) if flag == "-isystem"]
+        own += [word for word in words if word.startswith(("-I", "-D", "-std="))]
+        for source in map(Path, re.findall('#include "(.*)"', file.read_text())) if is_unit else [file]:
+            if source not in groups[name := unit_of(source)]:  # One file is built for several releases.
+                groups[name][source] = None
+                flags[name] |= dict.fromkeys(own)
+    return {write_unit(name, list(sources)): list(flags[name]) for name, sources in groups.items()}
 
 
 def spec_units() -> dict[Path, list[str]]:
@@ -65,7 +67,7 @@ def spec_units() -> dict[Path, list[str]]:
 
 
 def check(unit: Path, flags: list[str]) -> bool:
-    result = subprocess.run(["clang-tidy", "--quiet", unit, "--", *flags], capture_output=True, text=True)
+    result = subprocess.run([PROGRAM, "--quiet", unit, "--", *flags], capture_output=True, text=True)
     print(result.stdout, end="", flush=True)
     return result.returncode == 0
 

@@ -3,6 +3,7 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 include(CheckLanguage)
 set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>)
 
 file(GLOB device_tests CONFIGURE_DEPENDS sdk/device_test.cu ../ops/*/tests/*.cu ../ops/*/*.cu)
 set(samples ${CMAKE_CURRENT_SOURCE_DIR}/plugins/samples.cu)
@@ -28,6 +29,8 @@ endfunction()
 
 set_source_files_properties(${device_tests} ${samples} ${gallery} sdk/emulator_test.cu PROPERTIES LANGUAGE CXX)
 add_device_targets("" sdk/emulator_test.cu sdk/scalar_test.cpp)
+# All in a few units, which spares most of the time that GoogleTest's headers and the emulator take.
+set_target_properties(device_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 11)
 target_compile_definitions(samples PRIVATE PLUGSMITH_EMULATOR)
 target_compile_definitions(gallery PRIVATE PLUGSMITH_EMULATOR)
 
@@ -50,9 +53,11 @@ target_link_libraries(restore PRIVATE plugsmith_base)
 
 add_executable(compiler_tests compiler/index_test.cpp compiler/spec_test.cpp)
 target_compile_definitions(compiler_tests PRIVATE SAMPLE_SPEC="${CMAKE_CURRENT_SOURCE_DIR}/specs/spec.yaml")
-target_link_libraries(compiler_tests PRIVATE plugsmith_core GTest::gtest_main)
+target_link_libraries(compiler_tests PRIVATE GTest::gtest_main)
+set_target_properties(compiler_tests PROPERTIES UNITY_BUILD ON)
+use_core(compiler_tests)
 add_executable(interpret compiler/interpret.cpp)
-target_link_libraries(interpret PRIVATE plugsmith_core)
+use_core(interpret)
 
 gtest_discover_tests(compiler_tests DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(device_tests DISCOVERY_MODE PRE_TEST)

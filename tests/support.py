@@ -37,6 +37,7 @@ warp (float[N, C, H, W] x, float[N, A, B, 2] grid) => (float[N, C, A, B] y) {
     [sample] sampled = GridSample <mode = "linear"> (x, grid)
     y = Relu (sampled)
 }"""
+GELU = "g (float[N] x) => (float[N] y) { y = com.microsoft.Gelu (x) }"
 
 
 def plugsmith(*arguments, status=0, env=None, **options):

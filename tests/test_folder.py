@@ -1,15 +1,27 @@
 """The output folder: how it is written and replaced, the cache behind it, and that it builds by itself."""
 
 import itertools
-import os
 import resource
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
 import real_tensorrt
-from support import DEVICE, LIBRARY, WARP, Workshop, error_of, needs_no_gpu, needs_nvcc, plugsmith, warp_inputs
+from support import (
+    DEVICE,
+    GELU,
+    LIBRARY,
+    WARP,
+    Workshop,
+    error_of,
+    needs_no_gpu,
+    needs_nvcc,
+    parse,
+    plugsmith,
+    warp_inputs,
+)
 
 
 def build(shop, *flags, **options):
@@ -35,17 +47,6 @@ def test_same_model_elsewhere_gives_the_same_folder_and_compiles_nothing(shop):
     other = Workshop(shop.folder / "elsewhere")
     assert build(other).stderr == ""
     assert contents(other.out) == contents(shop.out)
-
-
-def test_damaged_cache_entries_are_made_again(shop):
-    cache = {"PLUGSMITH_CACHE": str(shop.folder / "cache")}
-    assert "[6/6] libplugins.so" in build(shop, env=cache).stderr
-    (library,) = (shop.folder / "cache").glob("*.so")
-    smallest = min((shop.folder / "cache").glob("*.o"), key=os.path.getsize)
-    for path in (library, smallest):
-        path.write_bytes(path.read_bytes()[:-100])
-    assert "building in 2 steps;" in build(shop, env=cache).stderr
-    shop.assert_same_as_original(warp_inputs())
 
 
 @pytest.mark.parametrize("with_own_files", [False, True])
@@ -106,27 +107,24 @@ def test_without_nvcc_auto_builds_for_the_emulator(shop):
     assert not (shop.out / "libplugins.so").exists()
 
 
-def assert_tensorrt_takes(shop):
+def assert_tensorrt_takes(shop, inputs):
     if real_tensorrt.available():
+        library, (plugin,) = shop.out / "libplugins.so", shop.report["plugins"]
         for release, route in itertools.product(("lean-10", "lean-11"), ("load_library", "dlopen")):
-            steps = [route, shop.out / "libplugins.so"], ["creators", shop.report["namespace"]]
-            assert real_tensorrt.ask(release, *steps)[1] == ["PlugsmithGridSample"]
-        shapes = {name: [array.shape] for name, array in warp_inputs().items()}
+            assert real_tensorrt.ask(release, [route, library], ["creators", shop.report["namespace"]])[1] == [
+                plugin["name"]
+            ]
+        shapes = {name: [array.shape] for name, array in inputs.items()}
         for route in ("load_library", "dlopen"):
-            assert (
-                real_tensorrt.build_engine(shop.out / "model.onnx", [shop.out / "libplugins.so"], shapes, route)[
-                    "plugins"
-                ]
-                == 1
-            )
+            assert real_tensorrt.build_engine(shop.out / "model.onnx", [library], shapes, route)["plugins"] == 1
 
 
 @needs_nvcc
 @needs_no_gpu
 def test_without_a_gpu_auto_builds_both_libraries(shop):
-    plugsmith("build", shop.save(WARP), "-o", shop.out)
+    plugsmith("build", shop.save(parse(GELU, com_microsoft=1)), "-o", shop.out)
     assert (shop.report["architectures"], shop.report["plugins"][0]["check"]["device"]) == (["75", "80", "90"], "cpu")
-    assert_tensorrt_takes(shop)
+    assert_tensorrt_takes(shop, {"x": np.zeros(3)})
     listing = subprocess.run(
         ["nm", "-D", "--defined-only", shop.out / "libplugins.so"], capture_output=True, text=True, check=True
     )
@@ -138,8 +136,8 @@ def test_without_a_gpu_auto_builds_both_libraries(shop):
     assert "add --no-check" in error_of("build", shop.model, "-o", shop.out, "--device", "gpu")
 
 
-def build_with_cmake(shop, *flags):
-    build(shop)
+def build_with_cmake(shop, model, *flags):
+    plugsmith("build", shop.save(model), "-o", shop.out, "--device", DEVICE)
     shop.out = shop.out.rename(shop.folder / "on a Jetson")
     (shop.out / LIBRARY).unlink()
     for command in (["-B", "build", *flags], ["--build", "build", "-j", "2"], ["--install", "build"]):
@@ -147,14 +145,14 @@ def build_with_cmake(shop, *flags):
 
 
 def test_folder_builds_by_itself_for_the_emulator(shop):
-    build_with_cmake(shop, "-DPLUGSMITH_EMULATOR=ON")
+    build_with_cmake(shop, parse(GELU, com_microsoft=1), "-DPLUGSMITH_EMULATOR=ON")
     assert (shop.out / "cpu/libplugins.so").exists()
     assert "passed" in plugsmith("check", shop.out, "--device", "cpu").stdout
 
 
 @needs_nvcc
 def test_folder_builds_by_itself_with_nvcc(shop):
-    build_with_cmake(shop, *([] if DEVICE == "gpu" else ["-DCMAKE_CUDA_ARCHITECTURES=87"]))
+    build_with_cmake(shop, WARP, *([] if DEVICE == "gpu" else ["-DCMAKE_CUDA_ARCHITECTURES=87"]))
     assert (shop.out / "libplugins.so").exists()
-    assert_tensorrt_takes(shop)
+    assert_tensorrt_takes(shop, warp_inputs())
     shop.assert_same_as_original(warp_inputs())

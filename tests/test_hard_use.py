@@ -15,10 +15,9 @@ import pytest
 from onnx import TensorProto, helper
 
 from plugsmith import NATIVE
-from support import ROOT, WARP, needs_nvcc, parse, plugsmith, warp_inputs
+from support import GELU, ROOT, WARP, needs_nvcc, parse, plugsmith, warp_inputs
 
 HOSTILE = "../a\"b'\\\n*/ ``` $(touch pwned) `touch pwned` ${X};@ROOT@ <script> %s {} é\x1b[31m??/"
-SMALL = "g (float[N] x) => (float[N] y) { y = com.microsoft.Gelu (x) }"
 
 
 def capped(*arguments, status=0, megabytes=None, seconds=120, env=None, stdout=subprocess.PIPE, cwd=None):
@@ -213,7 +212,7 @@ def test_hostile_names_of_an_unknown_operator_reach_its_spec_and_scaffold(shop):
 @needs_nvcc
 def test_a_name_never_reaches_nvccs_shell(shop):
     """nvcc runs its steps through a shell, and TPAT's files are named for their nodes."""
-    model = parse(SMALL, com_microsoft=1)
+    model = parse(GELU, com_microsoft=1)
     model.graph.node[0].name = HOSTILE + "long" * 100
     shop.save(model)
     plugsmith("tpat", "-i", shop.model, "-o", "new.onnx", "-t", "Gelu", cwd=shop.folder)
@@ -299,7 +298,7 @@ def test_results_that_cannot_be_written_are_an_error(shop):
 def test_one_cache_through_mishaps_sharing_and_damage(shop, mishaps):
     cache = shop.folder / "ma mémoire; $HOME"
     own = {"PLUGSMITH_CACHE": str(cache)}
-    shop.save(parse(SMALL, com_microsoft=1))
+    shop.save(parse(GELU, com_microsoft=1))
     assert "No space left" in build(shop, env=own | mishaps(cache, room=1000), status=2)
     build(shop, env=own | mishaps(cache, kill=2), status=-signal.SIGKILL)  # Between an entry's sum and the entry
     assert not shop.out.exists()
@@ -319,6 +318,10 @@ def test_one_cache_through_mishaps_sharing_and_damage(shop, mishaps):
         path.mkdir() if damage is None else path.write_bytes(damage)
         assert "building in 1 step;" in build(shop, env=own)
         assert contents(shop.out) == first
+    for path in (library, min(cache.glob("*.o"), key=os.path.getsize)):
+        path.write_bytes(path.read_bytes()[:-100])
+    assert "building in 2 steps;" in build(shop, env=own)
+    assert contents(shop.out) == first
     assert "building" not in build(shop, env=own)
 
 
@@ -340,7 +343,7 @@ def test_the_input_is_never_replaced(shop):
 
 
 def test_generated_sources_depend_on_neither_paths_nor_time(shop):
-    shop.save(parse(SMALL, com_microsoft=1))
+    shop.save(parse(GELU, com_microsoft=1))
     build(shop)
     moved = shutil.copy(shop.model, shop.folder / "another name.onnx")
     os.utime(moved, (0, 0))

@@ -148,4 +148,9 @@ auto with_float_type(DataType type, Function&& function) {
   }
 }
 
+/// How many elements of `element_bytes` one access moves, in a run of `count`.
+PLUGSMITH_HOST_DEVICE constexpr int access_length(int count, int element_bytes) {
+  return (count & -count) * element_bytes > 16 ? 16 / element_bytes : count & -count;
+}
+
 }  // namespace plugsmith

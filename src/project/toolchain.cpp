@@ -92,10 +92,16 @@ Toolchain emulator_toolchain(Purpose purpose) {
                         : purpose == Purpose::kSanitize
                             ? Command{"-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"}
                             : Command{"-O1"};
-  const Command compile = Command{*compiler, "-c", "-xc++", "-std=c++17", "-Isrc"} + level +
-                          Command{"-fPIC", "-fvisibility=hidden", "-DPLUGSMITH_EMULATOR", "-DPLUGSMITH_SEPARATE_SCHEDULER"};
-  return {"emulator", ask(*compiler, "--version"), compile, compile,
-          Command{*compiler, "-shared", "-Wl,--no-as-needed", "-ldl", "-Xlinker", kExports} + level, {}, "src/plugsmith/emulator/scheduler_body.h"};
+  const Command compile =
+      Command{*compiler, "-c", "-xc++", "-std=c++17", "-Isrc"} + level +
+      Command{"-fPIC", "-fvisibility=hidden", "-DPLUGSMITH_EMULATOR", "-DPLUGSMITH_SEPARATE_SCHEDULER"};
+  return {"emulator",
+          ask(*compiler, "--version"),
+          compile,
+          compile,
+          Command{*compiler, "-shared", "-Wl,--no-as-needed", "-ldl", "-Xlinker", kExports} + level,
+          {},
+          "src/plugsmith/emulator/scheduler_body.h"};
 }
 
 std::vector<std::string> parse_architectures(const std::string& text) {

@@ -19,7 +19,7 @@ struct Toolchain {
   Command compile_kernel;
   Command compile_host;
   Command link;
-  Command for_warpgroups = {};  ///< Added for a kernel that includes device/warpgroup.h
+  Command for_warpgroups = {};   ///< Added for a kernel that includes device/warpgroup.h
   std::string shared_part = {};  ///< A header that the flags leave out of the units, and that is compiled by itself
 };
 

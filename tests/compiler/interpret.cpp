@@ -1,4 +1,4 @@
-// Runs regions through the IR's interpreter, before and after fusion, for test_interpreter.py.
+// Runs regions through the IR's interpreter, before and after fusion, for interpreter.py.
 //
 // Standard input is a model whose functions are the regions and whose initializers are their inputs. Standard output is
 // a graph whose initializers are the results, with "fused:" before the names of the second run. Each failure is a node.

@@ -5,11 +5,6 @@
 #include "kernel_test.h"
 
 namespace plugsmith::deform_conv {
-
-extern template Status convolve<float>(const Convolution& problem);
-extern template Status convolve<Half>(const Convolution& problem);
-extern template Status convolve<BFloat16>(const Convolution& problem);
-
 namespace {
 
 const std::vector<float> kWildOffsets = {NAN, INFINITY, -INFINITY, 3e9F, -3e9F, 6e4F, -1, 0, 40};

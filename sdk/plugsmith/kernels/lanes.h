@@ -19,11 +19,6 @@ struct Lanes {
 template <class T>
 using Computed = std::conditional_t<std::is_arithmetic_v<T>, T, float>;
 
-/// How many elements of `element_bytes` one access moves, in a run of `count`.
-PLUGSMITH_HOST_DEVICE constexpr int access_length(int count, int element_bytes) {
-  return (count & -count) * element_bytes > 16 ? 16 / element_bytes : count & -count;
-}
-
 /// `Length` values, rounded to T.
 template <class T, int Length, class Value>
 PLUGSMITH_DEVICE Vector<T, Length> narrowed(const Value* values) {

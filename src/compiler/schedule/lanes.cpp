@@ -5,7 +5,7 @@
 #include <set>
 
 #include "compiler/ir/index.h"
-#include "plugsmith/kernels/lanes.h"
+#include "plugsmith/scalar.h"
 
 namespace plugsmith::compiler {
 namespace {

@@ -34,9 +34,9 @@ std::string plugin_fingerprint(const Case& test) {
 
 /// Equal for generated cases that can only have the same result. Real models repeat a node many times.
 std::string case_fingerprint(const Case& test) {
-  const bool is_tuned = test.original != nullptr && test.original->tuned != nullptr;
   return fmt::format("{}{}{}", plugin_fingerprint(test),
-                     is_tuned ? test.original->function->node(0).SerializeAsString() : "", test.describe_inputs());
+                     test.tuned() != nullptr ? test.original->function->node(0).SerializeAsString() : "",
+                     describe_all(test.inputs));
 }
 
 /// The nodes for which TensorRT would not find a plugin of these libraries, although it seems meant to.

@@ -54,8 +54,7 @@ host::Arrays engine_inputs(const host::Subject& subject) {
 Json judge_engine(const host::Subject& subject, const host::Arrays& inputs, const host::Arrays& outputs,
                   Tolerance tolerance) {
   host::Python python;
-  std::vector<std::string> names;
-  std::ranges::transform(subject.model.proto.graph().output(), std::back_inserter(names), &onnx::ValueInfoProto::name);
+  const std::vector<std::string> names = host::output_names(subject.model.proto.graph());
   host::Arrays expected = subject.reference.evaluate(names, inputs, subject.inputs.has_value(), python);
   std::erase_if(expected, [&](const auto& entry) { return std::ranges::count(names, entry.first) == 0; });
   const std::string reference = expected.empty() ? "plugsmith's own run" : subject.reference.name();

@@ -55,10 +55,9 @@ void compare_values(const Trial& trial, const std::vector<Run>& runs, Judge& jud
 
 /// Only the user's own inputs say whether a capacity is enough.
 void check_capacity(const host::Case& test, const Outputs& outputs) {
-  if (test.original != nullptr && test.original->tuned != nullptr && test.source != host::kGenerated &&
-      test.source != host::kFromGenerated) {
+  if (test.tuned() != nullptr && test.source != host::kGenerated && test.source != host::kFromGenerated) {
     const auto output = [&](size_t index) -> const model::Array& { return outputs.at(index); };
-    if (const auto overflow = test.original->tuned->overflow(output)) {
+    if (const auto overflow = test.tuned()->overflow(output)) {
       throw Flaw("overflow", *overflow);
     }
   }
@@ -100,7 +99,7 @@ void examine_running(const Trial& trial, const Settings& settings, Depth depth, 
   }();
   trial.log.looked_for({"format"});
   host::watch().seconds = settings.timeout.value_or(patience(trial, tensors.bytes()));
-  if (trial.test.oracle || (trial.test.original != nullptr && trial.test.original->is_users())) {
+  if (trial.test.oracle || trial.test.is_users()) {
     judge.check_shapes(tensors.outputs);
   }
   if (depth.is_thorough && trial.creator.is_ours && !trial.device().is_gpu() &&
@@ -126,7 +125,8 @@ void examine_running(const Trial& trial, const Settings& settings, Depth depth, 
 }  // namespace
 
 std::string describe(const host::Case& test) {
-  return fmt::format("{} on {} {}", model::place_of(test.node), test.source, fmt::join(test.describe_inputs(), ", "));
+  return fmt::format("{} on {} {}", model::place_of(test.node), test.source,
+                     fmt::join(describe_all(test.inputs), ", "));
 }
 
 void examine(const host::Plugins& plugins, const host::Case& test, const Settings& settings, Depth depth, Judge& judge,

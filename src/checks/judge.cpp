@@ -10,9 +10,7 @@ bool rounds_to_integers(const onnx::NodeProto& node) {
          node.op_type() == "Resize";
 }
 
-bool has_spare_rows(const host::Case& test) {
-  return test.original != nullptr && test.original->tuned != nullptr && test.original->tuned->has_spare_rows();
-}
+bool has_spare_rows(const host::Case& test) { return test.tuned() != nullptr && test.tuned()->has_spare_rows(); }
 
 }  // namespace
 
@@ -35,8 +33,8 @@ Comparison compare_all(const Outputs& got, const Outputs& expected, const Tolera
 
 Tolerance tolerance_for(const host::Case& test, Tolerance tolerance) {
   if (test.original != nullptr) {
-    tolerance.is_chain = test.original->tuned == nullptr || test.original->tuned->is_chain() ||
-                         test.original->is_users() || test.node.domain() != model::kPluginDomain;
+    tolerance.is_chain = test.tuned() == nullptr || test.tuned()->is_chain() || test.is_users() ||
+                         test.node.domain() != model::kPluginDomain;
     tolerance.rounds = test.original->has_node(rounds_to_integers);
   }
   return tolerance;
@@ -109,7 +107,7 @@ Comparison Judge::compare_runs(const std::vector<Run>& runs, const Outputs& expe
 
 /// The interpreter shares a generated plugin's lowering, but not its schedule.
 std::string Judge::blame(const std::vector<Run>& runs) {
-  const bool is_generated = !test_.oracle && test_.original->tuned == nullptr && independent_ > 0;
+  const bool is_generated = !test_.oracle && test_.tuned() == nullptr && independent_ > 0;
   const Outputs* interpreted = is_generated ? answer(oracles_.size() - 1) : nullptr;
   return interpreted == nullptr ? ""
          : compare_runs(runs, *interpreted).kind.empty()

@@ -64,7 +64,7 @@ std::optional<Values> rescaled(const Trial& trial, int64_t factor, bool last_too
     }
     inputs.emplace_back(repeated(test.inputs[input].on_host(), extents));
   }
-  const model::Tuned* tuned = test.original != nullptr ? test.original->tuned.get() : nullptr;
+  const model::Tuned* tuned = test.tuned();
   return chosen.empty() || (tuned != nullptr && host::objection_to(*tuned, inputs)) ? std::nullopt
                                                                                     : std::optional(inputs);
 }
@@ -80,13 +80,9 @@ bool accepts(const Trial& trial, const Values& inputs) {
   }
 }
 
-std::string shapes_text(const Values& inputs) {
-  std::vector<std::string> texts;
-  std::ranges::transform(inputs, std::back_inserter(texts), &Value::describe);
-  return fmt::format("{}", fmt::join(texts, ", "));
-}
+std::string shapes_text(const Values& inputs) { return fmt::format("{}", fmt::join(describe_all(inputs), ", ")); }
 
-/// Larger if that is possible, and else with other values.
+/// Larger if that is possible. Else a copy, which for others' plugins has other values.
 Values other_inputs(const Trial& trial, bool& is_larger) {
   const auto larger = rescaled(trial, 2, !trial.build(trial.test.inputs).is_batched());
   const bool is_slow = trial.creator.is_ours && !trial.device().is_gpu();
@@ -98,8 +94,9 @@ Values other_inputs(const Trial& trial, bool& is_larger) {
   Values inputs;
   for (const Value& input : trial.test.inputs) {
     model::Array array = input.on_host();
-    for (int64_t index = 0, count = model::is_float(array.element) ? array.size() : 0; index < count; ++index) {
-      array.set(index, trial.creator.is_ours ? array.get(index) : 0.75 * array.get(index));
+    const bool is_scaled = model::is_float(array.element) && !trial.creator.is_ours;
+    for (int64_t index = 0, count = is_scaled ? array.size() : 0; index < count; ++index) {
+      array.set(index, 0.75 * array.get(index));
     }
     inputs.emplace_back(std::move(array));
   }

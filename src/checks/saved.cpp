@@ -109,7 +109,7 @@ void save_case(const fs::path& folder, const host::Case& test, const host::Subje
     record["expected"].push_back(save_array(folder, fmt::format("expected_{}", index), (*expected)[index]));
   }
   write_file(folder / "node.onnx", node_alone(test, subject.model.proto).SerializeAsString());
-  if (test.original != nullptr && test.original->tuned != nullptr && !test.original->is_users()) {
+  if (test.tuned() != nullptr && !test.is_users()) {
     write_file(folder / "original.pb", test.original->function->SerializeAsString());
   }
   write_file(folder / "trtexec.txt",

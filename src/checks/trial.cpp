@@ -30,8 +30,8 @@ Outputs Trial::results(const host::Bindings& bindings) const {
   }
   Outputs outputs;
   std::ranges::transform(values, std::back_inserter(outputs), &host::Value::on_host);
-  if (test.original != nullptr && test.original->tuned != nullptr && creator.is_ours) {
-    test.original->tuned->drop_spare_rows(
+  if (test.tuned() != nullptr && creator.is_ours) {
+    test.tuned()->drop_spare_rows(
         [&](size_t input) -> const model::Array& { return bindings.inputs().at(input).on_host(); }, outputs);
   }
   return outputs;

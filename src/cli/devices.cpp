@@ -81,15 +81,18 @@ checks::Settings check_settings(const Arguments& arguments, const std::string& s
   return settings;
 }
 
+host::InputShapes flagged_shapes(const Arguments& arguments, const onnx::GraphProto& graph, size_t kind) {
+  const std::string& text = arguments.shapes.at(kind);
+  return text.empty() ? host::InputShapes()
+                      : host::parse_shapes(graph, text, fmt::format("--{}-shapes", kShapeKinds.at(kind)));
+}
+
 std::vector<host::InputShapes> flagged_shapes(const Arguments& arguments, const onnx::GraphProto& graph) {
   std::vector<host::InputShapes> all;
-  for (size_t index = 0; index < kShapeKinds.size(); ++index) {
-    if (!arguments.shapes.at(index).empty()) {
-      const auto shapes =
-          host::parse_shapes(graph, arguments.shapes.at(index), fmt::format("--{}-shapes", kShapeKinds.at(index)));
-      if (all.empty() || all.back() != shapes) {
-        all.push_back(shapes);
-      }
+  for (size_t kind = 0; kind < kShapeKinds.size(); ++kind) {
+    if (const auto shapes = flagged_shapes(arguments, graph, kind);
+        !shapes.empty() && (all.empty() || all.back() != shapes)) {
+      all.push_back(shapes);
     }
   }
   return all;

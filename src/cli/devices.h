@@ -29,7 +29,10 @@ std::vector<fs::path> compile_for(Devices& devices, const project::Files& source
 /// `sources` is the output folder, if there is one.
 checks::Settings check_settings(const Arguments& arguments, const std::string& sources);
 
-/// From --min-shapes, --opt-shapes and --max-shapes.
+/// From the flag for one of kShapeKinds. Empty if that was not given.
+host::InputShapes flagged_shapes(const Arguments& arguments, const onnx::GraphProto& graph, size_t kind);
+
+/// From all three flags, without repeats.
 std::vector<host::InputShapes> flagged_shapes(const Arguments& arguments, const onnx::GraphProto& graph);
 
 }  // namespace plugsmith::cli

@@ -12,12 +12,8 @@ namespace {
 host::Profile profile_of(const Arguments& arguments, const host::Subject& subject) {
   const onnx::GraphProto& graph = subject.model.proto.graph();
   host::Profile profile = subject.inputs ? host::Profile::of(*subject.inputs) : host::Profile();
-  std::array<host::InputShapes, kShapeKinds.size()> flagged;
-  for (size_t index = 0; index < flagged.size(); ++index) {
-    if (const std::string& text = arguments.shapes.at(index); !text.empty()) {
-      flagged.at(index) = host::parse_shapes(graph, text, fmt::format("--{}-shapes", kShapeKinds.at(index)));
-    }
-  }
+  const std::array flagged = {flagged_shapes(arguments, graph, 0), flagged_shapes(arguments, graph, 1),
+                              flagged_shapes(arguments, graph, 2)};
   auto& [least, usual, most] = profile.shapes;
   const auto first_of = [](std::initializer_list<host::InputShapes> choices) {
     host::InputShapes shapes;

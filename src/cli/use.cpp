@@ -36,8 +36,9 @@ int run(const Arguments& arguments) {
     host::Arrays outputs = runner.run(std::move(inputs));
     std::string text = fmt::format("Ran on the {}. Wrote {}\n", plugins.device().name(), arguments.output);
     for (auto& [name, array] : outputs) {
-      array =
-          array.element == onnx::TensorProto::BFLOAT16 ? array.converted(onnx::TensorProto::FLOAT) : std::move(array);
+      if (array.element == onnx::TensorProto::BFLOAT16) {
+        array = array.converted(onnx::TensorProto::FLOAT);
+      }
       text += fmt::format("  {} {}\n", quote(name), array.describe());
     }
     python.save(arguments.output, outputs);

@@ -5,12 +5,13 @@
 #include "base/isolate.h"
 
 namespace plugsmith::host {
+
 Json time_case(const Plugins& plugins, const Case& test) {
   auto& gpu = dynamic_cast<Gpu&>(plugins.device());
   Invocation invocation(plugins, test.node, test.inputs);
   Json row = {
       {"node", test.node.name()}, {"plugin", test.node.op_type()}, {"gpu", gpu.name()}, {"source", test.source}};
-  row["inputs"] = test.describe_inputs();
+  row["inputs"] = describe_all(test.inputs);
   for (const int32_t tactic : invocation.tactics()) {
     invocation.run(tactic);
     const double microseconds = gpu.time([&] { invocation.enqueue(); });

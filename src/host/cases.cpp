@@ -7,7 +7,6 @@
 #include "host/runner.h"
 #include "host/samples.h"
 #include "model/analysis.h"
-#include "model/functions.h"
 #include "model/weights.h"
 
 namespace plugsmith::host {
@@ -48,7 +47,7 @@ std::vector<Value> sample_like(const model::Tuned& tuned, const std::vector<Valu
   std::vector<model::Type> types;
   types.reserve(inputs.size());
   for (const Value& input : inputs) {
-    types.emplace_back(&protos.emplace_back(model::tensor_type(input.on_host().element, input.extents())));
+    types.emplace_back(&protos.emplace_back(model::tensor_type(input.element(), input.extents())));
   }
   std::mt19937 random(1);
   std::vector<model::Array> arrays = tuned.sample(types, true, random);
@@ -60,8 +59,7 @@ void warn_of_short_run(const std::exception& reason) {
 }
 
 onnx::ModelProto for_analysis(const Subject& subject, const Plugins& plugins) {
-  onnx::ModelProto& proto = subject.model.proto;
-  model::inline_functions(proto, model::functions_with(proto, [&](const auto& node) { return plugins.claims(node); }));
+  inline_plugin_nodes(subject.model.proto, plugins);
   return model::without_weights(subject.model);
 }
 
@@ -186,9 +184,7 @@ class Cases {
   }
 
   std::vector<std::string> result_names() const {
-    std::vector<std::string> names;
-    std::ranges::transform(subject_.model.proto.graph().output(), std::back_inserter(names),
-                           &onnx::ValueInfoProto::name);
+    std::vector<std::string> names = output_names(subject_.model.proto.graph());
     for (const Visited* visited : order_) {
       std::ranges::copy(visited->site->node->output(), std::back_inserter(names));
     }
@@ -240,14 +236,6 @@ class Cases {
 };
 
 }  // namespace
-
-std::vector<std::string> Case::describe_inputs() const {
-  std::vector<std::string> texts;
-  for (const Value& input : inputs) {
-    texts.push_back(input.describe());
-  }
-  return texts;
-}
 
 void for_each_case(const Subject& subject, const Plugins& plugins, Python& python, const Visitor& visitor) {
   Cases cases(subject, plugins, python, visitor);

@@ -38,8 +38,9 @@ struct Case {
   Axes axes = {};
   std::optional<Oracle> oracle = {};  ///< It goes before the original's. An output that it lacks has no type.
 
-  /// "float32[1,3,8,8]" for each input.
-  std::vector<std::string> describe_inputs() const;
+  /// Null for a generated plugin too.
+  const model::Tuned* tuned() const { return original != nullptr ? original->tuned.get() : nullptr; }
+  bool is_users() const { return original != nullptr && original->is_users(); }
 };
 
 struct Visitor {

@@ -55,9 +55,14 @@ Arrays Reference::evaluate(const std::vector<std::string>& names, const Arrays& 
   return expected;
 }
 
+std::vector<std::string> output_names(const onnx::GraphProto& graph) {
+  std::vector<std::string> names;
+  std::ranges::transform(graph.output(), std::back_inserter(names), &onnx::ValueInfoProto::name);
+  return names;
+}
+
 Arrays load_expected(const onnx::GraphProto& graph, const fs::path& file, Python& python) {
-  std::vector<std::string> outputs;
-  std::ranges::transform(graph.output(), std::back_inserter(outputs), &onnx::ValueInfoProto::name);
+  const std::vector<std::string> outputs = output_names(graph);
   const std::set<std::string> known = computed_names(graph);
   Arrays expected;
   for (auto& [key, array] : python.load(file)) {

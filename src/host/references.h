@@ -19,6 +19,8 @@ struct Reference {
                   Python& python) const;
 };
 
+std::vector<std::string> output_names(const onnx::GraphProto& graph);
+
 /// Reads --expect, whose keys must name tensors of the graph. It may also be one output's .npy file.
 Arrays load_expected(const onnx::GraphProto& graph, const fs::path& file, Python& python);
 

@@ -50,10 +50,13 @@ std::optional<std::string> objection_to(const model::Tuned& tuned, const std::ve
   return objection ? std::optional(*objection + remedy) : std::nullopt;
 }
 
+void inline_plugin_nodes(onnx::ModelProto& model, const Plugins& plugins) {
+  model::inline_functions(model, model::functions_with(model, [&](const auto& node) { return plugins.claims(node); }));
+}
+
 Runner::Runner(model::Model& model, const Plugins& plugins, Python& python, Observer observer)
     : model_(model), plugins_(plugins), python_(python), observer_(std::move(observer)) {
-  model::inline_functions(model.proto,
-                          model::functions_with(model.proto, [&](const auto& node) { return plugins.claims(node); }));
+  inline_plugin_nodes(model.proto, plugins);
 }
 
 Arrays Runner::run(Arrays inputs) {

@@ -16,12 +16,14 @@ namespace plugsmith::host {
 /// Why the values of these inputs are the user's mistake, and what to do, if they are.
 std::optional<std::string> objection_to(const model::Tuned& tuned, const std::vector<Value>& inputs);
 
+/// Inlines the model's functions that hold plugin nodes.
+void inline_plugin_nodes(onnx::ModelProto& model, const Plugins& plugins);
+
 class Runner {
  public:
   using Observer = std::function<void(const onnx::NodeProto& node, const std::vector<Value>& inputs)>;
 
-  /// Inlines the model's functions that hold plugin nodes. `observer` sees each plugin node just before it runs,
-  /// and is then the one to judge its values.
+  /// `observer` sees each plugin node just before it runs, and is then the one to judge its values.
   Runner(model::Model& model, const Plugins& plugins, Python& python, Observer observer = nullptr);
 
   Arrays run(Arrays inputs);

@@ -1,7 +1,9 @@
 // A tensor while a model runs. It is copied between host and device only when it is needed on the other side.
 #pragma once
 
+#include <algorithm>
 #include <memory>
+#include <vector>
 
 #include "host/driver/device.h"
 #include "model/array.h"
@@ -45,5 +47,12 @@ class Value {
 
   std::shared_ptr<State> state_;
 };
+
+/// "float32[1,3,8,8]" for each.
+inline std::vector<std::string> describe_all(const std::vector<Value>& values) {
+  std::vector<std::string> texts;
+  std::ranges::transform(values, std::back_inserter(texts), &Value::describe);
+  return texts;
+}
 
 }  // namespace plugsmith::host

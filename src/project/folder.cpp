@@ -160,10 +160,14 @@ Files read_sources(const fs::path& folder) {
   return sources;
 }
 
-void check_destination(const fs::path& folder, const model::InputFiles& input) {
+void check_is_folder(const fs::path& folder) {
   if (folder.empty() || (present(folder) && !fs::is_directory(folder))) {
     throw Error("-o: expected a folder, but {} is not one; choose another path", quote(folder.string()));
   }
+}
+
+void check_destination(const fs::path& folder, const model::InputFiles& input) {
+  check_is_folder(folder);
   const Manifest old = read_manifest(folder, kReportFile);
   for (const auto& [path, hash] : old) {
     input.protect(folder / path);

@@ -27,6 +27,9 @@ Json read_report(const fs::path& folder);
 /// What is under src/, with the user's edits.
 Files read_sources(const fs::path& folder);
 
+/// An Error unless it is a folder, or could become one.
+void check_is_folder(const fs::path& folder);
+
 /// Refuses, before any work is done, a folder in which `build` would have to overwrite the user's files or `input`.
 void check_destination(const fs::path& folder, const model::InputFiles& input);
 

@@ -30,9 +30,7 @@ fs::path kernel_in(const fs::path& folder, const spec::Spec& spec) {
 }
 
 void check_room(const fs::path& folder, const fs::path& spec_file, const Files& files) {
-  if (folder.empty() || (fs::exists(folder) && !fs::is_directory(folder))) {
-    throw Error("-o: expected a folder, but {} is not one; choose another path", quote(folder.string()));
-  }
+  check_is_folder(folder);
   Json record = read_scaffold(folder);
   const fs::path earlier = record.is_null() ? fs::path() : folder / record["spec"].get<std::string>();
   if (fs::exists(earlier) && !fs::equivalent(earlier, spec_file)) {
@@ -149,8 +147,7 @@ fs::path SpecSource::find_kernel(const spec::Spec& spec) const {
   if (found.empty()) {
     throw Error(
         "{}: expected the kernel of {} in a scaffold beside the spec, but there is none; run `plugsmith new {} -o {}`, "
-        "or "
-        "give --spec the scaffold's folder",
+        "or give --spec the scaffold's folder",
         spec.place, quote(spec.name), shell_word(file_.string()),
         shell_word((scaffold_.empty() ? home / "kernels" : scaffold_).string()));
   }
@@ -186,8 +183,8 @@ Files stored_spec(const spec::Spec& spec) {
     const fs::path module = pending.back();
     pending.pop_back();
     if (const std::string path = place / module.filename(); !files.contains(path) && fs::is_regular_file(module)) {
-      for (const std::string& line :
-           split(files[path] = read_file(module), '\n')) {  // The modules that it imports from beside itself
+      // It may import modules from beside itself.
+      for (const std::string& line : split(files[path] = read_file(module), '\n')) {
         if (const std::vector<std::string> words = split(trimmed(line), ' ');
             words.size() > 1 && (words[0] == "import" || words[0] == "from")) {
           pending.push_back(module.parent_path() / (words[1].substr(0, words[1].find_first_of(",./\r")) + ".py"));

@@ -78,7 +78,7 @@ std::unique_ptr<Device> open_emulator(size_t alignment, Memory memory = Memory::
 /// fork.
 std::unique_ptr<Gpu> open_gpu(Memory memory = Memory::kGuarded, int index = 0);
 
-/// Asks a child for the GPU's architecture.
+/// Asks a child for the GPU's architecture, once.
 std::optional<std::string> probe_gpu();
 
 }  // namespace plugsmith::host

@@ -240,7 +240,7 @@ std::unique_ptr<Gpu> open_gpu(Memory memory, int index) {
 }
 
 std::optional<std::string> probe_gpu() {
-  const Json architecture =
+  static const Json architecture =
       isolate([] { return has_gpu() ? Json(std::to_string(DriverGpu::architecture_of(0))) : Json(); });
   return architecture.is_null() ? std::nullopt : std::optional(architecture.get<std::string>());
 }

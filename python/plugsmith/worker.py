@@ -185,22 +185,22 @@ def call_reference(module: Any, function: Any, inputs: list[Any], attributes: di
 
 
 def call(request: Request) -> tuple[Header, list[Any]]:
+    """The arrays are the inputs that are present, and then the attributes, with text as its bytes."""
     import numpy as np
-    from onnx import NodeProto, helper
 
-    node, values = NodeProto.FromString(request.attachment), iter(request.values)
-    inputs = [next(values) if name else None for name in node.input]
+    values, output_names = iter(request.values), request.header["outputs"]
+    inputs = [next(values) if name else None for name in request.header["inputs"]]
     attributes = {
-        one.name: one.s.decode(errors="surrogateescape") if one.type == one.STRING else helper.get_attribute_value(one)
-        for one in node.attribute
+        name: value.tobytes().decode(errors="surrogateescape") if value.dtype == np.uint8 else value.tolist()
+        for name, value in zip(request.header["attributes"], values, strict=True)
     }
     name = f"{request.path}:{request.header['function']}"
     try:
         module = import_file(request.path)
         result = call_reference(module, getattr(module, request.header["function"]), inputs, attributes)
         if isinstance(result, dict):
-            result = [result[output] for output in node.output]
-        is_several = isinstance(result, tuple) or (isinstance(result, list) and len(node.output) > 1)
+            result = [result[output] for output in output_names]
+        is_several = isinstance(result, tuple) or (isinstance(result, list) and len(output_names) > 1)
         results = [
             one.detach().cpu() if hasattr(one, "detach") else one for one in (result if is_several else [result])
         ]
@@ -213,9 +213,9 @@ def call(request: Request) -> tuple[Header, list[Any]]:
         ]
         place = f" at line {lines[-1]}" if lines else ""
         raise RequestError(f"the reference {name} failed{place}: {type(error).__name__}: {error}") from error
-    if len(outputs) != len(node.output) or OPAQUE in map(element_of, outputs):
+    if len(outputs) != len(output_names) or OPAQUE in map(element_of, outputs):
         raise RequestError(
-            f"the reference {name} must return an array for each of {', '.join(node.output)}, "
+            f"the reference {name} must return an array for each of {', '.join(output_names)}, "
             f"but returned {', '.join(type(one).__name__ for one in results) or 'nothing'}"
         )
     return {}, outputs
@@ -326,4 +326,5 @@ if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     warnings.simplefilter("ignore")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Else NumPy's idle threads spin for longer than most jobs.
     serve(socket.socket(fileno=3).makefile("rwb"))  # type: ignore[arg-type]

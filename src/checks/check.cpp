@@ -86,7 +86,9 @@ class Child {
         }) {}
 
   void run() {
-    python_.warm_up();  // Starting CUDA takes about as long.
+    if (subject_.setup.on_gpu) {
+      subject_.python->warm_up();  // Starting CUDA takes about as long.
+    }
     const host::Plugins plugins(subject_.setup);
     log_.device(plugins.device().name());
     host::Subject subject = subject_;
@@ -96,7 +98,7 @@ class Child {
       probe_lookups(subject.model.proto, plugins, log);
       subject.incomplete = log.findings() > 0;
     }
-    for_each_case(subject, plugins, python_,
+    for_each_case(subject, plugins,
                   {[&](const Case& test) { return visit(plugins, test); },
                    [&](const auto& outputs, const auto& expected) { finish(outputs, expected); }, true});
   }
@@ -139,7 +141,7 @@ class Child {
     }
     const Tolerance tolerance = tolerance_for(test, settings_.tolerance);
     std::ranges::for_each(test.inputs, &host::Value::on_host);  // The GPU may be lost by the time that they are saved.
-    Judge judge(test, tolerance, python_);
+    Judge judge(test, tolerance, *subject_.python);
     const size_t before = log_.findings();
     said_.clear();
     try {
@@ -209,7 +211,6 @@ class Child {
   Progress progress_;
   const Send& send_;
   Log log_;
-  host::Python python_;
   std::map<std::string, int> visits_;
   std::set<std::string> probed_;
   std::vector<Json> said_;
@@ -278,7 +279,9 @@ Result check(const host::Subject& subject, const Settings& settings) {
   result.device = subject.setup.on_gpu ? "gpu" : "cpu";
   result.has_sources = !settings.sources.empty();
   Recorder recorder(result);
-  for (Progress progress; !supervise(subject, settings, progress, result, recorder);) {
+  Progress progress;
+  for (bool is_done = false; !is_done; subject.python->stop()) {
+    is_done = supervise(subject, settings, progress, result, recorder);
   }
   for (auto& [name, plugin] : result.plugins) {
     if (!plugin.compared_nodes.empty()) {

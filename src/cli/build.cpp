@@ -29,10 +29,7 @@ std::string namespace_of(const Arguments& arguments, const model::Model& model) 
 /// Reads --input and the shape flags, so that a mistake in them is found before anything compiles.
 host::Subject subject_of(const Arguments& arguments, model::Model& model) {
   host::Subject subject{model, {}, {}, {}, {}};
-  if (!arguments.inputs.empty()) {
-    host::Python python;
-    subject.inputs = host::load_inputs(model.proto.graph(), arguments.inputs, python);
-  }
+  read_inputs(arguments, subject);
   subject.shapes = flagged_shapes(arguments, model.proto.graph());
   return subject;
 }

@@ -72,15 +72,12 @@ host::Subject library_subject(const Arguments& arguments, model::Model& model) {
       !model.path.empty() && fs::exists(originals)) {
     subject.originals = model::load(originals).proto;
   }
-  if (!arguments.inputs.empty()) {
-    host::Python python;
-    subject.inputs = host::load_inputs(model.proto.graph(), arguments.inputs, python);
-  }
   return subject;
 }
 
 void add_flags(const Arguments& arguments, host::Subject& subject) {
   const onnx::GraphProto& graph = subject.model.proto.graph();
+  read_inputs(arguments, subject);
   std::ranges::move(flagged_shapes(arguments, graph), std::back_inserter(subject.shapes));
   if (!arguments.reference.empty()) {
     subject.reference.original = model::load(arguments.reference);
@@ -89,8 +86,7 @@ void add_flags(const Arguments& arguments, host::Subject& subject) {
     if (!subject.inputs) {
       throw Error("--expect: the values that it has must be for some inputs, but there are none; add --input");
     }
-    host::Python python;
-    subject.reference.values = host::load_expected(graph, arguments.expect, python);
+    subject.reference.values = host::load_expected(graph, arguments.expect, *subject.python);
   }
 }
 

@@ -81,6 +81,12 @@ checks::Settings check_settings(const Arguments& arguments, const std::string& s
   return settings;
 }
 
+void read_inputs(const Arguments& arguments, host::Subject& subject) {
+  if (!arguments.inputs.empty()) {
+    subject.inputs = host::load_inputs(subject.model.proto.graph(), arguments.inputs, *subject.python);
+  }
+}
+
 host::InputShapes flagged_shapes(const Arguments& arguments, const onnx::GraphProto& graph, size_t kind) {
   const std::string& text = arguments.shapes.at(kind);
   return text.empty() ? host::InputShapes()

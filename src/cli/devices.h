@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "host/inputs.h"
+#include "host/cases.h"
 #include "project/compile.h"
 
 namespace plugsmith::cli {
@@ -28,6 +28,9 @@ std::vector<fs::path> compile_for(Devices& devices, const project::Files& source
 
 /// `sources` is the output folder, if there is one.
 checks::Settings check_settings(const Arguments& arguments, const std::string& sources);
+
+/// From --input, if that was given.
+void read_inputs(const Arguments& arguments, host::Subject& subject);
 
 /// From the flag for one of kShapeKinds. Empty if that was not given.
 host::InputShapes flagged_shapes(const Arguments& arguments, const onnx::GraphProto& graph, size_t kind);

@@ -12,10 +12,6 @@ Folder::Folder(const Arguments& arguments)
       model_(model::load(path_ / project::kModelFile)),
       specs_(arguments.specs, project::read_stored_specs(path_)) {}
 
-host::Arrays Folder::inputs(host::Python& python) const {
-  return host::load_inputs(model_.proto.graph(), arguments_.inputs, python);
-}
-
 host::Setup Folder::setup(const std::string& device) const {
   const auto gpu = device != "cpu" ? host::probe_gpu() : std::nullopt;
   if (device == "gpu" && !gpu) {
@@ -39,12 +35,8 @@ host::Subject Folder::subject(const std::string& device, const std::vector<std::
   if (!report_["plugins"].empty()) {
     subject.originals = model::load(path_ / project::kOriginalsFile).proto;
   }
-  if (!arguments_.inputs.empty()) {
-    host::Python python;
-    subject.inputs = inputs(python);
-  }
   for (const std::string& kind : kinds) {
-    if (const Json shapes = report_["shapes"][kind]; shapes.is_string() && !subject.inputs) {
+    if (const Json shapes = report_["shapes"][kind]; shapes.is_string() && arguments_.inputs.empty()) {
       subject.shapes.push_back(host::parse_shapes(model_.proto.graph(), shapes, project::kReportFile));
     }
   }

@@ -12,12 +12,11 @@ class Folder {
   explicit Folder(const Arguments& arguments);
 
   model::Model& model() { return model_; }
-  host::Arrays inputs(host::Python& python) const;
 
   /// A library that the folder lacks is compiled from its sources, into the cache.
   host::Setup setup(const std::string& device) const;
 
-  /// Without --input, it has those of the build's shapes that `kinds` names.
+  /// It has no inputs yet. Without --input, it has those of the build's shapes that `kinds` names.
   host::Subject subject(const std::string& device, const std::vector<std::string>& kinds);
 
  private:

@@ -272,6 +272,7 @@ int fail(int status, std::string_view message) {
 
 int main(int count, char** words) {
   using plugsmith::cli::fail;
+  std::signal(SIGPIPE, SIG_DFL);  // Python ignores it, and that is inherited.
   std::signal(SIGXFSZ, SIG_IGN);  // A file that grows too large is then an error like any other.
   try {
     const int status = plugsmith::cli::Parser().execute(count, words);

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/isolate.h"
 #include "base/text.h"
+#include "cli/devices.h"
 #include "cli/folder.h"
 #include "host/bench.h"
 #include "host/runner.h"
@@ -30,7 +31,7 @@ int run(const Arguments& arguments) {
   const host::Setup setup = folder.setup(arguments.device);
   const Json summary = isolate([&] {
     host::Python python;
-    host::Arrays inputs = folder.inputs(python);
+    host::Arrays inputs = host::load_inputs(folder.model().proto.graph(), arguments.inputs, python);
     const host::Plugins plugins(setup);
     host::Runner runner(folder.model(), plugins, python);
     host::Arrays outputs = runner.run(std::move(inputs));
@@ -51,7 +52,8 @@ int run(const Arguments& arguments) {
 
 int bench(const Arguments& arguments) {
   Folder folder(arguments);
-  const host::Subject subject = folder.subject("gpu", {"opt"});
+  host::Subject subject = folder.subject("gpu", {"opt"});
+  read_inputs(arguments, subject);
   if (!subject.inputs && subject.shapes.empty() && host::has_dynamic_inputs(folder.model().proto.graph())) {
     note("warning: the model's shapes are dynamic, so small ones are timed; give --input, or build with --opt-shapes");
   }

@@ -28,10 +28,9 @@ Json time_case(const Plugins& plugins, const Case& test) {
 Json bench(const Subject& subject) {
   return isolate([&] {
     const Plugins plugins(subject.setup);
-    Python python;
     Json rows = Json::array();
     std::set<std::string> timed;
-    for_each_case(subject, plugins, python, {[&](const Case& test) {
+    for_each_case(subject, plugins, {[&](const Case& test) {
                     if (timed.insert(test.node.name()).second) {
                       rows.push_back(time_case(plugins, test));
                     }

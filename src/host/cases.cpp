@@ -65,10 +65,10 @@ onnx::ModelProto for_analysis(const Subject& subject, const Plugins& plugins) {
 
 class Cases {
  public:
-  Cases(const Subject& subject, const Plugins& plugins, Python& python, const Visitor& visitor)
+  Cases(const Subject& subject, const Plugins& plugins, const Visitor& visitor)
       : subject_(subject),
         plugins_(plugins),
-        python_(python),
+        python_(*subject.python),
         visitor_(visitor),
         analysis_(for_analysis(subject, plugins)) {
     std::map<std::string, Original> originals;
@@ -237,8 +237,8 @@ class Cases {
 
 }  // namespace
 
-void for_each_case(const Subject& subject, const Plugins& plugins, Python& python, const Visitor& visitor) {
-  Cases cases(subject, plugins, python, visitor);
+void for_each_case(const Subject& subject, const Plugins& plugins, const Visitor& visitor) {
+  Cases cases(subject, plugins, visitor);
   const onnx::GraphProto& graph = subject.model.proto.graph();
   if (visitor.small_too) {
     cases.generate(false);

@@ -24,6 +24,7 @@ struct Subject {
   bool incomplete = false;          ///< Some nodes are unresolved, so the model may not run to its end.
   bool is_foreign = false;          ///< Every node that the libraries serve counts, whoever wrote it.
   Reference reference = {};
+  std::shared_ptr<Python> python = std::make_shared<Python>();  ///< One worker reads the files and runs the oracles.
 };
 
 /// Generated values are seeded: equal nodes with equal shapes get the same ones.
@@ -55,6 +56,6 @@ struct Visitor {
 /// Visits each node with its real activations, if the model can be run. One that this does not reach gets generated
 /// values of the shapes that the model declares. With `small_too`, each first gets generated values of small, odd
 /// shapes.
-void for_each_case(const Subject& subject, const Plugins& plugins, Python& python, const Visitor& visitor);
+void for_each_case(const Subject& subject, const Plugins& plugins, const Visitor& visitor);
 
 }  // namespace plugsmith::host

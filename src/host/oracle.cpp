@@ -179,12 +179,10 @@ Oracle plain_reference(const Original& original, const std::vector<Array>& input
 }
 
 std::vector<Array> shape_inputs(const Original& original, const std::vector<Array>& inputs, Python& python) {
-  std::vector<const Array*> arguments;
-  std::ranges::transform(inputs, std::back_inserter(arguments), [](const Array& input) { return &input; });
   return original.sizes == nullptr ? std::vector<Array>()
                                    : python.evaluate(model_of(with_earliest_opset(*original.sizes)),
                                                      {original.sizes->input().begin(), original.sizes->input().end()},
-                                                     arguments, Engine::kFirstThatWorks);
+                                                     addresses_of(inputs), Engine::kFirstThatWorks);
 }
 
 }  // namespace plugsmith::host

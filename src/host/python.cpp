@@ -1,6 +1,10 @@
 #include "host/python.h"
 
+#include <sys/socket.h>
 #include <unistd.h>
+
+#include <array>
+#include <deque>
 
 #include "base/embedded.h"
 #include "base/error.h"
@@ -15,6 +19,27 @@ constexpr int kWorkerDescriptor = 3;
 /// Paths are bytes, which JSON cannot hold, so they travel as numbers.
 Json path_of(const fs::path& path) { return std::vector<unsigned char>(path.native().begin(), path.native().end()); }
 
+/// A reference's attribute travels as an array, because importing onnx to read a node would take a second.
+model::Array array_of(const onnx::AttributeProto& attribute) {
+  using Proto = onnx::TensorProto;
+  const auto list = [](model::Element element, const auto& values) {
+    const auto bytes = values.size() * model::size_of(element);
+    return model::Array{element,
+                        {std::ssize(values)},
+                        bytes > 0 ? std::string(reinterpret_cast<const char*>(values.data()), bytes) : ""};
+  };
+  const auto scalar = [&](model::Element element, auto value) {
+    return model::Array{element, {}, list(element, std::array{value}).bytes};
+  };
+  switch (attribute.type()) {
+    case onnx::AttributeProto::INT: return scalar(Proto::INT64, attribute.i());
+    case onnx::AttributeProto::FLOAT: return scalar(Proto::FLOAT, attribute.f());
+    case onnx::AttributeProto::INTS: return list(Proto::INT64, attribute.ints());
+    case onnx::AttributeProto::FLOATS: return list(Proto::FLOAT, attribute.floats());
+    default: return list(Proto::UINT8, attribute.s());
+  }
+}
+
 }  // namespace
 
 fs::path find_python() {
@@ -23,6 +48,12 @@ fs::path find_python() {
     throw Error("this step needs Python with onnx and onnxruntime, but there is none; set $PLUGSMITH_PYTHON to one");
   }
   return *python;
+}
+
+std::vector<const model::Array*> addresses_of(const std::vector<model::Array>& arrays) {
+  std::vector<const model::Array*> addresses;
+  std::ranges::transform(arrays, std::back_inserter(addresses), [](const model::Array& array) { return &array; });
+  return addresses;
 }
 
 Python::~Python() { stop(); }
@@ -41,6 +72,7 @@ std::optional<std::string> Python::stop() {
   if (!channel_) {
     return std::nullopt;
   }
+  shutdown(channel_->descriptor(), SHUT_RDWR);  // A parent process may have the channel open too.
   channel_.reset();
   return wait_for(child_);
 }
@@ -67,7 +99,8 @@ Python::Reply Python::ask(Json header, const std::vector<const model::Array*>& a
   const auto receive = [&] {
     auto message = channel_->receive();
     if (!message) {
-      throw Error("the Python worker died ({})", stop().value_or("exit status 0"));
+      const auto failure = stop();
+      throw Error("the Python worker died{}", failure ? " (" + *failure + ")" : "");
     }
     return std::move(*message);
   };
@@ -105,12 +138,20 @@ std::vector<model::Array> Python::evaluate(onnx::ModelProto model, const std::ve
 }
 
 std::vector<model::Array> Python::call(const model::Script& script) {
-  std::vector<const model::Array*> inputs;
-  std::ranges::transform(script.inputs, std::back_inserter(inputs), [](const model::Array& input) { return &input; });
+  Json header = {{"do", "call"},
+                 {"path", path_of(script.file)},
+                 {"function", script.function},
+                 {"inputs", script.call.input()},
+                 {"outputs", script.call.output()},
+                 {"attributes", Json::array()}};
+  std::vector<const model::Array*> arrays = addresses_of(script.inputs);
+  std::deque<model::Array> attributes;
+  for (const onnx::AttributeProto& attribute : script.call.attribute()) {
+    header["attributes"].push_back(attribute.name());
+    arrays.push_back(&attributes.emplace_back(array_of(attribute)));
+  }
   try {
-    return ask({{"do", "call"}, {"path", path_of(script.file)}, {"function", script.function}}, inputs,
-               script.call.SerializeAsString())
-        .arrays;
+    return ask(std::move(header), arrays).arrays;
   } catch (const Error& error) {
     throw ScriptError("{}", error.what());
   }

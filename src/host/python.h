@@ -30,13 +30,19 @@ class ScriptError : public Error {
 /// $PLUGSMITH_PYTHON, or python3.
 fs::path find_python();
 
-/// It starts when first needed, and again after a crash. Whatever it cannot do is an Error.
+std::vector<const model::Array*> addresses_of(const std::vector<model::Array>& arrays);
+
+/// It starts when first needed, and again after a crash or a `stop`. Whatever it cannot do is an Error. A forked child
+/// may go on with its parent's worker, which the parent must then `stop`.
 class Python {
  public:
   Python() = default;
   Python(const Python&) = delete;
   Python& operator=(const Python&) = delete;
   ~Python();
+
+  /// Gives how it ended, if it failed and is this process's own.
+  std::optional<std::string> stop();
 
   /// Has it import ONNX Runtime while the caller does something else.
   void warm_up();
@@ -68,7 +74,6 @@ class Python {
   };
 
   void start();
-  std::optional<std::string> stop();
   void send(Json header, const std::vector<const model::Array*>& arrays, std::string_view attachment);
   Reply ask(Json header, const std::vector<const model::Array*>& arrays = {}, std::string_view attachment = {});
   Reply ask_with_names(Json header, const Arrays& arrays, std::string_view attachment = {});

@@ -15,7 +15,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from plugsmith import NATIVE
-from support import GELU, ROOT, WARP, needs_nvcc, parse, plugsmith, warp_inputs
+from support import DEVICE, GELU, ROOT, WARP, assert_close, needs_nvcc, onnxruntime_outputs, parse, plugsmith, warp_inputs
 
 HOSTILE = "../a\"b'\\\n*/ ``` $(touch pwned) `touch pwned` ${X};@ROOT@ <script> %s {} é\x1b[31m??/"
 
@@ -349,3 +349,14 @@ def test_generated_sources_depend_on_neither_paths_nor_time(shop):
     os.utime(moved, (0, 0))
     capped("build", moved, "-o", "é/out", "--device", "cpu", "--no-check", cwd=shop.folder, env={"TZ": "Asia/Tokyo"})
     assert contents(shop.folder / "é/out") == contents(shop.out)
+
+
+def test_run_takes_names_that_are_not_utf8(shop):
+    model = parse(WARP.replace("(x, grid)", "(moved, grid)").replace("[sample]", "moved = Neg (x)"))
+    expected = onnxruntime_outputs(model, warp_inputs())["y"]
+    model.graph.input[0].name = model.graph.node[0].input[0] = "x###"
+    model.graph.output[0].name = model.graph.node[-1].output[0] = "y###"
+    shop.model.write_bytes(model.SerializeToString().replace(b"###", b"\xff__"))
+    capped("build", shop.model, "-o", shop.out, "--device", DEVICE, "--no-check")
+    outputs = shop.run({"x\ufffd__": warp_inputs()["x"], "grid": warp_inputs()["grid"]})
+    assert_close(outputs, {"y\ufffd__": expected})

@@ -89,6 +89,14 @@ std::pair<std::optional<std::string>, fs::path> split_spec(const onnx::GraphProt
   return {std::nullopt, spec};
 }
 
+/// The input that a key of an .npz file stands for, or else the key.
+std::string name_for(const onnx::GraphProto& graph, const std::string& key) {
+  const auto is_meant = [&](const auto& input) { return as_text(input.name()) == key; };
+  const auto found =
+      find_input(graph, key) == nullptr ? std::ranges::find_if(graph.input(), is_meant) : graph.input().end();
+  return found != graph.input().end() ? found->name() : key;
+}
+
 void load_file(const onnx::GraphProto& graph, const std::string& spec, Python& python, Arrays& inputs) {
   const auto [name, file] = split_spec(graph, spec);
   Arrays arrays = python.load(file);
@@ -99,11 +107,12 @@ void load_file(const onnx::GraphProto& graph, const std::string& spec, Python& p
   }
   for (auto& [key, array] : arrays) {
     // A test case may keep its inputs as "in:NAME" beside its expected outputs, "out:NAME".
-    const bool exact = find_input(graph, key) != nullptr;
+    const bool exact = find_input(graph, name_for(graph, key)) != nullptr;
     if (key.empty()) {
       add_input(graph, name ? *name : required[0]->name(), std::move(array), file, inputs);
     } else if (exact || !key.starts_with("out:")) {
-      add_input(graph, !exact && key.starts_with("in:") ? key.substr(3) : key, std::move(array), file, inputs);
+      add_input(graph, name_for(graph, !exact && key.starts_with("in:") ? key.substr(3) : key), std::move(array), file,
+                inputs);
     }
   }
 }

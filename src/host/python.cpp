@@ -9,6 +9,7 @@
 #include "base/embedded.h"
 #include "base/error.h"
 #include "base/process.h"
+#include "model/editor.h"
 #include "model/type.h"
 
 namespace plugsmith::host {
@@ -18,6 +19,20 @@ constexpr int kWorkerDescriptor = 3;
 
 /// Paths are bytes, which JSON cannot hold, so they travel as numbers.
 Json path_of(const fs::path& path) { return std::vector<unsigned char>(path.native().begin(), path.native().end()); }
+
+/// Python can only name a tensor in UTF-8, so any other input or output is reached through an Identity. Gives the name
+/// to use.
+std::string reachable(onnx::ModelProto& model, const std::string& name, bool is_input) {
+  if (as_text(name) == name) {
+    return name;
+  }
+  std::string alias = fmt::format("{} {}", is_input ? "input" : "output", hash_of(name));
+  model::import_opset(*model.mutable_opset_import(), "", 20);
+  model::Nodes& nodes = *model.mutable_graph()->mutable_node();
+  *nodes.Add() = model::make_node("Identity", {is_input ? alias : name}, {is_input ? name : alias});
+  std::rotate(nodes.pointer_begin(), is_input ? nodes.pointer_end() - 1 : nodes.pointer_end(), nodes.pointer_end());
+  return alias;
+}
 
 /// A reference's attribute travels as an array, because importing onnx to read a node would take a second.
 model::Array array_of(const onnx::AttributeProto& attribute) {
@@ -49,6 +64,8 @@ fs::path find_python() {
   }
   return *python;
 }
+
+std::string as_text(const std::string& name) { return Json::parse(dump(name)); }
 
 std::vector<const model::Array*> addresses_of(const std::vector<model::Array>& arrays) {
   std::vector<const model::Array*> addresses;
@@ -114,11 +131,15 @@ Python::Reply Python::ask(Json header, const std::vector<const model::Array*>& a
   return reply;
 }
 
-std::vector<model::Array> Python::evaluate(onnx::ModelProto model, const std::vector<std::string>& names,
+std::vector<model::Array> Python::evaluate(onnx::ModelProto model, std::vector<std::string> names,
                                            const std::vector<const model::Array*>& inputs, Engine engine,
                                            const fs::path& folder) {
   model.set_ir_version(10);  // ONNX Runtime refuses later ones, whatever they hold.
+  for (onnx::ValueInfoProto& output : *model.mutable_graph()->mutable_output()) {
+    output.set_name(reachable(model, output.name(), false));
+  }
   for (size_t index = 0; index < inputs.size(); ++index) {
+    names[index] = reachable(model, names[index], true);
     if (inputs[index]->element != onnx::TensorProto::UNDEFINED) {
       onnx::ValueInfoProto* input = model.mutable_graph()->add_input();
       input->set_name(names[index]);

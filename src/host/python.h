@@ -30,6 +30,9 @@ class ScriptError : public Error {
 /// $PLUGSMITH_PYTHON, or python3.
 fs::path find_python();
 
+/// As Python and .npz files know it: bytes that are not UTF-8 become U+FFFD.
+std::string as_text(const std::string& name);
+
 std::vector<const model::Array*> addresses_of(const std::vector<model::Array>& arrays);
 
 /// It starts when first needed, and again after a crash or a `stop`. Whatever it cannot do is an Error. A forked child
@@ -49,7 +52,7 @@ class Python {
 
   /// The model's graph declares only the names of its outputs, which come back in that order. Its inputs are declared
   /// from their values. External data is sought in `folder`.
-  std::vector<model::Array> evaluate(onnx::ModelProto model, const std::vector<std::string>& names,
+  std::vector<model::Array> evaluate(onnx::ModelProto model, std::vector<std::string> names,
                                      const std::vector<const model::Array*>& inputs, Engine engine,
                                      const fs::path& folder = {});
 

@@ -5,6 +5,7 @@ docs/limits.md gives the method. The exit status is 1 if a target is missed.
 
 import argparse
 import contextlib
+import functools
 import json
 import os
 import resource
@@ -125,17 +126,19 @@ def seconds(*arguments: object) -> float:
 
 
 def megabytes(*arguments: object) -> float:
-    """The sum of the resident peaks of the command and of all that it starts, mapped files included."""
+    """The largest sum of the resident peaks of those of its processes that live at one time, mapped files included."""
     process = start(*arguments)
-    peaks: dict[str, int] = {}
+    most = 0
     while process.poll() is None:
+        peaks = 0
         for other in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError, IndexError):  # It may have ended.
                 if os.getpgid(int(other)) == process.pid:
-                    peaks[other] = int(Path("/proc", other, "status").read_text().split("VmHWM:")[1].split()[0])
+                    peaks += int(Path("/proc", other, "status").read_text().split("VmHWM:")[1].split()[0])
+        most = max(most, peaks)
         time.sleep(0.002)
     finish(process, arguments[0])
-    return sum(peaks.values()) / 1024
+    return most / 1024
 
 
 def measure_nodes(graph: Callable[[int], Nodes], folder: Path) -> Iterator[Row]:
@@ -154,17 +157,45 @@ def measure_nodes(graph: Callable[[int], Nodes], folder: Path) -> Iterator[Row]:
         }
 
 
-def measure_weights(folder: Path) -> Iterator[Row]:
-    """Matrix products, and then a plugin's node. The weights are zeros, in a file that takes no room."""
-    weights = []
-    for step in range(MATRICES):
-        tensor = TensorProto(name=f"w{step}", data_type=TensorProto.FLOAT, dims=[SIDE, SIDE])
-        tensor.data_location = TensorProto.EXTERNAL
-        for key, value in {"location": "weights", "offset": step * SIDE * SIDE * 4}.items():
-            tensor.external_data.add(key=key, value=str(value))
-        weights.append(tensor)
+def external(name: str, element: int, shape: list[int], folder: Path, offset: int = 0) -> TensorProto:
+    """Zeros, in a file that takes no room."""
+    tensor = TensorProto(name=name, data_type=element, dims=shape, data_location=TensorProto.EXTERNAL)
+    for key, value in {"location": "weights", "offset": offset}.items():
+        tensor.external_data.add(key=key, value=str(value))
     with open(folder / "weights", "wb") as file:
         file.truncate(WEIGHT_MEGABYTES << 20)
+    return tensor
+
+
+def measure_own_weight(folder: Path) -> Iterator[Row]:
+    """All the weights are one table, which a generated plugin reads."""
+    for name, element, status in (
+        ("float32", TensorProto.FLOAT, "passed"),
+        ("float16", TensorProto.FLOAT16, "skipped"),
+    ):
+        rows = (WEIGHT_MEGABYTES << 20) // (SIDE * np.dtype(name).itemsize)
+        graph = helper.make_graph(
+            [helper.make_node("Gather", ["table", "at"], ["found"])],
+            "table",
+            [helper.make_tensor_value_info("at", TensorProto.INT64, [4])],
+            [helper.make_tensor_value_info("found", element, [4, SIDE])],
+            [external("table", element, [rows, SIDE], folder)],
+        )
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
+        (folder / "table.onnx").write_bytes(model.SerializeToString())
+        peak = megabytes("build", folder / "table.onnx", "-o", folder / name, "--device", "cpu", "-t", "Gather")
+        (folder / name / "model.onnx.data").unlink()
+        check = json.loads((folder / name / "report.json").read_text())["plugins"][0]["check"]
+        met = peak < 1.5 * WEIGHT_MEGABYTES and check["status"] == status
+        yield {"workload": f"build own {name} weight", "megabytes": round(peak), "check": check["status"], "met": met}
+
+
+def measure_weights(folder: Path) -> Iterator[Row]:
+    """Matrix products, and then a plugin's node."""
+    weights = [
+        external(f"w{step}", TensorProto.FLOAT, [SIDE, SIDE], folder, step * SIDE * SIDE * 4)
+        for step in range(MATRICES)
+    ]
     nodes = [*(node("MatMul", step, f"w{step}") for step in range(MATRICES)), sample(MATRICES)]
     save(nodes, [1, 1, 2, SIDE], folder / "large.onnx", weights)
     inputs = {"t0": (1, 1, 2, SIDE), "grid": (1, 4, 4, 2), "bias": (4,)}
@@ -189,14 +220,18 @@ def measure_weights(folder: Path) -> Iterator[Row]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    graphs = {graph.__name__: graph for graph in GRAPHS}
-    parser.add_argument("--only", nargs="+", choices=[*graphs, "weights"], default=[*graphs, "weights"])
+    workloads: dict[str, Callable[[Path], Iterator[Row]]] = {
+        **{graph.__name__: functools.partial(measure_nodes, graph) for graph in GRAPHS},
+        "weights": measure_weights,
+        "own_weight": measure_own_weight,
+    }
+    parser.add_argument("--only", nargs="+", choices=list(workloads), default=list(workloads))
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the results here")
     arguments = parser.parse_args()
     rows = []
     for name in arguments.only:
         with tempfile.TemporaryDirectory() as folder:
-            for row in measure_nodes(graphs[name], Path(folder)) if name in graphs else measure_weights(Path(folder)):
+            for row in workloads[name](Path(folder)):
                 figures = "  ".join(f"{key} {value}" for key, value in row.items() if key not in ("workload", "met"))
                 print(f"{row['workload']:24} {figures}{'' if row['met'] else '  MISSED'}", flush=True)
                 rows.append(row)

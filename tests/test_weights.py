@@ -62,6 +62,18 @@ def test_weights_of_more_than_2_gb(shop):
         (shop.out / "model.onnx.data").unlink(missing_ok=True)
 
 
+def test_a_plugins_own_large_weight_is_read_from_its_file(shop):
+    model = parse(WARP)
+    del model.graph.input[0]
+    image = np.random.default_rng(0).random((1, 1, 4100, 4100), np.float32)
+    set_location(model.graph.initializer.add(name="x", data_type=1, dims=image.shape), location="x.bin", offset=12)
+    (shop.folder / "x.bin").write_bytes(bytes(12) + image.tobytes())
+    (plugin,) = shop.build(model, inputs={"grid": warp_inputs(1)["grid"]}, engine=False)["plugins"]
+    assert (plugin["check"]["status"], plugin["check"]["oracle"]) == ("passed", "onnxruntime")
+    assert "the model's activations" in plugin["check"]["inputs"]
+    assert any("64 MB only once" in note for note in plugin["check"]["notes"])
+
+
 def test_model_and_data_may_both_be_links_into_a_cache(shop):
     (blobs := shop.folder / "blobs").mkdir()
     onnx.save(weighted_model(), blobs / "1", save_as_external_data=True, location="weights", size_threshold=0)

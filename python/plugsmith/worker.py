@@ -14,6 +14,7 @@ import inspect
 import json
 import os
 import pickle
+import resource
 import signal
 import socket
 import sys
@@ -98,14 +99,34 @@ def declare_opaque(serialized: bytes, values: dict[str, Any]) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def start_onnxruntime(serialized: bytes, folder: str) -> Model:
-    import numpy as np
+@functools.cache
+def session_options() -> Any:
     import onnxruntime as ort
 
     ort.set_default_logger_severity(4)
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return options
+
+
+def limit_memory(request: Request) -> tuple[Header, list[Any]]:
+    options = session_options()
+    options.intra_op_num_threads = 1  # Their stacks would count.
+    options.enable_cpu_mem_arena = False
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    with open("/proc/self/status") as status:
+        used = int(status.read().split("VmData:")[1].split()[0]) << 10
+    limits = [limit for limit in resource.getrlimit(resource.RLIMIT_DATA) if limit != resource.RLIM_INFINITY]
+    resource.setrlimit(resource.RLIMIT_DATA, (min([used + request.header["bytes"], *limits]),) * 2)
+    return {}, []
+
+
+def start_onnxruntime(serialized: bytes, folder: str) -> Model:
+    import numpy as np
+    import onnxruntime as ort
+
+    options = session_options()
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
     session = ort.InferenceSession(serialized, options, ["CPUExecutionProvider"], enable_fallback=0)
     if not any("bfloat16" in value.type for value in (*session.get_inputs(), *session.get_outputs())):
@@ -290,7 +311,7 @@ def tensorrt(request: Request) -> tuple[Header, list[Any]]:
     return {"result": result, "names": list(arrays)}, list(arrays.values())
 
 
-HANDLERS = {handler.__name__: handler for handler in (evaluate, call, load, save, versions, tensorrt)}
+HANDLERS = {handler.__name__: handler for handler in (evaluate, limit_memory, call, load, save, versions, tensorrt)}
 
 
 def serve(stream: BinaryIO) -> None:

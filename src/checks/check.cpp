@@ -140,7 +140,7 @@ class Child {
       return;
     }
     const Tolerance tolerance = tolerance_for(test, settings_.tolerance);
-    std::ranges::for_each(test.inputs, &host::Value::on_host);  // The GPU may be lost by the time that they are saved.
+    std::ranges::for_each(test.inputs, &host::Value::keep);  // The GPU may be lost by the time that they are saved.
     Judge judge(test, tolerance, *subject_.python);
     const size_t before = log_.findings();
     said_.clear();
@@ -159,7 +159,7 @@ class Child {
     if (!has_failed && !twin.empty()) {
       passed_[twin] = said_;
     }
-    if (has_failed || !settings_.save.empty()) {
+    if ((has_failed || !settings_.save.empty()) && !has_large_weight(test.inputs)) {
       save(test, key, judge, tolerance);
     }
   }

@@ -42,7 +42,9 @@ void compare_values(const Trial& trial, const std::vector<Run>& runs, Judge& jud
   if (judge.check_values(runs, trial.log)) {
     return trial.log.looked_for({"shape", "mismatch"});
   }
-  trial.log.note(original == nullptr    ? kNotCompared
+  trial.log.note(original == nullptr ? kNotCompared
+                 : has_large_weight(trial.test.inputs)
+                     ? "it ran, but its values were not compared, which takes more memory"
                  : original->is_users() ? "it ran, but its values were not compared: give its spec a `reference`"
                  : original->has_node(model::is_random) ? "it ran, but its values are random, so they were not compared"
                                                         : "it ran, but no oracle takes these nodes at this size");
@@ -102,6 +104,12 @@ void examine_running(const Trial& trial, const Settings& settings, Depth depth, 
   if (trial.test.oracle || trial.test.is_users()) {
     judge.check_shapes(tensors.outputs);
   }
+  if (has_large_weight(trial.test.inputs)) {
+    trial.log.note(fmt::format(
+        "`build` holds a weight of over {} MB only once, and so leaves checks out; `plugsmith check` does not",
+        host::LargeWeight::kFromMegabytes));
+    depth.is_thorough = false;
+  }
   if (depth.is_thorough && trial.creator.is_ours && !trial.device().is_gpu() &&
       tensors.bytes() > kMostBytesToProbeOnEmulator) {
     trial.log.note("it is large for the emulator, so it was only run and compared");
@@ -134,7 +142,7 @@ void examine(const host::Plugins& plugins, const host::Case& test, const Setting
   const size_t before = log.findings();
   const Trial trial{plugins, plugins.creator_for(test.node), test, tolerance_for(test, settings.tolerance), log};
   size_t input_bytes = 0;
-  std::ranges::for_each(test.inputs, [&](const host::Value& input) { input_bytes += input.on_host().bytes.size(); });
+  std::ranges::for_each(test.inputs, [&](const host::Value& input) { input_bytes += input.bytes(); });
   host::watch() = {settings.trace, settings.timeout.value_or(patience(trial, input_bytes))};
   log.looked_for({"not_found"});
   probe_attributes(trial.creator, test.node, log);

@@ -76,6 +76,7 @@ Product make_product(const Arguments& arguments, const plan::Rewiring& rewiring,
   product.files[project::kOriginalsFile] = rewiring.originals.SerializeAsString();
   if (!arguments.no_check) {
     subject.originals = rewiring.originals;
+    subject.is_frugal = true;
     subject.setup = {{product.libraries.back()}, product.devices.check_on_gpu};
     if (subject.inputs || !subject.shapes.empty()) {  // Only then does the rest of the model run.
       subject.setup.libraries.insert(subject.setup.libraries.end(), arguments.plugins.begin(), arguments.plugins.end());

@@ -41,6 +41,22 @@ double largest_tensor(const model::Site& site) {
   return largest;
 }
 
+void find_large_weights(const onnx::GraphProto& graph, std::set<std::string>& names) {
+  for (const onnx::TensorProto& initializer : graph.initializer()) {
+    if (LargeWeight::is_one(initializer)) {
+      names.insert(initializer.name());
+    }
+  }
+  for (const onnx::NodeProto& node : graph.node()) {
+    if (large_constant(node) != nullptr) {
+      names.insert(node.output(0));
+    }
+    for (const onnx::GraphProto* body : model::subgraphs_of(node)) {
+      find_large_weights(*body, names);
+    }
+  }
+}
+
 /// The operator's own sample, at the extents of `inputs`.
 std::vector<Value> sample_like(const model::Tuned& tuned, const std::vector<Value>& inputs) {
   std::deque<onnx::TypeProto> protos;
@@ -101,6 +117,9 @@ class Cases {
                             [&](const auto& dim) { symbols_.insert(dim.dim_param()); });
     }
     symbols_.erase("");
+    if (subject.is_frugal) {
+      find_large_weights(subject.model.proto.graph(), large_weights_);
+    }
   }
 
   void generate(bool full_size) {
@@ -111,9 +130,12 @@ class Cases {
       }
       const bool is_users = visited->original && visited->original->is_users();
       const bool is_tuned = visited->original && visited->original->tuned != nullptr && !is_users;
-      if ((full_size || !is_tuned) && largest_tensor(site) > kMostGeneratedElements) {
-        note(fmt::format("warning: {} is too large to try at its full size without --input",
-                         model::place_of(*site.node)));
+      if ((full_size || !is_tuned) && is_too_large(site)) {
+        if (full_size) {
+          note(fmt::format(
+              "warning: {} is too large for generated values, so only a run of the model can try it at its full size",
+              model::place_of(*site.node)));
+        }
         continue;
       }
       std::mt19937 random(1);
@@ -149,7 +171,8 @@ class Cases {
       }
     };
     try {
-      const Arrays outputs = Runner(subject_.model, plugins_, python_, observe).run(std::move(inputs));
+      const Arrays outputs =
+          Runner(subject_.model, plugins_, python_, observe, subject_.is_frugal).run(std::move(inputs));
       if (visitor_.finish && !expected.empty()) {
         visitor_.finish(outputs, expected);
       }
@@ -166,6 +189,11 @@ class Cases {
  private:
   static std::string key_of(const onnx::NodeProto& node) {
     return fmt::format("{} {}", node.name(), fmt::join(node.output(), " "));
+  }
+
+  bool is_too_large(const model::Site& site) const {
+    return largest_tensor(site) > kMostGeneratedElements ||
+           std::ranges::any_of(site.node->input(), [&](const auto& name) { return large_weights_.contains(name); });
   }
 
   /// If a tuned operator answers to the node, that knows what it means.
@@ -220,6 +248,8 @@ class Cases {
       if (!test.oracle && !visited.original) {
         test.oracle = oracle_by_meaning(subject_.model.proto, node, inputs, python_);
       }
+    } else if (visited.original && has_large_weight(inputs)) {
+      test.oracle = frugal_oracle(*visited.original, inputs);
     }
     return visitor_.visit(test);
   }
@@ -232,6 +262,7 @@ class Cases {
   std::deque<onnx::FunctionProto> spellings_;
   std::map<std::string, Visited> nodes_;
   std::vector<Visited*> order_;
+  std::set<std::string> large_weights_;
   std::set<std::string> symbols_;  ///< The names of the model's dynamic extents
 };
 

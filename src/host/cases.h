@@ -23,6 +23,7 @@ struct Subject {
   std::vector<InputShapes> shapes;  ///< Sizes at which to run the model on invented inputs
   bool incomplete = false;          ///< Some nodes are unresolved, so the model may not run to its end.
   bool is_foreign = false;          ///< Every node that the libraries serve counts, whoever wrote it.
+  bool is_frugal = false;           ///< No LargeWeight is held twice, even if a check must then be left out.
   Reference reference = {};
   std::shared_ptr<Python> python = std::make_shared<Python>();  ///< One worker reads the files and runs the oracles.
 };

@@ -9,8 +9,12 @@ namespace {
 /// As the plugin takes it. Padded bytes count as a vector of that many.
 Value in_own_form(const Value& input, const TensorSpec& tensor) {
   const model::Element element = model::element_of(tensor.type);
+  if (tensor.format == abi::Format::kLinear && element == input.element()) {
+    // A large weight gets a buffer of its own, which is then freed with the bindings.
+    return input.large_weight() != nullptr ? Value(*input.large_weight()) : input;
+  }
   if (tensor.format == abi::Format::kLinear) {
-    return element == input.element() ? input : Value(input.on_host().converted(element));
+    return Value(input.on_host().converted(element));
   }
   std::string bytes = to_layout(tensor, input.on_host().converted(element).bytes);
   return Value(model::Array{onnx::TensorProto::UINT8, {std::ssize(bytes)}, std::move(bytes)});
@@ -148,13 +152,11 @@ std::string Bindings::contents() const {
   return bytes;
 }
 
-void Bindings::remember_inputs() const { std::ranges::for_each(inputs_, &Value::on_host); }
+void Bindings::remember_inputs() const { std::ranges::for_each(inputs_, &Value::keep); }
 
 std::optional<size_t> Bindings::find_changed_input() const {
   for (size_t index = 0; index < inputs_.size(); ++index) {
-    const std::string& bytes = inputs_[index].on_host().bytes;
-    if (Buffer& buffer = inputs_[index].on(device_); buffer.download(bytes.size()) != bytes) {
-      buffer.upload(bytes);  // Other nodes may read it too.
+    if (inputs_[index].restore(device_)) {  // Other nodes may read it too.
       return index;
     }
   }

@@ -51,7 +51,7 @@ class Bindings {
   /// What the outputs and the workspace hold.
   std::string contents() const;
 
-  /// Makes sure that the host has a copy of each input, to which `find_changed_input` can compare it.
+  /// Makes sure that there is another copy of each input, to which `find_changed_input` can compare it.
   void remember_inputs() const;
   std::optional<size_t> find_changed_input() const;
 

@@ -72,22 +72,35 @@ onnx::FunctionProto with_earliest_opset(onnx::FunctionProto region) {
   return region;
 }
 
-/// 16-bit inputs are widened, so that the oracle's own rounding does not count against the plugin.
+/// 16-bit inputs are widened, so that the oracle's own rounding does not count against the plugin. `weights` stand for
+/// the inputs at their positions.
 Outputs evaluate(const std::vector<onnx::FunctionProto>& forms, const std::vector<Array>& inputs, Engine engine,
-                 Python& python) {
+                 Python& python, const std::map<int, LargeWeight>& weights = {}) {
   const bool keeps_bits =
       std::ranges::any_of(forms[0].node(), [](const auto& node) { return node.op_type() == "BitCast"; });
   std::vector<Array> wide;
   wide.reserve(inputs.size());
   std::vector<const Array*> arguments;
-  for (const Array& input : inputs) {
-    arguments.push_back(is_narrow(input.element) && !keeps_bits ? &wide.emplace_back(input.converted(Proto::FLOAT))
-                                                                : &input);
+  for (int index = 0; index < std::ssize(inputs); ++index) {
+    if (const Array& input = inputs[index]; !weights.contains(index)) {
+      arguments.push_back(is_narrow(input.element) && !keeps_bits ? &wide.emplace_back(input.converted(Proto::FLOAT))
+                                                                  : &input);
+    }
   }
   for (const onnx::FunctionProto& form : forms) {
+    onnx::ModelProto model = model_of(keeps_bits ? form : widened(form));
+    std::vector<std::string> names;
+    fs::path folder;
+    for (int index = 0; index < form.input_size(); ++index) {
+      if (const auto weight = weights.find(index); weight != weights.end()) {
+        (*model.mutable_graph()->add_initializer() = weight->second.tensor).set_name(form.input(index));
+        folder = weight->second.model.parent_path();
+      } else {
+        names.push_back(form.input(index));
+      }
+    }
     try {
-      return python.evaluate(model_of(keeps_bits ? form : widened(form)), {form.input().begin(), form.input().end()},
-                             arguments, engine);
+      return python.evaluate(std::move(model), names, arguments, engine, folder);
     } catch (const Error&) {
       continue;  // It lacks this form.
     }
@@ -95,9 +108,12 @@ Outputs evaluate(const std::vector<onnx::FunctionProto>& forms, const std::vecto
   return std::nullopt;
 }
 
-/// The node itself comes first, so that even our reading of its attributes is checked. Adds the outputs' elements.
-std::vector<onnx::FunctionProto> tuned_forms(const Original& original, const std::vector<Array>& inputs,
-                                             int64_t& elements) {
+/// A tuned node itself comes first, so that even our reading of its attributes is checked. Adds its outputs' elements.
+std::vector<onnx::FunctionProto> forms_of(const Original& original, const std::vector<Array>& inputs,
+                                          int64_t& elements) {
+  if (original.tuned == nullptr) {
+    return {with_earliest_opset(*original.function)};
+  }
   std::vector<onnx::TypeProto> protos;
   std::vector<model::Type> types;
   protos.reserve(inputs.size());
@@ -115,6 +131,54 @@ std::vector<onnx::FunctionProto> tuned_forms(const Original& original, const std
   return forms;
 }
 
+bool is_converted(const Original& original, int index, model::Element given) {
+  const onnx::ValueInfoProto* declared =
+      original.tuned == nullptr ? &original.function->value_info().at(index) : nullptr;
+  return declared != nullptr && declared->doc_string() != compiler::kPacked &&
+         model::Type(&declared->type()).element() != given;
+}
+
+/// The function's input at that position, from the plugin node's.
+Array own_input(const Original& original, int index, Array input) {
+  if (original.tuned != nullptr) {
+    return input;
+  }
+  const onnx::ValueInfoProto& declared = original.function->value_info().at(index);
+  const model::Type type(&declared.type());
+  if (declared.doc_string() == compiler::kPacked) {
+    input.bytes.resize(std::min(input.bytes.size(), model::volume(type.extents()) * model::size_of(type.element())));
+    return {type.element(), type.extents(), std::move(input.bytes)};
+  }
+  return input.element == type.element() ? std::move(input) : input.converted(type.element());
+}
+
+Outputs evaluate_frugally(const Original& original, const std::vector<Value>& values) {
+  std::vector<Array> inputs(original.function->input_size());
+  std::map<int, LargeWeight> weights;
+  size_t room = 0;
+  for (int index = 0; index < std::min(std::ssize(inputs), std::ssize(values)); ++index) {
+    const Value& value = values[index];
+    if (value.large_weight() == nullptr) {
+      inputs[index] = own_input(original, index, value.on_host());
+      room += 4 * value.bytes();  // For it, widened, and for results like it
+      continue;
+    }
+    if (is_narrow(value.element()) || is_converted(original, index, value.element())) {
+      return std::nullopt;  // Converting it would be a copy.
+    }
+    const Array& own = inputs[index] = own_input(original, index, {value.element(), value.extents(), ""});
+    Proto& tensor = (weights[index] = *value.large_weight()).tensor;
+    tensor.set_data_type(own.element);
+    *tensor.mutable_dims() = {own.extents.begin(), own.extents.end()};
+    room += value.bytes() + value.bytes() / 2;
+  }
+  int64_t elements = 0;
+  Python python;
+  python.limit_memory(room);
+  Outputs outputs = evaluate(forms_of(original, inputs, elements), inputs, Engine::kOnnxRuntime, python, weights);
+  return outputs && original.declares(*outputs) ? std::move(outputs) : std::nullopt;
+}
+
 }  // namespace
 
 bool Original::declares(const std::vector<Array>& outputs) const {
@@ -130,15 +194,8 @@ bool Original::declares(const std::vector<Array>& outputs) const {
 
 std::vector<Array> Original::own_inputs(std::vector<Array> inputs) const {
   inputs.resize(function->input_size());
-  for (int index = 0; index < function->input_size() && tuned == nullptr; ++index) {
-    const model::Type type(&function->value_info().at(index).type());
-    Array& input = inputs[index];
-    if (function->value_info(index).doc_string() == compiler::kPacked) {
-      input.bytes.resize(model::volume(type.extents()) * model::size_of(type.element()));
-      input = {type.element(), type.extents(), std::move(input.bytes)};
-    } else if (input.element != type.element()) {
-      input = input.converted(type.element());
-    }
+  for (int index = 0; index < function->input_size(); ++index) {
+    inputs[index] = own_input(*this, index, std::move(inputs[index]));
   }
   return inputs;
 }
@@ -153,8 +210,7 @@ std::vector<Oracle> foreign_oracles(const Original& original, const std::vector<
   }
   int64_t elements = 0;
   std::ranges::for_each(inputs, [&](const Array& input) { elements += input.size(); });
-  const auto forms = original.tuned != nullptr ? tuned_forms(original, inputs, elements)
-                                               : std::vector{with_earliest_opset(*original.function)};
+  const auto forms = forms_of(original, inputs, elements);
   std::vector<Oracle> oracles = {
       {"onnxruntime", [=, &inputs, &python] { return evaluate(forms, inputs, Engine::kOnnxRuntime, python); }}};
   if (elements <= kMostElementsForEvaluator) {
@@ -162,6 +218,13 @@ std::vector<Oracle> foreign_oracles(const Original& original, const std::vector<
                        [=, &inputs, &python] { return evaluate(forms, inputs, Engine::kReferenceEvaluator, python); }});
   }
   return oracles;
+}
+
+Oracle frugal_oracle(const Original& original, const std::vector<Value>& inputs) {
+  return {"onnxruntime", [&] {
+            return original.is_users() || original.has_node(model::is_random) ? std::nullopt
+                                                                              : evaluate_frugally(original, inputs);
+          }};
 }
 
 Oracle plain_reference(const Original& original, const std::vector<Array>& inputs) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "host/python.h"
+#include "host/value.h"
 #include "model/tuned.h"
 
 namespace plugsmith::host {
@@ -37,6 +38,10 @@ struct Original {
 
 /// In order of preference, for the function's own inputs. The arguments must outlive the result.
 std::vector<Oracle> foreign_oracles(const Original& original, const std::vector<model::Array>& inputs, Python& python);
+
+/// For a plugin node's inputs, some of which are a LargeWeight: ONNX Runtime, in a worker of its own that maps those
+/// from their files and has no room for a second copy. The arguments must outlive the result.
+Oracle frugal_oracle(const Original& original, const std::vector<Value>& inputs);
 
 /// For when none of those can say.
 Oracle plain_reference(const Original& original, const std::vector<model::Array>& inputs);

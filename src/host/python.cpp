@@ -111,6 +111,8 @@ void Python::send(Json header, const std::vector<const model::Array*>& arrays, s
 
 void Python::warm_up() { send({{"do", "warm_up"}}, {}, {}); }
 
+void Python::limit_memory(size_t bytes) { ask({{"do", "limit_memory"}, {"bytes", bytes}}); }
+
 Python::Reply Python::ask(Json header, const std::vector<const model::Array*>& arrays, std::string_view attachment) {
   send(std::move(header), arrays, attachment);
   const auto receive = [&] {

@@ -47,6 +47,9 @@ class Python {
   /// Gives how it ended, if it failed and is this process's own.
   std::optional<std::string> stop();
 
+  /// From now on ONNX Runtime fails rather than take more than so many bytes, mapped files included.
+  void limit_memory(size_t bytes);
+
   /// Has it import ONNX Runtime while the caller does something else.
   void warm_up();
 

@@ -40,7 +40,7 @@ std::string advice_for(const std::vector<const onnx::NodeProto*>& nodes) {
 }  // namespace
 
 std::optional<std::string> objection_to(const model::Tuned& tuned, const std::vector<Value>& inputs) {
-  if (!tuned.judges_values()) {
+  if (!tuned.judges_values() || has_large_weight(inputs)) {
     return std::nullopt;
   }
   std::vector<model::Array> arrays;
@@ -50,12 +50,18 @@ std::optional<std::string> objection_to(const model::Tuned& tuned, const std::ve
   return objection ? std::optional(*objection + remedy) : std::nullopt;
 }
 
+const onnx::TensorProto* large_constant(const onnx::NodeProto& node) {
+  const onnx::AttributeProto* value =
+      model::is_standard(node, "Constant") ? model::find_attribute(node, "value") : nullptr;
+  return value != nullptr && model::has_output(node, 0) && LargeWeight::is_one(value->t()) ? &value->t() : nullptr;
+}
+
 void inline_plugin_nodes(onnx::ModelProto& model, const Plugins& plugins) {
   model::inline_functions(model, model::functions_with(model, [&](const auto& node) { return plugins.claims(node); }));
 }
 
-Runner::Runner(model::Model& model, const Plugins& plugins, Python& python, Observer observer)
-    : model_(model), plugins_(plugins), python_(python), observer_(std::move(observer)) {
+Runner::Runner(model::Model& model, const Plugins& plugins, Python& python, Observer observer, bool is_frugal)
+    : model_(model), plugins_(plugins), python_(python), observer_(std::move(observer)), is_frugal_(is_frugal) {
   inline_plugin_nodes(model.proto, plugins);
 }
 
@@ -92,6 +98,10 @@ const Runner::Program& Runner::program_of(const onnx::GraphProto& graph) {
     program.initializers[initializer.name()] = &initializer;
   }
   for (const onnx::NodeProto& node : graph.node()) {
+    if (const onnx::TensorProto* weight = large_constant(node)) {
+      program.initializers[node.output(0)] = weight;
+      continue;
+    }
     const bool is_stretch = !holds_plugin(node);
     if (!is_stretch || program.steps.empty() || !program.steps.back().is_stretch) {
       program.steps.emplace_back().is_stretch = is_stretch;
@@ -134,6 +144,9 @@ Value Runner::value_of(const std::string& name, Frame& frame) const {
     return found->second;
   }
   if (const auto found = frame.program.initializers.find(name); found != frame.program.initializers.end()) {
+    if (is_frugal_ && LargeWeight::is_one(*found->second)) {
+      return Value(LargeWeight{*found->second, model_.path});
+    }
     return frame.values.emplace(name, Value(model::read_tensor(*found->second, model_.path))).first->second;
   }
   if (frame.outer == nullptr) {
@@ -181,7 +194,7 @@ void Runner::run_stretch(const Step& step, Frame& frame) {
   std::vector<const model::Array*> inputs;
   for (const std::string& name : step.reads) {
     if (const onnx::TensorProto* initializer = frame.unread_initializer(name)) {
-      *graph.add_initializer() = *initializer;
+      (*graph.add_initializer() = *initializer).set_name(name);
     } else {
       names.push_back(name);
       inputs.push_back(&value_of(name, frame).on_host());  // The frame keeps it alive.
@@ -229,6 +242,9 @@ std::vector<Value> Runner::run_plugin(const onnx::NodeProto& node, const std::ve
   const auto tuned = node.domain() == model::kPluginDomain ? model::match_tuned(node) : nullptr;
   if (tuned != nullptr) {
     check_inputs(node, *tuned, inputs);
+  }
+  if (has_large_weight(inputs)) {
+    python_.stop();  // It may still hold that weight, for other nodes.
   }
   if (observer_) {
     observer_(node, inputs);

@@ -16,6 +16,9 @@ namespace plugsmith::host {
 /// Why the values of these inputs are the user's mistake, and what to do, if they are.
 std::optional<std::string> objection_to(const model::Tuned& tuned, const std::vector<Value>& inputs);
 
+/// The value of a Constant node, if it is a LargeWeight. Else null.
+const onnx::TensorProto* large_constant(const onnx::NodeProto& node);
+
 /// Inlines the model's functions that hold plugin nodes.
 void inline_plugin_nodes(onnx::ModelProto& model, const Plugins& plugins);
 
@@ -24,7 +27,9 @@ class Runner {
   using Observer = std::function<void(const onnx::NodeProto& node, const std::vector<Value>& inputs)>;
 
   /// `observer` sees each plugin node just before it runs, and is then the one to judge its values.
-  Runner(model::Model& model, const Plugins& plugins, Python& python, Observer observer = nullptr);
+  /// With `is_frugal`, large weights reach plugins as a LargeWeight.
+  Runner(model::Model& model, const Plugins& plugins, Python& python, Observer observer = nullptr,
+         bool is_frugal = false);
 
   Arrays run(Arrays inputs);
 
@@ -68,6 +73,7 @@ class Runner {
   const Plugins& plugins_;
   Python& python_;
   Observer observer_;
+  bool is_frugal_;
   std::map<const onnx::GraphProto*, Program> programs_;
   std::vector<std::string> overflows_;
 };

@@ -1,58 +1,67 @@
 // A tensor while a model runs. It is copied between host and device only when it is needed on the other side.
 #pragma once
 
-#include <algorithm>
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "base/files.h"
 #include "host/driver/device.h"
 #include "model/array.h"
 
 namespace plugsmith::host {
 
+/// External data that is left in its file, and read piece by piece.
+struct LargeWeight {
+  static constexpr size_t kFromMegabytes = 64;
+
+  /// Whether the tensor is external, and has more than that.
+  static bool is_one(const onnx::TensorProto& tensor);
+
+  onnx::TensorProto tensor;
+  fs::path model;
+};
+
 /// Copies share their contents, which never change.
 class Value {
  public:
-  explicit Value(model::Array array) : state_(std::make_shared<State>(State{std::move(array), true, nullptr})) {}
-  Value(model::Element element, model::Extents extents, std::shared_ptr<Buffer> buffer)
-      : state_(std::make_shared<State>(State{{element, std::move(extents), ""}, false, std::move(buffer)})) {}
+  explicit Value(model::Array array);
+  explicit Value(const LargeWeight& weight);
+  Value(model::Element element, model::Extents extents, std::shared_ptr<Buffer> buffer);
 
   model::Element element() const { return state_->array.element; }
   const model::Extents& extents() const { return state_->array.extents; }
-
+  size_t bytes() const { return state_->array.size() * model::size_of(element()); }
   std::string describe() const { return state_->array.describe(); }
 
-  const model::Array& on_host() const {
-    if (!state_->is_on_host) {
-      state_->array.bytes = state_->buffer->download(state_->array.size() * model::size_of(element()));
-      state_->is_on_host = true;
-    }
-    return state_->array;
-  }
+  /// Null unless it was made from one.
+  const LargeWeight* large_weight() const { return state_->weight ? &*state_->weight : nullptr; }
 
-  Buffer& on(Device& device, const std::string& name = "an input") const {
-    if (state_->buffer == nullptr) {
-      state_->buffer = device.allocate(state_->array.bytes.size(), name);
-      state_->buffer->upload(state_->array.bytes);
-    }
-    return *state_->buffer;
-  }
+  const model::Array& on_host() const;
+  Buffer& on(Device& device, const std::string& name = "an input") const;
+
+  /// Makes sure that the values are somewhere else than on the device: on the host, or in their file.
+  void keep() const;
+
+  /// After `keep`: whether the device's copy has changed, which is then undone.
+  bool restore(Device& device) const;
 
  private:
   struct State {
     model::Array array;
     bool is_on_host;
-    std::shared_ptr<Buffer> buffer;
+    std::shared_ptr<Buffer> buffer = nullptr;
+    std::optional<LargeWeight> weight = std::nullopt;
   };
+
+  void for_each_piece(const std::function<void(std::string_view bytes, size_t offset)>& visit) const;
 
   std::shared_ptr<State> state_;
 };
 
 /// "float32[1,3,8,8]" for each.
-inline std::vector<std::string> describe_all(const std::vector<Value>& values) {
-  std::vector<std::string> texts;
-  std::ranges::transform(values, std::back_inserter(texts), &Value::describe);
-  return texts;
-}
+std::vector<std::string> describe_all(const std::vector<Value>& values);
+
+bool has_large_weight(const std::vector<Value>& values);
 
 }  // namespace plugsmith::host

@@ -15,8 +15,8 @@ class Buffer {
   virtual ~Buffer() = default;
   virtual void* data() const = 0;
   virtual void fill(unsigned char byte) = 0;
-  virtual void upload(std::string_view bytes) = 0;
-  virtual std::string download(size_t bytes) const = 0;
+  virtual void upload(std::string_view bytes, size_t offset = 0) = 0;
+  virtual std::string download(size_t bytes, size_t offset = 0) const = 0;
   virtual bool guards_intact() const = 0;
 };
 

@@ -14,8 +14,12 @@ namespace {
 
 class HostBuffer : public Buffer {
  public:
-  void upload(std::string_view bytes) override { std::memcpy(data(), bytes.data(), bytes.size()); }
-  std::string download(size_t bytes) const override { return {static_cast<const char*>(data()), bytes}; }
+  void upload(std::string_view bytes, size_t offset) override {
+    bytes.copy(static_cast<char*>(data()) + offset, bytes.size());
+  }
+  std::string download(size_t bytes, size_t offset) const override {
+    return {static_cast<const char*>(data()) + offset, bytes};
+  }
 };
 
 class BareBuffer final : public HostBuffer {

@@ -65,8 +65,10 @@ class GpuBuffer final : public Buffer {
   ~GpuBuffer() override { free_(base_); }
 
   void* data() const override { return base_ + guard_; }
-  void upload(std::string_view bytes) override { call("cuMemcpyHtoD_v2", data(), bytes.data(), bytes.size()); }
-  std::string download(size_t bytes) const override { return read(guard_, bytes); }
+  void upload(std::string_view bytes, size_t offset) override {
+    call("cuMemcpyHtoD_v2", base_ + guard_ + offset, bytes.data(), bytes.size());
+  }
+  std::string download(size_t bytes, size_t offset) const override { return read(guard_ + offset, bytes); }
 
   void fill(unsigned char byte) override {
     if (guard_ > 0) {

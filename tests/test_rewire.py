@@ -139,6 +139,16 @@ def test_plugins_inside_scan(shop):
     shop.assert_same_as_original(inputs)
 
 
+def test_scan_inputs_of_two_lengths_are_refused(shop):
+    model = """g (float[S,2,7,6,5] xs, float[T,2,4,9,2] grids) => (float[S,2,7,4,9] ys) {
+        ys = Scan (xs, grids) <num_scan_inputs = 2, body = step (float[2,7,6,5] x, float[2,4,9,2] grid)
+            => (float[2,7,4,9] y) { y = GridSample <mode = "linear"> (x, grid) }>
+    }"""
+    shop.build(model, "--no-check", engine=False)
+    inputs = shop.npz({"xs": np.zeros((1, 2, 7, 6, 5), np.float32), "grids": np.zeros((2, 2, 4, 9, 2), np.float32)})
+    assert "one length, but have 1 and 2" in error_of("run", shop.out, "--input", inputs, "-o", shop.folder / "y.npz")
+
+
 def test_only_functions_with_a_replaced_node_are_inlined(shop):
     model = parse(
         f"""g ({INPUTS}) => (float[N,C,A,B] y) {{

@@ -134,6 +134,12 @@ std::vector<Value> run_scan(const onnx::NodeProto& node, const Inputs& inputs, c
     return Layout(node, input.extents(), input.element(), setting("scan_input_axes", index));
   };
   const int64_t length = inputs.at(states).value().extents()[layout_of(0).axis];
+  for (size_t index = 1; states + index < inputs.size(); ++index) {
+    if (const int64_t own = inputs[states + index].value().extents()[layout_of(index).axis]; own != length) {
+      throw model::error_at(node, "its scan inputs must have one length, but have {} and {}; check the model's inputs",
+                            length, own);
+    }
+  }
   for (int64_t step = 0; step < length; ++step) {
     std::vector<Value> arguments = state.carried;
     for (size_t index = 0; states + index < inputs.size(); ++index) {

@@ -130,12 +130,12 @@ def megabytes(*arguments: object) -> float:
     process = start(*arguments)
     most = 0
     while process.poll() is None:
-        peaks = 0
+        peaks = set()  # A process that is being spawned shows its parent's.
         for other in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError, IndexError):  # It may have ended.
                 if os.getpgid(int(other)) == process.pid:
-                    peaks += int(Path("/proc", other, "status").read_text().split("VmHWM:")[1].split()[0])
-        most = max(most, peaks)
+                    peaks.add(int(Path("/proc", other, "status").read_text().split("VmHWM:")[1].split()[0]))
+        most = max(most, sum(peaks))
         time.sleep(0.002)
     finish(process, arguments[0])
     return most / 1024

@@ -15,7 +15,18 @@ import pytest
 from onnx import TensorProto, helper
 
 from plugsmith import NATIVE
-from support import DEVICE, GELU, ROOT, WARP, assert_close, needs_nvcc, onnxruntime_outputs, parse, plugsmith, warp_inputs
+from support import (
+    DEVICE,
+    GELU,
+    ROOT,
+    WARP,
+    assert_close,
+    needs_nvcc,
+    onnxruntime_outputs,
+    parse,
+    plugsmith,
+    warp_inputs,
+)
 
 HOSTILE = "../a\"b'\\\n*/ ``` $(touch pwned) `touch pwned` ${X};@ROOT@ <script> %s {} é\x1b[31m??/"
 

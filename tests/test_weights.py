@@ -74,6 +74,19 @@ def test_a_plugins_own_large_weight_is_read_from_its_file(shop):
     assert any("64 MB only once" in note for note in plugin["check"]["notes"])
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.uint8])
+def test_a_weight_that_changes_form_for_a_plugin_stays_external(shop, dtype):
+    """It is converted, or packed with a tail, in several pieces."""
+    table = np.random.default_rng(0).integers(0, 256, (5 << 20) // min(np.dtype(dtype).itemsize, 4) + 3).astype(dtype)
+    model = parse("g (int64[N] at) => (float[N] y) { picked = Gather (table, at) y = Cast <to = 1> (picked) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
+    onnx.save(model, shop.model, save_as_external_data=True, location="table.bin")
+    inputs = {"at": np.array([0, 1, 1 << 20, len(table) - 9, -2, -1])}
+    shop.build(None, "-t", "Gather", "Cast", "--no-check", inputs=inputs)
+    assert (shop.out / "model.onnx").stat().st_size < 10_000
+    np.testing.assert_array_equal(shop.run(inputs)["y"], table[inputs["at"]])
+
+
 def test_model_and_data_may_both_be_links_into_a_cache(shop):
     (blobs := shop.folder / "blobs").mkdir()
     onnx.save(weighted_model(), blobs / "1", save_as_external_data=True, location="weights", size_threshold=0)

@@ -98,6 +98,14 @@ void write_file(const fs::path& path, std::string_view bytes) {
   File::create(path).write(0, bytes);
 }
 
+void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& write) {
+  const fs::path folder = fs::absolute(path).parent_path();
+  fs::create_directories(folder);
+  const ScratchFolder scratch(folder);
+  write(scratch.path() / "file");
+  fs::rename(scratch.path() / "file", path);
+}
+
 std::string hash_of(std::string_view bytes) { return text_of(XXH3_128bits(bytes.data(), bytes.size())); }
 
 std::string hash_of_file(const fs::path& path) {

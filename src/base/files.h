@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -35,6 +36,9 @@ std::string read_file(const fs::path& path);
 
 /// Makes the folders above it too.
 void write_file(const fs::path& path, std::string_view bytes);
+
+/// Has `write` make a file at a path beside `path`, and then renames that, so that a failure leaves the old file whole.
+void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& write);
 
 /// 32 hexadecimal digits.
 std::string hash_of(std::string_view bytes);

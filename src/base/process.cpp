@@ -57,7 +57,10 @@ pid_t spawn(const std::vector<std::string>& command, const std::vector<std::pair
 
 std::optional<std::string> wait_for(pid_t child) {
   int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  while (waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR) {
+      return fmt::format("its exit status is lost: {}", std::strerror(errno));
+    }
   }
   if (WIFSIGNALED(status)) {
     return strsignal(WTERMSIG(status));

@@ -134,4 +134,21 @@ std::optional<int64_t> parse_integer(std::string_view text) {
 
 void note(std::string_view line) { fmt::print(stderr, "{}\n", line); }
 
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (size_t at = 0; (at = text.find(from)) != std::string_view::npos; text.remove_prefix(at + from.size())) {
+    result.append(text.substr(0, at)).append(to);
+  }
+  return result.append(text);
+}
+
+std::string claim_name(std::set<std::string>& used, const std::string& stem, bool (*is_barred)(const std::string&),
+                       std::string_view separator) {
+  std::string name = stem;
+  for (int suffix = 2; (is_barred != nullptr && is_barred(name)) || !used.insert(name).second; ++suffix) {
+    name = fmt::format("{}{}{}", stem, separator, suffix);
+  }
+  return name;
+}
+
 }  // namespace plugsmith

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -46,5 +47,11 @@ std::optional<int64_t> parse_integer(std::string_view text);
 
 /// Writes a line of progress, or a warning, to standard error.
 void note(std::string_view line);
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+
+/// The stem, or else the first of stem_2, stem_3 and so on that is neither used nor barred. `used` gains it.
+std::string claim_name(std::set<std::string>& used, const std::string& stem,
+                       bool (*is_barred)(const std::string&) = nullptr, std::string_view separator = "_");
 
 }  // namespace plugsmith

@@ -274,6 +274,7 @@ int main(int count, char** words) {
   using plugsmith::cli::fail;
   std::signal(SIGPIPE, SIG_DFL);  // Python ignores it, and that is inherited.
   std::signal(SIGXFSZ, SIG_IGN);  // A file that grows too large is then an error like any other.
+  std::signal(SIGCHLD, SIG_DFL);  // Were it ignored, no child's exit status could be read.
   try {
     const int status = plugsmith::cli::Parser().execute(count, words);
     return std::fflush(stdout) == 0 ? status

@@ -21,11 +21,7 @@ bool write_spec(const fs::path& path, const std::vector<std::string>& operators)
   if (fs::exists(path) && (!fs::is_regular_file(path) || (fs::file_size(path) > 0 && read_file(path) != text))) {
     throw Error("{} is there already, and may have your edits; remove it, or choose another name", path.string());
   }
-  const fs::path folder = fs::absolute(path).parent_path();
-  fs::create_directories(folder);
-  const ScratchFolder scratch(folder);
-  write_file(scratch.path() / "spec", text);
-  fs::rename(scratch.path() / "spec", path);
+  replace_file(path, [&](const fs::path& partial) { write_file(partial, text); });
   fmt::print("Wrote {}, with {}.\n{}", path.string(), count_of(operators.size(), "operator"),
              text.find(spec::kUnknownMark) != std::string::npos
                  ? fmt::format("Fill in each {}: the model does not tell those.\n", spec::kUnknownMark)

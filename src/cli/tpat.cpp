@@ -52,15 +52,12 @@ std::vector<host::InputShapes> batch_shapes(const TpatArguments& arguments, cons
 
 /// A file that differs is kept beside the new one, since the user may have edited it.
 void place(const fs::path& path, const std::string& contents, bool may_be_edited) {
-  const ScratchFolder scratch(kTpatFolder);
   if (may_be_edited && fs::exists(path) && read_file(path) != contents) {
     const fs::path backup = fmt::format("{}.{}.bak", path.string(), hash_of_file(path).substr(0, 8));
     fs::rename(path, backup);
     note(fmt::format("warning: {} was different, and is now {}", path.string(), backup.string()));
   }
-  write_file(scratch.path() / "file", contents);
-  fs::create_directories(path.parent_path());
-  fs::rename(scratch.path() / "file", path);
+  replace_file(path, [&](const fs::path& partial) { write_file(partial, contents); });
 }
 
 void save_beside(model::Model& model, const fs::path& path) {

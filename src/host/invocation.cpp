@@ -29,7 +29,7 @@ void check_guards(const Buffer& buffer, const std::string& what) {
 }  // namespace
 
 bool is_shape_input(const onnx::NodeProto& node, int index) {
-  return std::ranges::any_of(model::ints_attribute(node, "tensorrt_plugin_shape_input_indices"),
+  return std::ranges::any_of(model::ints_attribute(node, model::kShapeInputsAttribute),
                              [&](int64_t i) { return i == index || i == index - node.input_size(); });
 }
 

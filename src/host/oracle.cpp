@@ -50,8 +50,7 @@ onnx::FunctionProto widened(const onnx::FunctionProto& region) {
     *wide.add_node() = node;
     if (model::is_standard(node, "Cast") && is_narrow(model::int_attribute(node, "to", 0))) {
       wide.mutable_node()->rbegin()->set_output(0, node.output(0) + " rounded");
-      *wide.add_node() = model::make_node("Cast", {node.output(0) + " rounded"}, {node.output(0)},
-                                          {onnx::MakeAttribute("to", int64_t{Proto::FLOAT})});
+      *wide.add_node() = model::make_cast(node.output(0) + " rounded", node.output(0), Proto::FLOAT);
     }
   }
   return wide;

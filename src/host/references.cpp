@@ -131,7 +131,7 @@ onnx::NodeProto without_plugin_attributes(onnx::NodeProto node) {
   all.erase(std::remove_if(all.begin(), all.end(),
                            [](const onnx::AttributeProto& attribute) {
                              return model::is_key_attribute(attribute.name()) ||
-                                    attribute.name() == "tensorrt_plugin_shape_input_indices";
+                                    attribute.name() == model::kShapeInputsAttribute;
                            }),
             all.end());
   return node;

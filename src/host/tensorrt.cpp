@@ -43,15 +43,12 @@ Json TensorRt::parse(const Network& network) {
 }
 
 void TensorRt::build(const Network& network, const Profile& profile, const fs::path& engine) {
-  const fs::path folder = fs::absolute(engine).parent_path();
-  fs::create_directories(folder);
-  const ScratchFolder scratch(folder);
-  const fs::path partial = scratch.path() / "engine";
-  python_.tensorrt(
-      "build",
-      {{"model", network.model}, {"libraries", network.libraries}, {"shapes", profile.shapes}, {"path", partial}},
-      profile.values);
-  fs::rename(partial, engine);
+  replace_file(engine, [&](const fs::path& partial) {
+    python_.tensorrt(
+        "build",
+        {{"model", network.model}, {"libraries", network.libraries}, {"shapes", profile.shapes}, {"path", partial}},
+        profile.values);
+  });
 }
 
 Arrays TensorRt::run(const fs::path& engine, const std::vector<fs::path>& libraries, const Arrays& inputs) {

@@ -2,47 +2,26 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "model/weights.h"
+#include "model/external.h"
 
 namespace plugsmith::host {
 namespace {
 
-model::Array without_values(const onnx::TensorProto& tensor) {
-  return {static_cast<model::Element>(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}, ""};
-}
-
 std::string read_piece(const LargeWeight& weight, size_t offset, size_t bytes) {
-  onnx::TensorProto piece;
-  piece.set_data_type(onnx::TensorProto::UINT8);
-  piece.add_dims(static_cast<int64_t>(bytes));
-  piece.set_data_location(onnx::TensorProto::EXTERNAL);
-  size_t start = 0;
-  for (const auto& entry : weight.tensor.external_data()) {
-    if (entry.key() == "location") {
-      *piece.add_external_data() = entry;
-    } else if (entry.key() == "offset") {
-      start = parse_integer(entry.value()).value_or(0);
-    }
-  }
-  auto& place = *piece.add_external_data();
-  place.set_key("offset");
-  place.set_value(std::to_string(start + offset));
-  return model::read_tensor(piece, weight.model).bytes;
+  return model::locate(weight.tensor, weight.model).read(offset, bytes);
 }
 
 }  // namespace
 
 bool LargeWeight::is_one(const onnx::TensorProto& tensor) {
-  const model::Array array = without_values(tensor);
-  return tensor.data_location() == onnx::TensorProto::EXTERNAL &&
-         array.size() * model::size_of(array.element) > kFromMegabytes << 20;
+  return model::is_external(tensor) && model::byte_count(tensor) > kFromMegabytes << 20;
 }
 
 Value::Value(model::Array array) : state_(std::make_shared<State>(State{std::move(array), true})) {}
 
 Value::Value(const LargeWeight& weight)
-    : state_(std::make_shared<State>(State{without_values(weight.tensor), false, nullptr, weight})) {}
+    : state_(std::make_shared<State>(
+          State{{model::element_of(weight.tensor), model::extents_of(weight.tensor), ""}, false, nullptr, weight})) {}
 
 Value::Value(model::Element element, model::Extents extents, std::shared_ptr<Buffer> buffer)
     : state_(std::make_shared<State>(State{{element, std::move(extents), ""}, false, std::move(buffer)})) {}

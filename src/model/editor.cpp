@@ -132,12 +132,17 @@ void Editor::declare(size_t site, const std::string& name, const onnx::TypeProto
 }
 
 std::optional<onnx::TensorProto> Editor::constant(size_t site, const std::string& name) const {
-  for (const onnx::GraphProto* scope = &graph(site); scope != nullptr; scope = outer_graphs_.find(scope)->second) {
-    if (const auto found = constants_.find({scope, name}); found != constants_.end()) {
-      const onnx::NodeProto* const* source = std::get_if<1>(&found->second);
-      return source == nullptr             ? *std::get<0>(found->second)
-             : (*source)->input_size() > 0 ? constant(site, (*source)->input(0))
-                                           : values_of_constant(**source);
+  const std::string* sought = &name;
+  for (const onnx::GraphProto* scope = &graph(site); scope != nullptr;) {
+    const auto found = constants_.find({scope, *sought});
+    if (found == constants_.end()) {
+      scope = outer_graphs_.find(scope)->second;
+    } else if (const onnx::NodeProto* const* source = std::get_if<1>(&found->second); source == nullptr) {
+      return *std::get<0>(found->second);
+    } else if ((*source)->input_size() == 0) {
+      return values_of_constant(**source);
+    } else {
+      sought = &(*source)->input(0);  // An Identity
     }
   }
   return std::nullopt;

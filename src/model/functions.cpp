@@ -139,4 +139,8 @@ void inline_functions(onnx::ModelProto& model, std::set<std::string> ids) {
   }
 }
 
+void inline_all_functions(onnx::ModelProto& model) {
+  inline_functions(model, functions_with(model, [](const auto& /*node*/) { return true; }));
+}
+
 }  // namespace plugsmith::model

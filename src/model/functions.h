@@ -22,5 +22,6 @@ std::set<std::string> functions_with(const onnx::ModelProto& model,
 
 /// Inlines the functions `ids`, and those that call them. The others stay. Nodes remember their origin: see label_of.
 void inline_functions(onnx::ModelProto& model, std::set<std::string> ids);
+void inline_all_functions(onnx::ModelProto& model);
 
 }  // namespace plugsmith::model

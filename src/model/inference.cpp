@@ -152,7 +152,7 @@ void infer_types(onnx::ModelProto& model, const Inference& more) {
 onnx::TypeProto without_invented_symbols(onnx::TypeProto type) {
   if (type.tensor_type().has_shape()) {
     for (auto& dim : *type.mutable_tensor_type()->mutable_shape()->mutable_dim()) {
-      if (dim.dim_param().starts_with("unk__")) {
+      if (is_invented(dim.dim_param())) {
         dim.clear_dim_param();
       }
     }

@@ -11,6 +11,9 @@
 
 namespace plugsmith::model {
 
+/// The attribute that lists the inputs which TensorRT passes as shapes.
+constexpr const char* kShapeInputsAttribute = "tensorrt_plugin_shape_input_indices";
+
 /// What TensorRT looks a plugin up by.
 struct PluginKey {
   std::string name;

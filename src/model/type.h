@@ -71,4 +71,7 @@ inline onnx::TypeProto tensor_type(Element element, const Extents& extents) {
   return type;
 }
 
+/// Whether ONNX's inference made up this name for an unknown extent.
+inline bool is_invented(std::string_view symbol) { return symbol.starts_with("unk__"); }
+
 }  // namespace plugsmith::model

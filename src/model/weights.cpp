@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "model/external.h"
 #include "model/node.h"
 
 namespace plugsmith::model {
@@ -60,12 +61,6 @@ void for_each_tensor(onnx::ModelProto& model, const Visit& visit) {
   }
 }
 
-bool is_external(const TensorProto& tensor) { return tensor.data_location() == TensorProto::EXTERNAL; }
-Extents extents_of(const TensorProto& tensor) { return {tensor.dims().begin(), tensor.dims().end()}; }
-uint64_t byte_count(const TensorProto& tensor) {
-  return volume(extents_of(tensor)) * size_of(static_cast<Element>(tensor.data_type()));
-}
-
 /// So that no count of its elements or bytes can overflow.
 void check_extents(const TensorProto& tensor) {
   double elements = 1;
@@ -76,65 +71,6 @@ void check_extents(const TensorProto& tensor) {
     throw Error("tensor {} must have no negative extent and at most 2^56 elements, but is [{}]; export the model again",
                 quote(tensor.name()), fmt::join(tensor.dims(), ","));
   }
-}
-
-bool is_inside(const fs::path& path, const fs::path& folder) {
-  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
-}
-
-/// Where an external tensor's bytes are.
-struct Stretch {
-  fs::path file;
-  uint64_t offset = 0;
-  uint64_t length = 0;
-
-  bool operator<(const Stretch& other) const {
-    return std::tie(file, offset, length) < std::tie(other.file, other.offset, other.length);
-  }
-};
-
-fs::path locate_file(const TensorProto& tensor, const std::string& location, const fs::path& model_path) {
-  const fs::path folder = fs::canonical(model_path.parent_path());
-  fs::path file = fs::weakly_canonical(folder / location);
-  // A download cache may link both the model and its data to files in another folder.
-  const bool inside = is_inside((folder / location).lexically_normal(), folder) &&
-                      (is_inside(file, folder) || is_inside(file, fs::weakly_canonical(model_path).parent_path()));
-  if (!inside) {
-    throw Error("the data of tensor {} must be inside the model's folder, but is at {}; move it beside the model",
-                quote(tensor.name()), quote(location));
-  }
-  if (!fs::is_regular_file(file)) {
-    throw Error("tensor {} has external data in {}, but that file is missing; copy it beside the model",
-                quote(tensor.name()), quote(location));
-  }
-  return file;
-}
-
-Stretch locate(const TensorProto& tensor, const fs::path& model_path) {
-  std::map<std::string, std::string> entries;
-  for (const auto& entry : tensor.external_data()) {
-    entries[entry.key()] = entry.value();
-  }
-  const auto number = [&](const std::string& key, uint64_t fallback) -> uint64_t {
-    const auto value = entries.contains(key) ? parse_integer(entries[key]) : static_cast<int64_t>(fallback);
-    if (!value || *value < 0) {
-      throw Error("the external {} of tensor {} must be a count of bytes, but is {}; export the model again", key,
-                  quote(tensor.name()), quote(entries[key]));
-    }
-    return *value;
-  };
-  Stretch stretch{locate_file(tensor, entries["location"], model_path), number("offset", 0)};
-  const uint64_t size = fs::file_size(stretch.file);
-  const uint64_t needed = byte_count(tensor);
-  const bool size_known = size_of(static_cast<Element>(tensor.data_type())) > 0;
-  stretch.length = number("length", size_known ? needed : size - std::min(size, stretch.offset));
-  if (stretch.offset + std::max(stretch.length, needed) > size || stretch.length < needed) {
-    throw Error(
-        "tensor {} needs {} bytes at offset {} of {}, but they are not there (the file has {}); it is truncated or "
-        "a Git LFS pointer, so fetch it again",
-        quote(tensor.name()), std::max(stretch.length, needed), stretch.offset, quote(entries["location"]), size);
-  }
-  return stretch;
 }
 
 /// ONNX keeps values that are not raw in a field of a wider type, with 16-bit floats as their bits.
@@ -174,6 +110,7 @@ void check_weights(Model& model) {
   for_each_tensor(model.proto, [&](TensorProto& tensor) {
     check_extents(tensor);
     if (is_external(tensor)) {
+      drop_stored_form(tensor);
       locate(tensor, model.path);
     } else if (tensor.has_raw_data() && tensor.raw_data().size() < byte_count(tensor)) {
       throw Error("tensor {} needs {} bytes, but has {}; export the model again", quote(tensor.name()),
@@ -205,34 +142,26 @@ void move_external_data(Model& model, const fs::path& file) {
     const uint64_t alignment = stretch.length >= kPage ? kPage : 16;  // So that runtimes can map it
     const auto [entry, is_new] = offsets.try_emplace(stretch, (end + alignment - 1) / alignment * alignment);
     end = is_new ? entry->second + stretch.length : end;
-    tensor.clear_external_data();
-    for (const auto& [key, value] :
-         {std::pair("location", file.filename().string()), std::pair("offset", std::to_string(entry->second)),
-          std::pair("length", std::to_string(stretch.length))}) {
-      auto* field = tensor.add_external_data();
-      field->set_key(key);
-      field->set_value(value);
-    }
+    place(tensor, file.filename(), entry->second, stretch.length);
   });
   if (offsets.empty()) {
     return;
   }
   const File target = File::create(file);
   for (const auto& [stretch, offset] : offsets) {
-    const File source = File::open(stretch.file);
     for (uint64_t done = 0; done < stretch.length; done += kChunk) {
-      target.write(offset + done, source.read(stretch.offset + done, std::min(kChunk, stretch.length - done)));
+      target.write(offset + done, stretch.read(done, std::min(kChunk, stretch.length - done)));
     }
   }
   fs::resize_file(file, end);  // The last tensor may be empty.
 }
 
 Array read_tensor(const TensorProto& tensor, const fs::path& model_path) {
-  Array array{static_cast<Element>(tensor.data_type()), extents_of(tensor), tensor.raw_data()};
+  Array array{element_of(tensor), extents_of(tensor), tensor.raw_data()};
   const size_t size = size_of(array.element);
   if (is_external(tensor)) {
     const Stretch stretch = locate(tensor, model_path);
-    array.bytes = File::open(stretch.file).read(stretch.offset, size > 0 ? byte_count(tensor) : stretch.length);
+    array.bytes = stretch.read(0, stretch.length);
   } else if (!tensor.has_raw_data()) {
     append_narrowed(tensor.float_data(), size, array.bytes);
     append_narrowed(tensor.double_data(), size, array.bytes);
@@ -259,8 +188,9 @@ onnx::TensorProto tensor_of(const Array& array, const std::string& name) {
 TensorProto packed(const TensorProto& tensor, const fs::path& model_path) {
   const auto words = static_cast<int64_t>((byte_count(tensor) + 3) / 4);
   TensorProto result;
-  if (is_external(tensor) && byte_count(tensor) % 4 == 0) {
+  if (is_external(tensor)) {
     result = tensor;
+    note_stored_form(result, TensorProto::INT32, byte_count(tensor));
     result.clear_dims();
   } else {
     result.set_raw_data(read_tensor(tensor, model_path).bytes);
@@ -268,6 +198,16 @@ TensorProto packed(const TensorProto& tensor, const fs::path& model_path) {
   }
   result.set_data_type(TensorProto::INT32);
   result.add_dims(words);
+  return result;
+}
+
+TensorProto converted(const TensorProto& tensor, Element to, const fs::path& model_path) {
+  if (!is_external(tensor) || has_values(tensor)) {  // ONNX's inference reads small ones, but only from the model.
+    return tensor_of(read_tensor(tensor, model_path).converted(to));
+  }
+  TensorProto result = tensor;
+  note_stored_form(result, element_of(tensor), byte_count(tensor));
+  result.set_data_type(to);
   return result;
 }
 
@@ -318,7 +258,7 @@ onnx::ModelProto without_weights(Model& model) {
   exchange();
 
   for_each_tensor(copy, [&](TensorProto& tensor) {
-    if (is_external(tensor) && size_of(static_cast<Element>(tensor.data_type())) > 0) {
+    if (is_external(tensor) && size_of(element_of(tensor)) > 0) {
       tensor.set_raw_data(read_tensor(tensor, model.path).bytes);
       tensor.clear_external_data();
       tensor.clear_data_location();

@@ -23,8 +23,11 @@ Array read_tensor(const onnx::TensorProto& tensor, const fs::path& model_path);
 /// What a Constant node gives, in whichever attribute it has it. A sparse tensor is made dense. Nothing for strings.
 std::optional<onnx::TensorProto> values_of_constant(const onnx::NodeProto& node);
 
-/// The tensor's bytes as a 1-D int32 tensor, padded with zeros. External data stays where it is if it can.
+/// The tensor's bytes as a 1-D int32 tensor, padded with zeros. External data stays where it is.
 onnx::TensorProto packed(const onnx::TensorProto& tensor, const fs::path& model_path);
+
+/// Large external data stays where it is, and is converted when it is read or moved.
+onnx::TensorProto converted(const onnx::TensorProto& tensor, Element to, const fs::path& model_path);
 
 onnx::TensorProto tensor_of(const Array& array, const std::string& name = "");
 

@@ -2,6 +2,7 @@
 
 #include <onnx/defs/attr_proto_util.h>
 
+#include "model/plugin_node.h"
 #include "model/weights.h"
 
 namespace plugsmith::plan {
@@ -91,9 +92,9 @@ std::string Boundaries::carry(size_t site, const onnx::ValueInfoProto& input) {
   const bool is_packed = input.doc_string() == compiler::kPacked;
   entry->second = editor_.tensor_names.fresh(input.name() + (is_packed ? "_packed" : "_as_" + model::name_of(carrier)));
   if (const std::optional<Proto> values = editor_.constant(site, input.name())) {
-    editor_.add_initializer(site, entry->second,
-                            is_packed ? model::packed(*values, model_.path)
-                                      : model::tensor_of(model::read_tensor(*values, model_.path).converted(carrier)));
+    editor_.add_initializer(
+        site, entry->second,
+        is_packed ? model::packed(*values, model_.path) : model::converted(*values, carrier, model_.path));
   } else {
     editor_.add(site, model::make_cast(input.name(), entry->second, carrier));
   }
@@ -116,7 +117,7 @@ onnx::NodeProto& Boundaries::splice(const Fusion& fusion) {
     node.add_input(is_legacy_ ? as_extents(site, names[sizes]) : names[sizes]);
   }
   if (!shape_inputs.empty() && !is_legacy_) {
-    *node.add_attribute() = onnx::MakeAttribute("tensorrt_plugin_shape_input_indices", shape_inputs);
+    *node.add_attribute() = onnx::MakeAttribute(model::kShapeInputsAttribute, shape_inputs);
   }
 
   for (int index = 0; index < fusion.region.output_size(); ++index) {

@@ -79,7 +79,7 @@ void add_example(const Spec& spec, const Combination& combination, bool is_compl
 
 std::unique_ptr<model::Analysis> analyse_flat(model::Model& model) {
   onnx::ModelProto flat = model::without_weights(model);
-  model::inline_functions(flat, model::functions_with(flat, [](const auto& /*node*/) { return true; }));
+  model::inline_all_functions(flat);
   return std::make_unique<model::Analysis>(std::move(flat), compiler::infer_known);
 }
 

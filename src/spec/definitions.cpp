@@ -18,8 +18,7 @@ namespace {
 /// In the model's opset, with its weights read.
 onnx::ModelProto load_definition(const Spec& spec, int opset) {
   model::Model definition = model::load(spec.definition);
-  model::inline_functions(definition.proto,
-                          model::functions_with(definition.proto, [](const auto& /*node*/) { return true; }));
+  model::inline_all_functions(definition.proto);
   for (onnx::TensorProto& weights : *definition.proto.mutable_graph()->mutable_initializer()) {
     weights = model::tensor_of(model::read_tensor(weights, definition.path), weights.name());
   }
@@ -97,9 +96,7 @@ class Expansion {
 
  private:
   std::string cast(const std::string& tensor, model::Element from, model::Element to) {
-    return from == to || to == onnx::TensorProto::UNDEFINED
-               ? tensor
-               : editor_.add(index_, "Cast", {tensor}, {onnx::MakeAttribute("to", int64_t{to})});
+    return from == to || to == onnx::TensorProto::UNDEFINED ? tensor : editor_.add_cast(index_, tensor, to);
   }
 
   /// A graph input is the attribute or the input of its name, or else the next input.

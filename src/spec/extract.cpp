@@ -206,7 +206,7 @@ class ShapeNamer {
     return is_like;
   }
 
-  std::string fresh(const std::string& stem) { return compiler::claim_name(used_, stem); }
+  std::string fresh(const std::string& stem) { return claim_name(used_, stem); }
 
   std::string symbol(const Slot& slot, int axis) {
     const std::vector<std::string> own = slot.extents(axis);

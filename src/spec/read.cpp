@@ -95,7 +95,7 @@ void name_in_cpp(Spec& spec) {
                                 "Half",   "List",      "Shape",      "Stream",  "View",  "FormattedView"};
   const auto name_all = [&](auto& items) {
     for (Named& item : items) {
-      item.identifier = compiler::claim_name(used, plain_name(item.name), is_reserved_in_cpp);
+      item.identifier = claim_name(used, plain_name(item.name), is_reserved_in_cpp);
     }
   };
   name_all(spec.inputs);

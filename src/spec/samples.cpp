@@ -19,7 +19,7 @@ std::string extent_key(const Tensor& tensor, const model::Type& type, int axis) 
     return tensor.has_any_rank ? std::to_string(axis) : tensor.shape[axis].formula.name;
   }
   const std::string symbol = axis < type.rank().value_or(0) ? type.shape().dim(axis).dim_param() : "";
-  return symbol.empty() || symbol.starts_with("unk__") ? std::to_string(axis) : "'" + symbol;
+  return symbol.empty() || model::is_invented(symbol) ? std::to_string(axis) : "'" + symbol;
 }
 
 }  // namespace

@@ -244,14 +244,6 @@ std::vector<Yaml> parse_yaml(std::string text, const std::string& file) {
   return std::move(builder.documents);
 }
 
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
-  std::string result;
-  for (size_t at = 0; (at = text.find(from)) != std::string_view::npos; text.remove_prefix(at + from.size())) {
-    result.append(text.substr(0, at)).append(to);
-  }
-  return result.append(text);
-}
-
 std::string suggestion(const std::string& word, const std::vector<std::string>& choices) {
   const std::string near = nearest_word(word, choices);
   return !near.empty() ? fmt::format("did you mean {}?", quote(near))

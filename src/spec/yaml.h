@@ -45,8 +45,6 @@ struct Yaml {
 /// The documents of a file, with aliases and merges resolved.
 std::vector<Yaml> parse_yaml(std::string text, const std::string& file);
 
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
-
 /// `did you mean "x"?`, or else all the choices.
 std::string suggestion(const std::string& word, const std::vector<std::string>& choices);
 

@@ -29,7 +29,7 @@ LoweredRegion::LoweredRegion(const Region& region, bool as_declared) : region_(r
       const bool is_baked = length >= 0 && (length <= kLargestBakedExtent || is_packed);
       shape.push_back(is_baked ? Expr(length)
                                : symbol(name + "_" +
-                                            (own.empty() || own.starts_with("unk__") || own.size() > 12
+                                            (own.empty() || model::is_invented(own) || own.size() > 12
                                                  ? std::to_string(shape.size())
                                                  : own),
                                         length > 1 ? 2 : 0));

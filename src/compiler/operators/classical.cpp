@@ -52,12 +52,20 @@ std::vector<double> children(N n, const std::string& side) {
   return all;
 }
 
-int depth_of(double node, const std::vector<double>& yes, const std::vector<double>& no, int above) {
+/// Level by level, since nodes may share children. Leaves are negative.
+int depth_of(const std::vector<double>& roots, const std::vector<double>& yes, const std::vector<double>& no) {
   constexpr int kDeepest = 256;
-  require(above < kDeepest, "a tree must not be deeper than 256");
-  const auto index = static_cast<size_t>(std::max(node, 0.0));
-  return node < 0 ? above
-                  : std::max(depth_of(yes.at(index), yes, no, above + 1), depth_of(no.at(index), yes, no, above + 1));
+  std::set<double> level(roots.begin(), roots.end());
+  int depth = 0;
+  for (; level.lower_bound(0) != level.end(); ++depth) {
+    require(depth + 1 < kDeepest, "a tree must not be deeper than 256");
+    std::set<double> below;
+    for (auto node = level.lower_bound(0); node != level.end(); ++node) {
+      below.insert({yes.at(static_cast<size_t>(*node)), no.at(static_cast<size_t>(*node))});
+    }
+    level = std::move(below);
+  }
+  return depth;
 }
 
 /// Whether a sample takes a node's true branch. Sets lie one after another in their table, and NaN ends each.
@@ -94,8 +102,7 @@ Tensors tree_ensemble(N n) {
   const std::vector<double> roots = n.reals("tree_roots");
   const std::vector<double> yes = children(n, "true");
   const std::vector<double> no = children(n, "false");
-  int depth = 0;
-  std::ranges::for_each(roots, [&](double root) { depth = std::max(depth, depth_of(root, yes, no, 0)); });
+  const int depth = depth_of(roots, yes, no);
   const Exprs walks = {n[0].shape[0], std::ssize(roots)};
   const Tensor start = expand(table(Proto::INT32, roots, "roots"), walks);
   const Tensor ends = repeat(depth, {start}, [&](Expr, const Tensors& at) -> Tensors {

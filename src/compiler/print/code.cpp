@@ -113,15 +113,6 @@ std::string Code::text() const {
   return text;
 }
 
-std::string claim_name(std::set<std::string>& used, const std::string& stem, bool (*is_barred)(const std::string&),
-                       std::string_view separator) {
-  std::string name = stem;
-  for (int suffix = 2; (is_barred != nullptr && is_barred(name)) || !used.insert(name).second; ++suffix) {
-    name = fmt::format("{}{}{}", stem, separator, suffix);
-  }
-  return name;
-}
-
 std::string Names::fresh(std::string_view wish) { return claim_name(used_, identifier_of(wish), is_taken); }
 
 std::string Names::fresh_type(std::string_view wish) {

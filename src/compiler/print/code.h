@@ -30,10 +30,6 @@ class Code {
   std::vector<std::string> lines_;
 };
 
-/// The stem, or else the first of stem_2, stem_3 and so on that is neither used nor barred. `used` gains it.
-std::string claim_name(std::set<std::string>& used, const std::string& stem,
-                       bool (*is_barred)(const std::string&) = nullptr, std::string_view separator = "_");
-
 /// Turns a model's names into identifiers that are new, and that nothing in C++, CUDA or the sdk has taken.
 class Names {
  public:

@@ -1,0 +1,108 @@
+#include "model/external.h"
+
+#include <map>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace plugsmith::model {
+namespace {
+
+using onnx::TensorProto;
+
+constexpr const char* kStoredElement = "plugsmith_element";
+constexpr const char* kStoredBytes = "plugsmith_bytes";
+
+void add_entry(TensorProto& tensor, const std::string& key, const std::string& value) {
+  auto& entry = *tensor.add_external_data();
+  entry.set_key(key);
+  entry.set_value(value);
+}
+
+bool is_inside(const fs::path& path, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
+}
+
+fs::path locate_file(const TensorProto& tensor, const std::string& location, const fs::path& model_path) {
+  const fs::path folder = fs::canonical(model_path.parent_path());
+  fs::path file = fs::weakly_canonical(folder / location);
+  // A download cache may link both the model and its data to files in another folder.
+  const bool inside = is_inside((folder / location).lexically_normal(), folder) &&
+                      (is_inside(file, folder) || is_inside(file, fs::weakly_canonical(model_path).parent_path()));
+  if (!inside) {
+    throw Error("the data of tensor {} must be inside the model's folder, but is at {}; move it beside the model",
+                quote(tensor.name()), quote(location));
+  }
+  if (!fs::is_regular_file(file)) {
+    throw Error("tensor {} has external data in {}, but that file is missing; copy it beside the model",
+                quote(tensor.name()), quote(location));
+  }
+  return file;
+}
+
+}  // namespace
+
+std::string Stretch::read(uint64_t first, uint64_t bytes) const {
+  const auto in_file = [&](uint64_t count) {
+    const uint64_t scaled = stored_element == element ? count : count / size_of(element) * size_of(stored_element);
+    return std::min(scaled, stored_bytes);
+  };
+  std::string piece = File::open(file).read(offset + in_file(first), in_file(first + bytes) - in_file(first));
+  if (stored_element != element) {
+    const auto count = static_cast<int64_t>(piece.size() / size_of(stored_element));
+    piece = Array{stored_element, {count}, std::move(piece)}.converted(element).bytes;
+  }
+  piece.resize(bytes);
+  return piece;
+}
+
+Stretch locate(const TensorProto& tensor, const fs::path& model_path) {
+  std::map<std::string, std::string> entries;
+  for (const auto& entry : tensor.external_data()) {
+    entries[entry.key()] = entry.value();
+  }
+  const auto number = [&](const std::string& key, uint64_t fallback) -> uint64_t {
+    const auto value = entries.contains(key) ? parse_integer(entries[key]) : static_cast<int64_t>(fallback);
+    if (!value || *value < 0) {
+      throw Error("the external {} of tensor {} must be a count of bytes, but is {}; export the model again", key,
+                  quote(tensor.name()), quote(entries[key]));
+    }
+    return *value;
+  };
+  Stretch stretch{locate_file(tensor, entries["location"], model_path), number("offset", 0)};
+  const uint64_t size = fs::file_size(stretch.file);
+  const uint64_t needed = number(kStoredBytes, byte_count(tensor));
+  const bool size_known = size_of(element_of(tensor)) > 0;
+  stretch.stored_bytes = number("length", size_known ? needed : size - std::min(size, stretch.offset));
+  if (stretch.offset + std::max(stretch.stored_bytes, needed) > size || stretch.stored_bytes < needed) {
+    throw Error(
+        "tensor {} needs {} bytes at offset {} of {}, but they are not there (the file has {}); it is truncated or "
+        "a Git LFS pointer, so fetch it again",
+        quote(tensor.name()), std::max(stretch.stored_bytes, needed), stretch.offset, quote(entries["location"]), size);
+  }
+  stretch.element = element_of(tensor);
+  stretch.stored_element = static_cast<Element>(number(kStoredElement, stretch.element));
+  stretch.stored_bytes = size_known ? needed : stretch.stored_bytes;
+  stretch.length = size_known ? byte_count(tensor) : stretch.stored_bytes;
+  return stretch;
+}
+
+void place(TensorProto& tensor, const std::string& location, uint64_t offset, uint64_t length) {
+  tensor.clear_external_data();
+  add_entry(tensor, "location", location);
+  add_entry(tensor, "offset", std::to_string(offset));
+  add_entry(tensor, "length", std::to_string(length));
+}
+
+void note_stored_form(TensorProto& tensor, Element element, uint64_t bytes) {
+  add_entry(tensor, kStoredElement, std::to_string(element));
+  add_entry(tensor, kStoredBytes, std::to_string(bytes));
+}
+
+void drop_stored_form(TensorProto& tensor) {
+  auto& entries = *tensor.mutable_external_data();
+  const auto is_ours = [](const auto& entry) { return entry.key() == kStoredElement || entry.key() == kStoredBytes; };
+  entries.erase(std::remove_if(entries.begin(), entries.end(), is_ours), entries.end());
+}
+
+}  // namespace plugsmith::model

@@ -10,3 +10,13 @@ def shop(tmp_path):
     from support import Workshop
 
     return Workshop(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def built_warp(tmp_path_factory):
+    """For tests that only read the folder."""
+    from support import WARP, Workshop
+
+    shop = Workshop(tmp_path_factory.mktemp("warp"))
+    shop.build(WARP, "--no-check", engine=False)
+    return shop

@@ -25,6 +25,7 @@ DEVICE = os.environ.get("PLUGSMITH_TEST_DEVICE", "cpu")
 LIBRARY = "libplugins.so" if DEVICE == "gpu" else "cpu/libplugins.so"
 SAMPLES = ROOT / ("build/tests/gpu/libsamples_gpu.so" if DEVICE == "gpu" else "build/tests/libsamples.so")
 GALLERY = SAMPLES.with_name(SAMPLES.name.replace("samples", "gallery"))
+LEGACY = {release: ROOT / f"build/tests/liblegacy{release}.so" for release in (8, 10, 11)}
 ON_PATH = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
 needs_nvcc = pytest.mark.skipif(shutil.which("nvcc") is None, reason="there is no nvcc")
@@ -40,17 +41,27 @@ warp (float[N, C, H, W] x, float[N, A, B, 2] grid) => (float[N, C, A, B] y) {
 GELU = "g (float[N] x) => (float[N] y) { y = com.microsoft.Gelu (x) }"
 
 
-def plugsmith(*arguments, status=0, env=None, **options):
+def execute(*words, status=0, env=None, **options):
+    """`status` is the exit status that it must have, or a tuple of those that it may. `env` adds to our own."""
     result = subprocess.run(
-        [sys.executable, "-m", "plugsmith", *map(str, arguments)],
+        list(map(str, words)),
         capture_output=True,
         text=True,
         errors="replace",
         env={**os.environ, **(env or {})},
         **options,
     )
-    assert result.returncode == status, result.stdout + result.stderr
+    allowed = status if isinstance(status, tuple) else (status,)
+    assert result.returncode in allowed, f"{result.args}\n{result.stdout}{result.stderr}"
     return result
+
+
+def plugsmith(*arguments, **options):
+    return execute(sys.executable, "-m", "plugsmith", *arguments, **options)
+
+
+def json_of(*arguments, **options):
+    return json.loads(plugsmith(*arguments, "--json", **options).stdout)
 
 
 def error_of(*arguments, **options):
@@ -126,6 +137,22 @@ def part_of(model, prefix):
     return part
 
 
+def set_location(tensor, **entries):
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    del tensor.external_data[:]
+    for key, value in entries.items():
+        tensor.external_data.add(key=key, value=str(value))
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def profile_of(*cases):
+    """For an engine that takes each of these sets of inputs."""
+    return {name: [inputs[name].shape for inputs in cases] for name in cases[0]}
+
+
 def warp_inputs(batch=2):
     random = np.random.default_rng(0)
     return {
@@ -164,10 +191,7 @@ class Workshop:
         return self.folder / name
 
     def scan(self, model, *flags):
-        self.save(model)
-        result = subprocess.run(
-            [sys.executable, "-m", "plugsmith", "scan", self.model, "--json", *flags], capture_output=True
-        )
+        result = plugsmith("scan", self.save(model), "--json", *flags, status=(0, 1))
         nodes = json.loads(result.stdout)["nodes"]
         assert result.returncode == any(node["verdict"] != "slow" for node in nodes)
         return nodes
@@ -180,16 +204,21 @@ class Workshop:
         plugsmith("build", self.model, "-o", self.out, "--device", DEVICE, *given, *flags)
         onnx.checker.check_model(self.out / "model.onnx", full_check=True)
         if engine and real_tensorrt.available():
-            shapes = {name: [array.shape] for name, array in (inputs or warp_inputs()).items()}
-            built = real_tensorrt.build_engine(self.out / "model.onnx", [self.out / LIBRARY], shapes)
+            built = self.engine(profile_of(inputs or warp_inputs()))
             assert built["plugins"] == onnx.printer.to_text(self.rewired.graph).count("= plugsmith.")
             assert not [problem for problem in built["problems"] if "not found in plugin node" in problem]
         return self.report
 
-    def run(self, inputs, *flags):
+    def engine(self, shapes, route="load_library"):
+        return real_tensorrt.build_engine(self.out / "model.onnx", [self.out / LIBRARY], shapes, route)
+
+    def run_command(self, inputs):
         outputs = self.folder / "outputs.npz"
-        plugsmith("run", self.out, "--input", self.npz(inputs), "--output", outputs, "--device", DEVICE, *flags)
-        return dict(np.load(outputs))
+        return ["run", self.out, "--input", self.npz(inputs), "--device", DEVICE, "--output", outputs]
+
+    def run(self, inputs, *flags):
+        plugsmith(*self.run_command(inputs), *flags)
+        return dict(np.load(self.folder / "outputs.npz"))
 
     def assert_same_as_original(self, inputs):
         assert_close(self.run(inputs), onnxruntime_outputs(self.model, inputs))

@@ -136,10 +136,10 @@ def test_wrong_inputs(shop, change, words):
 
 def test_inputs_that_do_not_fit_each_other(shop):
     shop.build(WARP)
-    inputs = shop.npz({"x": warp_inputs(1)["x"], "grid": warp_inputs(2)["grid"]})
+    inputs = {"x": warp_inputs(1)["x"], "grid": warp_inputs(2)["grid"]}
     words = "must have the same batch size, but are [1,7,6,5] and [2,4,9,2]"
-    assert words in error_of("run", shop.out, "--input", inputs, "-o", shop.folder / "o.npz", "--device", DEVICE)
-    assert words in error_of("check", shop.out, "--input", inputs, "--device", DEVICE)
+    assert words in error_of(*shop.run_command(inputs))
+    assert words in error_of("check", shop.out, "--input", shop.npz(inputs), "--device", DEVICE)
 
 
 def test_input_files_as_people_write_them(shop):

@@ -10,19 +10,26 @@ import pytest
 
 import real_tensorrt
 from plugsmith import Error, Fault, Plugin
-from support import DEVICE, GALLERY, ROOT, SAMPLES, WARP, Workshop, needs_gpu, onnxruntime_outputs, parse, warp_inputs
+from support import (
+    DEVICE,
+    GALLERY,
+    LEGACY,
+    SAMPLES,
+    WARP,
+    needs_gpu,
+    onnxruntime_outputs,
+    parse,
+    warp_inputs,
+)
 
-LEGACY = [ROOT / f"build/tests/liblegacy{release}.so" for release in (8, 10, 11)]
 X = np.random.default_rng(0).standard_normal((2, 3, 7, 9), np.float32)
 
 on_the_host = pytest.mark.skipif(DEVICE == "gpu", reason="these libraries are for the host")
 
 
 @pytest.fixture(scope="module")
-def warp(tmp_path_factory):
-    shop = Workshop(tmp_path_factory.mktemp("warp"))
-    shop.build(WARP, "--no-check", engine=False)
-    return Plugin.from_node(shop.out, shop.rewired.graph.node[0])
+def warp(built_warp):
+    return Plugin.from_node(built_warp.out, built_warp.rewired.graph.node[0])
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +102,7 @@ def test_prepared_plugin_writes_the_callers_memory():
 
 
 @on_the_host
-@pytest.mark.parametrize("library", LEGACY, ids=lambda path: path.stem)
+@pytest.mark.parametrize("library", LEGACY.values(), ids=lambda path: path.stem)
 def test_v2_plugins_that_register_themselves(library):
     channel_last = Plugin(library, "ChannelLast", {"scale": 3.0})
     np.testing.assert_array_equal(channel_last(X)[0], 3 * X)
@@ -108,7 +115,7 @@ def test_v2_plugins_that_register_themselves(library):
 
 @on_the_host
 def test_library_that_was_built_again(tmp_path):
-    for source, name in ((SAMPLES, "SampleScale"), (LEGACY[1], "Dynamic")):
+    for source, name in ((SAMPLES, "SampleScale"), (LEGACY[10], "Dynamic")):
         shutil.move(shutil.copy(source, tmp_path / "new.so"), tmp_path / "mine.so")
         assert Plugin(tmp_path / "mine.so", name, {"scale": 1.0}).prepare(X).outputs[0].shape == X.shape
 
@@ -119,7 +126,7 @@ def test_beside_the_real_tensorrt():
     script = f"""
 import numpy as np, plugsmith, tensorrt_lean_libs, tensorrt_lean_bindings as trt
 x, y = np.ones((2, 4), np.float32), np.zeros((2, 4), np.float32)
-plugsmith.Plugin({str(LEGACY[1])!r}, "Dynamic", {{"scale": 3.0}}).prepare(x).enqueue([x], [y])
+plugsmith.Plugin({str(LEGACY[10])!r}, "Dynamic", {{"scale": 3.0}}).prepare(x).enqueue([x], [y])
 print(y.sum(), "Dynamic" in [creator.name for creator in trt.get_plugin_registry().all_creators])"""
     printed = subprocess.check_output([sys.executable, "-c", script], env=real_tensorrt.environment("lean-10"))
     assert printed == b"24.0 False\n"

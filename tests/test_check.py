@@ -1,11 +1,10 @@
 """The checks pass what is right, and catch faults that are planted in an output folder's own sources."""
 
-import json
 import shutil
 
 import pytest
 
-from support import DEVICE, LIBRARY, WARP, needs_gpu, plugsmith, warp_inputs
+from support import DEVICE, LIBRARY, WARP, json_of, needs_gpu, plugsmith, warp_inputs
 
 PLANTED = """
 #include "grid_sample/problem.h"
@@ -29,7 +28,7 @@ Status run_warp<float>(const Problem&) { return {}; }
 
 
 def check(shop, *flags, status=1):
-    return json.loads(plugsmith("check", shop.out, "--json", "--device", DEVICE, *flags, status=status).stdout)
+    return json_of("check", shop.out, "--device", DEVICE, *flags, status=status)
 
 
 def edit(shop, name, change):
@@ -122,14 +121,13 @@ def test_no_code_for_this_gpu(shop):
     result = plugsmith("build", shop.save(WARP), "-o", shop.out, "--device", "gpu", "--arch", "120", status=1)
     assert result.stdout.count("the library has no code for this GPU") == 1
     assert "it was built for sm_120; build it again with --arch" in result.stdout
-    flags = ["--input", shop.npz(warp_inputs()), "--output", shop.folder / "o.npz"]
-    assert "no code for this GPU" in plugsmith("run", shop.out, *flags, status=1).stderr
+    assert "no code for this GPU" in plugsmith(*shop.run_command(warp_inputs()), status=1).stderr
 
 
 @needs_gpu
 def test_bench_captures_each_node_in_a_graph(shop):
     shop.build(WARP, "--opt-shapes", "x:1x32x300x300,grid:1x300x300x2")
-    (row,) = json.loads(plugsmith("bench", shop.out, "--json").stdout)
+    (row,) = json_of("bench", shop.out)
     assert (row["node"], row["inputs"]) == ("sample", ["float32[1,32,300,300]", "float32[1,300,300,2]"])
     assert row["plugsmith_us"] > 0
     assert row["floor_us"] > 0

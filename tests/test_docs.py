@@ -6,7 +6,6 @@ import json
 import re
 import runpy
 import shutil
-import subprocess
 import sys
 from xml.etree import ElementTree
 
@@ -14,7 +13,7 @@ import numpy as np
 import pytest
 
 import real_tensorrt
-from support import DEVICE, GALLERY, ON_PATH, ROOT, WARP, parse, plugsmith, warp_inputs
+from support import DEVICE, GALLERY, ON_PATH, ROOT, WARP, execute, parse, plugsmith, warp_inputs
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 HAS_TORCH = importlib.util.find_spec("torch") is not None
@@ -65,12 +64,6 @@ def environment(tmp_path_factory):
     return own | paths | {"POLYGRAPHY_USE_TENSORRT_RTX": "1"}
 
 
-def run(words, folder, environment, statuses=(0,)):
-    result = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
-    assert result.returncode in statuses, f"{words[-1]}\n{result.stdout}{result.stderr}"
-    return result.stdout
-
-
 def can_run(code):
     if re.search(r"\btorch\b", code) and not HAS_TORCH:
         return False
@@ -92,11 +85,12 @@ def test_commands_and_code(shop, environment, page):
     if code:  # RTX's builder crashes at exit without a GPU.
         ending = "[test() for name, test in list(vars().items()) if name.startswith('test_')]\nimport os\nos._exit(0)"
         (shop.folder / "page.py").write_text("\n".join([*code, ending]))
-        run([sys.executable, "page.py"], shop.folder, environment)
+        execute(sys.executable, "page.py", cwd=shop.folder, env=environment)
     for line in filter(can_run, commands_of(page)):
         if page == "specs.md" and line.startswith("plugsmith check"):  # The reader has filled it in by now.
             shutil.copy(ROOT / "examples/soft_clip/SoftClip.cu", shop.folder / "kernels")
-        run(["bash", "-ec", line], shop.folder, environment, (0, 1) if line.startswith("plugsmith scan") else (0,))
+        status = (0, 1) if line.startswith("plugsmith scan") else 0
+        execute("bash", "-ec", line, cwd=shop.folder, env=environment, status=status)
 
 
 def test_readmes_transcript_is_real(shop, environment):
@@ -107,7 +101,7 @@ def test_readmes_transcript_is_real(shop, environment):
     for command, _, shown in (step.partition("\n") for step in transcript.split("$ ")[1:]):
         pattern = re.escape(shown.strip() + "\n").replace(re.escape("...\n"), "(.*\n)*")
         pattern = re.sub(r"NVIDIA[^,]*|\d\\\.\de\\-\d+", ".*", pattern).replace("Load", "(It has the emu.*\n)?Load")
-        printed = run(["bash", "-c", command], shop.folder, environment, (0, 1))
+        printed = execute("bash", "-c", command, cwd=shop.folder, env=environment, status=(0, 1)).stdout
         assert re.fullmatch(pattern, printed), printed
 
 
@@ -151,7 +145,7 @@ def test_chart(tmp_path):
     speedups = {"slow<1>": 0.5, "fast": 4, "fast@nearby": 3, "alone": None}
     rows = [{"workload": name, "speedup": speedup, "target": 2} for name, speedup in speedups.items()]
     (tmp_path / "results.json").write_text(json.dumps(rows))
-    run([sys.executable, ROOT / "bench/chart.py", "results.json", "-o", "chart.svg"], tmp_path, None)
+    execute(sys.executable, ROOT / "bench/chart.py", "results.json", "-o", "chart.svg", cwd=tmp_path)
     chart = ElementTree.parse(tmp_path / "chart.svg").getroot()
     assert [part.text for part in chart if part.get("text-anchor") == "end"] == ["fast", "slow<1>"]
     (met,), (missed,) = ([part for part in chart if part.get("class") == kind] for kind in ("met", "missed"))

@@ -9,7 +9,7 @@ import numpy as np
 import onnx.parser
 import pytest
 
-from support import ROOT, WARP, Workshop, assert_close, onnxruntime_outputs, parse, plugsmith, warp_inputs
+from support import ROOT, WARP, Workshop, assert_close, execute, onnxruntime_outputs, parse, plugsmith, warp_inputs
 
 FIXTURES = ROOT / "tests/fixtures"
 STORED = json.loads((FIXTURES / "fields.json").read_text())
@@ -73,9 +73,7 @@ def tuned_library(tmp_path_factory):
 
 
 def restored_by(library):
-    result = subprocess.run([ROOT / "build/tests/restore", library, FIXTURES / "fields.json"], capture_output=True)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
+    return json.loads(execute(ROOT / "build/tests/restore", library, FIXTURES / "fields.json").stdout)
 
 
 def test_the_fields_of_old_engines_are_restored(today, tuned_library):

@@ -15,21 +15,19 @@ from support import (
     LIBRARY,
     WARP,
     Workshop,
+    contents,
     error_of,
     needs_no_gpu,
     needs_nvcc,
     parse,
     plugsmith,
+    profile_of,
     warp_inputs,
 )
 
 
 def build(shop, *flags, **options):
     return plugsmith("build", shop.save(WARP), "-o", shop.out, "--device", DEVICE, *flags, **options)
-
-
-def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_output_says_what_was_done_and_how_to_load_it(shop):
@@ -114,7 +112,7 @@ def assert_tensorrt_takes(shop, inputs):
             assert real_tensorrt.ask(release, [route, library], ["creators", shop.report["namespace"]])[1] == [
                 plugin["name"]
             ]
-        shapes = {name: [array.shape] for name, array in inputs.items()}
+        shapes = profile_of(inputs)
         for route in ("load_library", "dlopen"):
             assert real_tensorrt.build_engine(shop.out / "model.onnx", [library], shapes, route)["plugins"] == 1
 

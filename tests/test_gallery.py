@@ -11,11 +11,13 @@ import numpy as np
 import onnx
 import pytest
 
+import real_tensorrt
 from support import (
     DEVICE,
     GALLERY,
-    ROOT,
+    LEGACY,
     error_of,
+    json_of,
     needs_gpu,
     needs_no_gpu,
     onnxruntime_outputs,
@@ -33,8 +35,8 @@ def model_of(op_type, attributes="scale = 3.0", shape="N,3,H,W"):
 
 def check(shop, model, *flags, library=GALLERY, status=1, compared=True):
     given = ["--input", shop.npz({"x": X}), "--expect", shop.npz({"y": 3 * X}, "expected.npz")] if compared else []
-    arguments = [library, "--model", shop.save(model), "--json", "--save", shop.folder / "cases", *given, *flags]
-    return json.loads(plugsmith("check", *arguments, status=status).stdout)
+    arguments = [library, "--model", shop.save(model), "--save", shop.folder / "cases", *given, *flags]
+    return json_of("check", *arguments, status=status)
 
 
 @pytest.mark.parametrize("name", ["Good", "GoodAllocator", "GoodOnlyInContext"])
@@ -140,7 +142,7 @@ def test_references_beyond_the_plugin(shop, name, status):
     assert "the node's own definition" in json.dumps(check(shop, defined, compared=False, status=status))
 
 
-@pytest.mark.parametrize("release", [8, 10, 11])
+@pytest.mark.parametrize("release", LEGACY)
 @pytest.mark.parametrize(
     "name, kinds",
     [
@@ -152,15 +154,14 @@ def test_references_beyond_the_plugin(shop, name, status):
     ],
 )
 def test_v2_plugins_that_link_to_an_absent_tensorrt(shop, release, name, kinds):
-    library = ROOT / f"build/tests/liblegacy{release}.so"
-    result = check(shop, model_of(name, shape="N,3,7,9"), library=library, status=len(kinds))
+    result = check(shop, model_of(name, shape="N,3,7,9"), library=LEGACY[release], status=len(kinds))
     assert [finding["kind"] for finding in result["findings"]] == kinds
     assert result["plugins"][0]["check"]["status"] == ("failed" if kinds else "passed")
 
 
 def test_listing():
     assert '"Batched", version "1", in namespace "": V2 for TensorRT 8\n  scale: float32\n' in (
-        plugsmith("check", ROOT / "build/tests/liblegacy8.so").stdout
+        plugsmith("check", LEGACY[8]).stdout
     )
 
 
@@ -194,7 +195,7 @@ def test_bad_usage(shop):
 
 def test_sanitizer_names_the_line_of_a_read_that_guards_miss(shop):
     shop.build("g (float[N] x) => (float[N] y) { y = Neg (x) }", "-t", "Neg", "--no-check", engine=False)
-    flags = ["--device", DEVICE, "--json", "--sanitize", "--save", shop.folder / "cases"]
+    flags = ["--device", DEVICE, "--sanitize", "--save", shop.folder / "cases"]
     (source,) = (shop.out / "src/generated").glob("*.cu")
     kernel = """__global__ void peek(const float* x) { [[maybe_unused]] const volatile float value = *static_cast<const volatile float*>(x); }
 
@@ -203,12 +204,12 @@ Status run(Problem& problem) {
   PLUGSMITH_TRY(launch(peek, {1, 1, 0, problem.stream}, problem.x + problem.call.inputs[0].size()));
 """  # noqa: E501
     source.write_text(source.read_text().replace("template <class Index>\nStatus run(Problem& problem) {\n", kernel))
-    (finding,) = json.loads(plugsmith("check", shop.out, *flags, status=1).stdout)["findings"]
+    (finding,) = json_of("check", shop.out, *flags, status=1)["findings"]
     assert finding["kind"] == "overrun"
     assert re.search(rf"{source.name}:\d+", finding["message"])
 
 
-NVIDIAS = [*(ROOT / ".venv/tensorrt").glob("lean-*/*/libnvinfer_vc_plugin.so.*")]
+NVIDIAS = [*real_tensorrt.HOME.glob("lean-*/*/libnvinfer_vc_plugin.so.*")]
 NVIDIAS = NVIDIAS or [Path(path) for path in os.environ.get("PLUGSMITH_TEST_VC_PLUGINS", "").split()]
 ROI_ALIGN = """g (float[N,5,20,24] x, float[K,4] rois, int32[K] images) => (float[K,5,3,4] y) {
     WIDEN y = NODE, output_height = 3, output_width = 4, sampling_ratio = 2, spatial_scale = 0.5> (x, rois, INDICES)
@@ -236,7 +237,7 @@ def check_roi_align(shop, library):
 @pytest.mark.parametrize("library", NVIDIAS, ids=lambda path: path.name)
 class TestNvidiasOwnPlugin:
     def test_listed(self, library):
-        (creator,) = json.loads(plugsmith("check", library, "--json").stdout)["creators"]
+        (creator,) = json_of("check", library)["creators"]
         assert (creator["name"], creator["version"], creator["interface"]) == ("ROIAlign_TRT", "2", "V3")
         assert {"name": "spatial_scale", "type": "float32"} in creator["fields"]
 

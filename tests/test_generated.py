@@ -295,8 +295,7 @@ def test_what_cannot_be_compiled_is_refused_by_node(shop, graph, advice):
 
 def test_shapes_that_do_not_fit_are_bad_input(shop):
     shop.build("g (int32[N] a, int32[M] b) => (int32[K] y) { [both] y = BitwiseOr (a, b) }", engine=False)
-    inputs = shop.npz({"a": np.ones(3, np.int32), "b": np.ones(4, np.int32)})
-    message = error_of("run", shop.out, "--input", inputs, "-o", shop.folder / "y.npz", "--device", DEVICE)
+    message = error_of(*shop.run_command({"a": np.ones(3, np.int32), "b": np.ones(4, np.int32)}))
     assert 'node "both"' in message
     assert "must broadcast, but the inputs have the shapes [3], [4]" in message
 

@@ -21,10 +21,12 @@ from support import (
     ROOT,
     WARP,
     assert_close,
+    contents,
     needs_nvcc,
     onnxruntime_outputs,
     parse,
     plugsmith,
+    set_location,
     warp_inputs,
 )
 
@@ -59,10 +61,6 @@ def quickly(*arguments, status=2, **options):
 
 def build(shop, *flags, **options):
     return capped("build", shop.model, "-o", shop.out, "--device", "cpu", "--no-check", *flags, **options)
-
-
-def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def nested(depth):
@@ -122,9 +120,8 @@ def test_a_spec_beyond_the_limits_is_refused(shop, text, words):
 def with_external(shop, dims, element=TensorProto.FLOAT, **entries):
     """The file has 4 GB, but takes no room."""
     model = parse("g (float[?] x) => (float[?] y) { y = Add (x, w) }")
-    tensor = model.graph.initializer.add(name="w", data_type=element, dims=dims, data_location=TensorProto.EXTERNAL)
-    for key, value in {"location": "weights", **entries}.items():
-        tensor.external_data.add(key=key, value=str(value))
+    tensor = model.graph.initializer.add(name="w", data_type=element, dims=dims)
+    set_location(tensor, **{"location": "weights", **entries})
     with open(shop.folder / "weights", "wb") as file:
         file.truncate(4 << 30)
     shop.model.write_bytes(model.SerializeToString())

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import real_tensorrt
-from support import LIBRARY, SHARED, assert_close, needs_shared
+from support import SHARED, assert_close, needs_shared, profile_of
 
 pytestmark = needs_shared
 
@@ -38,8 +38,7 @@ def test_one_library_reproduces_every_case(shop, name, flags, nodes, atol):
     for inputs, expected in cases:
         assert_close(shop.run(inputs), expected, rtol=1e-3, atol=atol)
     if real_tensorrt.available():
-        shapes = {key: [inputs[key].shape for inputs, _ in cases] for key in cases[0][0]}
-        real_tensorrt.build_engine(shop.out / "model.onnx", [shop.out / LIBRARY], shapes, route="dlopen")
+        shop.engine(profile_of(*(inputs for inputs, _ in cases)), "dlopen")
 
 
 def test_optimize_leaves_one_plugin_for_each_attention_layer(shop):

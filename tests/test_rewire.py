@@ -1,14 +1,23 @@
 """What `build` does to a model, and that `run` then gives what the original gave."""
 
-import json
-
 import numpy as np
 import onnx
 import pytest
 from onnx.helper import make_node
 
 import real_tensorrt
-from support import DEVICE, WARP, assert_close, error_of, onnxruntime_outputs, parse, plugsmith, warp_inputs
+from support import (
+    DEVICE,
+    WARP,
+    assert_close,
+    error_of,
+    json_of,
+    onnxruntime_outputs,
+    parse,
+    plugsmith,
+    profile_of,
+    warp_inputs,
+)
 
 INPUTS = "float[N, C, H, W] x, float[N, A, B, 2] grid"
 SQUARE = {"x": warp_inputs()["x"][:, :, :4, :4].copy(), "grid": warp_inputs()["grid"][:, :, :4].copy()}
@@ -145,8 +154,8 @@ def test_scan_inputs_of_two_lengths_are_refused(shop):
             => (float[2,7,4,9] y) { y = GridSample <mode = "linear"> (x, grid) }>
     }"""
     shop.build(model, "--no-check", engine=False)
-    inputs = shop.npz({"xs": np.zeros((1, 2, 7, 6, 5), np.float32), "grids": np.zeros((2, 2, 4, 9, 2), np.float32)})
-    assert "one length, but have 1 and 2" in error_of("run", shop.out, "--input", inputs, "-o", shop.folder / "y.npz")
+    inputs = {"xs": np.zeros((1, 2, 7, 6, 5), np.float32), "grids": np.zeros((2, 2, 4, 9, 2), np.float32)}
+    assert "one length, but have 1 and 2" in error_of(*shop.run_command(inputs))
 
 
 def test_only_functions_with_a_replaced_node_are_inlined(shop):
@@ -186,8 +195,7 @@ def test_portable_model_runs_without_the_library(shop):
     }
     assert_close(shop.run(warp_inputs()), onnxruntime_outputs(shop.out / "model.onnx", warp_inputs()))
     if real_tensorrt.available():
-        shapes = {name: [array.shape] for name, array in warp_inputs().items()}
-        assert real_tensorrt.build_engine(shop.out / "model.onnx", [], shapes)["plugins"] == 0
+        assert real_tensorrt.build_engine(shop.out / "model.onnx", [], profile_of(warp_inputs()))["plugins"] == 0
 
 
 def test_a_rewired_model_can_be_built_again(shop):
@@ -234,4 +242,4 @@ def test_names_stay_text(shop):
     assert (report["plugins"][0]["nodes"], report["namespace"]) == ([hostile], hostile)
     shop.assert_same_as_original(warp_inputs())
     assert "\x1b" not in plugsmith("scan", shop.model, status=1).stdout + (shop.out / "README.md").read_text()
-    assert json.loads(plugsmith("check", shop.out, "--json", "--device", DEVICE).stdout)["passed"]
+    assert json_of("check", shop.out, "--device", DEVICE)["passed"]

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +11,18 @@ import onnx
 import pytest
 
 import real_tensorrt
-from support import DEVICE, LIBRARY, ON_PATH, ROOT, error_of, needs_no_gpu, needs_nvcc, parse, plugsmith
+from support import (
+    DEVICE,
+    ON_PATH,
+    ROOT,
+    error_of,
+    execute,
+    json_of,
+    needs_no_gpu,
+    needs_nvcc,
+    parse,
+    plugsmith,
+)
 
 EXAMPLE = ROOT / "examples/soft_clip"
 MODEL = parse("g (float[N] x) => (float[N] y) { y = acme.SoftClip <limit = 2.0> (x) }", acme=1)
@@ -43,9 +53,8 @@ def test_from_nothing_to_a_tested_kernel(shop, spec):
 
     emulator = f"-DPLUGSMITH_EMULATOR={'ON' if DEVICE == 'cpu' else 'OFF'}"
     for command in (["cmake", "-B", "build", emulator, "-DCMAKE_BUILD_TYPE=Debug"], ["cmake", "--build", "build"]):
-        subprocess.run(command, cwd=kernels, env=ON_PATH, check=True, capture_output=True)
-    tested = subprocess.run(["ctest", "-V"], cwd=kernels / "build", env=ON_PATH, capture_output=True, text=True)
-    assert tested.returncode == 0, tested.stdout
+        execute(*command, cwd=kernels, env=ON_PATH)
+    tested = execute("ctest", "-V", cwd=kernels / "build", env=ON_PATH)
     assert "3 nodes against reference.py:forward" in tested.stdout
     if real_tensorrt.available():  # As with tpg, the scaffold's own library serves the model as it was exported.
         assert real_tensorrt.build_engine(shop.model, [kernels / "build/libplugins.so"], {"x": [(4,)]})["plugins"] == 1
@@ -64,8 +73,7 @@ def test_unwritten_shapes_and_hostile_names(shop):
     plugsmith("new", shop.folder / "$a;b.yaml", "-o", shop.folder / "kernels")
     assert {path.name for path in (shop.folder / "kernels").glob("*.cu")} == {"Op_X.cu"}
     assert r'set(spec "../\$a\;b.yaml")' in (shop.folder / "kernels/CMakeLists.txt").read_text()
-    result = plugsmith("check", shop.folder / "kernels", "--device", DEVICE, "--json", status=1)
-    (finding,) = json.loads(result.stdout)["findings"]
+    (finding,) = json_of("check", shop.folder / "kernels", "--device", DEVICE, status=1)["findings"]
     assert "`shapes` is not written yet; write it in Op_X.cu" in finding["message"]
 
 
@@ -123,9 +131,7 @@ def test_tutorial(shop, exports):
                 device = ["--device", DEVICE] if words[1] in ("build", "check") else []
                 plugsmith(*words[1:], *device, status=int(words[1] == "scan"), cwd=shop.folder)
             elif words[0] == "python" and exports:
-                subprocess.run([sys.executable, *words[1:]], cwd=shop.folder, check=True)
+                execute(sys.executable, *words[1:], cwd=shop.folder)
     assert shop.report["plugins"][0]["check"]["oracle"] == "reference.py:forward"
     if real_tensorrt.available():
-        assert (
-            real_tensorrt.build_engine(shop.out / "model.onnx", [shop.out / LIBRARY], {"x": [(2, 8)]})["plugins"] == 1
-        )
+        assert shop.engine({"x": [(2, 8)]})["plugins"] == 1

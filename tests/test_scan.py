@@ -105,12 +105,8 @@ def test_all_malformed_nodes_are_named_together(shop):
     "release, verdict", [("lean-10", "wrong"), ("lean-11", "No plugin is needed for TensorRT 11.4")]
 )
 def test_installed_release(shop, release, verdict):
-    if not real_tensorrt.available():
-        pytest.skip("TensorRT's wheels are not installed")
-    (folder,) = real_tensorrt.HOME.glob(f"{release}*")
-    result = plugsmith(
-        "scan", shop.save(WARP), "--trt", "installed", status=int(verdict == "wrong"), env={"PYTHONPATH": str(folder)}
-    )
+    own = real_tensorrt.environment(release)
+    result = plugsmith("scan", shop.save(WARP), "--trt", "installed", status=int(verdict == "wrong"), env=own)
     assert result.stdout.startswith(verdict)
 
 

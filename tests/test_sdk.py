@@ -14,6 +14,7 @@ from support import (
     onnxruntime_outputs,
     parse,
     plugsmith,
+    profile_of,
     warp_inputs,
 )
 
@@ -38,8 +39,8 @@ def test_attributes_tactics_and_workspace(shop):
 def test_missing_attribute_is_named(shop):
     shop.save(f"g (float[2] x) => (float[2] y) {{ y = SampleScale <{NAMESPACE}> (x) }}")
     plugsmith("build", shop.model, "-o", shop.out, "--plugins", SAMPLES)
-    flags = ["--input", shop.npz({"x": np.float32([1, 2])}), "-o", shop.folder / "o.npz", "--device", DEVICE]
-    assert 'attribute "scale" is required' in plugsmith("run", shop.out, "--plugins", SAMPLES, *flags, status=1).stderr
+    command = shop.run_command({"x": np.float32([1, 2])})
+    assert 'attribute "scale" is required' in plugsmith(*command, "--plugins", SAMPLES, status=1).stderr
     assert not real_tensorrt.ask("rtx", ["load_library", SAMPLES], ["parse", shop.model])[1]["ok"]
 
 
@@ -69,12 +70,9 @@ def test_two_libraries_in_one_model(shop):
     assert_close(
         run(shop, model, warp_inputs()), onnxruntime_outputs(parse(WARP.replace("Relu", "Neg")), warp_inputs())
     )
-    forgotten = error_of(
-        "run", shop.out, "--input", shop.npz(warp_inputs()), "-o", shop.folder / "o.npz", "--device", DEVICE
-    )
+    forgotten = error_of(*shop.run_command(warp_inputs()))
     assert 'if node "y" (SampleScale) is for a plugin, pass its library with --plugins' in forgotten
-    shapes = {name: [array.shape] for name, array in warp_inputs().items()}
-    assert engine_outputs(shop, shapes, shop.out / LIBRARY) == [[-1, -1, -1, -1]]
+    assert engine_outputs(shop, profile_of(warp_inputs()), shop.out / LIBRARY) == [[-1, -1, -1, -1]]
 
 
 def test_failure_of_the_users_own_plugin_is_not_blamed_on_ours(shop):

@@ -1,6 +1,5 @@
 """The command at a terminal: `doctor`, completion and colour."""
 
-import json
 import os
 import pty
 import shutil
@@ -11,11 +10,11 @@ import onnxruntime
 import pytest
 
 import real_tensorrt
-from support import DEVICE, ON_PATH, WARP, plugsmith
+from support import DEVICE, ON_PATH, WARP, json_of, plugsmith
 
 
 def parts_of(**options):
-    return {part["name"]: part for part in json.loads(plugsmith("doctor", "--json", **options).stdout)["parts"]}
+    return {part["name"]: part for part in json_of("doctor", **options)["parts"]}
 
 
 def test_doctor_says_what_it_found():

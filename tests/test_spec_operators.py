@@ -1,6 +1,5 @@
 """Users' operators, from a spec and a kernel to a rewired model that runs: tests/specs/ and examples/."""
 
-import json
 import math
 import shutil
 
@@ -9,7 +8,18 @@ import onnx
 import pytest
 
 import real_tensorrt
-from support import DEVICE, LIBRARY, ROOT, Workshop, assert_close, error_of, onnxruntime_outputs, parse, plugsmith
+from support import (
+    DEVICE,
+    LIBRARY,
+    ROOT,
+    Workshop,
+    assert_close,
+    error_of,
+    json_of,
+    onnxruntime_outputs,
+    parse,
+    plugsmith,
+)
 
 SPEC = ROOT / "tests/specs/spec.yaml"
 EXAMPLES = sorted(ROOT.glob("examples/*/spec.yaml"))
@@ -132,15 +142,14 @@ def test_folder_is_checked_without_the_spec_and_a_bad_index_is_named(built, tmp_
 
 
 def test_every_combination_without_a_model(built):
-    result = json.loads(plugsmith("check", built.out / LIBRARY, "--spec", SPEC, *EXAMPLES, "--json").stdout)
+    result = json_of("check", built.out / LIBRARY, "--spec", SPEC, *EXAMPLES)
     assert [plugin["check"]["status"] for plugin in result["plugins"]] == ["passed"] * 10
 
 
 def foreign_check(built, shop, graph, spec):
     """The model as it was exported, pointed at the library."""
     model = model_of(graph.replace("HERE", f'plugin_namespace = "{built.report["namespace"]}"'))
-    flags = ["--model", shop.save(model), "--spec", spec, "--json"]
-    return json.loads(plugsmith("check", built.out / LIBRARY, *flags, status=1).stdout)["findings"]
+    return json_of("check", built.out / LIBRARY, "--model", shop.save(model), "--spec", spec, status=1)["findings"]
 
 
 @pytest.mark.parametrize("manner", ["allocates", "waits"])

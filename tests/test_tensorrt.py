@@ -1,37 +1,26 @@
 """What uses TensorRT's Python bindings: `scan --parser`, `build --engine`, `check`'s engine, and plugsmith.load."""
 
-import json
-import subprocess
 import sys
 
 import pytest
 
 import real_tensorrt
-from support import DEVICE, LIBRARY, ROOT, WARP, Workshop, error_of, needs_gpu, plugsmith, warp_inputs
+from support import DEVICE, LIBRARY, ROOT, WARP, error_of, execute, json_of, needs_gpu, plugsmith, warp_inputs
 
 STAND_IN = ROOT / "tests/stand_in"
 SHAPES = "x:{0}x7x6x5,grid:{0}x4x9x2"
 
 
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    shop = Workshop(tmp_path_factory.mktemp("warp"))
-    shop.build(WARP, "--no-check", engine=False)
-    return shop
-
-
 def python(release, script, folder):
-    """RTX's builder crashes at exit without a GPU, so that is skipped."""
+    """RTX's builder crashes at exit without a GPU, so the script ends without clean-up."""
     words = [sys.executable, "-uc", f"import os, plugsmith\n{script}\nos._exit(0)"]
-    result = subprocess.run(words, env=real_tensorrt.environment(release), cwd=folder, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout.splitlines()
+    return execute(*words, env=real_tensorrt.environment(release), cwd=folder).stdout.splitlines()
 
 
-def test_scan_asks_the_parser(shop, built):
+def test_scan_asks_the_parser(shop, built_warp):
     rtx = real_tensorrt.environment("rtx")
     model = "g (float[2,2] x) => (float y) { [known] y = Det (x) }"
-    answer = json.loads(plugsmith("scan", shop.save(model), "--parser", "--json", env=rtx, status=1).stdout)["parser"]
+    answer = json_of("scan", shop.save(model), "--parser", env=rtx, status=1)["parser"]
     assert not answer["accepted"]
     assert {(error["name"], error["op_type"], error["listed"]) for error in answer["errors"]} == {
         ("known", "Det", True)
@@ -41,15 +30,15 @@ def test_scan_asks_the_parser(shop, built):
     unlisted = shop.save("g (float[2] x) => (int64[1,N] y) { [it] y = NonZero (x) }")
     assert "`build -n it` replaces it too" in plugsmith("scan", unlisted, "--parser", env=rtx, status=1).stdout
 
-    rewired = [built.out / "model.onnx", "--plugins", built.out / LIBRARY, "--parser"]
+    rewired = [built_warp.out / "model.onnx", "--plugins", built_warp.out / LIBRARY, "--parser"]
     assert plugsmith("scan", *rewired, env=rtx).stdout.endswith("accepts the model.\n")
 
 
 def test_build_writes_an_engine(shop):
     engine = shop.folder / "engines/warp.engine"
-    flags = ["--engine", engine, "--max-shapes", SHAPES.format(3), "--input", shop.npz(warp_inputs()), "--json"]
+    flags = ["--engine", engine, "--max-shapes", SHAPES.format(3), "--input", shop.npz(warp_inputs())]
     arguments = ["build", shop.save(WARP), "-o", shop.out, "--device", "cpu", *flags]
-    report = json.loads(plugsmith(*arguments, env=real_tensorrt.environment("rtx")).stdout)
+    report = json_of(*arguments, env=real_tensorrt.environment("rtx"))
     assert (report["engine"]["status"], report["engine"]["file"]) == ("skipped", str(engine))
     assert report["namespace"].encode() in engine.read_bytes()
     assert list(engine.parent.iterdir()) == [engine]
@@ -78,19 +67,19 @@ def test_engine_is_refused_before_anything_compiles(shop):
     assert not shop.out.exists()
 
 
-def test_check_says_that_no_engine_ran(built):
+def test_check_says_that_no_engine_ran(built_warp):
     reason = "this Python has no TensorRT" if DEVICE == "gpu" else "TensorRT runs one only on a GPU"
-    assert f"Engine skipped: {reason}\n" in plugsmith("check", built.out, "--device", DEVICE).stdout
+    assert f"Engine skipped: {reason}\n" in plugsmith("check", built_warp.out, "--device", DEVICE).stdout
 
 
 @needs_gpu
-def test_check_compares_an_engine(shop, built):
+def test_check_compares_an_engine(shop, built_warp):
     def check(engine, status):
-        flags = ["--engine", engine, "--input", shop.npz(warp_inputs()), "--json"]
-        return json.loads(plugsmith("check", built.out, *flags, status=status, env={"PYTHONPATH": path}).stdout)
+        flags = ["--engine", engine, "--input", shop.npz(warp_inputs())]
+        return json_of("check", built_warp.out, *flags, status=status, env={"PYTHONPATH": path})
 
     path = f"{STAND_IN}:{':'.join(sys.path)}"
-    result = check(built.model, 0)["engine"]
+    result = check(built_warp.model, 0)["engine"]
     assert (result["status"], result["reference"]) == ("passed", "plugsmith's own run")
     assert result["max_abs_error"] < 1e-5
     for engine, words in ((shop.save(WARP.replace("linear", "nearest")), 'output "y"'), (__file__, "is no engine")):
@@ -111,10 +100,10 @@ for name, own in vars(tensorrt).items():
 
 
 @pytest.mark.parametrize("release", real_tensorrt.RELEASES)
-def test_load(shop, built, release):
+def test_load(shop, built_warp, release):
     script = f"""
 import shutil
-shutil.copytree({str(built.out)!r}, "out"), shutil.copytree("out", "twin")
+shutil.copytree({str(built_warp.out)!r}, "out"), shutil.copytree("out", "twin")
 assert plugsmith.load("out") == plugsmith.load("out")
 import tensorrt_{release.split("-")[0]}_bindings as trt
 print(*(one.name for one in trt.get_plugin_registry().all_creators if one.plugin_namespace.startswith("plugsmith")))
@@ -132,8 +121,8 @@ for path in ("twin", "out", "absent"):
         assert words in error
 
 
-def test_load_without_tensorrt(built):
+def test_load_without_tensorrt(built_warp):
     import plugsmith
 
     with pytest.raises(plugsmith.Error, match="no TensorRT in this Python"):
-        plugsmith.load(built.out)
+        plugsmith.load(built_warp.out)

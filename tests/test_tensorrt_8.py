@@ -1,6 +1,5 @@
 """--trt 8.x: V2 plugins from the same structs, driven by our own host, and that release's operator tables."""
 
-import json
 import shutil
 
 import numpy as np
@@ -8,11 +7,12 @@ import onnx
 import pytest
 
 import real_tensorrt
-from support import DEVICE, LIBRARY, ROOT, Workshop, assert_close, onnxruntime_outputs, parse, plugsmith
+from support import DEVICE, LIBRARY, ROOT, Workshop, assert_close, json_of, onnxruntime_outputs, parse, plugsmith
 
 STANDARD = """
     sampled = GridSample <mode = "linear"> (x, grid)
     pooled, places = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (x)
+    doubled = Add (pooled, pooled) moved = Identity (places)
     restored = MaxUnpool <kernel_shape = [2, 2], strides = [2, 2]> (doubled, moved)
     resized = Resize <mode = "linear", antialias = 1> (x, "", scales)
     bits = BitwiseXor (keys, wide)"""
@@ -20,7 +20,6 @@ HEAD = """g (float[N,2,H,W] x, float[N,A,B,2] grid, int64[K] keys, float[P,M,3] 
     => (float[N,2,A,B] sampled, int64[N,2,?,?] places, float[N,2,?,?] restored, float[N,2,?,?] resized,
         int64[K] bits MORE)
     <float[4] scales = {1, 1, 0.7, 0.45}, int64[1] wide = {-6}>"""
-BETWEEN = "doubled = Add (pooled, pooled) moved = Identity (places)"
 RANDOM = np.random.default_rng(0)
 INPUTS = {
     "x": RANDOM.standard_normal((2, 2, 10, 12), np.float32),
@@ -31,8 +30,7 @@ INPUTS = {
 
 
 def model_of(outputs="", nodes=""):
-    body = STANDARD.replace("restored =", f"{BETWEEN} restored =")
-    return parse(f"{HEAD.replace('MORE', outputs)} {{ {body} {nodes} }}", acme=1)
+    return parse(f"{HEAD.replace('MORE', outputs)} {{ {STANDARD} {nodes} }}", acme=1)
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +61,7 @@ def test_shapes_are_refused_before_enqueue(built):
 
 
 def test_only_what_release_8_has_is_used(built):
-    creators = json.loads(plugsmith("check", built.out / LIBRARY, "--json").stdout)["creators"]
+    creators = json_of("check", built.out / LIBRARY)["creators"]
     assert {creator["interface"] for creator in creators} == {"V2 for TensorRT 8"}
     nodes = built.rewired.graph.node
     assert "ConstantOfShape" in [node.op_type for node in nodes]

@@ -6,7 +6,17 @@ import numpy as np
 import onnx
 import pytest
 
-from support import DEVICE, WARP, assert_close, error_of, onnxruntime_outputs, parse, plugsmith, warp_inputs
+from support import (
+    DEVICE,
+    WARP,
+    assert_close,
+    error_of,
+    onnxruntime_outputs,
+    parse,
+    plugsmith,
+    set_location,
+    warp_inputs,
+)
 
 
 def weighted_model():
@@ -20,13 +30,6 @@ def weighted_model():
     weights = {"bias": warp_inputs()["x"][::-1], "grid": warp_inputs()["grid"], "shape": np.array([2, 7, 36])}
     model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in weights.items())
     return model
-
-
-def set_location(tensor, **entries):
-    tensor.data_location = onnx.TensorProto.EXTERNAL
-    del tensor.external_data[:]
-    for key, value in entries.items():
-        tensor.external_data.add(key=key, value=str(value))
 
 
 @pytest.mark.parametrize("one_file", [True, False])

@@ -127,9 +127,9 @@ def test_against_numpy(built, sizes):
 def test_a_bad_index_is_named(built, name, at, value, message):
     inputs = make_inputs()
     inputs[name][at] = value
-    flags = ["--input", built.npz(inputs), "--device", DEVICE]
-    assert message in error_of("run", built.out, *flags, "--output", built.folder / "unused.npz")
+    assert message in error_of(*built.run_command(inputs))
     if name == "rd":
+        flags = ["--input", built.npz(inputs), "--device", DEVICE]
         assert error_of("check", built.out, *flags).startswith(f'node "pool" (plugsmith::PlugsmithBevPool): {message}')
 
 

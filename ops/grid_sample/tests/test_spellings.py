@@ -9,25 +9,11 @@ import pytest
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
-from support import as_files, assert_close, error_of, joined_cases, onnxruntime_outputs, parse, plugsmith
+from support import as_files, assert_close, error_of, joined_cases, model_of, onnxruntime_outputs, parse, plugsmith
 
 MODES = ("linear", "nearest", "cubic")
 PADDINGS = ("zeros", "border", "reflection")
 SETTINGS = list(itertools.product(range(3), range(3), range(2)))
-
-
-def model_of(nodes, inputs, opset=20, rank=None):
-    """Every extent is dynamic, and the outputs have no declared shape, as vendors' exporters leave them."""
-    values = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), [None] * array.ndim)
-        for name, array in inputs.items()
-    ]
-    outputs = [
-        helper.make_tensor_value_info(node.output[0], values[0].type.tensor_type.elem_type, rank) for node in nodes
-    ]
-    return helper.make_model(
-        helper.make_graph(nodes, "test", values, outputs), opset_imports=[helper.make_opsetid("", opset)], ir_version=10
-    )
 
 
 def standard_nodes():

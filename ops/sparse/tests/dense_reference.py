@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import onnx
 
-from support import ROOT, onnxruntime_outputs
+from support import ROOT, model_of, onnxruntime_outputs
 
 sys.path.append(str(ROOT / "bench"))
 
@@ -39,13 +39,10 @@ def dense_layer(step, x, weights=None):
         inputs["w"] = np.ascontiguousarray(planes.swapaxes(0, 1) if is_transposed else planes)
     op_type = "MaxPool" if weights is None else "ConvTranspose" if is_transposed else "Conv"
     node = onnx.helper.make_node(op_type, list(inputs), ["y"], pads=[0] * 2 * len(stride), **attributes)
-    values = [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in (*inputs, "y")]
-    graph = onnx.helper.make_graph([node], "layer", values[:-1], values[-1:])
-    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 19)], ir_version=9)
     border = [(0, 0)] * 2
     if not is_transposed:
         inputs["x"] = np.pad(x, border + [(p, p) for p in padding], constant_values=0 if "w" in inputs else -np.inf)
-    y = np.pad(onnxruntime_outputs(model, inputs)["y"], border + [(0, s) for s in stride])
+    y = np.pad(onnxruntime_outputs(model_of([node], inputs), inputs)["y"], border + [(0, s) for s in stride])
     starts = padding if is_transposed else [0] * len(stride)
     return y[(..., *(slice(start, start + extent) for start, extent in zip(starts, step.output.grid, strict=True)))]
 

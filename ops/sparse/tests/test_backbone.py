@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from dense_reference import centerpoint, simulated_scan
 
-import real_tensorrt
-from support import LIBRARY, SHARED, needs_gpu
+from support import SHARED, needs_gpu
 
 pytestmark = pytest.mark.parametrize("dialect", ["lidar", "autoware"])
 
@@ -15,7 +14,7 @@ def test_tensorrt_builds_it_for_up_to_its_capacity(shop, dialect):
     shop.build(net.model(), "--no-check", engine=False)
     rows = (1, 80_000, 200_000)
     shapes = {net.input.name: [(n, 5) for n in rows], "indices": [(n, 4) for n in rows]}
-    assert real_tensorrt.build_engine(shop.out / "model.onnx", [shop.out / LIBRARY], shapes)["plugins"] == 27
+    assert shop.engine(shapes)["plugins"] == 27
 
 
 @needs_gpu

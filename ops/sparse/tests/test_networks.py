@@ -1,6 +1,5 @@
 """Sparse networks in both dialects, through the command, against dense layers in ONNX Runtime."""
 
-import json
 from collections import Counter
 
 import numpy as np
@@ -8,7 +7,7 @@ import onnx
 import pytest
 from dense_reference import Network, centerpoint, expected, simulated_scan, voxels
 
-from support import DEVICE, error_of, plugsmith
+from support import DEVICE, error_of, json_of, plugsmith
 
 DIALECTS = ["lidar", "autoware"]
 
@@ -150,7 +149,7 @@ def test_overflow_drops_the_last_sites_and_is_reported(shop):
     given = ["--input", shop.npz(many, "many.npz"), "--device", DEVICE]
     message = plugsmith("run", shop.out, *given, "--output", shop.folder / "y.npz", status=1).stderr
     assert "more sites than its capacity, 10" in message
-    findings = json.loads(plugsmith("check", shop.out, *given, "--json", status=1).stdout)["findings"]
+    findings = json_of("check", shop.out, *given, status=1)["findings"]
     assert [finding["kind"] for finding in findings] == ["overflow"]
     assert "\noverflow: " in plugsmith("replay", findings[0]["case"], status=1).stdout
 

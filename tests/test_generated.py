@@ -1,4 +1,4 @@
-"""What `build` does around generated code: regions, boundaries, rewrites, refusals, and the cases from the field."""
+"""What `build` does around generated code: regions, boundaries, rewrites, refusals and snapshots."""
 
 import os
 import re
@@ -25,7 +25,7 @@ def op_types(graph):
     return [re.sub("_[0-9a-f]{12}$", "", node.op_type) for node in graph.node if node.op_type != "Constant"]
 
 
-def test_cases_from_the_field(shop):
+def test_refused_operators_against_values_that_were_worked_out(shop):
     model = parse(
         """g (float[1,2,4,4] x, float[1,9,4] blocks, int64[5] keys, float[4] zeros, float[3] updates,
               float[1,1,1,8] line, float[1,N,2] bins, float[1,2,2] matrix, float[1,4096,1] signal)

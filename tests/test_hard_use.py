@@ -93,12 +93,12 @@ def test_functions_are_measured_before_they_are_inlined(shop, depth, calls, word
     assert not shop.out.exists()
 
 
-@pytest.mark.parametrize("node", ["Relu", "com.microsoft.Gelu"])
-def test_a_ninth_axis_is_refused(shop, node):
-    for rank, remedies in ((8, [[], ["generated"]]), (9, [["none"]])):
+@pytest.mark.parametrize("node, with_eight", [("Relu", []), ("com.microsoft.Gelu", ["generated"])])
+def test_a_ninth_axis_is_refused(shop, node, with_eight):
+    for rank, remedies in ((8, with_eight), (9, ["none"])):
         shape = ",".join("2" * rank)
         found = shop.scan(parse(f"g (float[{shape}] x) => (float[{shape}] y) {{ y = {node} (x) }}", com_microsoft=1))
-        assert [entry["remedy"] for entry in found] in remedies
+        assert [entry["remedy"] for entry in found] == remedies
     assert "at most 8" in quickly("build", shop.model, "-o", shop.out, "--device", "cpu", status=1)
 
 
@@ -203,18 +203,13 @@ def test_hostile_names_of_an_unknown_operator_reach_its_spec_and_scaffold(shop):
     node = helper.make_node(HOSTILE, [HOSTILE], ["y"], HOSTILE, domain=HOSTILE, **{HOSTILE: HOSTILE})
     values = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [HOSTILE, 3]) for name in (HOSTILE, "y")]
     shop.save(helper.make_model(helper.make_graph([node], "g", values[:1], values[1:])))
-    said = quickly("scan", shop.model, status=1) + quickly(
-        "extract", shop.model, "-o", shop.folder / "s.yaml", status=0
-    )
-    said += quickly("new", shop.folder / "s.yaml", "-o", shop.out, status=0)
+    spec = shop.folder / "s.yaml"
+    said = quickly("scan", shop.model, status=1) + quickly("extract", shop.model, "-o", spec, status=0)
+    said += quickly("new", spec, "-o", shop.out, status=0)
     assert "\x1b" not in said
     assert not [path for path in shop.folder.rglob("*") if set(path.name) & set("$`\"'; \n")]
-    assert (
-        json.loads(quickly("scan", shop.model, "--spec", shop.folder / "s.yaml", "--json", status=1))["nodes"][0][
-            "remedy"
-        ]
-        == "spec"
-    )
+    (found,) = json.loads(quickly("scan", shop.model, "--spec", spec, "--json", status=1))["nodes"]
+    assert found["remedy"] == "spec"
 
 
 @needs_nvcc

@@ -30,7 +30,7 @@ def engine_outputs(shop, shapes, *libraries):
     return real_tensorrt.build_engine(shop.out / "model.onnx", [SAMPLES, *libraries], shapes)["outputs"]
 
 
-def test_attributes_tactics_and_workspace(shop):
+def test_attributes_and_workspace(shop):
     model = f'g (float[N] x) => (float[N] y) {{ y = SampleScale <scale = 2.0, shift = "8589934592", {NAMESPACE}> (x) }}'
     assert run(shop, model, {"x": np.float32([1024, 2048])})["y"].tolist() == [2**33 + 2048, 2**33 + 4096]
     assert engine_outputs(shop, {"x": [[1], [500]]}) == [[-1]]

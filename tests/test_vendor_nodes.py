@@ -108,11 +108,11 @@ def test_against_pytorch(built):
     ("node", "reason"),
     [
         ("mmcv.MMCVCornerPool <mode = 4> (x)", "the mode 0 (top)"),
-        ("mmcv.cummax <dim = 4> (x)", "dim"),
+        ("mmcv.cummax <dim = 4> (x)", "dim must be from -4 to 3, but is 4"),
         ("RotateTRT <interpolation = 0> (x, x, x)", "the image must be [C,H,W]"),
     ],
 )
 def test_a_malformed_node_is_refused_with_its_reason(shop, node, reason):
     (found,) = shop.scan(parse(f"g (float[1,2,3,4] x) => (float[1,2,3,4] y) {{ y = {node} }}", mmcv=1))
     assert found["remedy"] == "none"
-    assert reason in str(found)
+    assert reason in found["advice"]

@@ -96,7 +96,8 @@ def test_model_and_data_may_both_be_links_into_a_cache(shop):
     shop.model.symlink_to(blobs / "1")
     (shop.folder / "weights").symlink_to(blobs / "weights")
     shop.build(None)
-    shop.run({"x": warp_inputs()["x"]})
+    inputs = {"x": warp_inputs()["x"]}
+    assert_close(shop.run(inputs), onnxruntime_outputs(weighted_model(), inputs))
 
 
 @pytest.mark.parametrize(

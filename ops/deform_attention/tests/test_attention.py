@@ -45,7 +45,7 @@ def vendor_model(spellings, value="float", places="float", index="int64"):
 
 
 @pytest.mark.parametrize("index", ["int64", "int32"])
-def test_each_spelling_with_either_index_type(shop, index):  # Case 29
+def test_each_spelling_with_either_index_type(shop, index):
     levels = [(4, 4), (2, 2)]
     inputs = attention_inputs(1, levels, points=(4, 4))
     report = shop.build(vendor_model(SPELLINGS, index=index), "--optimize", inputs=for_vendors(inputs, levels, index))
@@ -69,7 +69,7 @@ def test_the_stock_plugin_keeps_the_nodes_that_it_takes(shop, index, verdicts):
 
 
 @pytest.mark.parametrize("places", ["float16", "float"])
-def test_float16_is_within_output_rounding_in_the_far_corner(shop, places):  # Case 19
+def test_float16_is_within_output_rounding_in_the_far_corner(shop, places):
     levels = [(200, 200)]
     inputs = attention_inputs(1, levels, queries=16, channels=32, points=(8,), dtype=np.float16)
     exact = np.random.default_rng(0).uniform(0.97, 1, inputs["places"].shape).astype(np.float32)

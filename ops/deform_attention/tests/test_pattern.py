@@ -61,7 +61,7 @@ def inputs_for(form, batch=2):
     return inputs | ({"sizes": np.array(form["levels"])} if form.get("sizes_given") else {})
 
 
-def test_it_is_slow_and_replaced_only_on_request(shop):  # Case 17
+def test_it_is_slow_and_replaced_only_on_request(shop):
     nodes = shop.scan(parse(chain(), 16))
     assert [(node["name"], node["verdict"], node["remedy"]) for node in nodes] == [
         (name, "slow", "tuned") for name in STEPS
@@ -99,7 +99,7 @@ def test_other_forms_are_replaced(shop):
     shop.assert_same_as_original(inputs)
 
 
-def test_float16_and_real_sizes(shop):
+def test_it_is_found_in_float16_at_real_sizes(shop):
     levels = [(100, 167), (50, 84), (25, 42), (13, 21)]
     model = chain(levels, heads=8, channels=32, points=(4,) * 4, element="float16", queries=22223)
     assert [node["verdict"] for node in shop.scan(parse(model, 16))] == ["slow"] * 6

@@ -147,7 +147,7 @@ def test_dense_warp(shop):
     assert_close(shop.run(inputs), {"y": expected})
 
 
-def test_reported_volume(shop):
+def test_a_volume_is_replaced_only_before_11_2(shop):
     inputs = {
         "x": np.arange(8, dtype=np.float32).reshape(1, 1, 2, 2, 2),
         "grid": np.float32([[[[[0, 0, 0], [1, -1, -1]]]]]),
@@ -161,7 +161,7 @@ def test_reported_volume(shop):
 @pytest.mark.parametrize(
     "opset, mode, verdicts", [(20, "linear", ["wrong"]), (16, "bilinear", []), (20, "nearest", [])]
 )
-def test_reported_midpoint(shop, opset, mode, verdicts):
+def test_the_midpoint_with_each_name_of_the_mode(shop, opset, mode, verdicts):
     inputs = {"x": np.float32([[[[0, 10]]]]), "grid": np.float32([[[[0, 0]]]])}
     model = model_of([helper.make_node("GridSample", ["x", "grid"], ["y"], mode=mode, align_corners=1)], inputs, opset)
     assert [node["verdict"] for node in shop.scan(model)] == verdicts

@@ -1,12 +1,14 @@
 """plugsmith.spconv, against spconv itself on the CPU."""
 
+import importlib
+
 import numpy as np
 import pytest
 from dense_reference import Network, voxels
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 spconv = pytest.importorskip("spconv.pytorch", reason="needs spconv")
-exporter = pytest.importorskip("plugsmith.spconv")
+exporter = importlib.import_module("plugsmith.spconv")
 nn = torch.nn
 GRID = (9, 12, 10)
 

@@ -1,6 +1,7 @@
 // What the kernel tests of all tuned operators share: random tensors, calling an operator, and comparing.
 #pragma once
 
+#include <deque>
 #include <random>
 
 #include "device_array.h"
@@ -25,6 +26,11 @@ std::vector<double> widen(const std::vector<T>& values) {
   return wide;
 }
 
+template <class T>
+T pick(std::initializer_list<T> values, std::mt19937& random) {
+  return values.begin()[random() % values.size()];
+}
+
 /// One in six is a multiple of reach/8, for ties and edges. One in ten is taken from `extremes`, if there are any.
 template <class T>
 std::vector<T> random_values(int64_t count, float reach, const std::vector<float>& extremes, std::mt19937& random) {
@@ -36,6 +42,23 @@ std::vector<T> random_values(int64_t count, float reach, const std::vector<float
   }
   return values;
 }
+
+/// The inputs of one call, and their memory.
+class InputArrays {
+ public:
+  template <class T>
+  void add(const std::vector<T>& values, const Extents& extents, int skew) {
+    const char* bytes = reinterpret_cast<const char*>(values.data());
+    const auto& array =
+        arrays_.emplace_back(std::vector<char>(bytes, bytes + values.size() * sizeof(T)), skew * sizeof(T));
+    inputs.push_back({array.data(), data_type_of<T>(), shape_of(extents)});
+  }
+
+  std::vector<Input> inputs;
+
+ private:
+  std::deque<DeviceArray<char>> arrays_;
+};
 
 /// Within the rounding of T, and `slack` for what float32 loses on the way.
 template <class T>

@@ -1,5 +1,4 @@
 // Each kernel against the double-precision reference, which test_bev.py ties to NumPy and ONNX Runtime.
-#include <deque>
 #include <numeric>
 
 #include "bev/op.h"
@@ -9,18 +8,10 @@
 namespace plugsmith::bev {
 namespace {
 
-/// The tensors of one call. Indices are int32 or int64 by chance.
-class Tensors {
+/// Indices are int32 or int64 by chance.
+class Tensors : public InputArrays {
  public:
   explicit Tensors(std::mt19937& random) : random_(random) {}
-
-  template <class T>
-  void add(const std::vector<T>& values, const Extents& extents, int skew) {
-    const char* bytes = reinterpret_cast<const char*>(values.data());
-    const auto& array =
-        arrays_.emplace_back(std::vector<char>(bytes, bytes + values.size() * sizeof(T)), skew * sizeof(T));
-    inputs.push_back({array.data(), data_type_of<T>(), shape_of(extents)});
-  }
 
   void add_indices(const Integers& values, const Extents& extents) {
     const std::vector<int32_t> narrow(values.begin(), values.end());
@@ -33,11 +24,8 @@ class Tensors {
 
   void add_list(const Integers& values) { add_indices(values, {static_cast<int64_t>(values.size())}); }
 
-  std::vector<Input> inputs;
-
  private:
   std::mt19937& random_;
-  std::deque<DeviceArray<char>> arrays_;
 };
 
 struct Case {

@@ -1,6 +1,4 @@
 // The kernel against the double-precision reference, which test_attention.py ties to ONNX Runtime.
-#include <memory>
-
 #include "deform_attention/op.h"
 #include "deform_attention/tool/reference.h"
 #include "kernel_test.h"
@@ -24,7 +22,7 @@ struct Case {
   std::vector<float> extremes = {};
 };
 
-class Tensors {
+class Tensors : public InputArrays {
  public:
   explicit Tensors(const Case& test) : test_(test) {}
 
@@ -45,17 +43,12 @@ class Tensors {
     for (const double value : values) {
       rounded.push_back(static_cast<Plain>(stored.emplace_back(static_cast<Plain>(value))));
     }
-    const auto array = std::make_shared<DeviceArray<T>>(stored, test_.skew);
-    arrays_.push_back(array);
-    inputs.push_back({array->data(), data_type_of<T>(), shape_of(extents)});
+    InputArrays::add(stored, extents, test_.skew);
     return rounded;
   }
 
-  std::vector<Input> inputs;
-
  private:
   const Case& test_;
-  std::vector<std::shared_ptr<void>> arrays_;
 };
 
 template <class T>
@@ -108,30 +101,29 @@ void check_each_type(const Case& test, std::mt19937& random) {
 }
 
 Case random_case(std::mt19937& random) {
-  const auto pick = [&](const Extents& choices) { return choices[random() % choices.size()]; };
   Case test;
   test.op.locations = static_cast<Locations>(random() % 3);
   test.op.softmax = random() % 2 == 0;
   test.op.has_starts = random() % 2 == 0;
-  test.batch = pick({1, 2, 3});
-  test.queries = pick({1, 3, 9});
-  test.heads = pick({1, 2, 3, 8});
-  test.channels = pick({1, 4, 7, 8, 16, 24, 32, 33, 64, 136});
-  test.references = pick({1, 2, 4});
+  test.batch = pick({1, 2, 3}, random);
+  test.queries = pick({1, 3, 9}, random);
+  test.heads = pick({1, 2, 3, 8}, random);
+  test.channels = pick({1, 4, 7, 8, 16, 24, 32, 33, 64, 136}, random);
+  test.references = pick({1, 2, 4}, random);
   test.wide = random() % 64;
   test.skew = random() % 6 == 0 ? 1 : 0;
   test.shapes.clear();
   test.starts.clear();
   test.texels = test.points = 0;
   const bool is_uneven = random() % 3 == 0;
-  const int64_t each = pick({1, 3, 4, 8, 11});
-  for (int64_t level = pick({1, 2, 3, 5}); level > 0; --level) {
-    const Extents size = {pick({1, 2, 5, 9}), pick({1, 3, 8})};
-    test.texels += test.op.has_starts ? pick({0, 2}) : 0;
+  const int64_t each = pick({1, 3, 4, 8, 11}, random);
+  for (int64_t level = pick({1, 2, 3, 5}, random); level > 0; --level) {
+    const Extents size = {pick({1, 2, 5, 9}, random), pick({1, 3, 8}, random)};
+    test.texels += test.op.has_starts ? pick({0, 2}, random) : 0;
     test.shapes.insert(test.shapes.end(), size.begin(), size.end());
     test.starts.push_back(static_cast<double>(test.texels));
     test.texels += size[0] * size[1];
-    test.points += is_uneven ? test.op.points.emplace_back(pick({0, 1, 3, 6})) : each;
+    test.points += is_uneven ? test.op.points.emplace_back(pick({0, 1, 3, 6}, random)) : each;
   }
   return test;
 }

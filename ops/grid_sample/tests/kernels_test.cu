@@ -54,11 +54,6 @@ void check(const Case& test, std::mt19937& random) {
   expect_close(output.read(), reference_grid_sample(problem, widen(data), widen(coordinates)));
 }
 
-template <class T>
-T pick(std::initializer_list<T> values, std::mt19937& random) {
-  return values.begin()[random() % values.size()];
-}
-
 /// Calls `body` with a value of one of the floating-point types.
 template <class Body>
 void with_random_type(std::mt19937& random, Body body) {
@@ -202,7 +197,7 @@ TEST(GridSample, OffsetsGoTo64Bits) {
   EXPECT_EQ(static_cast<float>(output.read()[0]), 3);
 }
 
-/// The benchmarks' shapes. At the first, a well-known plugin faults.
+/// The benchmarks' shapes.
 TEST(GridSample, AtFullSize) {
 #ifdef __CUDACC__
   std::mt19937 random(1);

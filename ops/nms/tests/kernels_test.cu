@@ -94,15 +94,13 @@ void check_detections(const BatchedNms& op, Scene scene) {
   expect_close(detections.read(), expected[0], 0x1p-24);
 }
 
-int pick(std::mt19937& random, const std::vector<int>& values) { return values[random() % values.size()]; }
-
 Options random_options(std::mt19937& random) {
   Options options;
-  options.boxes = static_cast<Boxes>(pick(random, {0, 1, 2, 3}));
-  options.iou_threshold = static_cast<float>(pick(random, {0, 13, 37, 51, 73, 100})) / 100;
-  options.score_threshold = static_cast<float>(pick(random, {-4, 0, 7})) / 8;
-  options.has_score_threshold = pick(random, {0, 1}) == 1;
-  options.most_per_class = pick(random, {0, 1, 33, 128, INT32_MAX, INT32_MAX, INT32_MAX});
+  options.boxes = static_cast<Boxes>(pick({0, 1, 2, 3}, random));
+  options.iou_threshold = static_cast<float>(pick({0, 13, 37, 51, 73, 100}, random)) / 100;
+  options.score_threshold = static_cast<float>(pick({-4, 0, 7}, random)) / 8;
+  options.has_score_threshold = pick({0, 1}, random) == 1;
+  options.most_per_class = pick({0, 1, 33, 128, INT32_MAX, INT32_MAX, INT32_MAX}, random);
   return options;
 }
 
@@ -112,8 +110,8 @@ TEST(Nms, RandomLists) {
     Options options = random_options(random);
     const ReverseThreads order(round % 2 == 1);
     const Scene scene = random_scene(
-        options, {pick(random, {1, 2}), pick(random, {1, 3}), pick(random, {1, 31, 128, 129, 600}), {}, {}},
-        pick(random, {3, 200}), random);
+        options, {pick({1, 2}, random), pick({1, 3}, random), pick({1, 31, 128, 129, 600}, random), {}, {}},
+        pick({3, 200}, random), random);
     options.offset = round % 3 == 1 && options.boxes == Boxes::kOrderedCorners ? 1 : 0;
     round % 3 == 0   ? check_list<float>(options, scene, Listing::kTriples, true)
     : round % 3 == 1 ? check_list<Half>(options, scene, Listing::kPadded)
@@ -128,15 +126,15 @@ TEST(Nms, RandomDetections) {
     BatchedNms op;
     op.options = random_options(random);
     op.options.most_per_class = INT32_MAX;
-    op.options.top_k = pick(random, {20, 150, INT32_MAX});
-    op.options.background = pick(random, {-1, 0, 2});
-    op.options.empty_overlaps = pick(random, {0, 1}) == 1;
-    op.keep_top_k = pick(random, {1, 50, 700});
+    op.options.top_k = pick({20, 150, INT32_MAX}, random);
+    op.options.background = pick({-1, 0, 2}, random);
+    op.options.empty_overlaps = pick({0, 1}, random) == 1;
+    op.keep_top_k = pick({1, 50, 700}, random);
     op.clip_boxes = round % 5 == 0;
     op.return_index = true;
     const ReverseThreads order(round % 4 < 2);
     const Scene scene = random_scene(
-        op.options, {pick(random, {1, 2}), pick(random, {1, 5}), pick(random, {7, 260}), {}, {}, round % 3 == 0, true},
+        op.options, {pick({1, 2}, random), pick({1, 5}, random), pick({7, 260}, random), {}, {}, round % 3 == 0, true},
         90, random);
     round % 2 == 0 ? check_detections<float>(op, scene) : check_detections<Half>(op, scene);
   }

@@ -77,21 +77,23 @@ void check(const Case& test, std::mt19937& random) {
 }
 
 Case random_case(std::mt19937& random) {
-  const auto pick = [&](const std::vector<int>& values) { return values[random() % values.size()]; };
-  Case test{{}, {pick({1, 2, 11}), pick({1, 3, 4, 9}), pick({1, 6, 23, 41}), pick({1, 2, 19, 70})}, pick({1, 5, 9})};
-  test.op.options = {pick({1, 2, 7, 9}),
-                     pick({1, 3, 8, 17}),
-                     pick({0, 0, 1, 2, 3}),
-                     static_cast<Pooling>(pick({0, 0, 0, 1, 2})),
-                     static_cast<Boxes>(pick({0, 0, 1, 1, 2})),
-                     static_cast<LeastSide>(pick({0, 1, 2})),
-                     pick({0, 1}) == 1,
-                     pick({0, 1}) == 1,
+  Case test{{},
+            {pick({1, 2, 11}, random), pick({1, 3, 4, 9}, random), pick({1, 6, 23, 41}, random),
+             pick({1, 2, 19, 70}, random)},
+            pick({1, 5, 9}, random)};
+  test.op.options = {pick({1, 2, 7, 9}, random),
+                     pick({1, 3, 8, 17}, random),
+                     pick({0, 0, 1, 2, 3}, random),
+                     static_cast<Pooling>(pick({0, 0, 0, 1, 2}, random)),
+                     static_cast<Boxes>(pick({0, 0, 1, 1, 2}, random)),
+                     static_cast<LeastSide>(pick({0, 1, 2}, random)),
+                     pick({0, 1}, random) == 1,
+                     pick({0, 1}, random) == 1,
                      9,
-                     pick({0, 0, 1}) * 1.3F};
+                     pick({0, 0, 1}, random) * 1.3F};
   test.op.spatial_scales = {0.3F, 0.15F, 0.075F};
-  test.op.spatial_scales.resize(pick({1, 1, 3}));
-  test.reverse = pick({0, 1}) == 1;
+  test.op.spatial_scales.resize(pick({1, 1, 3}, random));
+  test.reverse = pick({0, 1}, random) == 1;
   return test;
 }
 

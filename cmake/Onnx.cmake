@@ -18,7 +18,7 @@ file(SHA256 "${CMAKE_CURRENT_LIST_DIR}/onnx/CMakeLists.txt" recipe)
 string(SHA256 key "${recipe} ${onnx_definitions} ${Protobuf_VERSION} ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 string(SUBSTRING "${key}" 0 12 key)
 
-if(DEFINED ENV{XDG_CACHE_HOME})
+if(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
   set(cache "$ENV{XDG_CACHE_HOME}/plugsmith")
 else()
   set(cache "$ENV{HOME}/.cache/plugsmith")

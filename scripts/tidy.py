@@ -1,6 +1,7 @@
 """Runs clang-tidy on every source file, in parallel. Kernels are read as the emulator's C++.
 
 Most of clang-tidy's time goes on the headers of protobuf, JSON and GoogleTest, so many files are checked as one unit.
+With arguments, only the units whose names have one of them are checked.
 """
 
 import json
@@ -68,7 +69,7 @@ def spec_units() -> dict[Path, list[str]]:
 
 def check(unit: Path, flags: list[str]) -> bool:
     result = subprocess.run([PROGRAM, "--quiet", unit, "--", *flags], capture_output=True, text=True)
-    print(result.stdout, end="", flush=True)
+    print(result.stdout + (result.stderr if result.returncode != 0 else ""), end="", flush=True)
     return result.returncode == 0
 
 
@@ -81,4 +82,4 @@ if __name__ == "__main__":
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(check, found, found.values()))
     print(f"clang-tidy: {sum(results)} of {len(results)} units are clean")
-    sys.exit(not all(results))
+    sys.exit(not results or not all(results))

@@ -8,4 +8,5 @@ endif()
 add_device_targets(_gpu)
 add_plugins(gallery_elsewhere ${gallery})
 set_target_properties(gallery_elsewhere PROPERTIES CUDA_ARCHITECTURES 120-real)
-add_custom_target(gpu_tests DEPENDS device_tests_gpu samples_gpu gallery_gpu gallery_elsewhere legacy8 legacy10 legacy11)
+add_custom_target(gpu_tests DEPENDS device_tests_gpu samples_gpu gallery_gpu gallery_elsewhere restore
+                  legacy8 legacy10 legacy11)

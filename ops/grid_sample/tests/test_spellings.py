@@ -46,7 +46,7 @@ def random_inputs(rank):
 
 
 @pytest.mark.parametrize("rank", [4, 5])
-@pytest.mark.parametrize("data, grid", itertools.product([np.float32, np.float16, ml_dtypes.bfloat16], repeat=2))
+@pytest.mark.parametrize("data, grid", [*itertools.product([np.float32, np.float16, ml_dtypes.bfloat16], repeat=2)])
 def test_every_mode_in_every_type(shop, rank, data, grid):
     inputs = random_inputs(rank)
     typed = {"x": inputs["x"].astype(data), "grid": inputs["grid"].astype(grid)}

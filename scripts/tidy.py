@@ -29,9 +29,12 @@ def write_unit(name: str, sources: list[Path]) -> Path:
 
 
 def unit_of(source: Path) -> str:
+    """Files share a unit unless their own names would clash, as in the compiler's folders, which have one namespace."""
     parts = source.relative_to(ROOT).parts
     if parts[0] == "ops":
         return "ops-tools" if source.suffix == ".cpp" else "ops-kernels"
+    if parts[0] == "src" and parts[1] != "compiler":
+        return "src-planning" if parts[1] in ("model", "target", "plan", "spec", "project") else "src-running"
     return "-".join(parts if parts[0] == "tests" else parts[:-1])
 
 
@@ -50,7 +53,8 @@ def units() -> dict[Path, list[str]]:
             if source not in groups[name := unit_of(source)]:  # One file is built for several releases.
                 groups[name][source] = None
                 flags[name] |= dict.fromkeys(own)
-    return {write_unit(name, list(sources)): list(flags[name]) for name, sources in groups.items()}
+    largest_first = sorted(groups, key=lambda name: -len(groups[name]))
+    return {write_unit(name, list(groups[name])): list(flags[name]) for name in largest_first}
 
 
 def spec_units() -> dict[Path, list[str]]:

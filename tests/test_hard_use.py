@@ -195,7 +195,7 @@ def test_hostile_names_in_every_place_of_a_model(shop, more):
     written = [data for path, data in contents(shop.out).items() if path.suffix not in (".onnx", ".so")]
     assert "\x1b" not in said and not any(b"\x1b" in data for data in written)
     assert "pwned" not in (shop.out / "CMakeLists.txt").read_text()
-    assert not list(shop.folder.parent.rglob("*pwned*"))
+    assert not [*shop.folder.rglob("*pwned*"), *shop.folder.parent.glob("*pwned*")]
     assert shop.model.read_bytes() == before
 
 

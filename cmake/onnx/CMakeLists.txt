@@ -21,7 +21,19 @@ target_compile_features(onnx PRIVATE cxx_std_20)
 target_compile_definitions(onnx PRIVATE ${ONNX_DEFINITIONS})
 target_compile_options(onnx PRIVATE -O1 -w -ffunction-sections -fdata-sections -fPIC)
 target_precompile_headers(onnx PRIVATE <onnx/defs/function.h> <onnx/defs/schema.h> <onnx/defs/shape_inference.h>)
-set_source_files_properties(${messages} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(${messages} PROPERTIES SKIP_PRECOMPILE_HEADERS ON UNITY_GROUP messages)
+
+# Most files are small, and their time goes on the same templates. Namesakes in defs/ share a unit, as do the other
+# files of a folder.
+foreach(source ${sources})
+  file(RELATIVE_PATH path "${ONNX_PARENT}/onnx" "${source}")
+  string(REGEX REPLACE "^defs/.*/(.*)\\.cc$" "all_\\1" group "${path}")
+  string(REGEX REPLACE "[/.].*" "" group "${group}")
+  set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group})
+endforeach()
+# It specialises a template that its neighbours use.
+set_source_files_properties("${ONNX_PARENT}/onnx/defs/tensor_proto_util.cc" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_target_properties(onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 target_include_directories(onnx PRIVATE "${ONNX_PARENT}" "${generated}" ${Protobuf_INCLUDE_DIRS})
 
 install(TARGETS onnx DESTINATION lib)

@@ -127,7 +127,7 @@ Array array_of(const Extents& extents, const std::vector<double>& values) {
 onnx::FunctionProto parse_function(int opset, const std::string& head, const std::string& body) {
   const std::string text = fmt::format("<opset_import: [\"\" : {}]> definition {} {{ {} }}", opset, head, body);
   onnx::FunctionProto function;
-  if (const auto status = onnx::OnnxParser::Parse(function, text.c_str()); !status.IsOK()) {
+  if (const auto status = onnx::OnnxParser::Parse(function, text); !status.IsOK()) {
     throw std::logic_error(status.ErrorMessage());
   }
   return function;

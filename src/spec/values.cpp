@@ -112,7 +112,7 @@ const Yaml& filled_in(const Yaml& yaml) {
   if (yaml.text.find(kUnknownMark) != std::string::npos) {
     throw yaml.error("the model did not tell this; write it in the place of {}", kUnknownMark);
   }
-  return yaml;
+  return yaml;  // NOLINT(bugprone-return-const-ref-from-parameter): callers pass a part of a document.
 }
 
 std::optional<double> parse_real(const std::string& text) {

@@ -32,7 +32,11 @@ bool search(Plugin& plugin, Ranges& tensors, int32_t position, int changes, int&
     for (const tensorrt::Layout& layout : kLayouts) {
       desc.type = type;
       desc.format = layout.format;
-      if (layout.axes <= desc.dims.rank && budget-- > 0 && plugin.supports(position, tensors) &&
+      if (layout.axes > desc.dims.rank || budget <= 0) {
+        continue;
+      }
+      --budget;
+      if (plugin.supports(position, tensors) &&
           search(plugin, tensors, position + 1, changes - (type != own ? 1 : 0), budget)) {
         return true;
       }

@@ -2,13 +2,14 @@
 
 import importlib.util
 import shutil
+import sys
 
 import numpy as np
 import onnx
 import pytest
 
 import plugsmith
-from support import ROOT, assert_close
+from support import ROOT, assert_close, execute
 
 torch = pytest.importorskip("torch")
 
@@ -83,6 +84,19 @@ def test_grid_sample(shop, dynamo, opset, rank, node):
     written = {entry.domain: entry.version for entry in onnx.load(exported).opset_import}[""]
     assert written == opset or (dynamo and written == 18 > opset)  # PyTorch converts it only if it can.
     assert_reproduces(shop, function, shapes, "--optimize")
+
+
+def test_the_first_export_of_a_process_leaves_pytorchs_own_translations(shop, dynamo):
+    program = f"""
+import torch, plugsmith.torch
+class Warp(torch.nn.Module):
+    def forward(self, image, grid):
+        return torch.nn.functional.grid_sample(image, grid, align_corners=True)
+example = torch.zeros(1, 1, 2, 2), torch.zeros(1, 2, 2, 2)
+plugsmith.torch.export(Warp(), example, "old.onnx", opset_version=13, dynamo={dynamo})
+torch.onnx.export(Warp(), example, "new.onnx", opset_version=16, dynamo=False)"""
+    execute(sys.executable, "-c", program, cwd=shop.folder)
+    assert [node.op_type for node in onnx.load(shop.folder / "new.onnx").graph.node] == ["GridSample"]
 
 
 @pytest.mark.parametrize("opset, has_mask", [(17, True), (17, False), (19, True), (20, False)])

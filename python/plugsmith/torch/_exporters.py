@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -67,9 +68,15 @@ class TorchScriptWriter:
         return rank
 
 
+@functools.cache
 def symbolics() -> Any:
-    """The exporter's registry, whose module has moved between releases."""
-    return sys.modules[torch.onnx.register_custom_op_symbolic.__module__].registration.registry
+    """The exporter's registry, whose module has moved between releases, with all of PyTorch's own translations."""
+    home = sys.modules[torch.onnx.register_custom_op_symbolic.__module__]
+    package = importlib.import_module(str(home.__package__))
+    for module in pkgutil.iter_modules(package.__path__):  # Some releases import most of them in the first export.
+        if module.name.startswith("symbolic_opset"):
+            importlib.import_module(f"{package.__name__}.{module.name}")
+    return home.registration.registry
 
 
 @contextlib.contextmanager

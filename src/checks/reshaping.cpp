@@ -112,20 +112,33 @@ int64_t heap_bytes() {
   return static_cast<int64_t>(heap.uordblks) + static_cast<int64_t>(heap.hblkhd);
 }
 
-/// The least growth for each `change` over three rounds, so that a cache that fills, or another process, does not
-/// count.
-int64_t steady_growth(const std::function<void()>& change, const std::function<int64_t()>& measure, int most_changes) {
-  int64_t least = INT64_MAX;
-  for (int round = 0; round < 3 && least > 0; ++round) {
+struct Growth {
+  int64_t least = INT64_MAX;  ///< For each change, in any round
+  int64_t most = 0;
+  int changes = 0;  ///< In the last round
+};
+
+/// Over three rounds, so that a cache that fills does not count.
+Growth growth_of(const std::function<void()>& change, const std::function<int64_t()>& measure, int most_changes) {
+  Growth growth;
+  for (int round = 0; round < 3 && growth.least > 0; ++round) {
     const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(1);
     const int64_t before = measure();
-    int changes = 0;
+    int& changes = growth.changes = 0;
     for (; changes < most_changes && (changes < 2 || std::chrono::steady_clock::now() < end); ++changes) {
       change();
     }
-    least = std::min(least, (measure() - before) / changes);
+    const int64_t each = (measure() - before) / changes;
+    growth.least = std::min(growth.least, each);
+    growth.most = std::max(growth.most, each);
   }
-  return least;
+  return growth;
+}
+
+/// The driver only tells what all processes use together. A leak adds the same in every round, to within a page or two.
+bool is_steady(const Growth& growth) {
+  constexpr int64_t kTwoPages = 4 << 20;
+  return growth.most - growth.least <= std::max(growth.least / 8, kTwoPages / growth.changes);
 }
 
 void probe_leak(const Trial& trial, const std::function<void()>& change) {
@@ -144,13 +157,18 @@ void probe_leak(const Trial& trial, const std::function<void()>& change) {
     const uint64_t before = gpu->count_allocations();
     change();
     if (gpu->count_allocations() != before + 1) {  // The GPU's memory comes in large pages, so this takes many.
-      report(steady_growth(
-                 change, [&] { return gpu->bytes_in_use(); }, 8192),
-             "the GPU's");
+      const Growth growth = growth_of(
+          change, [&] { return gpu->bytes_in_use(); }, 8192);
+      if (is_steady(growth)) {
+        report(growth.least, "the GPU's");
+      } else if (growth.least >= kFewestBytes) {
+        trial.log.note(
+            "the GPU's memory grew unevenly, as it does when other programs use it, so a leak may be hidden");
+      }
     }
   }
-  if (steady_growth(change, heap_bytes, 1) >= kFewestBytes) {
-    report(steady_growth(change, heap_bytes, 512), "the host's");
+  if (growth_of(change, heap_bytes, 1).least >= kFewestBytes) {
+    report(growth_of(change, heap_bytes, 512).least, "the host's");
   }
 }
 

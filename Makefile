@@ -34,7 +34,7 @@ demo: install
 test: install $(TENSORRT)
 	cmake --build build --target unit_tests --parallel $(JOBS)
 	ctest --test-dir build --output-on-failure --no-tests=error --parallel $(JOBS)
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 
 conformance: install $(TENSORRT)
 	$(BIN)/python tests/conformance.py --write-docs
@@ -49,7 +49,7 @@ lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/python scripts/tidy.py
+	nice -n 19 $(BIN)/python scripts/tidy.py  # Beside the tests, it takes the time that they leave.
 
 format: .venv/ready
 	clang-format -i $(SOURCES)

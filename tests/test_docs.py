@@ -151,3 +151,12 @@ def test_chart(tmp_path):
     (met,), (missed,) = ([part for part in chart if part.get("class") == kind] for kind in ("met", "missed"))
     assert float(met.get("width")) == pytest.approx(2 * float(missed.get("width")), abs=0.2)
     assert float(met.get("x")) == pytest.approx(float(missed.get("x")) + float(missed.get("width")), abs=0.2)
+
+
+def test_each_folder_uses_only_those_before_it():
+    order = re.search("^base -> .*", PAGES["architecture.md"].read_text(), re.MULTILINE)[0].split(" -> ")
+    assert sorted(order) == sorted(folder.name for folder in (ROOT / "src").iterdir())
+    allowed = {f"src/{name}": order[: place + 1] for place, name in enumerate(order)}
+    for folder, own in (allowed | {"ops": ["base", "model"], "sdk": []}).items():
+        for path in filter(lambda path: path.suffix in (".h", ".cpp", ".cu", ".cuh"), (ROOT / folder).rglob("*")):
+            assert set(re.findall(r'#include "(\w+)/', path.read_text())) & set(order) <= set(own), path

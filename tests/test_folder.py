@@ -135,7 +135,7 @@ def test_without_a_gpu_auto_builds_both_libraries(shop):
 
 
 def build_with_cmake(shop, model, *flags):
-    plugsmith("build", shop.save(model), "-o", shop.out, "--device", DEVICE)
+    plugsmith("build", shop.save(model), "-o", shop.out, "--device", DEVICE, "--optimize")
     shop.out = shop.out.rename(shop.folder / "on a Jetson")
     (shop.out / LIBRARY).unlink()
     for command in (["-B", "build", *flags], ["--build", "build", "-j", "2"], ["--install", "build"]):
@@ -150,7 +150,11 @@ def test_folder_builds_by_itself_for_the_emulator(shop):
 
 @needs_nvcc
 def test_folder_builds_by_itself_with_nvcc(shop):
-    build_with_cmake(shop, WARP, *([] if DEVICE == "gpu" else ["-DCMAKE_CUDA_ARCHITECTURES=87"]))
+    model = """g (float[1, C, H, W] x, float[R, 4] boxes, int64[R] images) => (float[R, C, 2, 2] y) {
+        y = RoiAlign <output_height = 2, output_width = 2> (x, boxes, images) }"""
+    inputs = {"x": warp_inputs(1)["x"], "boxes": np.float32([[0.5, 1, 3, 4]]), "images": np.int64([0])}
+    build_with_cmake(shop, model, *([] if DEVICE == "gpu" else ["-DCMAKE_CUDA_ARCHITECTURES=87"]))
+    assert shop.report["plugins"][0]["kind"] == "tuned"
     assert (shop.out / "libplugins.so").exists()
-    assert_tensorrt_takes(shop, warp_inputs())
-    shop.assert_same_as_original(warp_inputs())
+    assert_tensorrt_takes(shop, inputs)
+    shop.assert_same_as_original(inputs)

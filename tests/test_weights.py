@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from support import (
@@ -73,7 +74,10 @@ def test_a_plugins_own_large_weight_is_read_from_its_file(shop):
     (shop.folder / "x.bin").write_bytes(bytes(12) + image.tobytes())
     (plugin,) = shop.build(model, inputs={"grid": warp_inputs(1)["grid"]}, engine=False)["plugins"]
     assert (plugin["check"]["status"], plugin["check"]["oracle"]) == ("passed", "onnxruntime")
-    assert "the model's activations" in plugin["check"]["inputs"]
+    if tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 32):
+        assert "the model's activations" in plugin["check"]["inputs"]
+    else:  # It reserves room for a second copy.
+        assert any("not compared" in note for note in plugin["check"]["notes"])
     assert any("64 MB only once" in note for note in plugin["check"]["notes"])
 
 

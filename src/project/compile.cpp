@@ -41,7 +41,7 @@ std::string key_of(const Toolchain& toolchain, const Command& command, const std
 
 /// The paths are compiled as one unit.
 Job compile_job(const Files& sources, const std::vector<std::string>& paths, const Toolchain& toolchain) {
-  Command command = paths[0].ends_with(".cu") ? toolchain.compile_kernel : toolchain.compile_host;
+  Command command = paths[0].ends_with(".cpp") ? toolchain.compile_host : toolchain.compile_kernel;
   if (std::ranges::count(included_names(sources.at(paths[0])), "plugsmith/device/warpgroup.h") > 0) {
     command.insert(command.end(), toolchain.for_warpgroups.begin(), toolchain.for_warpgroups.end());
   }

@@ -98,7 +98,7 @@ Toolchain emulator_toolchain(Purpose purpose) {
   return {"emulator",
           ask(*compiler, "--version"),
           compile,
-          compile,
+          purpose == Purpose::kUse ? compile + Command{"-Og"} : compile,  // The level that compiles most quickly
           Command{*compiler, "-shared", "-Wl,--no-as-needed", "-ldl", "-Xlinker", kExports} + level,
           {},
           "src/plugsmith/emulator/scheduler_body.h"};

@@ -15,6 +15,8 @@ from plugsmith.torch._nodes import Translation
 
 Translations = Mapping[str, Translation]
 
+OLDEST_DYNAMO_OPSET = 18
+
 
 def not_constant(place: str) -> Error:
     return Error(f"{place} must be a constant, but the model computes it; pass it as a tensor, or fix its value")
@@ -156,4 +158,10 @@ def with_dynamo(
 
     table = {overload_of(name): adapt(one) for name, one in {**known, **own}.items() if overload_of(name) is not None}
     table |= options.get("custom_translation_table") or {}
-    torch.onnx.export(model, args, path, **{"verbose": False, **options, "custom_translation_table": table})
+    options = {"verbose": False, **options, "custom_translation_table": table}
+    try:
+        torch.onnx.export(model, args, path, **options)
+    except ValueError as error:  # Its converter only raises this if no node is standard, and else leaves the opset.
+        if options["opset_version"] >= OLDEST_DYNAMO_OPSET or "Target opset version" not in str(error):
+            raise
+        torch.onnx.export(model, args, path, **options | {"opset_version": OLDEST_DYNAMO_OPSET})

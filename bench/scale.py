@@ -145,8 +145,8 @@ def measure_nodes(graph: Callable[[int], Nodes], folder: Path) -> Iterator[Row]:
     for count in (FEW, MANY):
         save(list(graph(count)), [1, 2, 4, 4], folder / f"{count}.onnx", [])
     for command, *flags in (["scan"], ["build", "-o", str(folder / graph.__name__), "--device", "cpu", "--no-check"]):
-        few = min(seconds(command, folder / f"{FEW}.onnx", *flags) for _ in range(2))  # The first may compile.
-        many = seconds(command, folder / f"{MANY}.onnx", *flags)
+        rounds = [[seconds(command, folder / f"{count}.onnx", *flags) for count in (FEW, MANY)] for _ in range(2)]
+        few, many = map(min, *rounds)  # The first may compile.
         growth = many / few
         yield {
             "workload": f"{command} {graph.__name__}",

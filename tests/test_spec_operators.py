@@ -115,6 +115,11 @@ def test_values_that_were_worked_out_by_reasoning(built):
     np.testing.assert_allclose(built.outputs["clipped"][-1], math.tanh(4) / 2, rtol=2**-10)
 
 
+def test_a_padded_layout_is_filled_in_several_pieces(built):
+    image = RANDOM.standard_normal((2, 7, 401, 399)).astype(np.float16)
+    np.testing.assert_array_equal(built.run({**INPUTS, "image": image})["halved"], image[..., ::2, ::2])
+
+
 def test_nothing_to_keep(built):
     empty = {
         "scores": np.zeros(0, np.float32),

@@ -13,11 +13,11 @@ Value in_own_form(const Value& input, const TensorSpec& tensor) {
     // A large weight gets a buffer of its own, which is then freed with the bindings.
     return input.large_weight() != nullptr ? Value(*input.large_weight()) : input;
   }
+  ReadPart linear = model::converting(input.reader(), input.element(), element);
   if (tensor.format == abi::Format::kLinear) {
-    return Value(input.on_host().converted(element));
+    return {element, input.extents(), std::move(linear)};
   }
-  std::string bytes = to_layout(tensor, input.on_host().converted(element).bytes);
-  return Value(model::Array{onnx::TensorProto::UINT8, {std::ssize(bytes)}, std::move(bytes)});
+  return {onnx::TensorProto::UINT8, {static_cast<int64_t>(tensor.bytes())}, in_layout(tensor, std::move(linear))};
 }
 
 void check_guards(const Buffer& buffer, const std::string& what) {
@@ -96,7 +96,7 @@ Bindings::Bindings(Device& device, const onnx::NodeProto& node, const std::vecto
 void Bindings::fill(unsigned char outputs, unsigned char workspace) {
   for (size_t index = 0; index < outputs_.size(); ++index) {
     const int input = tensors_.outputs[index].aliased_input;
-    input < 0 ? outputs_[index]->fill(outputs) : outputs_[index]->upload(inputs_[input].on_host().bytes);
+    input < 0 ? outputs_[index]->fill(outputs) : inputs_[input].copy_to(*outputs_[index]);
   }
   workspace_->fill(workspace);
 }

@@ -29,6 +29,9 @@ class Value {
   explicit Value(const LargeWeight& weight);
   Value(model::Element element, model::Extents extents, std::shared_ptr<Buffer> buffer);
 
+  /// Its bytes are read in pieces each time that the device needs them.
+  Value(model::Element element, model::Extents extents, ReadPart read);
+
   model::Element element() const { return state_->array.element; }
   const model::Extents& extents() const { return state_->array.extents; }
   size_t bytes() const { return state_->array.size() * model::size_of(element()); }
@@ -40,7 +43,11 @@ class Value {
   const model::Array& on_host() const;
   Buffer& on(Device& device, const std::string& name = "an input") const;
 
-  /// Makes sure that the values are somewhere else than on the device: on the host, or in their file.
+  /// Does not bring to the host what can be read in pieces.
+  ReadPart reader() const;
+  void copy_to(Buffer& buffer) const;
+
+  /// Makes sure that the values are somewhere else than on the device: on the host, or where they are read from.
   void keep() const;
 
   /// After `keep`: whether the device's copy has changed, which is then undone.
@@ -51,10 +58,9 @@ class Value {
     model::Array array;
     bool is_on_host;
     std::shared_ptr<Buffer> buffer = nullptr;
+    ReadPart read = nullptr;
     std::optional<LargeWeight> weight = std::nullopt;
   };
-
-  void for_each_piece(const std::function<void(std::string_view bytes, size_t offset)>& visit) const;
 
   std::shared_ptr<State> state_;
 };

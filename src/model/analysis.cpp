@@ -54,8 +54,7 @@ std::vector<Type> Site::input_types() const {
 }
 
 std::optional<Array> Scope::Tensor::small_values() const {
-  const bool readable =
-      values != nullptr && has_values(*values) && size_of(static_cast<Element>(values->data_type())) > 0;
+  const bool readable = values != nullptr && has_values(*values) && size_of(element_of(*values)) > 0;
   return readable ? std::optional(read_tensor(*values, {})) : std::nullopt;
 }
 
@@ -88,8 +87,7 @@ void Analysis::collect(const onnx::GraphProto& graph, const Scope* outer) {
     scope.tensors[input.name()].is_model_input = outer == nullptr;
   }
   for (const onnx::TensorProto& tensor : graph.initializer()) {
-    const auto& type = initializer_types_.emplace_back(
-        tensor_type(static_cast<Element>(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}));
+    const auto& type = initializer_types_.emplace_back(tensor_type(element_of(tensor), extents_of(tensor)));
     scope.tensors[tensor.name()] = {Type(&type), true, true, &tensor};
   }
   for (const onnx::NodeProto& node : graph.node()) {

@@ -154,6 +154,16 @@ Array Array::converted(Element to) const {
 
 std::string Array::describe() const { return name_of(element) + text_of(extents); }
 
+ReadPart converting(ReadPart read, Element from, Element to) {
+  if (from == to) {
+    return read;
+  }
+  return [read = std::move(read), from, to](uint64_t offset, uint64_t bytes) {
+    const auto count = static_cast<int64_t>(bytes / size_of(to));
+    return Array{from, {count}, read(offset / size_of(to) * size_of(from), count * size_of(from))}.converted(to).bytes;
+  };
+}
+
 Array integer_array(const Extents& extents, const std::vector<int64_t>& values, Element element) {
   const std::string bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(int64_t));
   return Array{Proto::INT64, extents, bytes}.converted(element);

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/pieces.h"
 #include "plugsmith/scalar.h"
 
 namespace plugsmith::model {
@@ -27,6 +28,12 @@ std::optional<DataType> boundary_type(Element element);
 Element element_of(DataType type);
 
 int64_t volume(const Extents& extents);
+
+inline Extents extents_of(const onnx::TensorProto& tensor) { return {tensor.dims().begin(), tensor.dims().end()}; }
+inline Element element_of(const onnx::TensorProto& tensor) { return static_cast<Element>(tensor.data_type()); }
+inline uint64_t byte_count(const onnx::TensorProto& tensor) {
+  return volume(extents_of(tensor)) * size_of(element_of(tensor));
+}
 
 /// "[2,3]", with "?" for a negative extent.
 std::string text_of(const Extents& extents);
@@ -54,6 +61,9 @@ struct Array {
   /// "float32[2,3]"
   std::string describe() const;
 };
+
+/// The same values in another type, converted as they are read.
+ReadPart converting(ReadPart read, Element from, Element to);
 
 /// `element` is an integer type or BOOL. `values` must fill the extents.
 Array integer_array(const Extents& extents, const std::vector<int64_t>& values,

@@ -1,6 +1,7 @@
 #include "model/external.h"
 
 #include <map>
+#include <memory>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -42,18 +43,14 @@ fs::path locate_file(const TensorProto& tensor, const std::string& location, con
 
 }  // namespace
 
-std::string Stretch::read(uint64_t first, uint64_t bytes) const {
-  const auto in_file = [&](uint64_t count) {
-    const uint64_t scaled = stored_element == element ? count : count / size_of(element) * size_of(stored_element);
-    return std::min(scaled, stored_bytes);
+ReadPart Stretch::open() const {
+  const std::shared_ptr<const File> opened(new File(File::open(file)));
+  const auto stored = [opened, start = offset, end = stored_bytes](uint64_t first, uint64_t bytes) {
+    std::string part = opened->read(start + first, std::min(bytes, end - std::min(first, end)));
+    part.resize(bytes);
+    return part;
   };
-  std::string piece = File::open(file).read(offset + in_file(first), in_file(first + bytes) - in_file(first));
-  if (stored_element != element) {
-    const auto count = static_cast<int64_t>(piece.size() / size_of(stored_element));
-    piece = Array{stored_element, {count}, std::move(piece)}.converted(element).bytes;
-  }
-  piece.resize(bytes);
-  return piece;
+  return converting(stored, stored_element, element);
 }
 
 Stretch locate(const TensorProto& tensor, const fs::path& model_path) {
@@ -69,22 +66,25 @@ Stretch locate(const TensorProto& tensor, const fs::path& model_path) {
     }
     return *value;
   };
-  Stretch stretch{locate_file(tensor, entries["location"], model_path), number("offset", 0)};
-  const uint64_t size = fs::file_size(stretch.file);
+  const fs::path file = locate_file(tensor, entries["location"], model_path);
+  const uint64_t size = fs::file_size(file);
+  const uint64_t offset = number("offset", 0);
+  const Element element = element_of(tensor);
+  const bool size_known = size_of(element) > 0;
   const uint64_t needed = number(kStoredBytes, byte_count(tensor));
-  const bool size_known = size_of(element_of(tensor)) > 0;
-  stretch.stored_bytes = number("length", size_known ? needed : size - std::min(size, stretch.offset));
-  if (stretch.offset + std::max(stretch.stored_bytes, needed) > size || stretch.stored_bytes < needed) {
+  const uint64_t declared = number("length", size_known ? needed : size - std::min(size, offset));
+  if (offset + std::max(declared, needed) > size || declared < needed) {
     throw Error(
         "tensor {} needs {} bytes at offset {} of {}, but they are not there (the file has {}); it is truncated or "
         "a Git LFS pointer, so fetch it again",
-        quote(tensor.name()), std::max(stretch.stored_bytes, needed), stretch.offset, quote(entries["location"]), size);
+        quote(tensor.name()), std::max(declared, needed), offset, quote(entries["location"]), size);
   }
-  stretch.element = element_of(tensor);
-  stretch.stored_element = static_cast<Element>(number(kStoredElement, stretch.element));
-  stretch.stored_bytes = size_known ? needed : stretch.stored_bytes;
-  stretch.length = size_known ? byte_count(tensor) : stretch.stored_bytes;
-  return stretch;
+  return {.file = file,
+          .offset = offset,
+          .stored_bytes = size_known ? needed : declared,
+          .stored_element = static_cast<Element>(number(kStoredElement, element)),
+          .length = size_known ? byte_count(tensor) : declared,
+          .element = element};
 }
 
 void place(TensorProto& tensor, const std::string& location, uint64_t offset, uint64_t length) {

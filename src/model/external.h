@@ -12,12 +12,6 @@ inline bool is_external(const onnx::TensorProto& tensor) {
   return tensor.data_location() == onnx::TensorProto::EXTERNAL;
 }
 
-inline Extents extents_of(const onnx::TensorProto& tensor) { return {tensor.dims().begin(), tensor.dims().end()}; }
-inline Element element_of(const onnx::TensorProto& tensor) { return static_cast<Element>(tensor.data_type()); }
-inline uint64_t byte_count(const onnx::TensorProto& tensor) {
-  return volume(extents_of(tensor)) * size_of(element_of(tensor));
-}
-
 struct Stretch {
   fs::path file;
   uint64_t offset = 0;
@@ -26,8 +20,8 @@ struct Stretch {
   uint64_t length = 0;  ///< As the tensor has them, which differs after `note_stored_form`
   Element element = {};
 
-  /// A part of the tensor's bytes, in whole elements.
-  std::string read(uint64_t first, uint64_t bytes) const;
+  /// Reads the bytes as the tensor has them.
+  ReadPart open() const;
 
   auto operator<=>(const Stretch&) const = default;
 };

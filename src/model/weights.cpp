@@ -81,6 +81,14 @@ void append_narrowed(const Field& values, size_t bytes, std::string& raw) {
   }
 }
 
+void make_internal(TensorProto& tensor, const fs::path& model_path) {
+  if (is_external(tensor) && size_of(element_of(tensor)) > 0) {
+    tensor.set_raw_data(read_tensor(tensor, model_path).bytes);
+    tensor.clear_external_data();
+    tensor.clear_data_location();
+  }
+}
+
 /// Its indices are offsets, or rows of coordinates.
 Array dense(const onnx::SparseTensorProto& sparse) {
   const Array values = read_tensor(sparse.values(), {});
@@ -130,7 +138,6 @@ std::set<fs::path> data_files(Model& model) {
 }
 
 void move_external_data(Model& model, const fs::path& file) {
-  constexpr uint64_t kChunk = 1 << 22;
   constexpr uint64_t kPage = 4096;
   std::map<Stretch, uint64_t> offsets;
   uint64_t end = 0;
@@ -148,12 +155,26 @@ void move_external_data(Model& model, const fs::path& file) {
     return;
   }
   const File target = File::create(file);
-  for (const auto& [stretch, offset] : offsets) {
-    for (uint64_t done = 0; done < stretch.length; done += kChunk) {
-      target.write(offset + done, stretch.read(done, std::min(kChunk, stretch.length - done)));
-    }
+  for (const auto& [stretch, start] : offsets) {
+    for_each_piece(stretch.open(), stretch.length, [&, start = start](std::string_view piece, uint64_t offset) {
+      target.write(start + offset, piece);
+    });
   }
   fs::resize_file(file, end);  // The last tensor may be empty.
+}
+
+void read_sparse_constants(Model& model) {
+  const auto read = [&](onnx::NodeProto& node) {
+    for (auto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_sparse_tensor()) {
+        visit_attribute(attribute, [&](TensorProto& tensor) { make_internal(tensor, model.path); });
+      }
+    }
+  };
+  for_each_node(*model.proto.mutable_graph()->mutable_node(), read);
+  for (auto& function : *model.proto.mutable_functions()) {
+    for_each_node(*function.mutable_node(), read);
+  }
 }
 
 Array read_tensor(const TensorProto& tensor, const fs::path& model_path) {
@@ -161,7 +182,7 @@ Array read_tensor(const TensorProto& tensor, const fs::path& model_path) {
   const size_t size = size_of(array.element);
   if (is_external(tensor)) {
     const Stretch stretch = locate(tensor, model_path);
-    array.bytes = stretch.read(0, stretch.length);
+    array.bytes = stretch.open()(0, stretch.length);
   } else if (!tensor.has_raw_data()) {
     append_narrowed(tensor.float_data(), size, array.bytes);
     append_narrowed(tensor.double_data(), size, array.bytes);
@@ -257,13 +278,7 @@ onnx::ModelProto without_weights(Model& model) {
   onnx::ModelProto copy = model.proto;
   exchange();
 
-  for_each_tensor(copy, [&](TensorProto& tensor) {
-    if (is_external(tensor) && size_of(element_of(tensor)) > 0) {
-      tensor.set_raw_data(read_tensor(tensor, model.path).bytes);
-      tensor.clear_external_data();
-      tensor.clear_data_location();
-    }
-  });
+  for_each_tensor(copy, [&](TensorProto& tensor) { make_internal(tensor, model.path); });
   return copy;
 }
 

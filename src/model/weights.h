@@ -17,6 +17,9 @@ std::set<fs::path> data_files(Model& model);
 /// Copies all external data into `file`, in bounded memory, and points the model at that.
 void move_external_data(Model& model, const fs::path& file);
 
+/// Brings the external data of sparse Constant nodes into the model, for `values_of_constant`.
+void read_sparse_constants(Model& model);
+
 /// The values of a tensor of the model at `model_path`.
 Array read_tensor(const onnx::TensorProto& tensor, const fs::path& model_path);
 

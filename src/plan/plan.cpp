@@ -89,6 +89,7 @@ Replacement replacement_at(const model::Analysis& analysis, size_t index, Need n
 
 Plan make_plan(model::Model& model, const Selection& given) {
   check_selection(model.proto, given);
+  model::read_sparse_constants(model);
   Selection selection = given;
   choose_callees(model.proto, selection);
   Plan plan;

@@ -16,8 +16,8 @@ std::optional<size_t> SparseGraph::sole_reader(const std::string& name) const {
 
 std::optional<model::Array> SparseGraph::values_of(const std::string& name) const {
   const auto tensor = editor.constant(flow.sites[0], name);
-  const bool is_readable = tensor && model::size_of(static_cast<model::Element>(tensor->data_type())) > 0 &&
-                           (selection_.sparse || !model::is_external(*tensor));
+  const bool is_readable =
+      tensor && model::size_of(model::element_of(*tensor)) > 0 && (selection_.sparse || !model::is_external(*tensor));
   return is_readable ? std::optional(model::read_tensor(*tensor, model_.path)) : std::nullopt;
 }
 

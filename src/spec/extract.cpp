@@ -88,8 +88,7 @@ std::string datatype_of(const AttributeProto& attribute) {
     case AttributeProto::FLOATS: return "float32[]";
     case AttributeProto::STRING:
     case AttributeProto::STRINGS: return "char[]";
-    case AttributeProto::TENSOR:
-      return model::is_float(static_cast<model::Element>(attribute.t().data_type())) ? "float32[]" : "int64[]";
+    case AttributeProto::TENSOR: return model::is_float(model::element_of(attribute.t())) ? "float32[]" : "int64[]";
     default: return std::string(kUnknownMark);
   }
 }

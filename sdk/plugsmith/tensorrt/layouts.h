@@ -61,6 +61,16 @@ class Arrangement {
            channel % run_;
   }
 
+  /// How many elements a channel has, and how far apart they lie.
+  int64_t pixels() const { return inner_; }
+  int64_t pixel_stride() const { return run_; }
+
+  /// The row-major index at which the channels start that are side by side at `offset`.
+  int64_t first_index_near(int64_t offset) const {
+    const int64_t padded_channel = offset / (inner_ * run_) * run_;
+    return (padded_channel / padded_ * channels_ + padded_channel % padded_) * inner_;
+  }
+
  private:
   int64_t outer_ = 1;
   int64_t channels_ = 1;

@@ -19,6 +19,36 @@ tensorrt::Arrangement arrangement_of(const TensorSpec& tensor) {
   return {tensor.format, tensor.extents.data(), static_cast<int>(tensor.extents.size())};
 }
 
+/// `count` elements of the layout, from `first` on. Each channel is read only where it has some of those.
+std::string arranged(const tensorrt::Arrangement& arrangement, int64_t size, const ReadPart& linear, int64_t first,
+                     int64_t count) {
+  std::string part(count * size, '\0');
+  if (count == 0) {
+    return part;
+  }
+  constexpr int64_t kFewestToRead = 1024;  // One read then serves many small channels.
+  const int64_t pixels = arrangement.pixels();
+  const int64_t step = arrangement.pixel_stride();
+  std::string window;
+  int64_t window_start = 0;
+  for (int64_t start = arrangement.first_index_near(first); start < arrangement.size(); start += pixels) {
+    const int64_t at = arrangement.offset_of(start) - first;
+    if (at >= count) {
+      break;
+    }
+    const int64_t begin = start + std::max<int64_t>((step - 1 - at) / step, 0);
+    const int64_t end = start + std::min((count - at + step - 1) / step, pixels);
+    if (begin < end && (end - window_start) * size > std::ssize(window)) {
+      window_start = begin;
+      window = linear(begin * size, std::min(std::max(end - begin, kFewestToRead), arrangement.size() - begin) * size);
+    }
+    for (int64_t index = begin; index < end; ++index) {
+      window.copy(&part[(at + (index - start) * step) * size], size, (index - window_start) * size);
+    }
+  }
+  return part;
+}
+
 /// Tries everything from `position` on, with at most so many types changed.
 bool search(Plugin& plugin, Ranges& tensors, int32_t position, int changes, int& budget) {
   if (position == std::ssize(tensors.all)) {
@@ -69,14 +99,11 @@ std::string text_of(DataType type, abi::Format format) {
                                         : fmt::format("{}:{}", name_of(type), tensorrt::layout_of(format).name);
 }
 
-std::string to_layout(const TensorSpec& tensor, const std::string& linear) {
-  const tensorrt::Arrangement arrangement = arrangement_of(tensor);
-  const int64_t size = size_of(tensor.type);
-  std::string packed(tensor.bytes(), '\0');
-  for (int64_t index = 0; index < arrangement.size(); ++index) {
-    linear.copy(&packed[arrangement.offset_of(index) * size], size, index * size);
-  }
-  return packed;
+ReadPart in_layout(const TensorSpec& tensor, ReadPart linear) {
+  return [arrangement = arrangement_of(tensor), size = size_of(tensor.type), linear = std::move(linear)](
+             uint64_t offset, uint64_t bytes) {
+    return arranged(arrangement, size, linear, static_cast<int64_t>(offset / size), static_cast<int64_t>(bytes / size));
+  };
 }
 
 std::string from_layout(const TensorSpec& tensor, const std::string& packed) {

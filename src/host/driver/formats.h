@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/pieces.h"
 #include "host/driver/plugin.h"
 
 namespace plugsmith::host {
@@ -25,7 +26,7 @@ struct TensorSpec {
 std::string text_of(DataType type, abi::Format format);
 
 /// From row-major bytes to the tensor's layout, and back.
-std::string to_layout(const TensorSpec& tensor, const std::string& linear);
+ReadPart in_layout(const TensorSpec& tensor, ReadPart linear);
 std::string from_layout(const TensorSpec& tensor, const std::string& packed);
 
 /// Gives each tensor a layout in which the plugin takes its type: the linear one where it can. Says whether it could.

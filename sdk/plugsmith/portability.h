@@ -1,4 +1,4 @@
-// The few spellings that differ between nvcc and a plain C++ compiler.
+// What nvcc and the emulator share: the few spellings that differ between them, and the size of a warp.
 #pragma once
 
 #ifdef __CUDACC__
@@ -19,3 +19,9 @@
 #define PLUGSMITH_UNROLL_BY(count)
 #define PLUGSMITH_NO_UNROLL
 #endif
+
+namespace plugsmith {
+
+constexpr int kWarpSize = 32;
+
+}  // namespace plugsmith

@@ -2,6 +2,7 @@
 #include <malloc.h>
 
 #include <chrono>
+#include <climits>
 #include <set>
 
 #include "checks/patterns.h"
@@ -115,7 +116,7 @@ int64_t heap_bytes() {
 struct Growth {
   int64_t least = INT64_MAX;  ///< For each change, in any round
   int64_t most = 0;
-  int changes = 0;  ///< In the last round
+  int fewest_changes = INT_MAX;  ///< In any round
 };
 
 /// Over three rounds, so that a cache that fills does not count.
@@ -124,13 +125,14 @@ Growth growth_of(const std::function<void()>& change, const std::function<int64_
   for (int round = 0; round < 3 && growth.least > 0; ++round) {
     const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(1);
     const int64_t before = measure();
-    int& changes = growth.changes = 0;
+    int changes = 0;
     for (; changes < most_changes && (changes < 2 || std::chrono::steady_clock::now() < end); ++changes) {
       change();
     }
     const int64_t each = (measure() - before) / changes;
     growth.least = std::min(growth.least, each);
     growth.most = std::max(growth.most, each);
+    growth.fewest_changes = std::min(growth.fewest_changes, changes);
   }
   return growth;
 }
@@ -138,7 +140,7 @@ Growth growth_of(const std::function<void()>& change, const std::function<int64_
 /// The driver only tells what all processes use together. A leak adds the same in every round, to within a page or two.
 bool is_steady(const Growth& growth) {
   constexpr int64_t kTwoPages = 4 << 20;
-  return growth.most - growth.least <= std::max(growth.least / 8, kTwoPages / growth.changes);
+  return growth.most - growth.least <= std::max(growth.least / 8, kTwoPages / growth.fewest_changes);
 }
 
 void probe_leak(const Trial& trial, const std::function<void()>& change) {

@@ -97,7 +97,6 @@ int tpat(const Arguments& arguments) {
   subject.setup.on_gpu = devices.check_on_gpu;
   subject.incomplete = !plan.with(plan::Remedy::kNone).empty();
 
-  fs::create_directories(kTpatFolder);
   for (const plan::Plugin& plugin : rewiring.plugins) {
     const project::Files sources = project::tpat_sources(plugin);
     const std::vector<fs::path> libraries = project::compile(sources, devices.toolchains);

@@ -5,7 +5,7 @@
 #include "grid_sample/op.h"
 #include "host/driver/instance.h"
 #include "plugsmith/tensorrt/legacy_fields.h"
-#include "plugsmith/tensorrt/plugin.h"
+#include "plugsmith/tensorrt/library.h"
 
 namespace plugsmith {
 namespace {
@@ -205,6 +205,20 @@ TEST(StoredFields, ForeignDoublesAreNotReadPastTheirEnd) {
   FieldList fields;
   const std::string start(reinterpret_cast<const char*>(&header), sizeof header);
   EXPECT_FALSE(tensorrt::read_bytes(start + "real" + '\0' + "1234", fields).ok());
+}
+
+constexpr Definition named(const char* name) { return {name, 0, nullptr, nullptr, nullptr, nullptr, nullptr}; }
+constexpr Definition kAlone = named("Alone");
+constexpr Definition kListed = named("Listed");
+constexpr const Definition* kList[] = {&kListed, nullptr};
+
+TEST(Library, TakesGeneratedPluginsAloneOrInAList) {
+  tensorrt::Library<tensorrt::Creator, Defined<kAlone>, AllDefined<kList>> library("tests", false);
+  int32_t count = 0;
+  void* const* creators = library.hand_over(count);
+  ASSERT_EQ(count, 2);
+  EXPECT_STREQ(static_cast<abi::Creator*>(creators[0])->name(), "Alone");
+  EXPECT_STREQ(static_cast<abi::Creator*>(creators[1])->name(), "Listed");
 }
 
 TEST(Dim, DivisionRoundsAsNamed) {

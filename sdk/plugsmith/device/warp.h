@@ -7,7 +7,6 @@
 
 namespace plugsmith {
 
-constexpr int kWarpSize = 32;
 constexpr uint32_t kAllLanes = 0xffffffffU;
 
 PLUGSMITH_DEVICE int lane_index() {

@@ -66,14 +66,14 @@ class Block {
   void barrier(Site site) { wait(State::kAtBarrier, "barrier", site); }
 
   void meet(const char* what, uint32_t lanes, Site site, void* offer, Callback<void* const*> combine) {
-    const int first = active_ / kWarpLanes * kWarpLanes;
-    const int count = std::min(kWarpLanes, static_cast<int>(threads_.size()) - first);
+    const int first = active_ / kWarpSize * kWarpSize;
+    const int count = std::min(kWarpSize, static_cast<int>(threads_.size()) - first);
     if ((lanes >> (active_ - first) & 1) == 0) {
       fault("divergent ", what, " at ", site.text(), ": the calling lane is not in its own mask");
     }
     threads_[active_].offer = offer;
     threads_[active_].lanes = lanes;
-    void* offers[kWarpLanes] = {};
+    void* offers[kWarpSize] = {};
     for (int lane = 0; lane < count; ++lane) {
       const Thread& other = threads_[first + lane];
       if ((lanes >> lane & 1) == 0) {
@@ -189,11 +189,11 @@ class Block {
 
   Status describe_divergence(int index) const {
     const Thread& thread = threads_[index];
-    int absent = index / kWarpLanes * kWarpLanes;
+    int absent = index / kWarpSize * kWarpSize;
     const auto arrived = [&](const Thread& other) {
       return other.state == State::kAtMeeting && other.lanes == thread.lanes && !(other.site != thread.site);
     };
-    while ((thread.lanes >> (absent % kWarpLanes) & 1) == 0 || arrived(threads_[absent])) {
+    while ((thread.lanes >> (absent % kWarpSize) & 1) == 0 || arrived(threads_[absent])) {
       ++absent;
     }
     const Thread& other = threads_[absent];

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "plugsmith/emulator/fault.h"
+#include "plugsmith/portability.h"
 
 #ifdef PLUGSMITH_SEPARATE_SCHEDULER
 #define PLUGSMITH_SCHEDULER
@@ -34,7 +35,6 @@ namespace plugsmith::emulator {
 /// Few multiprocessors, so that small tests make blocks share work; as much shared memory as an H100.
 constexpr int kMultiprocessors = 6;
 constexpr int kSharedBytes = 227 << 10;
-constexpr int kWarpLanes = 32;
 
 /// The order of blocks, of warps and of lanes.
 enum class Schedule : int32_t { kForward, kReverse };
@@ -91,8 +91,8 @@ PLUGSMITH_SCHEDULER void meet_untyped(const char* what, uint32_t lanes, Site sit
 template <class Offer, class Combine>
 void meet(const char* what, uint32_t lanes, Site site, Offer& offer, Combine&& combine) {
   meet_untyped(what, lanes, site, &offer, [&](void* const* untyped) {
-    std::array<Offer*, kWarpLanes> offers;
-    for (int lane = 0; lane < kWarpLanes; ++lane) {
+    std::array<Offer*, kWarpSize> offers;
+    for (int lane = 0; lane < kWarpSize; ++lane) {
       offers[lane] = static_cast<Offer*>(untyped[lane]);
     }
     combine(offers);

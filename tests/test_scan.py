@@ -65,6 +65,34 @@ def test_types_and_ranks_are_inferred_through_vendor_nodes(shop):
     assert nodes[2]["reason"] == "TensorRT has no 5-D GridSample before 11.2"
 
 
+SQUEEZED = "u = Squeeze (x, axes) "  # The number of its axes is not known, so neither is its rank.
+CARRIED = """v = Loop (step, "", x) <body = b (int64 i, bool c, float[] old) => (bool d, float[] new) {
+    d = Identity (c) new = com.microsoft.Gelu (old) }>"""
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        'v = STFT (signal, step, "", step)',  # PyTorch leaves out the signal's last axis.
+        "v = ConvTranspose (x, x)",
+        "v = HannWindow (step)",
+        CARRIED,
+        SQUEEZED + "v = Conv (u, x)",
+        SQUEEZED + "v = MaxPool <kernel_shape = [2, 2]> (u)",
+        SQUEEZED + "v = Transpose <perm = [1, 0]> (u)",
+        SQUEEZED + "v = Gemm (u, u)",
+    ],
+)
+def test_plain_ranks_that_onnx_loses_are_restored(shop, nodes):
+    model = parse(
+        f"""g (float[N,C,H,W] x, float[N,L] signal, int64[K] axes) => (y) <int64 step = {{4}}> {{
+            {nodes} [last] y = com.microsoft.FastGelu (v)
+        }}"""
+    )
+    remedies = {node["name"]: node["remedy"] for node in shop.scan(model, "--trt", "11.4")}
+    assert remedies["last"] == remedies.get("new", "generated") == "generated"
+
+
 def test_rank_behind_an_unknown_node_is_not_guessed(shop):
     model = parse('g (float[4] x) => (y) { u = acme.Magic (x) y = GridSample <mode = "nearest"> (u, u) }')
     assert "of unknown rank" in shop.scan(model)[1]["reason"]

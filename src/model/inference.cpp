@@ -6,13 +6,12 @@
 #include "base/text.h"
 #include "model/functions.h"
 #include "model/node.h"
+#include "model/ranks.h"
 #include "model/tuned.h"
 #include "model/vendor_shapes.h"
 
 namespace plugsmith::model {
 namespace {
-
-constexpr int64_t kLargestRank = 64;  // Beyond this, a length is no rank.
 
 std::vector<onnx::TypeProto> infer_foreign(const onnx::NodeProto& node, const std::vector<Type>& inputs,
                                            const Inference& more) {
@@ -36,26 +35,6 @@ void infer_foreign_outputs(onnx::InferenceContext& context, const Inference& mor
       infer_foreign(*dynamic_cast<onnx::shape_inference::InferenceContextImpl&>(context).node_, inputs, more);
   for (size_t index = 0; index < std::min(outputs.size(), context.getNumOutputs()); ++index) {
     *context.getOutputType(index) = outputs[index];
-  }
-}
-
-/// ONNX gives up on these when their sizes are computed, above all in early opsets, although the rank is plain.
-bool loses_rank(const std::string& op_type) {
-  static const std::vector<std::string> op_types =
-      split("DFT MaxUnpool Pad Reshape Resize Slice Split Tile Upsample", ' ');
-  return std::ranges::count(op_types, op_type) > 0;
-}
-
-void restore_rank(const std::string& op_type, onnx::InferenceContext& context) {
-  const Extents length =
-      op_type == "Reshape" && context.getNumInputs() > 1 ? Type(context.getInputType(1)).extents() : Extents();
-  const int64_t rank = op_type != "Reshape" ? Type(context.getInputType(0)).rank().value_or(-1)
-                       : length.size() == 1 ? length[0]
-                                            : -1;
-  for (size_t index = 0; index < context.getNumOutputs() && rank >= 0 && rank <= kLargestRank; ++index) {
-    if (const Type output(context.getOutputType(index)); !output.rank()) {
-      *context.getOutputType(index) = tensor_type(output.element(), Extents(rank, -1));
-    }
   }
 }
 
@@ -93,7 +72,7 @@ class Schemas final : public onnx::ISchemaRegistry {
 
   const onnx::OpSchema* GetSchema(const std::string& op_type, int opset, const std::string& domain) const override {
     if (const auto* schema = onnx::OpSchemaRegistry::Schema(op_type, opset, is_standard(domain) ? "" : domain)) {
-      return loses_rank(op_type) || is_control_flow(op_type) ? &amended(*schema) : schema;
+      return may_lose_rank(op_type) || is_control_flow(op_type) ? &amended(*schema) : schema;
     }
     return functions_.contains(domain + "::" + op_type) ? nullptr : &foreign_;
   }
@@ -102,12 +81,13 @@ class Schemas final : public onnx::ISchemaRegistry {
   const onnx::OpSchema& amended(const onnx::OpSchema& schema) const {
     const auto [entry, is_new] = amended_.try_emplace(&schema, schema);
     if (is_new) {
-      entry->second.TypeAndShapeInferenceFunction([&schema](onnx::InferenceContext& context) {
-        if (is_control_flow(schema.Name())) {
-          return infer_with_subgraphs(schema, dynamic_cast<onnx::shape_inference::InferenceContextImpl&>(context));
-        }
-        schema.GetTypeAndShapeInferenceFunction()(context);
-        restore_rank(schema.Name(), context);
+      entry->second.TypeAndShapeInferenceFunction([&schema](onnx::InferenceContext& base) {
+        auto& context = dynamic_cast<onnx::shape_inference::InferenceContextImpl&>(base);
+        const auto infer = [&] {
+          is_control_flow(schema.Name()) ? infer_with_subgraphs(schema, context)
+                                         : schema.GetTypeAndShapeInferenceFunction()(context);
+        };
+        may_lose_rank(schema.Name()) ? infer_with_ranks(*context.node_, context, infer) : infer();
       });
     }
     return entry->second;

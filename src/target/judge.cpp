@@ -81,7 +81,7 @@ bool is_built_in(const std::string& op_type) { return importer_since(op_type).ha
 
 std::optional<Problem> judge(const model::Site& site, const Target& target) {
   std::vector<Problem> problems = all_problems(site);
-  std::erase_if(problems, [&](const Problem& problem) { return !target.lacks(problem.fixed_in); });
+  std::erase_if(problems, [&](const Problem& problem) { return !target.lacks(problem.fixed_in, problem.lost_in); });
   if (problems.empty()) {
     return std::nullopt;
   }
@@ -91,7 +91,8 @@ std::optional<Problem> judge(const model::Site& site, const Target& target) {
   Problem whole{problems.front().verdict, "", {}};
   std::vector<std::string> reasons;
   for (const Problem& problem : problems) {
-    const std::string reason = problem.reason + (problem.fixed_in < kNever ? " before " + problem.fixed_in.text() : "");
+    const std::string reason = problem.reason + (problem.lost_in > Release{} ? " from " + problem.lost_in.text() : "") +
+                               (problem.fixed_in < kNever ? " before " + problem.fixed_in.text() : "");
     if (problem.verdict == whole.verdict && std::find(reasons.begin(), reasons.end(), reason) == reasons.end()) {
       reasons.push_back(reason);
     }

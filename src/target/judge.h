@@ -16,8 +16,9 @@ const char* name_of(Verdict verdict);
 
 struct Problem {
   Verdict verdict;
-  std::string reason;  ///< Every reason for the verdict
-  Release fixed_in;    ///< The first release that takes the node as it is
+  std::string reason;    ///< Every reason for the verdict
+  Release fixed_in;      ///< The first release that takes the node as it is
+  Release lost_in = {};  ///< Those before it take the node too
 };
 
 /// Nothing if every release of the target imports the node and computes it rightly.

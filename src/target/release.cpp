@@ -9,7 +9,7 @@ namespace plugsmith::target {
 
 Target Target::parse(const std::string& text) {
   if (text == "any") {
-    return {{10, 3}, text};
+    return {{10, 3}, kNever, text};
   }
   const std::vector<std::string> parts = split(text, '.');
   const auto number = [&](size_t index) {
@@ -23,7 +23,7 @@ Target Target::parse(const std::string& text) {
   if (release < Release{8, 0}) {
     throw Error("--trt: the oldest release that plugsmith knows is 8.0, but got {}; upgrade TensorRT", quote(text));
   }
-  return {release, release.text()};
+  return {release, release, release.text()};
 }
 
 }  // namespace plugsmith::target

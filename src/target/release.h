@@ -19,6 +19,7 @@ constexpr Release kNever = {1000, 0};
 
 struct Target {
   Release oldest;
+  Release newest;
   std::string text;  ///< "any", or such as "10.3"
 
   /// Takes "any", or a release with or without its later parts: "10.3", "10.3.0.26", "10".
@@ -27,8 +28,8 @@ struct Target {
   /// Before 10.0, plugins are V2, and have no int64.
   bool is_legacy() const { return lacks({10, 0}); }
 
-  /// Releases only gain abilities, so a target suffers from whatever its oldest does.
-  bool lacks(Release fixed_in) const { return oldest < fixed_in; }
+  /// Whether one of its releases is before `fixed_in`, and not before `lost_in`.
+  bool lacks(Release fixed_in, Release lost_in = {}) const { return oldest < fixed_in && newest >= lost_in; }
 };
 
 }  // namespace plugsmith::target

@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from support import DEVICE, ROOT, assert_close, error_of, onnxruntime_outputs, parse, plugsmith
+from support import DEVICE, ROOT, assert_close, error_of, onnxruntime_outputs, parse, plugsmith, set_location
 
 RANDOM = np.random.default_rng(0)
 
@@ -146,6 +146,23 @@ def test_awkward_types_stay_inside_and_weights_are_packed(shop):
     shop.assert_same_as_original(inputs)
 
 
+def test_int8_weights_are_judged_by_sums_that_do_not_saturate(shop):
+    """They are too many for ONNX's evaluator. Only a processor without VNNI can fail this."""
+    model = parse(
+        """g (uint8[N,128] x, uint8[1,2,3,3] image) => (int32[N,160] y, int32[1,1,2,2] z)
+            <int8[1,2,2,2] kernel = {127,127,127,127,-128,-128,5,6}, uint8 three = {3}, int8 minus = {-2}> {
+            y = MatMulInteger (x, w) z = ConvInteger (image, kernel, three, minus)
+        }"""
+    )
+    weights = RANDOM.integers(-128, 128, (128, 160), np.int8)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    inputs = {"x": RANDOM.integers(0, 256, (2, 128), np.uint8), "image": np.full((1, 2, 3, 3), 255, np.uint8)}
+    plugins = shop.build(model, inputs=inputs, engine=False)["plugins"]
+    assert {(plugin["check"]["status"], plugin["check"]["oracle"]) for plugin in plugins} == {("passed", "onnxruntime")}
+    sums = np.full((1, 1, 2, 2), (255 - 3) * (263 + 2 * 8), np.int32)
+    assert_close(shop.run(inputs), {"y": inputs["x"].astype(np.int32) @ weights, "z": sums}, 0, 0)
+
+
 def test_float64_is_kept_inside_and_never_narrowed_silently(shop):
     shop.save(
         """g (float[2,2] x, double[2,2] z) => (float y, double w)
@@ -274,6 +291,11 @@ def test_portable_model_runs_without_the_library(shop):
         ("(float[2,3] x) => (float y) { y = Det (x) }", "must be square"),
         ("(float x, float z) => (float[N] y) { y = Range (x, z, x) }", "or declare the output's shape"),
         ("(uint8 x, uint8[1] z) => (int32 y) { y = ConvInteger (x, x, z) }", "do not fit together"),
+        (
+            """(float[1,3,4] x, float[4,12] w, float[1,1,2,5,2] past) => (float[1,3,4] y) {
+                y = com.microsoft.Attention <num_heads = 2> (x, w, "", "", past) }""",
+            "past must be [2, batch, heads, length, size]",
+        ),
         ("(float[] x) => (float y) { y = Det (x) }", "declare them in the model's value_info"),
         (
             "(float[1,1,4] x) => (float[1,1,3] y, int64[1,1,3] i) { y, i = MaxPool <kernel_shape = [2,2]> (x) }",
@@ -298,6 +320,33 @@ def test_shapes_that_do_not_fit_are_bad_input(shop):
     message = error_of(*shop.run_command({"a": np.ones(3, np.int32), "b": np.ones(4, np.int32)}))
     assert 'node "both"' in message
     assert "must broadcast, but the inputs have the shapes [3], [4]" in message
+
+
+def test_nan_in_the_models_output_is_mentioned(shop):
+    shop.save("g (float[N] x) => (float[N] y) { g = com.microsoft.Gelu (x) y = Div (g, g) }")
+    for x, warnings in (([1, 2, 3], 0), ([1, 0, 3], 1)):
+        result = plugsmith(
+            "build", shop.model, "-o", shop.out, "--device", DEVICE, "--input", shop.npz({"x": floats(*x)})
+        )
+        assert result.stderr.count("NaN") == result.stderr.count('1 of the 3 values of the output "y"') == warnings
+
+
+def test_sparse_constants_of_any_size_and_place(shop):
+    """The large one's values are too many for the analysis to keep, and the small one's are external."""
+    model = parse("g (float[5000] x) => (float[5000] y) { a = Constant () b = Constant () y = Sum (x, a, b) }")
+    expected = (x := normal(5000)).copy()
+    for node, count in zip(model.graph.node, (2000, 3), strict=False):
+        values, indices = normal(count), np.arange(count) * 2
+        expected[indices] += values
+        sparse = onnx.helper.make_sparse_tensor(*map(onnx.numpy_helper.from_array, (values, indices)), [5000])
+        node.attribute.append(onnx.helper.make_attribute("sparse_value", sparse))
+    external = model.graph.node[1].attribute[0].sparse_tensor.values
+    (shop.folder / "values").write_bytes(external.raw_data)
+    external.ClearField("raw_data")
+    set_location(external, location="values")
+    shop.model.write_bytes(model.SerializeToString())
+    assert shop.build(None, inputs={"x": x})["plugins"] == []
+    assert_close(shop.run({"x": x}), {"y": expected})
 
 
 def test_hostile_names_stay_text(shop):

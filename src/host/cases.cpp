@@ -1,5 +1,6 @@
 #include "host/cases.h"
 
+#include <cmath>
 #include <deque>
 #include <set>
 
@@ -72,6 +73,22 @@ std::vector<Value> sample_like(const model::Tuned& tuned, const std::vector<Valu
 
 void warn_of_short_run(const std::exception& reason) {
   note(fmt::format("warning: {}; later plugins get generated values", reason.what()));
+}
+
+/// A model may turn a difference within the tolerance into NaN, as by dividing a value that is exactly 0 by another.
+void warn_of_nan(const Arrays& outputs) {
+  for (const auto& [name, array] : outputs) {
+    int64_t count = 0;
+    for (int64_t index = 0, size = model::is_float(array.element) ? array.size() : 0; index < size; ++index) {
+      count += std::isnan(array.get(index)) ? 1 : 0;
+    }
+    if (count > 0) {
+      note(fmt::format(
+          "warning: on these inputs, {} of the {} values of the output {} are NaN; `plugsmith check --reference` "
+          "compares that with the original model",
+          count, array.size(), quote(name)));
+    }
+  }
 }
 
 onnx::ModelProto for_analysis(const Subject& subject, const Plugins& plugins) {
@@ -175,6 +192,8 @@ class Cases {
           Runner(subject_.model, plugins_, python_, observe, subject_.is_frugal).run(std::move(inputs));
       if (visitor_.finish && !expected.empty()) {
         visitor_.finish(outputs, expected);
+      } else if (visitor_.finish && source != kFromGenerated) {
+        warn_of_nan(outputs);
       }
     } catch (const Halt&) {
       return;

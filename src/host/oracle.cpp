@@ -4,6 +4,7 @@
 #include <onnx/defs/schema.h>
 
 #include "compiler/compile.h"
+#include "host/precise.h"
 #include "model/definitions.h"
 #include "model/editor.h"
 #include "model/weights.h"
@@ -30,30 +31,6 @@ onnx::ModelProto model_of(const onnx::FunctionProto& function) {
     model.mutable_graph()->add_output()->set_name(output);
   }
   return model;
-}
-
-bool is_narrow(int64_t element) { return element == Proto::FLOAT16 || element == Proto::BFLOAT16; }
-
-/// The region with float32 in place of 16-bit floats. A Cast to those still rounds.
-onnx::FunctionProto widened(const onnx::FunctionProto& region) {
-  onnx::FunctionProto wide = region;
-  wide.clear_node();
-  for (onnx::NodeProto node : region.node()) {
-    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_t() && is_narrow(attribute.t().data_type())) {
-        *attribute.mutable_t() = model::tensor_of(model::read_tensor(attribute.t(), {}).converted(Proto::FLOAT));
-      } else if ((attribute.name().ends_with("dtype") || attribute.name().ends_with("datatype")) &&
-                 is_narrow(attribute.i())) {
-        attribute.set_i(Proto::FLOAT);
-      }
-    }
-    *wide.add_node() = node;
-    if (model::is_standard(node, "Cast") && is_narrow(model::int_attribute(node, "to", 0))) {
-      wide.mutable_node()->rbegin()->set_output(0, node.output(0) + " rounded");
-      *wide.add_node() = model::make_cast(node.output(0) + " rounded", node.output(0), Proto::FLOAT);
-    }
-  }
-  return wide;
 }
 
 /// With the earliest opset that means the same, since ONNX Runtime refuses those that it does not know yet.
@@ -111,7 +88,9 @@ Outputs evaluate(const std::vector<onnx::FunctionProto>& forms, const std::vecto
 std::vector<onnx::FunctionProto> forms_of(const Original& original, const std::vector<Array>& inputs,
                                           int64_t& elements) {
   if (original.tuned == nullptr) {
-    return {with_earliest_opset(*original.function)};
+    const onnx::FunctionProto region = with_earliest_opset(*original.function);
+    const auto shifted = with_unsigned_weights(region, inputs);
+    return shifted ? std::vector{*shifted, region} : std::vector{region};
   }
   std::vector<onnx::TypeProto> protos;
   std::vector<model::Type> types;

@@ -95,6 +95,9 @@ Tensors attention(N n) {
   const Exprs sizes = n.integers("qkv_hidden_sizes", Exprs(3, extent(prefer_constant(projected.shape[2]) / 3)));
   require(sizes[0] + sizes[1] + sizes[2] == projected.shape[2],
           "the weights must have the queries', keys' and values' columns");
+  if (n.has(4)) {
+    require(n[4].rank() == 5 ? n[4].shape[0] == 2 : Expr(false), "past must be [2, batch, heads, length, size]");
+  }
   const Tensor q = split_heads(n, narrow(projected, 2, 0, sizes[0]));
   Tensors cache = {split_heads(n, narrow(projected, 2, sizes[0], sizes[1])),
                    split_heads(n, narrow(projected, 2, sizes[0] + sizes[1], sizes[2]))};

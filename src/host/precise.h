@@ -1,0 +1,21 @@
+// Forms of a region in which an oracle's own arithmetic does not count against the plugin.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "model/array.h"
+
+namespace plugsmith::host {
+
+bool is_narrow(int64_t element);
+
+/// With float32 in place of 16-bit floats. A Cast to those still rounds.
+onnx::FunctionProto widened(const onnx::FunctionProto& region);
+
+/// With int8 weights shifted to uint8 where they multiply uint8, since ONNX Runtime's sums of those products saturate
+/// on x86 without VNNI. Nothing if there are none. Only the types and shapes of `inputs` are read.
+std::optional<onnx::FunctionProto> with_unsigned_weights(const onnx::FunctionProto& region,
+                                                         const std::vector<model::Array>& inputs);
+
+}  // namespace plugsmith::host

@@ -121,6 +121,21 @@ def test_shape_chains_become_expressions_and_other_extents_shape_inputs(shop):
         shop.assert_same_as_original(inputs(*size))
 
 
+def test_the_shape_of_a_regions_own_shape_is_computed_inside(shop):
+    """As PyTorch exports `expand`. Taken as an input, it would close a cycle."""
+    model = parse(
+        """g (float[N,3] x, float[1] row) => (float[N,3] y) <int64[1] flat = {-1}> {
+            smooth = Erf (x)
+            shape = Shape (smooth) listed = Reshape (shape, flat) rank = Shape (listed)
+            ones = ConstantOfShape <value = int64[1] {1}> (rank) sizes = Mul (listed, ones)
+            wide = Expand (row, sizes) y = Add (smooth, wide)
+        }"""
+    )
+    inputs = {"x": normal(5, 3), "row": normal(1)}
+    assert len(shop.build(model, "-t", "Erf", "Expand", "Add", inputs=inputs)["plugins"]) == 1
+    shop.assert_same_as_original(inputs)
+
+
 def test_awkward_types_stay_inside_and_weights_are_packed(shop):
     model = parse(
         """g (float[N,5] x, int32[N,5] n, uint8[N,5] bytes) => (float[N,3] y, int32[N,5] m, bool[N,5] odd)

@@ -64,13 +64,28 @@ class Extractor {
     return value;
   }
 
-  /// Taking another tensor only for its shape would keep that alive, and keep TensorRT from fusing it away.
+  /// Whether the region makes the tensor, or it follows from one that it makes by steps that can be lent.
+  bool follows_member(const std::string& name, std::set<size_t>& seen) const {
+    const std::optional<size_t> producer = flow_.producer(name);
+    if (!producer || !seen.insert(*producer).second) {
+      return false;
+    }
+    return members_.contains(*producer) ||
+           (flow_.can_lend(*producer) &&
+            std::ranges::any_of(flow_.site(*producer).node->input(),
+                                [&](const auto& next) { return follows_member(next, seen); }));
+  }
+
+  /// Taking another tensor only for its shape would keep that alive, and keep TensorRT from fusing it away. But a
+  /// shape that follows from the region's own results cannot be its input.
   bool borrows(size_t index) const {
     const model::Site& site = flow_.site(index);
     const bool has_tensor = site.input(0).type.rank() &&
                             (at_hand_.contains(site.node->input(0)) ||
                              (site.input(0).is_model_input && model::boundary_type(site.input(0).type.element())));
-    return how_.borrows && flow_.can_lend(index) && (!model::reads_only_shape(*site.node) || has_tensor);
+    std::set<size_t> seen;
+    return how_.borrows && flow_.can_lend(index) &&
+           (!model::reads_only_shape(*site.node) || has_tensor || follows_member(site.node->input(0), seen));
   }
 
   void add_node(size_t index) {

@@ -20,8 +20,8 @@ bool is_worth_folding(const onnx::NodeProto& reader, int input, const model::Arr
 
 class Extractor {
  public:
-  Extractor(const Dataflow& flow, const std::vector<size_t>& members, Extraction how)
-      : flow_(flow), members_(members.begin(), members.end()), how_(how) {
+  Extractor(const Dataflow& flow, const std::vector<size_t>& members, Extraction how, const std::set<size_t>& replaced)
+      : flow_(flow), members_(members.begin(), members.end()), replaced_(replaced), how_(how) {
     for (const size_t member : members) {
       const onnx::NodeProto& node = *flow.site(member).node;
       at_hand_.insert(node.input().begin(), node.input().end());
@@ -64,28 +64,56 @@ class Extractor {
     return value;
   }
 
-  /// Whether the region makes the tensor, or it follows from one that it makes by steps that can be lent.
-  bool follows_member(const std::string& name, std::set<size_t>& seen) const {
-    const std::optional<size_t> producer = flow_.producer(name);
-    if (!producer || !seen.insert(*producer).second) {
-      return false;
+  /// Whether one of `makers` makes the tensor, or it follows from one that they make by steps that can be lent.
+  bool follows(const std::string& name, const std::set<size_t>& makers) const {
+    std::set<size_t> seen;
+    for (std::vector<std::string> pending = {name}; !pending.empty();) {
+      const std::optional<size_t> producer = flow_.producer(pending.back());
+      pending.pop_back();
+      if (producer && makers.contains(*producer)) {
+        return true;
+      }
+      if (producer && flow_.can_lend(*producer) && seen.insert(*producer).second) {
+        std::ranges::copy(flow_.site(*producer).node->input(), std::back_inserter(pending));
+      }
     }
-    return members_.contains(*producer) ||
-           (flow_.can_lend(*producer) &&
-            std::ranges::any_of(flow_.site(*producer).node->input(),
-                                [&](const auto& next) { return follows_member(next, seen); }));
+    return false;
   }
 
   /// Taking another tensor only for its shape would keep that alive, and keep TensorRT from fusing it away. But a
   /// shape that follows from the region's own results cannot be its input.
-  bool borrows(size_t index) const {
+  bool can_repeat(size_t index) const {
     const model::Site& site = flow_.site(index);
     const bool has_tensor = site.input(0).type.rank() &&
                             (at_hand_.contains(site.node->input(0)) ||
                              (site.input(0).is_model_input && model::boundary_type(site.input(0).type.element())));
+    return flow_.can_lend(index) &&
+           (!model::reads_only_shape(*site.node) || has_tensor || follows(site.node->input(0), members_));
+  }
+
+  /// Whether repeating the node would take a tensor that another region may keep to itself.
+  bool takes_hidden_tensor(size_t index) const {
     std::set<size_t> seen;
-    return how_.borrows && flow_.can_lend(index) &&
-           (!model::reads_only_shape(*site.node) || has_tensor || follows_member(site.node->input(0), seen));
+    for (std::vector<size_t> pending = {index}; !pending.empty();) {
+      const onnx::NodeProto& node = *flow_.site(pending.back()).node;
+      pending.pop_back();
+      for (const std::string& name : node.input()) {
+        const std::optional<size_t> producer = flow_.producer(name);
+        if (!producer || at_hand_.contains(name) || flow_.tensor(name).is_constant || !seen.insert(*producer).second) {
+          continue;
+        }
+        if (can_repeat(*producer)) {
+          pending.push_back(*producer);
+        } else if (follows(name, replaced_)) {
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+  bool borrows(size_t index) const {
+    return how_.borrows && can_repeat(index) && !(replaced_.contains(index) && takes_hidden_tensor(index));
   }
 
   void add_node(size_t index) {
@@ -131,6 +159,7 @@ class Extractor {
 
   const Dataflow& flow_;
   std::set<size_t> members_;
+  const std::set<size_t>& replaced_;
   Extraction how_;
   std::set<std::string> at_hand_;
   std::set<std::string> defined_;
@@ -140,8 +169,9 @@ class Extractor {
 
 }  // namespace
 
-compiler::Region extract_region(const Dataflow& flow, const std::vector<size_t>& members, Extraction how) {
-  return Extractor(flow, members, how).extract();
+compiler::Region extract_region(const Dataflow& flow, const std::vector<size_t>& members, Extraction how,
+                                const std::set<size_t>& replaced) {
+  return Extractor(flow, members, how, replaced).extract();
 }
 
 }  // namespace plugsmith::plan

@@ -1,6 +1,8 @@
 // Copies nodes out of a graph, as a region for the compiler.
 #pragma once
 
+#include <set>
+
 #include "compiler/compile.h"
 #include "plan/dataflow.h"
 
@@ -12,7 +14,9 @@ struct Extraction {
   bool is_narrow = false;  ///< Whether int64 is such a type
 };
 
-/// Members keep their labels as names. Folded constants and borrowed nodes have none.
-compiler::Region extract_region(const Dataflow& flow, const std::vector<size_t>& members, Extraction how);
+/// Members keep their labels as names. Folded constants and borrowed nodes have none. `replaced` are the
+/// members of all the graph's regions.
+compiler::Region extract_region(const Dataflow& flow, const std::vector<size_t>& members, Extraction how,
+                                const std::set<size_t>& replaced = {});
 
 }  // namespace plugsmith::plan

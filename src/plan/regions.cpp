@@ -231,7 +231,8 @@ class Former {
 
   /// A region that is refused is cut before and after the node to blame, or else in half.
   void settle(const Sites& sites) {
-    compiler::Region region = extract_region(flow_, sites, {true, !selection_.portable, selection_.target.is_legacy()});
+    compiler::Region region =
+        extract_region(flow_, sites, {true, !selection_.portable, selection_.target.is_legacy()}, members_);
     Outcome outcome = attempt(region, sites);
     if (outcome.compiled == nullptr && sites.size() == 1) {
       region = extract_region(flow_, sites, {false, !selection_.portable, selection_.target.is_legacy()});

@@ -3,6 +3,7 @@
 #include <onnx/defs/attr_proto_util.h>
 
 #include <map>
+#include <set>
 
 #include "model/analysis.h"
 #include "model/inference.h"
@@ -75,13 +76,21 @@ class Rewirer {
   }
 
   void replace(const std::vector<Fusion>& fusions) {
-    std::ranges::for_each(fusions, [&](const Fusion& fusion) { boundaries_.name_outputs(fusion); });
+    std::set<std::string> with_scratch;  // A function's calls must all have the same outputs.
+    for (const Fusion& fusion : fusions) {
+      boundaries_.name_outputs(fusion);
+      if (selection_.portable && fusion.in_subgraph) {
+        with_scratch.insert(fusion.compiled->name);
+      }
+    }
     for (const Fusion& fusion : fusions) {
       onnx::NodeProto& node = boundaries_.splice(fusion);
       node.set_name(name_for(editor_.node(fusion.sites[0])));
       Plugin& plugin = plugin_for(
           {fusion.compiled->name, {fusion.compiled->name, Operator::kVersion, "", ""}, fusion.compiled}, std::nullopt);
-      address(node, fusion.sites[0], plugin, fusion.in_subgraph || fusion.compiled->needs_scratch_output);
+      address(
+          node, fusion.sites[0], plugin,
+          fusion.in_subgraph || fusion.compiled->needs_scratch_output || with_scratch.contains(fusion.compiled->name));
       if (selection_.portable && plugin.nodes.empty()) {
         add_function(portable_body(fusion, node), node);
       }

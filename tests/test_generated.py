@@ -178,6 +178,22 @@ def test_int8_weights_are_judged_by_sums_that_do_not_saturate(shop):
     assert_close(shop.run(inputs), {"y": inputs["x"].astype(np.int32) @ weights, "z": sums}, 0, 0)
 
 
+def test_made_up_values_are_ones_for_which_the_result_is_defined(shop):
+    """As Mask R-CNN's exports have them: the level of a box from its area, and the merging of the levels."""
+    model = parse(
+        """g (float[N] area, float[N,4] rows, int64[N,1] places) => (int64[N] level, float[N,4] merged) {
+            side = Sqrt (area) logarithm = Log (side) level = Cast <to = 7> (logarithm)
+            shape = Shape (rows) spread = Expand (places, shape) zeros = ConstantOfShape (shape)
+            merged = ScatterElements (zeros, spread, rows)
+        }"""
+    )
+    flags = ["-t", "Sqrt", "Log", "Cast", "Expand", "ConstantOfShape", "ScatterElements"]
+    plugins = shop.build(model, *flags, "--opt-shapes", "area:6,rows:6x4,places:6x1", engine=False)["plugins"]
+    assert [(one["check"]["status"], one["check"]["inputs"]) for one in plugins] == 2 * [
+        ("passed", ["generated values"])
+    ]
+
+
 def test_float64_is_kept_inside_and_never_narrowed_silently(shop):
     shop.save(
         """g (float[2,2] x, double[2,2] z) => (float y, double w)

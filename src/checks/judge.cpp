@@ -46,8 +46,7 @@ Judge::Judge(const host::Case& test, const Tolerance& tolerance, host::Python& p
     oracles_ = {*test.oracle};
     independent_ = 1;
   } else if (test.original != nullptr && !test.original->has_node(model::is_random)) {
-    std::ranges::transform(test.inputs, std::back_inserter(inputs_), &host::Value::on_host);
-    inputs_ = test.original->own_inputs(std::move(inputs_));
+    inputs_ = test.original->own_inputs(on_host(test.inputs));
     oracles_ = foreign_oracles(*test.original, inputs_, python);
     independent_ = oracles_.size();
     oracles_.push_back(plain_reference(*test.original, inputs_));

@@ -28,8 +28,7 @@ Outputs Trial::results(const host::Bindings& bindings) const {
   if (creator.is_ours && model::int_attribute(test.node, tensorrt::kScratchField, 0) != 0) {
     values.pop_back();
   }
-  Outputs outputs;
-  std::ranges::transform(values, std::back_inserter(outputs), &host::Value::on_host);
+  Outputs outputs = on_host(values);
   if (test.tuned() != nullptr && creator.is_ours) {
     test.tuned()->drop_spare_rows(
         [&](size_t input) -> const model::Array& { return bindings.inputs().at(input).on_host(); }, outputs);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "host/defined.h"
 #include "host/runner.h"
 #include "host/samples.h"
 #include "model/analysis.h"
@@ -260,6 +261,11 @@ class Cases {
         throw model::error_at(node, "{}", *objection);
       }
       return visit(visited, node, sample_like(*tuned, inputs), kGenerated, {});  // The made-up indices are at fault.
+    }
+    if (source == kFromGenerated && visited.original && !has_large_weight(inputs) &&
+        !is_defined(
+            *visited.original, [&] { return visited.original->own_inputs(on_host(inputs)); }, python_)) {
+      return true;  // The made-up inputs are at fault.
     }
     Case test{node, visited.original ? &*visited.original : nullptr, inputs, source, axes_of(*visited.site, inputs)};
     if (visited.is_foreign) {

@@ -43,9 +43,7 @@ std::optional<std::string> objection_to(const model::Tuned& tuned, const std::ve
   if (!tuned.judges_values() || has_large_weight(inputs)) {
     return std::nullopt;
   }
-  std::vector<model::Array> arrays;
-  std::ranges::transform(inputs, std::back_inserter(arrays), &Value::on_host);
-  const auto objection = tuned.reject_values(arrays);
+  const auto objection = tuned.reject_values(on_host(inputs));
   const char* remedy = tuned.plugin().is_users ? "; correct the inputs, or the spec" : "; correct the inputs";
   return objection ? std::optional(*objection + remedy) : std::nullopt;
 }

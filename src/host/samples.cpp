@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "compiler/compile.h"
+#include "host/defined.h"
 #include "host/inputs.h"
 #include "model/definitions.h"
 #include "model/weights.h"
@@ -15,10 +16,11 @@ using model::Array;
 using Proto = onnx::TensorProto;
 
 struct Guess {
-  int64_t extent;  ///< Of the last axis, if it is dynamic
-  int64_t spread;  ///< How much shorter each axis before that is
-  int64_t size;    ///< For inputs that are shapes, axes or counts
-  int64_t least;   ///< Integers run from here up to `least + 2`.
+  int64_t extent;        ///< Of the last axis, if it is dynamic
+  int64_t spread;        ///< How much shorter each axis before that is
+  int64_t size;          ///< For inputs that are shapes, axes or counts
+  int64_t least;         ///< Integers run from here up to `least + 2`.
+  bool is_tame = false;  ///< Then reals are positive, and the integers of a tensor do not repeat.
 };
 
 constexpr Guess kOdd[] = {{11, 2, 3, 0}, {7, 0, 7, 0}, {7, 0, 1, 1}, {3, 0, 2, 0}, {2, 0, 0, -1}, {1, 0, 1, -1}};
@@ -77,11 +79,12 @@ Array invent(const onnx::FunctionProto& region, int input, const Guess& guess, s
     if (is_size) {
       array.set(offset, static_cast<double>(model::is_float(array.element) ? 1 + guess.size % 2 : guess.size));
     } else if (model::is_float(array.element)) {
-      array.set(offset, is_scale ? 0.02 + 0.1 * chance : 2 * chance - 1);
+      array.set(offset, is_scale ? 0.02 + 0.1 * chance : guess.is_tame ? 0.1 + 0.9 * chance : 2 * chance - 1);
     } else if (is_byte || array.element == Proto::BOOL) {
       array.set(offset, std::floor(is_byte ? 1 + 126 * chance : 2 * chance));
     } else {
-      const int64_t any = least < 0 ? 0 : least + static_cast<int64_t>(3 * chance);
+      const int64_t few = least < 0 ? 0 : least + static_cast<int64_t>(3 * chance);
+      const int64_t any = guess.is_tame && count > 1 ? count - 1 - offset : few;
       array.set(offset,
                 static_cast<double>(position == 1 ? distinct_index(*reader, array, offset).value_or(any) : any));
     }
@@ -142,23 +145,37 @@ std::optional<std::vector<Array>> sample_region(const Original& original, const 
   if (!aligned && std::ranges::none_of(site.input_types(), &model::Type::has_dynamic_extent)) {
     return std::nullopt;
   }
+  const auto attempt = [&](const Guess& guess, size_t judge) -> std::optional<std::vector<Array>> {
+    std::mt19937 random(1);
+    std::vector<Array> inputs;
+    for (int input = 0; input < region.input_size(); ++input) {
+      std::optional<Array> weights = weights_of(model, site, input);
+      inputs.push_back(weights ? std::move(*weights) : invent(region, input, guess, random));
+    }
+    const std::vector<Array> own = original.own_inputs(inputs);
+    std::vector<Oracle> oracles = foreign_oracles(original, own, python);
+    oracles.push_back(plain_reference(original, own));
+    const auto outputs = judge < oracles.size() ? oracles[judge].outputs() : std::nullopt;
+    if (!outputs || !original.declares(*outputs) || !compiler::fits(region, own)) {
+      return std::nullopt;
+    }
+    std::ranges::transform(shape_inputs(original, own, python), std::back_inserter(inputs),
+                           [&](const Array& sizes) { return as_taken(region, sizes); });
+    return inputs;
+  };
   // ONNX Runtime is the strictest about what is valid, so it is asked about every guess before the others are.
   for (const size_t judge : {0, 1, 2}) {
-    for (const Guess& guess : aligned ? kAligned : kOdd) {
-      std::mt19937 random(1);
-      std::vector<Array> inputs;
-      for (int input = 0; input < region.input_size(); ++input) {
-        std::optional<Array> weights = weights_of(model, site, input);
-        inputs.push_back(weights ? std::move(*weights) : invent(region, input, guess, random));
-      }
-      const std::vector<Array> own = original.own_inputs(inputs);
-      std::vector<Oracle> oracles = foreign_oracles(original, own, python);
-      oracles.push_back(plain_reference(original, own));
-      const auto outputs = judge < oracles.size() ? oracles[judge].outputs() : std::nullopt;
-      if (outputs && original.declares(*outputs) && compiler::fits(region, own)) {
-        std::ranges::transform(shape_inputs(original, own, python), std::back_inserter(inputs),
-                               [&](const Array& sizes) { return as_taken(region, sizes); });
-        return inputs;
+    for (Guess guess : aligned ? kAligned : kOdd) {
+      for (const bool is_tame : {false, true}) {
+        guess.is_tame = is_tame;
+        auto inputs = attempt(guess, judge);
+        if (!inputs) {
+          break;
+        }
+        if (is_defined(
+                original, [&] { return original.own_inputs(*inputs); }, python)) {
+          return inputs;
+        }
       }
     }
   }

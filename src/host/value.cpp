@@ -75,6 +75,12 @@ std::vector<std::string> describe_all(const std::vector<Value>& values) {
   return texts;
 }
 
+std::vector<model::Array> on_host(const std::vector<Value>& values) {
+  std::vector<model::Array> arrays;
+  std::ranges::transform(values, std::back_inserter(arrays), &Value::on_host);
+  return arrays;
+}
+
 bool has_large_weight(const std::vector<Value>& values) {
   return std::ranges::any_of(values, [](const Value& value) { return value.large_weight() != nullptr; });
 }

@@ -68,6 +68,8 @@ class Value {
 /// "float32[1,3,8,8]" for each.
 std::vector<std::string> describe_all(const std::vector<Value>& values);
 
+std::vector<model::Array> on_host(const std::vector<Value>& values);
+
 bool has_large_weight(const std::vector<Value>& values);
 
 }  // namespace plugsmith::host

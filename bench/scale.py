@@ -167,27 +167,62 @@ def external(name: str, element: int, shape: list[int], folder: Path, offset: in
     return tensor
 
 
+PADDED_SPEC = """Peek:
+  inputs:
+    table:
+      shape: -1x-1x-1x-1
+  outputs:
+    found:
+      shape: 1x1x1x1
+  support_format_combination: ["float16:HWC8+float16"]
+"""
+PADDED_KERNEL = """#include "peek_op/arguments.h"
+
+namespace plugsmith::peek_op {
+
+template <class T>
+Status enqueue(const Arguments<T>& args) {
+  return for_each(args.found, args.stream,
+                  [=] __device__(int n, int c, int y, int x) { args.found(n, c, y, x) = args.table(n, c, y, x); });
+}
+
+}  // namespace plugsmith::peek_op
+"""
+
+
+def measure_table(
+    name: str, reader: onnx.NodeProto, table: TensorProto, folder: Path, status: str, *flags: object
+) -> Row:
+    """All the weights are one table, which a plugin reads."""
+    graph = helper.make_graph(
+        [reader],
+        "table",
+        [helper.make_tensor_value_info("at", TensorProto.INT64, [4])],
+        [helper.make_empty_tensor_value_info("found")],
+        [table],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
+    (folder / "table.onnx").write_bytes(model.SerializeToString())
+    peak = megabytes("build", folder / "table.onnx", "-o", folder / name, "--device", "cpu", *flags)
+    (folder / name / "model.onnx.data").unlink()
+    check = json.loads((folder / name / "report.json").read_text())["plugins"][0]["check"]
+    met = peak < 1.5 * WEIGHT_MEGABYTES and check["status"] == status
+    return {"workload": f"build own {name} weight", "megabytes": round(peak), "check": check["status"], "met": met}
+
+
 def measure_own_weight(folder: Path) -> Iterator[Row]:
-    """All the weights are one table, which a generated plugin reads."""
-    for name, element, status in (
-        ("float32", TensorProto.FLOAT, "passed"),
-        ("float16", TensorProto.FLOAT16, "skipped"),
-    ):
-        rows = (WEIGHT_MEGABYTES << 20) // (SIDE * np.dtype(name).itemsize)
-        graph = helper.make_graph(
-            [helper.make_node("Gather", ["table", "at"], ["found"])],
-            "table",
-            [helper.make_tensor_value_info("at", TensorProto.INT64, [4])],
-            [helper.make_tensor_value_info("found", element, [4, SIDE])],
-            [external("table", element, [rows, SIDE], folder)],
-        )
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
-        (folder / "table.onnx").write_bytes(model.SerializeToString())
-        peak = megabytes("build", folder / "table.onnx", "-o", folder / name, "--device", "cpu", "-t", "Gather")
-        (folder / name / "model.onnx.data").unlink()
-        check = json.loads((folder / name / "report.json").read_text())["plugins"][0]["check"]
-        met = peak < 1.5 * WEIGHT_MEGABYTES and check["status"] == status
-        yield {"workload": f"build own {name} weight", "megabytes": round(peak), "check": check["status"], "met": met}
+    gather = helper.make_node("Gather", ["table", "at"], ["found"])
+    rows = (WEIGHT_MEGABYTES << 20) // (SIDE * 4)
+    table = external("table", TensorProto.FLOAT, [rows, SIDE], folder)
+    yield measure_table("float32", gather, table, folder, "passed", "-t", "Gather")
+    table = external("table", TensorProto.FLOAT16, [2 * rows, SIDE], folder)
+    yield measure_table("float16", gather, table, folder, "skipped", "-t", "Gather")
+
+    (folder / "spec.yaml").write_text(PADDED_SPEC)
+    (folder / "Peek.cu").write_text(PADDED_KERNEL)
+    table = external("table", TensorProto.FLOAT16, [1, 64, rows // 32, SIDE], folder)
+    peek = helper.make_node("Peek", ["table"], ["found"])
+    yield measure_table("padded", peek, table, folder, "skipped", "--spec", folder / "spec.yaml")
 
 
 def measure_weights(folder: Path) -> Iterator[Row]:

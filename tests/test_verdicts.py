@@ -86,7 +86,11 @@ def in_other_types(case):
                         inputs[at] = np.asarray(inputs[at]).astype(onnx.helper.tensor_dtype_to_np_dtype(element))
                 for output in model.graph.output:
                     output.ClearField("type")
-                yield f"{constraint.type_param_str}={name}", onnx.shape_inference.infer_shapes(freeze(model, inputs))
+                model = onnx.shape_inference.infer_shapes(freeze(model, inputs))
+                for output, original in zip(model.graph.output, case.model.graph.output, strict=True):
+                    if not output.type.tensor_type.elem_type:  # ONNX's inference cannot read Pad's int32 axes.
+                        output.CopyFrom(original)
+                yield f"{constraint.type_param_str}={name}", model
 
 
 @pytest.mark.filterwarnings("ignore:.* encountered in cast")

@@ -94,6 +94,7 @@ int tpat(const Arguments& arguments) {
   const plan::Rewiring rewiring = plan::rewire(model, plan, "", selection);
   const Devices devices = choose_devices(arguments, selection.target);
   subject.originals = rewiring.originals;
+  subject.is_frugal = true;
   subject.setup.on_gpu = devices.check_on_gpu;
   subject.incomplete = !plan.with(plan::Remedy::kNone).empty();
 

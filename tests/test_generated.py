@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from support import DEVICE, ROOT, assert_close, error_of, onnxruntime_outputs, parse, plugsmith, set_location
+from support import DEVICE, ROOT, assert_close, error_of, json_of, onnxruntime_outputs, parse, plugsmith, set_location
 
 RANDOM = np.random.default_rng(0)
 
@@ -176,6 +176,7 @@ def test_int8_weights_are_judged_by_sums_that_do_not_saturate(shop):
     assert {(plugin["check"]["status"], plugin["check"]["oracle"]) for plugin in plugins} == {("passed", "onnxruntime")}
     sums = np.full((1, 1, 2, 2), (255 - 3) * (263 + 2 * 8), np.int32)
     assert_close(shop.run(inputs), {"y": inputs["x"].astype(np.int32) @ weights, "z": sums}, 0, 0)
+    assert json_of("check", shop.out, "--input", shop.npz(inputs), "--reference", shop.model)["passed"]
 
 
 def test_made_up_values_are_ones_for_which_the_result_is_defined(shop):
@@ -192,6 +193,13 @@ def test_made_up_values_are_ones_for_which_the_result_is_defined(shop):
     assert [(one["check"]["status"], one["check"]["inputs"]) for one in plugins] == 2 * [
         ("passed", ["generated values"])
     ]
+
+
+def test_a_plugin_for_which_no_defined_values_are_found_is_skipped_with_the_reason(shop):
+    shop.save("g (float[N] x) => (int32[N] y) <float big = {1e30}> { a = Mul (x, big) y = Cast <to = 6> (a) }")
+    result = plugsmith("build", shop.model, "-o", shop.out, "--device", DEVICE, "-t", "Mul", "Cast")
+    assert "ONNX defines no result for made-up inputs; pass --input" in result.stderr
+    assert [plugin["check"]["status"] for plugin in shop.report["plugins"]] == ["skipped"]
 
 
 def test_float64_is_kept_inside_and_never_narrowed_silently(shop):

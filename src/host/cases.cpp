@@ -23,6 +23,7 @@ struct Visited {
   bool is_foreign = false;
   bool reached = false;
   bool sampled = false;
+  bool was_undefined = false;  ///< On what reached it from made-up inputs
 };
 
 /// Ends a run of the model at a node that should not be run.
@@ -173,6 +174,15 @@ class Cases {
     return std::ranges::all_of(order_, [](const Visited* visited) { return visited->reached || visited->sampled; });
   }
 
+  void warn_of_undefined() const {
+    for (const Visited* visited : order_) {
+      if (visited->was_undefined && !visited->reached && !visited->sampled) {
+        note(fmt::format("warning: {} was not tried, since ONNX defines no result for made-up inputs; pass --input",
+                         model::place_of(*visited->site->node)));
+      }
+    }
+  }
+
   void run(Arrays inputs, const std::string& source) {
     const Arrays expected = subject_.reference.evaluate(result_names(), inputs, source != kFromGenerated, python_);
     std::map<const Visited*, int> visits;
@@ -183,8 +193,16 @@ class Cases {
         return;
       }
       Visited& visited = found->second;
+      if (visits[&visited]++ >= kMostVisitsPerRun) {
+        return;
+      }
+      if (source == kFromGenerated && visited.original && !has_large_weight(values) &&
+          !is_defined(*visited.original, on_host(values), python_)) {
+        visited.was_undefined = true;
+        return;
+      }
       visited.reached = true;
-      if (visits[&visited]++ < kMostVisitsPerRun && !visit(visited, node, values, source, expected)) {
+      if (!visit(visited, node, values, source, expected)) {
         throw Halt();
       }
     };
@@ -262,11 +280,6 @@ class Cases {
       }
       return visit(visited, node, sample_like(*tuned, inputs), kGenerated, {});  // The made-up indices are at fault.
     }
-    if (source == kFromGenerated && visited.original && !has_large_weight(inputs) &&
-        !is_defined(
-            *visited.original, [&] { return visited.original->own_inputs(on_host(inputs)); }, python_)) {
-      return true;  // The made-up inputs are at fault.
-    }
     Case test{node, visited.original ? &*visited.original : nullptr, inputs, source, axes_of(*visited.site, inputs)};
     if (visited.is_foreign) {
       test.oracle = oracle_by_name(node, expected, subject_.reference.name());
@@ -328,6 +341,7 @@ void for_each_case(const Subject& subject, const Plugins& plugins, const Visitor
   if (is_unguided && !subject.is_foreign && !cases.all_visited()) {  // Some inputs only make sense in their model.
     invent(plausible_shapes(graph));
   }
+  cases.warn_of_undefined();
 }
 
 }  // namespace plugsmith::host

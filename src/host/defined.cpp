@@ -68,7 +68,7 @@ bool writes_one_value_to_a_place(const onnx::NodeProto& node, const Array& indic
 
 }  // namespace
 
-bool is_defined(const Original& original, const std::function<std::vector<Array>()>& inputs, Python& python) {
+bool is_defined(const Original& original, const std::vector<Array>& inputs, Python& python) {
   if (original.tuned != nullptr ||
       !original.has_node([](const auto& node) { return !critical_inputs(node).empty(); })) {
     return true;
@@ -81,7 +81,7 @@ bool is_defined(const Original& original, const std::function<std::vector<Array>
       *probe.add_node() = model::make_node("Identity", {node.input(input)}, {*probe.add_output() = name});
     }
   }
-  const std::vector<Array> own = inputs();
+  const std::vector<Array> own = original.own_inputs(inputs);
   const auto values = foreign_oracles({&probe, nullptr}, own, python).front().outputs();
   if (!values) {
     return true;

@@ -6,7 +6,7 @@
 namespace plugsmith::host {
 
 /// False if a real is cast to an integer type that cannot hold it, or a scatter writes two values to one place.
-/// `inputs` gives the region's own, and is only called if it has such a node.
-bool is_defined(const Original& original, const std::function<std::vector<model::Array>()>& inputs, Python& python);
+/// `inputs` are the plugin node's.
+bool is_defined(const Original& original, const std::vector<model::Array>& inputs, Python& python);
 
 }  // namespace plugsmith::host

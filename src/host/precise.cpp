@@ -8,6 +8,7 @@ namespace plugsmith::host {
 namespace {
 
 using Proto = onnx::TensorProto;
+using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 
 /// The positions of an integer product's weights and of their zero point.
 std::optional<std::pair<int, int>> weight_inputs(const onnx::NodeProto& node) {
@@ -20,14 +21,49 @@ std::optional<std::pair<int, int>> weight_inputs(const onnx::NodeProto& node) {
   return std::nullopt;
 }
 
+bool has_integer_product(const Nodes& nodes) {
+  bool found = false;
+  model::for_each_node(nodes, [&](const onnx::NodeProto& node) { found = found || weight_inputs(node).has_value(); });
+  return found;
+}
+
 /// Adds nodes that give `name`: the int8 tensor `input`, or 0 if that is empty, plus 128.
-void add_shift(const std::string& input, const std::string& name, onnx::FunctionProto& region) {
-  *region.add_node() = model::make_constant(name + " offset", model::integer_array({}, {128}, Proto::INT32));
+void add_shift(const std::string& input, const std::string& name, Nodes& nodes) {
+  *nodes.Add() = model::make_constant(name + " offset", model::integer_array({}, {128}, Proto::INT32));
   if (!input.empty()) {
-    *region.add_node() = model::make_cast(input, name + " wide", Proto::INT32);
-    *region.add_node() = model::make_node("Add", {name + " wide", name + " offset"}, {name + " sum"});
+    *nodes.Add() = model::make_cast(input, name + " wide", Proto::INT32);
+    *nodes.Add() = model::make_node("Add", {name + " wide", name + " offset"}, {name + " sum"});
   }
-  *region.add_node() = model::make_cast(name + (input.empty() ? " offset" : " sum"), name, Proto::UINT8);
+  *nodes.Add() = model::make_cast(name + (input.empty() ? " offset" : " sum"), name, Proto::UINT8);
+}
+
+/// `site` starts at that of the first node, and ends after the last.
+void shift_weights(Nodes& nodes, std::vector<model::Site>::const_iterator& site) {
+  Nodes given;
+  given.Swap(&nodes);
+  for (onnx::NodeProto& node : given) {
+    if (const auto at = weight_inputs(node);
+        at && site->input(0).type.element() == Proto::UINT8 && site->input(at->first).type.element() == Proto::INT8) {
+      while (node.input_size() <= at->second) {
+        node.add_input();
+      }
+      for (const int input : {at->first, at->second}) {
+        const std::string name = fmt::format("{} unsigned {}", node.output(0), input);
+        add_shift(node.input(input), name, nodes);
+        node.set_input(input, name);
+      }
+    }
+    ++site;
+    for (onnx::GraphProto* body : model::subgraphs_of(node)) {
+      shift_weights(*body->mutable_node(), site);
+    }
+    *nodes.Add() = std::move(node);
+  }
+}
+
+void shift_weights(Nodes& nodes, const model::Analysis& analysis) {
+  auto site = analysis.sites().begin();
+  shift_weights(nodes, site);
 }
 
 onnx::ModelProto with_typed_inputs(const onnx::FunctionProto& region, const std::vector<model::Array>& inputs) {
@@ -69,28 +105,20 @@ onnx::FunctionProto widened(const onnx::FunctionProto& region) {
 
 std::optional<onnx::FunctionProto> with_unsigned_weights(const onnx::FunctionProto& region,
                                                          const std::vector<model::Array>& inputs) {
-  if (std::ranges::none_of(region.node(), [](const auto& node) { return weight_inputs(node).has_value(); })) {
+  if (!has_integer_product(region.node())) {
     return std::nullopt;
   }
-  const model::Analysis analysis(with_typed_inputs(region, inputs));
   onnx::FunctionProto shifted = region;
-  shifted.clear_node();
-  for (const model::Site& site : analysis.sites()) {
-    onnx::NodeProto node = *site.node;
-    if (const auto at = weight_inputs(node);
-        at && site.input(0).type.element() == Proto::UINT8 && site.input(at->first).type.element() == Proto::INT8) {
-      while (node.input_size() <= at->second) {
-        node.add_input();
-      }
-      for (const int input : {at->first, at->second}) {
-        const std::string name = fmt::format("{} unsigned {}", node.output(0), input);
-        add_shift(node.input(input), name, shifted);
-        node.set_input(input, name);
-      }
-    }
-    *shifted.add_node() = std::move(node);
-  }
+  shift_weights(*shifted.mutable_node(), model::Analysis(with_typed_inputs(region, inputs)));
   return shifted.node_size() > region.node_size() ? std::optional(shifted) : std::nullopt;
+}
+
+onnx::ModelProto with_unsigned_weights(model::Model model) {
+  if (has_integer_product(model.proto.graph().node())) {
+    const model::Analysis analysis(model::without_weights(model));
+    shift_weights(*model.proto.mutable_graph()->mutable_node(), analysis);
+  }
+  return std::move(model.proto);
 }
 
 }  // namespace plugsmith::host

@@ -1,10 +1,11 @@
-// Forms of a region in which an oracle's own arithmetic does not count against the plugin.
+// Forms of a region or a model in which an oracle's own arithmetic does not count against the plugin.
 #pragma once
 
 #include <optional>
 #include <vector>
 
 #include "model/array.h"
+#include "model/model.h"
 
 namespace plugsmith::host {
 
@@ -17,5 +18,8 @@ onnx::FunctionProto widened(const onnx::FunctionProto& region);
 /// on x86 without VNNI. Nothing if there are none. Only the types and shapes of `inputs` are read.
 std::optional<onnx::FunctionProto> with_unsigned_weights(const onnx::FunctionProto& region,
                                                          const std::vector<model::Array>& inputs);
+
+/// The same for a whole model, which stays as it is if there are none.
+onnx::ModelProto with_unsigned_weights(model::Model model);
 
 }  // namespace plugsmith::host

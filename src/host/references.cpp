@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "host/precise.h"
 #include "model/plugin_node.h"
 
 namespace plugsmith::host {
@@ -22,7 +23,7 @@ Arrays Reference::evaluate(const std::vector<std::string>& names, const Arrays& 
   if (!original) {
     return values && are_the_users ? *values : Arrays();
   }
-  onnx::ModelProto model = original->proto;
+  onnx::ModelProto model = with_unsigned_weights(*original);
   onnx::GraphProto& graph = *model.mutable_graph();
   std::vector<std::string> fed;
   std::vector<const model::Array*> arrays;

@@ -64,14 +64,18 @@ model::Extents invent_extents(model::Extents extents, const Guess& guess) {
   return extents;
 }
 
+/// From a number that is uniform in [0, 1).
+double invent_real(const onnx::NodeProto& reader, int position, const Guess& guess, double chance) {
+  const std::string& op = reader.op_type();
+  const bool is_scale = position > 0 && (op.ends_with("Linear") || op.starts_with("QLinear") || op.ends_with("Loss"));
+  return is_scale ? 0.02 + 0.1 * chance : guess.is_tame ? 0.1 + 0.9 * chance : 2 * chance - 1;
+}
+
 Array invent(const onnx::FunctionProto& region, int input, const Guess& guess, std::mt19937& random) {
   const model::Type type(&region.value_info().at(input).type());
   Array array = Array::zeros(type.element(), invent_extents(type.extents(), guess));
   const auto [reader, position] = reader_of(region, region.input(input));
   const bool is_size = model::is_shape_operand(*reader, position);
-  const bool is_scale =
-      position > 0 && (reader->op_type().ends_with("Linear") || reader->op_type().starts_with("QLinear") ||
-                       reader->op_type().ends_with("Loss"));
   const int64_t least = reader->op_type() == "Pow" ? 1 : guess.least;  // 0 to a negative power is no integer.
   const bool is_byte = array.element == Proto::UINT8 || array.element == Proto::INT8;
   for (int64_t offset = 0, count = array.size(); offset < count; ++offset) {
@@ -79,7 +83,7 @@ Array invent(const onnx::FunctionProto& region, int input, const Guess& guess, s
     if (is_size) {
       array.set(offset, static_cast<double>(model::is_float(array.element) ? 1 + guess.size % 2 : guess.size));
     } else if (model::is_float(array.element)) {
-      array.set(offset, is_scale ? 0.02 + 0.1 * chance : guess.is_tame ? 0.1 + 0.9 * chance : 2 * chance - 1);
+      array.set(offset, invent_real(*reader, position, guess, chance));
     } else if (is_byte || array.element == Proto::BOOL) {
       array.set(offset, std::floor(is_byte ? 1 + 126 * chance : 2 * chance));
     } else {
@@ -172,8 +176,7 @@ std::optional<std::vector<Array>> sample_region(const Original& original, const 
         if (!inputs) {
           break;
         }
-        if (is_defined(
-                original, [&] { return original.own_inputs(*inputs); }, python)) {
+        if (is_defined(original, *inputs, python)) {
           return inputs;
         }
       }

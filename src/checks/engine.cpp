@@ -13,13 +13,9 @@ namespace {
 constexpr double kEngineSlack = 20;
 
 bool draws_at_random(const host::Subject& subject) {
-  bool found = false;
-  const auto visit = [&](const onnx::NodeProto& node) { found = found || model::is_random(node); };
-  model::for_each_node(subject.model.proto.graph().node(), visit);
-  for (const onnx::ModelProto* proto : {&std::as_const(subject.model.proto), &subject.originals}) {
-    std::ranges::for_each(proto->functions(), [&](const auto& one) { model::for_each_node(one.node(), visit); });
-  }
-  return found;
+  const auto draws = [](const auto& body) { return model::any_node(body.node(), model::is_random); };
+  return draws(subject.model.proto.graph()) || std::ranges::any_of(subject.model.proto.functions(), draws) ||
+         std::ranges::any_of(subject.originals.functions(), draws);
 }
 
 /// Empty if there is none.

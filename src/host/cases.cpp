@@ -196,8 +196,8 @@ class Cases {
       if (visits[&visited]++ >= kMostVisitsPerRun) {
         return;
       }
-      if (source == kFromGenerated && visited.original && !has_large_weight(values) &&
-          !is_defined(*visited.original, on_host(values), python_)) {
+      if (source == kFromGenerated && visited.original && may_be_undefined(*visited.original) &&
+          !has_large_weight(values) && !is_defined(*visited.original, on_host(values), python_)) {
         visited.was_undefined = true;
         return;
       }

@@ -68,9 +68,13 @@ bool writes_one_value_to_a_place(const onnx::NodeProto& node, const Array& indic
 
 }  // namespace
 
+bool may_be_undefined(const Original& original) {
+  return original.tuned == nullptr &&
+         original.has_node([](const auto& node) { return !critical_inputs(node).empty(); });
+}
+
 bool is_defined(const Original& original, const std::vector<Array>& inputs, Python& python) {
-  if (original.tuned != nullptr ||
-      !original.has_node([](const auto& node) { return !critical_inputs(node).empty(); })) {
+  if (!may_be_undefined(original)) {
     return true;
   }
   onnx::FunctionProto probe = *original.function;

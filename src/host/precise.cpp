@@ -8,7 +8,6 @@ namespace plugsmith::host {
 namespace {
 
 using Proto = onnx::TensorProto;
-using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 
 /// The positions of an integer product's weights and of their zero point.
 std::optional<std::pair<int, int>> weight_inputs(const onnx::NodeProto& node) {
@@ -21,49 +20,32 @@ std::optional<std::pair<int, int>> weight_inputs(const onnx::NodeProto& node) {
   return std::nullopt;
 }
 
-bool has_integer_product(const Nodes& nodes) {
-  bool found = false;
-  model::for_each_node(nodes, [&](const onnx::NodeProto& node) { found = found || weight_inputs(node).has_value(); });
-  return found;
+bool is_integer_product(const onnx::NodeProto& node) { return weight_inputs(node).has_value(); }
+
+/// Gives the name of the int8 tensor `input`, or of 0 if that is empty, plus 128.
+std::string add_shift(model::Editor& editor, size_t site, const std::string& input) {
+  const std::string offset = editor.add_constant(site, model::integer_array({}, {128}, Proto::INT32));
+  const std::string sum =
+      input.empty() ? offset : editor.add(site, "Add", {editor.add_cast(site, input, Proto::INT32), offset});
+  return editor.add_cast(site, sum, Proto::UINT8);
 }
 
-/// Adds nodes that give `name`: the int8 tensor `input`, or 0 if that is empty, plus 128.
-void add_shift(const std::string& input, const std::string& name, Nodes& nodes) {
-  *nodes.Add() = model::make_constant(name + " offset", model::integer_array({}, {128}, Proto::INT32));
-  if (!input.empty()) {
-    *nodes.Add() = model::make_cast(input, name + " wide", Proto::INT32);
-    *nodes.Add() = model::make_node("Add", {name + " wide", name + " offset"}, {name + " sum"});
-  }
-  *nodes.Add() = model::make_cast(name + (input.empty() ? " offset" : " sum"), name, Proto::UINT8);
-}
-
-/// `site` starts at that of the first node, and ends after the last.
-void shift_weights(Nodes& nodes, std::vector<model::Site>::const_iterator& site) {
-  Nodes given;
-  given.Swap(&nodes);
-  for (onnx::NodeProto& node : given) {
+void shift_weights(onnx::ModelProto& model, const model::Analysis& analysis) {
+  model::Editor editor(model);
+  for (size_t index = 0; index < analysis.sites().size(); ++index) {
+    const model::Site& site = analysis.sites()[index];
+    onnx::NodeProto& node = editor.node(index);
     if (const auto at = weight_inputs(node);
-        at && site->input(0).type.element() == Proto::UINT8 && site->input(at->first).type.element() == Proto::INT8) {
+        at && site.input(0).type.element() == Proto::UINT8 && site.input(at->first).type.element() == Proto::INT8) {
       while (node.input_size() <= at->second) {
         node.add_input();
       }
       for (const int input : {at->first, at->second}) {
-        const std::string name = fmt::format("{} unsigned {}", node.output(0), input);
-        add_shift(node.input(input), name, nodes);
-        node.set_input(input, name);
+        node.set_input(input, add_shift(editor, index, node.input(input)));
       }
     }
-    ++site;
-    for (onnx::GraphProto* body : model::subgraphs_of(node)) {
-      shift_weights(*body->mutable_node(), site);
-    }
-    *nodes.Add() = std::move(node);
   }
-}
-
-void shift_weights(Nodes& nodes, const model::Analysis& analysis) {
-  auto site = analysis.sites().begin();
-  shift_weights(nodes, site);
+  editor.finish();
 }
 
 onnx::ModelProto with_typed_inputs(const onnx::FunctionProto& region, const std::vector<model::Array>& inputs) {
@@ -105,18 +87,19 @@ onnx::FunctionProto widened(const onnx::FunctionProto& region) {
 
 std::optional<onnx::FunctionProto> with_unsigned_weights(const onnx::FunctionProto& region,
                                                          const std::vector<model::Array>& inputs) {
-  if (!has_integer_product(region.node())) {
+  if (!model::any_node(region.node(), is_integer_product)) {
     return std::nullopt;
   }
+  onnx::ModelProto model = with_typed_inputs(region, inputs);
+  shift_weights(model, model::Analysis(model));
   onnx::FunctionProto shifted = region;
-  shift_weights(*shifted.mutable_node(), model::Analysis(with_typed_inputs(region, inputs)));
+  shifted.mutable_node()->Swap(model.mutable_graph()->mutable_node());
   return shifted.node_size() > region.node_size() ? std::optional(shifted) : std::nullopt;
 }
 
 onnx::ModelProto with_unsigned_weights(model::Model model) {
-  if (has_integer_product(model.proto.graph().node())) {
-    const model::Analysis analysis(model::without_weights(model));
-    shift_weights(*model.proto.mutable_graph()->mutable_node(), analysis);
+  if (model::any_node(model.proto.graph().node(), is_integer_product)) {
+    shift_weights(model.proto, model::Analysis(model::without_weights(model)));
   }
   return std::move(model.proto);
 }

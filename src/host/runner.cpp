@@ -79,11 +79,10 @@ Arrays Runner::run(Arrays inputs) {
 }
 
 bool Runner::holds_plugin(const onnx::NodeProto& node) const {
-  bool found = plugins_.claims(node);
-  for (const onnx::GraphProto* body : model::subgraphs_of(node)) {
-    model::for_each_node(body->node(), [&](const onnx::NodeProto& inner) { found = found || plugins_.claims(inner); });
-  }
-  return found;
+  const auto is_claimed = [&](const onnx::NodeProto& one) { return plugins_.claims(one); };
+  return is_claimed(node) || std::ranges::any_of(model::subgraphs_of(node), [&](const onnx::GraphProto* body) {
+           return model::any_node(body->node(), is_claimed);
+         });
 }
 
 const Runner::Program& Runner::program_of(const onnx::GraphProto& graph) {

@@ -83,4 +83,12 @@ void for_each_node(NodeList& nodes, Visit&& visit) {
   }
 }
 
+/// Whether `holds` for one of the nodes, or of those in their subgraphs.
+template <class Test>
+bool any_node(const Nodes& nodes, const Test& holds) {
+  bool found = false;
+  for_each_node(nodes, [&](const onnx::NodeProto& node) { found = found || holds(node); });
+  return found;
+}
+
 }  // namespace plugsmith::model

@@ -123,7 +123,8 @@ def measure(workload: Workload, libraries: dict[str, str], folder: Path) -> dict
     gpu = torch.cuda.get_device_name()
     peers_us = {name: times[name] for name in peers}
     if "H100" in gpu:
-        peers_us |= {f"{name} (recorded)": time for name, time in workload.recorded_us.items() if name not in peers}
+        ran = {name.lower() for name in peers}
+        peers_us |= {f"{name} (recorded)": time for name, time in workload.recorded_us.items() if name not in ran}
     return {
         "workload": workload.name,
         "gpu": gpu,

@@ -129,6 +129,8 @@ def test_without_a_gpu_auto_builds_both_libraries(shop):
     assert [line.split()[-1] for line in listing.stdout.splitlines()] == [
         "getCreators",
         "plugsmithSetErrorHandler",
+        "plugsmithSetMisfitHandler",
+        "plugsmithSetWideOffsets",
         "setLoggerFinder",
     ]
     assert "add --no-check" in error_of("build", shop.model, "-o", shop.out, "--device", "gpu")

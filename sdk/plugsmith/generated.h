@@ -65,15 +65,13 @@ inline Status check_ranks(const Shapes& shapes, std::initializer_list<int> ranks
   return {};
 }
 
-constexpr const char* kMisfit = ", but the inputs have the shapes ";
-
 /// The failure of a requirement on the inputs' shapes.
 inline Status misfit(const Shapes& shapes, const char* requirement) {
   std::string given;
   for (const Shape& shape : shapes.inputs) {
     given += (given.empty() ? "" : ", ") + shape.text();
   }
-  return Status::error(requirement, kMisfit, given);
+  return Status::misfit(requirement, ", but the inputs have the shapes ", given);
 }
 
 /// An extent that the model computes and passes in a shape input. TensorRT shows those only while it builds, so
@@ -89,9 +87,13 @@ Index narrow(const Dim& extent) {
   return static_cast<Index>(extent.value());
 }
 
+/// A check sets this, to reach the 64-bit versions of kernels with tensors that it can afford.
+inline bool forces_wide_offsets = false;
+
 /// Whether offsets into tensors of these sizes fit in int32, with room for a block that reaches past the end.
 inline bool are_small(std::initializer_list<Dim> sizes) {
-  return std::all_of(sizes.begin(), sizes.end(), [](const Dim& size) { return size.value() < INT32_MAX - (1 << 20); });
+  return !forces_wide_offsets &&
+         std::all_of(sizes.begin(), sizes.end(), [](const Dim& size) { return size.value() < INT32_MAX - (1 << 20); });
 }
 
 /// Makes random operators differ from call to call. A captured CUDA graph repeats its call's values.

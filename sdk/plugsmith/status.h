@@ -10,6 +10,12 @@ namespace plugsmith {
 
 class [[nodiscard]] Status {
  public:
+  enum class Code {
+    kOk,
+    kFailed,
+    kMisfit,  ///< The inputs' shapes are not ones that the plugin takes.
+  };
+
   /// Success, which allocates nothing.
   Status() = default;
 
@@ -18,11 +24,20 @@ class [[nodiscard]] Status {
   static Status error(const Parts&... parts) {
     Status status;
     (status.append(parts), ...);
-    status.append(status.ok() ? "it failed, and gave no reason" : "");  // An empty message would mean success.
+    status.append(status.message_.empty() ? "it failed, and gave no reason" : "");
+    status.code_ = Code::kFailed;
     return status;
   }
 
-  bool ok() const { return message_.empty(); }
+  template <class... Parts>
+  static Status misfit(const Parts&... parts) {
+    Status status = error(parts...);
+    status.code_ = Code::kMisfit;
+    return status;
+  }
+
+  bool ok() const { return code_ == Code::kOk; }
+  Code code() const { return code_; }
   const std::string& message() const { return message_; }
 
  private:
@@ -35,6 +50,7 @@ class [[nodiscard]] Status {
     }
   }
 
+  Code code_ = Code::kOk;
   std::string message_;
 };
 

@@ -98,9 +98,7 @@ class Child {
       probe_lookups(subject.model.proto, plugins, log);
       subject.incomplete = log.findings() > 0;
     }
-    for_each_case(subject, plugins,
-                  {[&](const Case& test) { return visit(plugins, test); },
-                   [&](const auto& outputs, const auto& expected) { finish(outputs, expected); }, true});
+    for_each_case(subject, plugins, {[&](const Case& test) { return visit(plugins, test); }, true});
   }
 
  private:
@@ -108,9 +106,6 @@ class Child {
     const std::string node = model::label_of(test.node);
     const std::string description = describe(test);
     const std::string key = fmt::format("{} #{}", description, visits_[description]++);
-    if (test.source != host::kGenerated) {
-      reached_.emplace_back(test.node.op_type(), node);
-    }
     if (key == progress_.unsaved || !(progress_.failed.contains(node) || progress_.done.contains(key))) {
       log_.begin(test.node.op_type(), node, test.source, description);
       send_({{"key", key}});
@@ -177,35 +172,6 @@ class Child {
     }
   }
 
-  /// Every plugin on the way has passed its own checks, so any of them may be the cause.
-  void finish(const host::Arrays& outputs, const host::Arrays& expected) {
-    std::optional<Flaw> flaw;
-    double error = -1;
-    for (const auto& [name, array] : outputs) {
-      const Comparison one =
-          expected.contains(name) ? compare(array, expected.at(name), settings_.tolerance) : Comparison{-1};
-      error = std::max(error, one.max_abs_error);
-      if (!one.kind.empty() && !flaw) {
-        flaw.emplace(
-            one.kind,
-            fmt::format("against {}, the model's output {} {}", subject_.reference.name(), quote(name), one.message),
-            reached_.size() > 1 ? "add the plugins' own outputs to the reference, to see which is the first to differ"
-                                : one.fix,
-            one.picture);
-      }
-    }
-    for (const auto& [plugin, node] : std::exchange(reached_, {})) {
-      log_.begin(plugin, node, "the model's activations", "after node " + quote(node));
-      if (flaw && !progress_.failed.contains(node)) {
-        log_.found(*flaw);
-        progress_.failed.insert(node);
-      } else if (!flaw && error >= 0) {
-        log_.agreed(subject_.reference.name(), error);
-      }
-    }
-    log_.end();
-  }
-
   const host::Subject& subject_;
   const Settings& settings_;
   Progress progress_;
@@ -215,7 +181,6 @@ class Child {
   std::set<std::string> probed_;
   std::vector<Json> said_;
   std::map<std::string, std::vector<Json>> passed_;
-  std::vector<std::pair<std::string, std::string>> reached_;  ///< The plugins and nodes of the model's current run
 };
 
 /// Runs one child. Says whether that got through all the cases.

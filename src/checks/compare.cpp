@@ -1,7 +1,9 @@
 #include "checks/compare.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <map>
 
 #include "base/error.h"
 #include "checks/patterns.h"
@@ -20,19 +22,14 @@ double default_rtol(model::Element element, const Tolerance& tolerance) {
                                      : 0;
 }
 
-/// A sum may cancel to nearly zero while keeping the rounding errors of its terms, so this scales with the largest
-/// value.
+/// A sum may cancel to nearly zero while keeping the rounding errors of its terms, so this scales with the tensor's
+/// values. It is never less than what may underflow.
 double default_atol(model::Element element, const model::Array& expected, const Tolerance& tolerance) {
   if (!model::is_float(element)) {
     return tolerance.rounds && model::size_of(element) == 1 ? 1 : 0;
   }
-  double largest = 0;
-  for (int64_t index = 0, count = expected.size(); index < count; ++index) {
-    const double magnitude = std::abs(expected.get(index));
-    largest = std::isfinite(magnitude) ? std::max(largest, magnitude) : largest;
-  }
-  return (tolerance.is_chain ? default_rtol(element, tolerance) : 1e-5) * largest +
-         (element == Proto::FLOAT16 ? 0x1p-24 : 0);
+  return (tolerance.is_chain ? default_rtol(element, tolerance) : 1e-5) * typical_magnitude(expected) +
+         (element == Proto::FLOAT16 ? 0x1p-24 : 0x1p-126);
 }
 
 double distance(const model::Array& a, const model::Array& b, int64_t index) {
@@ -48,23 +45,60 @@ bool is_untouched(const model::Array& array, int64_t index) {
 
 }  // namespace
 
-Comparison compare(const model::Array& got, const model::Array& expected, const Tolerance& tolerance) {
+double typical_magnitude(const model::Array& array) {
+  constexpr size_t kSampleSize = 512;
+  constexpr double kLargestPerQuartile = 16;  // The lower quartile of normal magnitudes is 0.32 deviations.
+  std::map<uint64_t, double> sample;          // Those with the least hashes are a uniform sample of the distinct ones.
+  uint64_t limit = UINT64_MAX;
+  double largest = 0;
+  for (int64_t index = 0, count = array.size(); index < count; ++index) {
+    const double magnitude = std::abs(array.get(index));
+    if (magnitude == 0 || !std::isfinite(magnitude)) {
+      continue;
+    }
+    largest = std::max(largest, magnitude);
+    const auto bits = std::bit_cast<uint64_t>(magnitude);
+    if (const uint64_t hash = (bits ^ bits >> 29) * 0x9e3779b97f4a7c15U; hash < limit) {
+      sample.emplace(hash, magnitude);
+      if (sample.size() > kSampleSize) {
+        limit = sample.extract(std::prev(sample.end())).key();
+      }
+    }
+  }
+  std::vector<double> magnitudes;
+  for (const auto& [hash, magnitude] : sample) {
+    magnitudes.push_back(magnitude);
+  }
+  std::ranges::sort(magnitudes);
+  return magnitudes.empty() ? 0 : std::min(largest, kLargestPerQuartile * magnitudes[(magnitudes.size() - 1) / 4]);
+}
+
+Bounds bounds_for(model::Element element, const model::Array& expected, const Tolerance& tolerance) {
+  return {tolerance.rtol.value_or(tolerance.slack * default_rtol(element, tolerance)),
+          tolerance.atol ? *tolerance.atol : tolerance.slack * default_atol(element, expected, tolerance)};
+}
+
+Comparison compare(const model::Array& got, const model::Array& expected, const Tolerance& tolerance,
+                   const model::Array& allowance) {
   if (got.extents != expected.extents && !(got.size() == 0 && expected.size() == 0)) {
     return {0, "shape",
             fmt::format("has the shape {}, but should have {}", model::text_of(got.extents),
                         model::text_of(expected.extents))};
   }
   if (expected.element == Proto::UINT64 && got.element == Proto::INT64) {
-    return compare(got.converted(expected.element), expected, tolerance);  // It crossed as its bits.
+    return compare(got.converted(expected.element), expected, tolerance, allowance);  // It crossed as its bits.
   }
-  const model::Element element = model::is_float(expected.element) ? got.element : expected.element;
-  const double rtol = tolerance.rtol.value_or(tolerance.slack * default_rtol(element, tolerance));
-  const double atol = tolerance.atol ? *tolerance.atol : tolerance.slack * default_atol(element, expected, tolerance);
+  const Bounds bounds =
+      bounds_for(model::is_float(expected.element) ? got.element : expected.element, expected, tolerance);
+  const bool has_allowance = allowance.element != Proto::UNDEFINED && allowance.extents == expected.extents;
+  const auto is_allowed = [&](int64_t index, double excess) {
+    return has_allowance && (std::isinf(allowance.get(index)) || excess <= allowance.get(index));
+  };
   model::Array rounded = model::Array::zeros(got.element, {});
 
   Comparison result;
   Mask mask(got.size());
-  int64_t wrong = 0;
+  int64_t& wrong = result.wrong;
   int64_t untouched = 0;
   int64_t worst = 0;
   double worst_error = -1;
@@ -78,7 +112,7 @@ Comparison compare(const model::Array& got, const model::Array& expected, const 
       rounded.set(0, wanted);  // It may overflow the output's type.
       error = value == rounded.get(0) || (std::isnan(value) && std::isnan(wanted)) ? 0 : INFINITY;
     }
-    if (std::isinf(error) || error > atol + rtol * std::abs(wanted)) {
+    if ((std::isinf(error) || error > bounds.at(wanted)) && !is_allowed(index, error - bounds.at(wanted))) {
       mask[index] = true;
       ++wrong;
       untouched += is_untouched(got, index) ? 1 : 0;
@@ -91,10 +125,8 @@ Comparison compare(const model::Array& got, const model::Array& expected, const 
     result.message = fmt::format(
         "has {} of {} elements {}; the worst, at {}, is {:.7g} but should be {:.7g} (rtol {:.3g}, atol {:.3g})", wrong,
         got.size(), untouched == wrong ? "never written" : "wrong", model::text_of(coordinates_of(worst, got.extents)),
-        got.get(worst), expected.get(worst), rtol, atol);
-    const auto agree = [&](double value, double wanted) {
-      return std::abs(value - wanted) <= 4 * (atol + rtol * std::abs(wanted));
-    };
+        got.get(worst), expected.get(worst), bounds.rtol, bounds.atol);
+    const auto agree = [&](double value, double wanted) { return std::abs(value - wanted) <= 4 * bounds.at(wanted); };
     const Pattern pattern = find_pattern(mask, got, expected, agree);
     result.message += pattern.text.empty() ? "" : "; " + pattern.text;
     result.fix = pattern.fix;

@@ -1,6 +1,7 @@
 // Comparing a plugin's output with an oracle's.
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <string>
 
@@ -9,7 +10,8 @@
 
 namespace plugsmith::checks {
 
-/// An element passes if |got - expected| <= atol + rtol * |expected|. What is not given has a default for the type.
+/// An element passes if |got - expected| <= atol + rtol * |expected| + its allowance. What is not given has a default
+/// for the type.
 struct Tolerance {
   std::optional<double> rtol;
   std::optional<double> atol;
@@ -24,10 +26,28 @@ struct Comparison {
   std::string message = {};
   std::string fix = {};  ///< If the errors have a pattern
   Json picture = {};
+  int64_t wrong = 0;  ///< How many elements are outside the tolerance
 };
 
-/// NaN agrees with NaN, and an infinity with the same one.
-Comparison compare(const model::Array& got, const model::Array& expected, const Tolerance& tolerance);
+/// NaN agrees with NaN, and an infinity with the same one. `allowance`, if it has the shape of `expected`, says how
+/// much further each element may be off. Where that is infinite, any value passes, NaN too.
+Comparison compare(const model::Array& got, const model::Array& expected, const Tolerance& tolerance,
+                   const model::Array& allowance = {});
+
+/// The size of a tensor's ordinary values, which neither a fill value nor large outliers raise. For normally
+/// distributed values it is about the largest.
+double typical_magnitude(const model::Array& array);
+
+/// The two parts of a tolerance, as numbers.
+struct Bounds {
+  double rtol;
+  double atol;
+
+  double at(double expected) const { return atol + rtol * std::abs(expected); }
+};
+
+/// For results of that element type.
+Bounds bounds_for(model::Element element, const model::Array& expected, const Tolerance& tolerance);
 
 bool are_identical(const std::vector<model::Array>& a, const std::vector<model::Array>& b);
 

@@ -4,7 +4,6 @@
 #include "host/bench.h"
 #include "host/driver/calls.h"
 #include "model/definitions.h"
-#include "plugsmith/generated.h"
 
 namespace plugsmith::checks {
 namespace {
@@ -151,7 +150,7 @@ void examine(const host::Plugins& plugins, const host::Case& test, const Setting
                                    : examine_without_running(trial, judge);
   } catch (const Fault& fault) {
     plugins.reverse_threads(false);
-    if (trial.creator.is_ours && std::string_view(fault.what()).find(kMisfit) != std::string::npos) {
+    if (dynamic_cast<const host::Misfit*>(&fault) != nullptr) {
       return log.note("some inputs had shapes that its nodes do not take");
     }
     throw;

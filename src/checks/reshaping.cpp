@@ -8,7 +8,6 @@
 #include "checks/patterns.h"
 #include "checks/probes.h"
 #include "host/runner.h"
-#include "plugsmith/generated.h"
 
 namespace plugsmith::checks {
 namespace {

@@ -77,22 +77,6 @@ void warn_of_short_run(const std::exception& reason) {
   note(fmt::format("warning: {}; later plugins get generated values", reason.what()));
 }
 
-/// A model may turn a difference within the tolerance into NaN, as by dividing a value that is exactly 0 by another.
-void warn_of_nan(const Arrays& outputs) {
-  for (const auto& [name, array] : outputs) {
-    int64_t count = 0;
-    for (int64_t index = 0, size = model::is_float(array.element) ? array.size() : 0; index < size; ++index) {
-      count += std::isnan(array.get(index)) ? 1 : 0;
-    }
-    if (count > 0) {
-      note(fmt::format(
-          "warning: on these inputs, {} of the {} values of the output {} are NaN; `plugsmith check --reference` "
-          "compares that with the original model",
-          count, array.size(), quote(name)));
-    }
-  }
-}
-
 onnx::ModelProto for_analysis(const Subject& subject, const Plugins& plugins) {
   inline_plugin_nodes(subject.model.proto, plugins);
   return model::without_weights(subject.model);
@@ -106,18 +90,7 @@ class Cases {
         python_(*subject.python),
         visitor_(visitor),
         analysis_(for_analysis(subject, plugins)) {
-    std::map<std::string, Original> originals;
-    for (const onnx::FunctionProto& original : subject.originals.functions()) {
-      if (original.domain() == model::kPluginDomain) {
-        const bool is_region = original.value_info_size() > 0;
-        if (auto tuned = is_region ? nullptr : model::match_operator(original.node().at(0));
-            is_region || tuned != nullptr) {
-          originals.emplace(original.name(), Original{&original, std::move(tuned)});
-        }
-      } else if (originals.contains(original.name())) {
-        originals.at(original.name()).sizes = &original;
-      }
-    }
+    const std::map<std::string, Original> originals = read_originals(subject.originals);
     for (const model::Site& site : analysis_.sites()) {
       const onnx::NodeProto& node = *site.node;
       if (node.domain() == model::kPluginDomain && originals.contains(node.name())) {
@@ -207,13 +180,7 @@ class Cases {
       }
     };
     try {
-      const Arrays outputs =
-          Runner(subject_.model, plugins_, python_, observe, subject_.is_frugal).run(std::move(inputs));
-      if (visitor_.finish && !expected.empty()) {
-        visitor_.finish(outputs, expected);
-      } else if (visitor_.finish && source != kFromGenerated) {
-        warn_of_nan(outputs);
-      }
+      Runner(subject_.model, plugins_, python_, observe, subject_.is_frugal).run(std::move(inputs));
     } catch (const Halt&) {
       return;
     } catch (const Fault& fault) {

@@ -48,9 +48,6 @@ struct Case {
 struct Visitor {
   /// Says whether the model's run may go on through the node.
   std::function<bool(const Case&)> visit;
-
-  /// Gets the outputs of a run that reached its end, and what the subject's reference says of them.
-  std::function<void(const Arrays& outputs, const Arrays& expected)> finish = nullptr;
   bool small_too = false;
 };
 

@@ -178,6 +178,22 @@ std::vector<Array> Original::own_inputs(std::vector<Array> inputs) const {
   return inputs;
 }
 
+std::map<std::string, Original> read_originals(const onnx::ModelProto& originals) {
+  std::map<std::string, Original> read;
+  for (const onnx::FunctionProto& original : originals.functions()) {
+    if (original.domain() == model::kPluginDomain) {
+      const bool is_region = original.value_info_size() > 0;
+      if (auto tuned = is_region ? nullptr : model::match_operator(original.node().at(0));
+          is_region || tuned != nullptr) {
+        read.emplace(original.name(), Original{&original, std::move(tuned)});
+      }
+    } else if (read.contains(original.name())) {
+      read.at(original.name()).sizes = &original;
+    }
+  }
+  return read;
+}
+
 std::vector<Oracle> foreign_oracles(const Original& original, const std::vector<Array>& inputs, Python& python) {
   if (original.tuned != nullptr && original.tuned->undefined_for(inputs)) {
     return {};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,6 +36,9 @@ struct Original {
   /// A region's inputs, from those of its plugin node.
   std::vector<model::Array> own_inputs(std::vector<model::Array> inputs) const;
 };
+
+/// From Rewiring::originals, by the name of the plugin node. The argument must outlive the result.
+std::map<std::string, Original> read_originals(const onnx::ModelProto& originals);
 
 /// In order of preference, for the function's own inputs. The arguments must outlive the result.
 std::vector<Oracle> foreign_oracles(const Original& original, const std::vector<model::Array>& inputs, Python& python);

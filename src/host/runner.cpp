@@ -5,12 +5,12 @@
 #include "base/isolate.h"
 #include "base/text.h"
 #include "host/control_flow.h"
+#include "host/driver/calls.h"
 #include "model/functions.h"
 #include "model/node.h"
 #include "model/tuned.h"
 #include "model/tuned_support.h"
 #include "model/weights.h"
-#include "plugsmith/generated.h"
 #include "target/judge.h"
 
 namespace plugsmith::host {
@@ -262,7 +262,7 @@ std::vector<Value> Runner::run_plugin(const onnx::NodeProto& node, const std::ve
     }
     return outputs;
   } catch (const Fault& fault) {
-    if (node.domain() == model::kPluginDomain && std::string_view(fault.what()).find(kMisfit) != std::string::npos) {
+    if (node.domain() == model::kPluginDomain && dynamic_cast<const Misfit*>(&fault) != nullptr) {
       throw model::error_at(node, "{}; check the shapes of the model's inputs", fault.what());
     }
     throw Fault(fault.kind(), "{}: {}", model::place_of(node), fault.what());

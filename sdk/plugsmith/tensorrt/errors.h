@@ -15,6 +15,9 @@ using ErrorHandler = void (*)(const char* message);
 /// Standard error unless a host sets another. TensorRT's logger is avoided because its layout differs by release.
 inline ErrorHandler error_handler = [](const char* message) { std::fprintf(stderr, "[plugsmith] %s\n", message); };
 
+/// If a host sets it, it takes the failures whose code is kMisfit.
+inline ErrorHandler misfit_handler = nullptr;
+
 /// Runs `body`, which returns a Status, and gives TensorRT's status code. No exception gets past it.
 template <class Body>
 int32_t guarded(const char* plugin, Body&& body) noexcept {
@@ -23,7 +26,8 @@ int32_t guarded(const char* plugin, Body&& body) noexcept {
     if (status.ok()) {
       return 0;
     }
-    error_handler((plugin + (": " + status.message())).c_str());
+    const bool is_misfit = status.code() == Status::Code::kMisfit && misfit_handler != nullptr;
+    (is_misfit ? misfit_handler : error_handler)((plugin + (": " + status.message())).c_str());
   } catch (const std::exception& error) {
     error_handler(error.what());
   } catch (...) {

@@ -99,6 +99,10 @@ class Library {
   PLUGSMITH_EXPORT void plugsmithSetErrorHandler(plugsmith::tensorrt::ErrorHandler handler) {               \
     plugsmith::tensorrt::error_handler = handler;                                                           \
   }                                                                                                         \
+  PLUGSMITH_EXPORT void plugsmithSetMisfitHandler(plugsmith::tensorrt::ErrorHandler handler) {              \
+    plugsmith::tensorrt::misfit_handler = handler;                                                          \
+  }                                                                                                         \
+  PLUGSMITH_EXPORT void plugsmithSetWideOffsets(bool wide) { plugsmith::forces_wide_offsets = wide; }       \
   PLUGSMITH_EMULATOR_EXPORTS
 
 #define PLUGSMITH_LIBRARY(name_space, ...) \

@@ -9,6 +9,7 @@ namespace plugsmith::host {
 namespace {
 
 thread_local std::string last_error;
+thread_local bool has_logged_misfit = false;
 
 std::string extents_text(const abi::Dims& dims) {
   return fmt::format("[{}]", fmt::join(dims.extents, dims.extents + dims.rank, ","));
@@ -25,12 +26,25 @@ Announcement::Announcement(const char* method, const std::function<std::string()
   if (watch().trace) {
     note(fmt::format("trace: {}({})", method, details ? details() : ""));
   }
+  has_logged_misfit = false;
   set_activity(method, watch().seconds);
 }
 
 Announcement::~Announcement() { set_activity(method_); }
 
 void log_error(const char* message) { last_error = message != nullptr ? message : ""; }
+
+void log_misfit(const char* message) {
+  log_error(message);
+  has_logged_misfit = true;
+}
+
+void throw_failure(const char* kind, const std::string& message) {
+  if (has_logged_misfit) {
+    throw Misfit(message);
+  }
+  throw Fault(kind, "{}", message);
+}
 
 std::string take_logged_error() { return std::exchange(last_error, ""); }
 

@@ -29,8 +29,15 @@ class Announcement {
   const char* method_;
 };
 
+/// A call failed with Status::Code::kMisfit: one of plugsmith's plugins does not take the inputs' shapes.
+class Misfit : public Fault {
+ public:
+  explicit Misfit(const std::string& message) : Fault("shape", "{}", message) {}
+};
+
 /// Keeps what a plugin logs as an error, for the message of the call that then fails.
 void log_error(const char* message);
+void log_misfit(const char* message);
 
 /// Gives what was last logged, and forgets it.
 std::string take_logged_error();
@@ -38,12 +45,15 @@ std::string take_logged_error();
 /// "METHOD failed: REASON", with the reason that was last logged.
 std::string failure_of(const char* method);
 
+/// A Misfit if that is what the plugin logged in its last call, and else a Fault of that kind.
+[[noreturn]] void throw_failure(const char* kind, const std::string& message);
+
 /// A Fault of that kind unless `succeeds` says so.
 template <class Call>
 void step(const char* kind, const char* method, Call succeeds, const std::function<std::string()>& details = nullptr) {
   const Announcement call(method, details);
   if (!succeeds()) {
-    throw Fault(kind, "{}", failure_of(method));
+    throw_failure(kind, failure_of(method));
   }
 }
 

@@ -199,7 +199,7 @@ void Context::enqueue(const Addresses& at) {
                      : says(": overrun")    ? "overrun"
                      : says(": divergent ") ? "hang"
                                             : "unwritten";
-  throw Fault(kind, "{}", failure);
+  throw_failure(kind, failure);
 }
 
 }  // namespace plugsmith::host

@@ -58,6 +58,10 @@ Library::Library(fs::path path) : path_(std::move(path)), image_(read_image(path
     is_ours_ = true;
     set_handler(log_error);
   }
+  if (auto* set_handler = find<void(tensorrt::ErrorHandler)>(handle_, "plugsmithSetMisfitHandler")) {
+    set_handler(log_misfit);
+  }
+  set_wide_offsets_ = find<void(bool)>(handle_, "plugsmithSetWideOffsets");
   set_schedule_ = find<void(int32_t)>(handle_, "plugsmithSetSchedule");
   for (const auto& [creator, name_space] : collect_creators(handle_, path_)) {
     add(creator, name_space);
@@ -78,6 +82,12 @@ void Library::add(void* creator, const std::string& name_space) {
   added.name_space = name_space.empty() ? added.name_space : name_space;
   added.is_ours = is_ours_;
   added.library = handle_;
+}
+
+void Library::force_wide_offsets(bool wide) const {
+  if (set_wide_offsets_ != nullptr) {
+    set_wide_offsets_(wide);
+  }
 }
 
 void Library::reverse_threads(bool reverse) const {

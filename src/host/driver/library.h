@@ -25,6 +25,9 @@ class Library {
   /// Makes the emulator run blocks, warps and lanes backwards, or forwards again.
   void reverse_threads(bool reverse) const;
 
+  /// Makes generated plugins use 64-bit offsets at any size, or only where they must again.
+  void force_wide_offsets(bool wide) const;
+
  private:
   void add(void* creator, const std::string& name_space);
 
@@ -33,6 +36,7 @@ class Library {
   void* handle_ = nullptr;
   std::vector<std::unique_ptr<Creator>> creators_;
   bool is_ours_ = false;
+  void (*set_wide_offsets_)(bool) = nullptr;
   void (*set_schedule_)(int32_t) = nullptr;
 };
 

@@ -127,7 +127,7 @@ class V2Plugin final : public Plugin {
       announce_shapes(actual);
     }
     if (const std::string refusal = take_logged_error(); !refusal.empty()) {  // It has no other way to refuse shapes.
-      throw Fault("shape", "configurePlugin reports: {}", refusal);
+      throw_failure("shape", "configurePlugin reports: " + refusal);
     }
   }
 

@@ -328,23 +328,6 @@ def test_one_cache_through_mishaps_sharing_and_damage(shop, mishaps):
     assert "building" not in build(shop, env=own)
 
 
-def test_the_input_is_never_replaced(shop):
-    model = parse(WARP)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(3, np.float32), "unused"))
-    onnx.save(model, shop.model, save_as_external_data=True, location="new.onnx.data", size_threshold=0)
-    build(shop)
-    shutil.copy(shop.out / "model.onnx", shop.out / "edited.onnx")  # Its data is out/model.onnx.data.
-    before = contents(shop.folder)
-    for arguments in (
-        ["build", shop.out / "edited.onnx", "-o", shop.out],
-        ["tpat", "-i", shop.model, "-o", shop.folder / "new.onnx", "-t", "GridSample"],
-        ["run", shop.out, "--input", "absent.npz", "-o", shop.out / "model.onnx"],
-        ["check", shop.out, "--html", shop.out / "model.onnx"],
-    ):
-        assert "would replace the input" in quickly(*arguments, cwd=shop.folder)
-    assert contents(shop.folder) == before
-
-
 def test_generated_sources_depend_on_neither_paths_nor_time(shop):
     shop.save(parse(GELU, com_microsoft=1))
     build(shop)

@@ -66,6 +66,8 @@ def test_tpgs_spellings(plain):
         "\ufeff" + PLAIN,
         PLAIN.encode("utf-16"),
         PLAIN.replace("\n", "\r\n").encode("utf-16"),
+        ("# \u4e0d\u4e0a\n" + PLAIN).encode("utf-16-be"),
+        PLAIN.encode("utf-32"),
         PLAIN.replace("  ", "\t"),
         PLAIN.replace(": ", ":\t").replace("\n", " \t\n"),
         PLAIN.replace("1x3x-1", "1X3 x -1"),

@@ -94,14 +94,45 @@ def test_a_weight_that_changes_form_for_a_plugin_stays_external(shop, dtype):
     np.testing.assert_array_equal(shop.run(inputs)["y"], table[inputs["at"]])
 
 
-def test_model_and_data_may_both_be_links_into_a_cache(shop):
-    (blobs := shop.folder / "blobs").mkdir()
-    onnx.save(weighted_model(), blobs / "1", save_as_external_data=True, location="weights", size_threshold=0)
-    shop.model.symlink_to(blobs / "1")
-    (shop.folder / "weights").symlink_to(blobs / "weights")
-    shop.build(None)
+def move_into_a_cache(folder, cache, link):
+    """As Hugging Face keeps a repository: each file is a link to a blob of another name. Gives the snapshot."""
+    snapshot = cache / "snapshots/main"
+    (cache / "blobs").mkdir(parents=True)
+    for number, path in enumerate([path for path in folder.rglob("*") if path.is_file()]):
+        blob, place = path.rename(cache / f"blobs/{number}"), snapshot / path.relative_to(folder)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        link(os.path.relpath(blob, place.parent) if link is os.symlink else blob, place)
+    return snapshot
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+@pytest.mark.parametrize("opset", [20, onnx.defs.onnx_opset_version()], ids=["onnxruntime", "the newest opset"])
+def test_model_and_data_may_be_links_into_a_cache(shop, link, opset):
+    (folder := shop.folder / "repository/onnx").mkdir(parents=True)
+    model = weighted_model()
+    model.opset_import[0].version = opset
+    onnx.save(model, folder / "m.onnx", save_as_external_data=True, all_tensors_to_one_file=False, size_threshold=100)
+    path = move_into_a_cache(folder.parent, shop.folder / "cache", link) / "onnx/m.onnx"
     inputs = {"x": warp_inputs()["x"]}
+    flags = ["--device", DEVICE, "--input", shop.npz(inputs)]
+    plugsmith("build", path, "-o", shop.out, "-t", "GridSample", *flags)
+    shop.out = move_into_a_cache(shop.out, shop.folder / "another cache", link)
+    plugsmith("check", shop.out, "--reference", path, "--no-engine", *flags)
     assert_close(shop.run(inputs), onnxruntime_outputs(weighted_model(), inputs))
+
+
+def test_a_model_in_a_cache_names_no_file_outside_its_folder(shop):
+    (folder := shop.folder / "repository").mkdir()
+    onnx.save(weighted_model(), folder / "m.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    snapshot = move_into_a_cache(folder, shop.folder / "cache", os.symlink)
+    blob = (snapshot / "weights").resolve()
+    (shop.folder / "outside").write_bytes(blob.read_bytes())
+    (snapshot / "link").symlink_to(shop.folder / "outside")
+    model = onnx.load(snapshot / "m.onnx", load_external_data=False)
+    for location in (f"../../blobs/{blob.name}", blob, "link"):
+        set_location(model.graph.initializer[0], location=location)
+        (snapshot / "m.onnx").write_bytes(model.SerializeToString())
+        assert "must be inside the model's folder" in error_of("scan", snapshot / "m.onnx")
 
 
 @pytest.mark.parametrize(

@@ -149,7 +149,14 @@ def start_reference(serialized: bytes, folder: str) -> Model:
     from onnx.reference import ReferenceEvaluator
 
     model = ModelProto.FromString(serialized)
-    external_data_helper.load_external_data_for_model(model, folder)
+    # ONNX's own loader refuses a file that has several hard links, as download caches make them.
+    for tensor in filter(external_data_helper.uses_external_data, external_data_helper._get_all_tensors(model)):
+        place = external_data_helper.ExternalDataInfo(tensor)
+        with open(os.path.join(folder, place.location), "rb") as file:
+            file.seek(place.offset or 0)
+            tensor.raw_data = file.read(place.length)
+        tensor.ClearField("data_location")
+        tensor.ClearField("external_data")
     evaluator = ReferenceEvaluator(inliner.inline_local_functions(model) if model.functions else model)
     return lambda feeds: list(evaluator.run(None, feeds))
 

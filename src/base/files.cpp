@@ -12,6 +12,7 @@
 #include <xxhash.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace plugsmith {
 namespace {
@@ -106,6 +107,33 @@ void replace_file(const fs::path& path, const std::function<void(const fs::path&
   fs::rename(scratch.path() / "file", path);
 }
 
+fs::path resolved(const fs::path& path) {
+  fs::path result;
+  for (const fs::path& part : fs::absolute(path)) {
+    if (part == "..") {
+      result = result.parent_path();
+    } else if (part != "." && !part.empty()) {
+      result /= part;
+      std::error_code absent;
+      const fs::path target = fs::is_symlink(result, absent) ? fs::canonical(result, absent) : fs::path();
+      result = target.empty() ? result : target;
+    }
+  }
+  return result;
+}
+
+bool is_inside(const fs::path& path, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
+}
+
+std::string backup_suffix(const fs::path& file) {
+  std::string suffix = ".bak";
+  for (int number = 2; fs::exists(fs::symlink_status(file.string() + suffix)); ++number) {
+    suffix = fmt::format(".bak{}", number);
+  }
+  return suffix;
+}
+
 std::string hash_of(std::string_view bytes) { return text_of(XXH3_128bits(bytes.data(), bytes.size())); }
 
 std::string hash_of_file(const fs::path& path) {
@@ -135,6 +163,34 @@ ScratchFolder::~ScratchFolder() {
   std::error_code ignored;
   fs::remove_all(path_, ignored);
   close(lock_);
+}
+
+FolderLock::FolderLock(const fs::path& folder) : folder_(folder) {
+  // While this waits, the holder may put another folder in the place of the one that is open here.
+  while (true) {
+    is_new_ = fs::create_directories(folder);
+    descriptor_ = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor_ < 0 && errno != ENOENT) {
+      throw Error("{}: cannot open it: {}", folder.string(), std::strerror(errno));
+    }
+    if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      note(fmt::format("waiting for another command that writes {}", folder.string()));
+      flock(descriptor_, LOCK_EX);
+    }
+    struct stat held {};
+    struct stat named {};
+    if (fstat(descriptor_, &held) == 0 && stat(folder.c_str(), &named) == 0 && held.st_ino == named.st_ino) {
+      return;
+    }
+    close(descriptor_);
+  }
+}
+
+FolderLock::~FolderLock() {
+  if (is_new_) {
+    rmdir(folder_.c_str());
+  }
+  close(descriptor_);
 }
 
 }  // namespace plugsmith

@@ -40,6 +40,15 @@ void write_file(const fs::path& path, std::string_view bytes);
 /// Has `write` make a file at a path beside `path`, and then renames that, so that a failure leaves the old file whole.
 void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& write);
 
+/// The absolute path without links, of the file that writing to `path` would reach once missing folders were made.
+fs::path resolved(const fs::path& path);
+
+/// Whether `path` starts with `folder`. Links are not followed.
+bool is_inside(const fs::path& path, const fs::path& folder);
+
+/// The first of ".bak", ".bak2" and so on that gives the file a name which is free.
+std::string backup_suffix(const fs::path& file);
+
 /// 32 hexadecimal digits.
 std::string hash_of(std::string_view bytes);
 std::string hash_of_file(const fs::path& path);
@@ -57,6 +66,21 @@ class ScratchFolder {
  private:
   fs::path path_;
   int lock_;
+};
+
+/// The sole right to write a folder, among plugsmith's processes. Taking it waits for whoever has it. A missing folder
+/// is made, and removed again if it stays empty.
+class FolderLock {
+ public:
+  explicit FolderLock(const fs::path& folder);
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
+
+ private:
+  fs::path folder_;
+  bool is_new_ = false;
+  int descriptor_ = -1;
 };
 
 }  // namespace plugsmith

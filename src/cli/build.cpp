@@ -122,9 +122,7 @@ int build(const Arguments& arguments) {
   selection.sparse = {arguments.capacity, arguments.overflow_output};
   const GivenSpecs specs(arguments.specs);
   model::Model model = model::load(arguments.subject);
-  const model::InputFiles input_files(model);
-  project::check_destination(arguments.output, input_files);
-  input_files.protect(arguments.engine);
+  project::check_destination(arguments.output);
 
   const std::string name_space = namespace_of(arguments, model);
   spec::check_model(model, specs.all());

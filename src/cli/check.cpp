@@ -12,7 +12,6 @@
 #include "cli/devices.h"
 #include "cli/folder.h"
 #include "cli/terminal.h"
-#include "model/input_files.h"
 #include "project/cache.h"
 #include "project/compile.h"
 #include "project/folder.h"
@@ -97,7 +96,6 @@ fs::path compile_for_debugging(const std::string& folder, bool on_gpu, project::
 }
 
 int check_subject(const Arguments& arguments, host::Subject subject, checks::Settings settings) {
-  model::InputFiles(subject.model).protect(arguments.html);
   start_again_for(subject.setup.libraries, arguments);
   add_flags(arguments, subject);
   settings.timings = !arguments.html.empty();

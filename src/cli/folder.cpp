@@ -1,7 +1,9 @@
 #include "cli/folder.h"
 
+#include "base/text.h"
 #include "project/compile.h"
 #include "project/folder.h"
+#include "project/libraries.h"
 
 namespace plugsmith::cli {
 
@@ -12,25 +14,69 @@ Folder::Folder(const Arguments& arguments)
       model_(model::load(path_ / project::kModelFile)),
       specs_(arguments.specs, project::read_stored_specs(path_)) {}
 
-host::Setup Folder::setup(const std::string& device) const {
+std::optional<std::string> Folder::choose_gpu(const std::string& device) const {
   const auto gpu = device != "cpu" ? host::probe_gpu() : std::nullopt;
   if (device == "gpu" && !gpu) {
     throw Error("this needs a GPU, but the NVIDIA driver finds none; `run` and `check` also work with --device cpu");
   }
-  host::Setup setup{{arguments_.plugins.begin(), arguments_.plugins.end()},
-                    gpu && (device == "gpu" || fs::exists(path_ / project::kGpuLibrary) || project::find_nvcc())};
-  if (!report_["plugins"].empty()) {
-    fs::path library = path_ / (setup.on_gpu ? project::kGpuLibrary : project::kEmulatorLibrary);
-    if (!fs::exists(library)) {
-      library = project::compile(project::read_sources(path_),
-                                 {setup.on_gpu ? project::gpu_toolchain({*gpu}) : project::emulator_toolchain()})[0];
-    }
-    setup.libraries.insert(setup.libraries.begin(), library);
+  return gpu && (device == "gpu" || fs::exists(path_ / project::kGpuLibrary) || project::find_nvcc()) ? gpu
+                                                                                                      : std::nullopt;
+}
+
+host::Setup Folder::setup_on(const std::optional<std::string>& gpu) const {
+  host::Setup setup{{arguments_.plugins.begin(), arguments_.plugins.end()}, gpu.has_value()};
+  if (report_["plugins"].empty()) {
+    return setup;
   }
+  const char* name = gpu ? project::kGpuLibrary : project::kEmulatorLibrary;
+  fs::path library = path_ / name;
+  const bool is_stale = project::is_stale(path_, report_, name);
+  if (is_stale) {
+    note(fmt::format(
+        "warning: the sources have changed since {} was built, so they are used; `plugsmith check` renews it",
+        library.string()));
+  }
+  if (is_stale || !fs::exists(library)) {
+    library = project::compile(project::read_sources(path_),
+                               {gpu ? project::gpu_toolchain({*gpu}) : project::emulator_toolchain()})[0];
+  }
+  setup.libraries.insert(setup.libraries.begin(), library);
   return setup;
 }
 
-host::Subject Folder::subject(const std::string& device, const std::vector<std::string>& kinds) {
+void Folder::renew_libraries(const std::optional<std::string>& gpu) {
+  for (const std::string name : {project::kGpuLibrary, project::kEmulatorLibrary}) {
+    if (!project::is_stale(path_, report_, name)) {
+      continue;
+    }
+    const FolderLock lock(path_);
+    if (const Json now = project::read_report(path_); now.value("files", Json()) != report_.value("files", Json())) {
+      throw Error("{}: another command has just written it; run this one again", path_.string());
+    }
+    // A library of the user's may be for another machine, so it is only compiled again if it is the one to run.
+    const bool is_for_gpu = name == project::kGpuLibrary;
+    const bool is_own = project::is_own_library(path_, report_, name);
+    if (is_for_gpu != gpu.has_value() && !(is_for_gpu && is_own && project::find_nvcc())) {
+      project::set_aside(path_ / name);
+      continue;
+    }
+    std::vector<std::string> architectures = is_own ? report_.value("architectures", Json::array()) : Json::array();
+    if (gpu && architectures.empty()) {
+      architectures.push_back(*gpu);
+    }
+    const project::Files sources = project::read_sources(path_);
+    const project::Toolchain toolchain =
+        is_for_gpu
+            ? project::gpu_toolchain(project::parse_architectures(fmt::format("{}", fmt::join(architectures, ","))))
+            : project::emulator_toolchain();
+    if (is_for_gpu) {
+      report_["architectures"] = architectures;
+    }
+    project::renew_library(path_, report_, name, project::compile(sources, {toolchain})[0], sources);
+  }
+}
+
+host::Subject Folder::subject(const std::string& device, const std::vector<std::string>& kinds, bool renews) {
   host::Subject subject{model_, {}, {}, {}, {}, !report_["unresolved"].empty()};
   if (!report_["plugins"].empty()) {
     subject.originals = model::load(path_ / project::kOriginalsFile).proto;
@@ -40,7 +86,11 @@ host::Subject Folder::subject(const std::string& device, const std::vector<std::
       subject.shapes.push_back(host::parse_shapes(model_.proto.graph(), shapes, project::kReportFile));
     }
   }
-  subject.setup = setup(device);
+  const std::optional<std::string> gpu = choose_gpu(device);
+  if (renews) {
+    renew_libraries(gpu);
+  }
+  subject.setup = setup_on(gpu);
   return subject;
 }
 

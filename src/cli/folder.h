@@ -13,13 +13,22 @@ class Folder {
 
   model::Model& model() { return model_; }
 
-  /// A library that the folder lacks is compiled from its sources, into the cache.
-  host::Setup setup(const std::string& device) const;
+  /// The libraries to load. One that the folder lacks, or that is stale, is compiled from its sources, into the cache.
+  host::Setup setup(const std::string& device) const { return setup_on(choose_gpu(device)); }
 
-  /// It has no inputs yet. Without --input, it has those of the build's shapes that `kinds` names.
-  host::Subject subject(const std::string& device, const std::vector<std::string>& kinds);
+  /// What `check` and `bench` look at, without inputs. Without --input, it has those of the build's shapes that `kinds`
+  /// names. With `renews`, no stale library stays in the folder.
+  host::Subject subject(const std::string& device, const std::vector<std::string>& kinds, bool renews = true);
 
  private:
+  /// The GPU's architecture, if the plugins are to run there.
+  std::optional<std::string> choose_gpu(const std::string& device) const;
+
+  host::Setup setup_on(const std::optional<std::string>& gpu) const;
+
+  /// Compiles the stale libraries again. One that this machine cannot stand in for is renamed.
+  void renew_libraries(const std::optional<std::string>& gpu);
+
   const Arguments& arguments_;
   fs::path path_;
   Json report_;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
+#include "cli/overwrites.h"
 #include "cli/terminal.h"
 
 namespace plugsmith::cli {
@@ -95,6 +96,11 @@ class Parser {
                   count > 1 ? ", but got " + quote(words[1]) : "");
     }
     arguments_.words = words;
+    std::string name = app_.get_subcommands().front()->get_name();
+    for (const CLI::App* inner : app_.get_subcommands().front()->get_subcommands()) {
+      name += " " + inner->get_name();
+    }
+    const auto locks = claim_outputs(name, arguments_);
     return action_(arguments_);
   }
 

@@ -40,6 +40,16 @@ spec::Specs GivenSpecs::with_kernels() const {
   return specs;
 }
 
+std::vector<fs::path> GivenSpecs::kernel_files() const {
+  std::vector<fs::path> files;
+  for (const auto& spec : with_kernels()) {
+    for (const fs::path& kernel : source_of(sources_, *spec)->kernels(*spec)) {
+      std::ranges::move(project::with_includes(kernel), std::back_inserter(files));
+    }
+  }
+  return files;
+}
+
 spec::Specs GivenSpecs::used_by(const std::vector<plan::Plugin>& plugins) const {
   spec::Specs specs = specs_;
   std::erase_if(specs, [&](const auto& spec) {

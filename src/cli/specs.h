@@ -16,6 +16,9 @@ class GivenSpecs {
   /// Those whose kernels the user writes.
   spec::Specs with_kernels() const;
 
+  /// The kernels that exist, and the files that they include.
+  std::vector<fs::path> kernel_files() const;
+
   /// What the plugins that come from specs add to a library's sources, and to the folder around them.
   project::Files sources(const std::vector<plan::Plugin>& plugins) const;
   project::Files stored(const std::vector<plan::Plugin>& plugins) const;

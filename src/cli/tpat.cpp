@@ -81,9 +81,6 @@ int tpat(const Arguments& arguments) {
       (fs::equivalent(arguments.output, model.path) || fs::is_directory(arguments.output))) {
     throw Error("-o: expected a new file for the model, but {} is the input or a folder", arguments.output);
   }
-  const model::InputFiles input_files(model);
-  input_files.protect(arguments.output);
-  input_files.protect(arguments.output + ".data");
   host::Subject subject{model, {}, {}, {}, batch_shapes(arguments.tpat, model.proto.graph())};
   const plan::Plan plan = plan::make_plan(model, selection);
   for (const plan::Need& need : plan.survey.needs) {

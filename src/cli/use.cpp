@@ -6,7 +6,6 @@
 #include "cli/folder.h"
 #include "host/bench.h"
 #include "host/runner.h"
-#include "model/input_files.h"
 #include "plan/sparse.h"
 #include "report/text.h"
 
@@ -27,7 +26,6 @@ void report_overflows(const std::vector<std::string>& overflows, const onnx::Gra
 
 int run(const Arguments& arguments) {
   Folder folder(arguments);
-  model::InputFiles(folder.model()).protect(arguments.output);
   const host::Setup setup = folder.setup(arguments.device);
   const Json summary = isolate([&] {
     host::Python python;
@@ -52,7 +50,7 @@ int run(const Arguments& arguments) {
 
 int bench(const Arguments& arguments) {
   Folder folder(arguments);
-  host::Subject subject = folder.subject("gpu", {"opt"});
+  host::Subject subject = folder.subject("gpu", {"opt"}, false);
   read_inputs(arguments, subject);
   if (!subject.inputs && subject.shapes.empty() && host::has_dynamic_inputs(folder.model().proto.graph())) {
     note("warning: the model's shapes are dynamic, so small ones are timed; give --input, or build with --opt-shapes");

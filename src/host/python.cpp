@@ -11,6 +11,7 @@
 #include "base/process.h"
 #include "model/editor.h"
 #include "model/type.h"
+#include "model/weights.h"
 
 namespace plugsmith::host {
 namespace {
@@ -155,7 +156,8 @@ std::vector<model::Array> Python::evaluate(onnx::ModelProto model, std::vector<s
   if (engine != Engine::kOnnxRuntime) {
     engines.push_back("reference");
   }
-  return ask({{"do", "evaluate"}, {"names", names}, {"engines", engines}, {"path", path_of(folder)}}, inputs,
+  const fs::path root = model::resolve_data_links(model, folder);
+  return ask({{"do", "evaluate"}, {"names", names}, {"engines", engines}, {"path", path_of(root)}}, inputs,
              model.SerializeAsString())
       .arrays;
 }

@@ -20,10 +20,6 @@ void add_entry(TensorProto& tensor, const std::string& key, const std::string& v
   entry.set_value(value);
 }
 
-bool is_inside(const fs::path& path, const fs::path& folder) {
-  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
-}
-
 fs::path locate_file(const TensorProto& tensor, const std::string& location, const fs::path& model_path) {
   const fs::path folder = fs::canonical(model_path.parent_path());
   fs::path file = fs::weakly_canonical(folder / location);

@@ -137,6 +137,27 @@ std::set<fs::path> data_files(Model& model) {
   return files;
 }
 
+fs::path resolve_data_links(onnx::ModelProto& model, const fs::path& folder) {
+  std::vector<std::pair<std::string*, fs::path>> locations;
+  fs::path root = folder.empty() ? folder : resolved(folder);
+  for_each_tensor(model, [&](TensorProto& tensor) {
+    for (auto& entry : *tensor.mutable_external_data()) {
+      if (is_external(tensor) && entry.key() == "location") {
+        locations.emplace_back(entry.mutable_value(), resolved(folder / entry.value()));
+      }
+    }
+  });
+  for (const auto& [location, file] : locations) {
+    while (!is_inside(file, root)) {
+      root = root.parent_path();
+    }
+  }
+  for (const auto& [location, file] : locations) {
+    *location = file.lexically_relative(root);
+  }
+  return root;
+}
+
 void move_external_data(Model& model, const fs::path& file) {
   constexpr uint64_t kPage = 4096;
   std::map<Stretch, uint64_t> offsets;

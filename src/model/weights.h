@@ -14,6 +14,10 @@ void check_weights(Model& model);
 /// The files that hold external data.
 std::set<fs::path> data_files(Model& model);
 
+/// Points external data at the files that its links lead to, because ONNX and ONNX Runtime follow no link out of a
+/// folder. `load` has checked where they lead. Gives the folder from which the new locations start.
+fs::path resolve_data_links(onnx::ModelProto& model, const fs::path& folder);
+
 /// Copies all external data into `file`, in bounded memory, and points the model at that.
 void move_external_data(Model& model, const fs::path& file);
 

@@ -8,10 +8,10 @@
 
 namespace plugsmith::project {
 
-/// What its #include lines name.
-std::vector<std::string> included_names(const std::string& source);
-
 /// One library for each toolchain. They lie in the cache.
 std::vector<fs::path> compile(const Files& sources, const std::vector<Toolchain>& toolchains);
+
+/// Whether a header from outside the project has changed or appeared since this cache compiled the library.
+bool has_changed_headers(const fs::path& library);
 
 }  // namespace plugsmith::project

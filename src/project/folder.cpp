@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <set>
 
@@ -14,6 +15,10 @@
 
 namespace plugsmith::project {
 namespace {
+
+/// What any output folder may have, beside src/.
+constexpr std::array kUsualFiles = {kModelFile,  "model.onnx.data", kOriginalsFile, kReportFile,
+                                    kGpuLibrary, kEmulatorLibrary,  "README.md",    "CMakeLists.txt"};
 
 /// Hashes by relative path.
 using Manifest = std::map<std::string, std::string>;
@@ -55,10 +60,7 @@ void back_up_edits(const fs::path& folder, const Manifest& old, std::set<std::st
     if (!fs::is_regular_file(folder / path) || (old.contains(path) && old.at(path) == hash_of_file(folder / path))) {
       continue;
     }
-    std::string backup = path + ".bak";
-    for (int number = 2; present(folder / backup); ++number) {
-      backup = fmt::format("{}.bak{}", path, number);
-    }
+    const std::string backup = path + backup_suffix(folder / path);
     fs::create_directories((fresh / backup).parent_path());
     fs::copy_file(folder / path, fresh / backup);
     note(fmt::format("warning: {} was changed by hand; that version is kept as {}", (folder / path).string(),
@@ -149,13 +151,34 @@ Json read_report(const fs::path& folder) {
   return report;
 }
 
+std::vector<fs::path> recorded_files(const fs::path& folder, const std::string& report_file) {
+  std::vector<fs::path> files;
+  for (const auto& [path, hash] : read_manifest(folder, report_file)) {
+    files.push_back(folder / path);
+  }
+  return files;
+}
+
+std::vector<fs::path> generated_files(const fs::path& folder) {
+  std::vector<fs::path> files = recorded_files(folder, kReportFile);
+  for (const char* name : kUsualFiles) {
+    files.push_back(folder / name);
+  }
+  return files;
+}
+
+bool has_sources(const fs::path& folder) { return fs::is_directory(folder / "src"); }
+
 Files read_sources(const fs::path& folder) {
   if (!fs::is_regular_file(folder / "src/plugsmith/tensorrt/exports.map")) {
-    throw Error("{}: its library is missing, and so are the sources in src/; build it again", folder.string());
+    throw Error("{}: its library must be compiled, but sources are missing from src/; build it again", folder.string());
   }
   Files sources;
-  for (const std::string& path : list_files(folder / "src")) {
-    sources["src/" + path] = read_file(folder / "src" / path);
+  for (const auto& entry :
+       fs::recursive_directory_iterator(folder / "src", fs::directory_options::follow_directory_symlink)) {
+    if (entry.is_regular_file() && !entry.path().filename().string().starts_with('.')) {  // Editors keep hidden files.
+      sources["src" / entry.path().lexically_relative(folder / "src")] = read_file(entry.path());
+    }
   }
   return sources;
 }
@@ -166,26 +189,27 @@ void check_is_folder(const fs::path& folder) {
   }
 }
 
-void check_destination(const fs::path& folder, const model::InputFiles& input) {
+void check_destination(const fs::path& folder) {
   check_is_folder(folder);
-  const Manifest old = read_manifest(folder, kReportFile);
-  for (const auto& [path, hash] : old) {
-    input.protect(folder / path);
+  const fs::path target = resolved(folder);
+  if (!find_record(target / kReportFile).is_null()) {
+    return;
   }
-  for (const char* name : {kModelFile, "model.onnx.data", kOriginalsFile, kReportFile, kGpuLibrary, kEmulatorLibrary,
-                           "README.md", "CMakeLists.txt", "src"}) {
-    input.protect(folder / name);
-    if (old.empty() && present(folder / name)) {
+  std::vector<fs::path> paths = generated_files(target);
+  paths.push_back(target / "src");
+  for (const fs::path& path : paths) {
+    if (present(path)) {
       throw Error("-o: {} is in the way, and plugsmith did not write it; choose a new or empty folder",
-                  (folder / name).string());
+                  (folder / path.lexically_relative(target)).string());
     }
   }
 }
 
-void write_folder(const fs::path& folder, Json report, const std::function<void(const fs::path&)>& fill,
-                  const std::string& report_file) {
-  fs::path target = fs::weakly_canonical(fs::absolute(folder));
-  target = target.has_filename() ? target : target.parent_path();
+std::unique_ptr<FolderLock> write_folder(const fs::path& folder, Json report,
+                                         const std::function<void(const fs::path&)>& fill,
+                                         const std::string& report_file,
+                                         const std::function<void(const fs::path&)>& admit) {
+  const fs::path target = resolved(folder);
   fs::create_directories(target.parent_path());
   const ScratchFolder scratch(staging_place(target));
   const fs::path fresh = scratch.path() / "new";
@@ -198,15 +222,16 @@ void write_folder(const fs::path& folder, Json report, const std::function<void(
   }
   write_file(fresh / report_file, dump(report, 2) + "\n");
 
-  if (!present(target)) {
-    fs::rename(fresh, target);
-    return;
-  }
+  auto lock = std::make_unique<FolderLock>(target);
+  admit(folder);
   const Manifest old = read_manifest(target, report_file);
-  back_up_edits(folder, old, files, fresh);
-  if (!exchange(target, old, fresh)) {
-    merge(target, old, fresh, report_file);
+  back_up_edits(target, old, files, fresh);
+  auto fresh_lock = std::make_unique<FolderLock>(fresh);
+  if (exchange(target, old, fresh)) {
+    return fresh_lock;
   }
+  merge(target, old, fresh, report_file);
+  return lock;
 }
 
 }  // namespace plugsmith::project

@@ -4,8 +4,9 @@
 
 #include "base/embedded.h"
 #include "base/text.h"
-#include "project/compile.h"
 #include "project/folder.h"
+#include "project/headers.h"
+#include "project/libraries.h"
 #include "spec/print.h"
 #include "spec/read.h"
 
@@ -30,7 +31,6 @@ fs::path kernel_in(const fs::path& folder, const spec::Spec& spec) {
 }
 
 void check_room(const fs::path& folder, const fs::path& spec_file, const Files& files) {
-  check_is_folder(folder);
   Json record = read_scaffold(folder);
   const fs::path earlier = record.is_null() ? fs::path() : folder / record["spec"].get<std::string>();
   if (fs::exists(earlier) && !fs::equivalent(earlier, spec_file)) {
@@ -95,13 +95,14 @@ std::map<fs::path, bool> write_scaffold(const fs::path& folder, const spec::Spec
   if (options.has_makefile) {
     files["Makefile"] = fill_template("Makefile.in", {{"LIBRARY", options.library}});
   }
-  check_room(folder, spec_file, files);
-  write_folder(
-      folder, record,
-      [&](const fs::path& fresh) {
-        std::ranges::for_each(files, [&](const auto& file) { write_file(fresh / file.first, file.second); });
-      },
-      kScaffoldFile);
+  check_is_folder(folder);
+  const auto fill = [&](const fs::path& fresh) {
+    for (const auto& [path, contents] : files) {
+      write_file(fresh / path, contents);
+    }
+  };
+  const auto lock = write_folder(folder, record, fill, kScaffoldFile,
+                                 [&](const fs::path& place) { check_room(place, spec_file, files); });
 
   std::map<fs::path, bool> own;
   for (const auto& [name, skeleton] : kernels) {
@@ -129,7 +130,7 @@ bool SpecSource::covers(const spec::Spec& spec) const {
   return scaffold_.empty() || !kernel_in(scaffold_, spec).empty();
 }
 
-fs::path SpecSource::find_kernel(const spec::Spec& spec) const {
+std::set<fs::path> SpecSource::kernels(const spec::Spec& spec) const {
   const fs::path home = file_.has_parent_path() ? file_.parent_path() : ".";
   std::set<fs::path> found = {kernel_in(scaffold_.empty() ? home : scaffold_, spec)};
   if (scaffold_.empty()) {
@@ -140,6 +141,12 @@ fs::path SpecSource::find_kernel(const spec::Spec& spec) const {
     }
   }
   std::erase_if(found, [](const fs::path& path) { return !fs::is_regular_file(path); });
+  return found;
+}
+
+fs::path SpecSource::find_kernel(const spec::Spec& spec) const {
+  const fs::path home = file_.has_parent_path() ? file_.parent_path() : ".";
+  const std::set<fs::path> found = kernels(spec);
   if (found.size() > 1) {
     throw Error("{}: {} has two kernels, {} and {}; give --spec the folder of one, or remove the other", spec.place,
                 quote(spec.name), found.begin()->string(), found.rbegin()->string());
@@ -152,6 +159,30 @@ fs::path SpecSource::find_kernel(const spec::Spec& spec) const {
         shell_word((scaffold_.empty() ? home / "kernels" : scaffold_).string()));
   }
   return *found.begin();
+}
+
+std::vector<fs::path> with_includes(const fs::path& kernel) {
+  std::map<fs::path, std::string> found;
+  collect_includes(fs::absolute(kernel).lexically_normal(), found);
+  std::vector<fs::path> files;
+  for (const auto& [path, contents] : found) {
+    files.push_back(path);
+  }
+  return files;
+}
+
+void set_aside_stale_libraries(const fs::path& scaffold, const std::vector<fs::path>& sources) {
+  for (const fs::path& folder : {scaffold, scaffold / "cpu"}) {
+    for (const std::string& name : {std::string("plugins"), resolved(scaffold).filename().string()}) {
+      const fs::path library = folder / ("lib" + name + ".so");
+      const auto is_later = [&](const fs::path& file) {
+        return fs::last_write_time(file) > fs::last_write_time(library);
+      };
+      if (fs::is_regular_file(library) && std::ranges::any_of(sources, is_later)) {
+        set_aside(library);
+      }
+    }
+  }
 }
 
 Files user_sources(const spec::Spec& spec, const fs::path& kernel) {
@@ -176,21 +207,30 @@ Files user_sources(const spec::Spec& spec, const fs::path& kernel) {
   return files;
 }
 
+std::vector<fs::path> reference_modules(const spec::Spec& spec) {
+  std::vector<fs::path> modules;
+  for (std::vector<fs::path> pending = {spec.reference}; !pending.empty();) {
+    const fs::path module = pending.back();
+    pending.pop_back();
+    if (std::ranges::count(modules, module) > 0 || !fs::is_regular_file(module)) {
+      continue;
+    }
+    modules.push_back(module);
+    for (const std::string& line : split(read_file(module), '\n')) {
+      if (const std::vector<std::string> words = split(trimmed(line), ' ');
+          words.size() > 1 && (words[0] == "import" || words[0] == "from")) {
+        pending.push_back(module.parent_path() / (words[1].substr(0, words[1].find_first_of(",./\r")) + ".py"));
+      }
+    }
+  }
+  return modules;
+}
+
 Files stored_spec(const spec::Spec& spec) {
   const fs::path place = kStoredSpecs / spec.folder;
   Files files = {{place / "spec.yaml", read_file(spec.file)}};
-  for (std::vector<fs::path> pending(spec.reference.empty() ? 0 : 1, spec.reference); !pending.empty();) {
-    const fs::path module = pending.back();
-    pending.pop_back();
-    if (const std::string path = place / module.filename(); !files.contains(path) && fs::is_regular_file(module)) {
-      // It may import modules from beside itself.
-      for (const std::string& line : split(files[path] = read_file(module), '\n')) {
-        if (const std::vector<std::string> words = split(trimmed(line), ' ');
-            words.size() > 1 && (words[0] == "import" || words[0] == "from")) {
-          pending.push_back(module.parent_path() / (words[1].substr(0, words[1].find_first_of(",./\r")) + ".py"));
-        }
-      }
-    }
+  for (const fs::path& module : reference_modules(spec)) {
+    files.emplace(place / module.filename(), read_file(module));
   }
   return files;
 }

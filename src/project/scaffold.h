@@ -1,6 +1,8 @@
 // A scaffold: the user's kernels, one file each, beside all that builds and tests them.
 #pragma once
 
+#include <set>
+
 #include "project/sources.h"
 #include "spec/spec.h"
 
@@ -32,13 +34,25 @@ class SpecSource {
   std::string tensorrt() const;
   bool covers(const spec::Spec& spec) const;
 
-  /// Beside the spec, or in a scaffold that is. An Error unless there is just one.
+  /// The operator's kernels beside the spec, and in scaffolds that are.
+  std::set<fs::path> kernels(const spec::Spec& spec) const;
+
+  /// The only one of `kernels`. An Error if there are none or several.
   fs::path find_kernel(const spec::Spec& spec) const;
 
  private:
   fs::path file_;
   fs::path scaffold_;
 };
+
+/// A kernel's file and, in turn, those that it includes from beside itself.
+std::vector<fs::path> with_includes(const fs::path& kernel);
+
+/// The file of a spec's reference and, in turn, the modules that it imports from beside itself.
+std::vector<fs::path> reference_modules(const spec::Spec& spec);
+
+/// Renames each library that CMake installed in the scaffold before one of `sources` was last edited.
+void set_aside_stale_libraries(const fs::path& scaffold, const std::vector<fs::path>& sources);
 
 /// What an operator adds under src/: its generated files, the kernel, and the files that that includes.
 Files user_sources(const spec::Spec& spec, const fs::path& kernel);

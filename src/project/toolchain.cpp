@@ -11,13 +11,24 @@ namespace {
 
 constexpr const char* kExports = "--version-script=src/plugsmith/tensorrt/exports.map";
 
-std::string ask(const fs::path& compiler, const std::string& flag) {
-  const Outcome outcome = run_program({compiler, flag});
+/// It runs in the root folder, so that the answer does not depend on the current one.
+std::string ask(const Command& command) {
+  const Outcome outcome = run_program(command, "/");
   if (outcome.failure) {
-    throw Error("{} {} failed ({}); repair that compiler:\n{}", compiler.string(), flag, *outcome.failure,
-                outcome.output);
+    throw Error("{} failed ({}); repair that compiler:\n{}", fmt::join(command, " "), *outcome.failure, outcome.output);
   }
   return outcome.output;
+}
+
+/// From what a preprocessor prints with -v, in which each folder is a line that starts with a space.
+std::vector<std::string> search_path_in(const std::string& description) {
+  std::vector<std::string> folders = {"src"};
+  for (const std::string& line : split(description, '\n')) {
+    if (std::error_code absent; line.starts_with(" /") && fs::is_directory(line.substr(1), absent)) {
+      folders.push_back(line.substr(1));
+    }
+  }
+  return folders;
 }
 
 Command operator+(Command command, const Command& more) {
@@ -26,7 +37,7 @@ Command operator+(Command command, const Command& more) {
 }
 
 void check_architectures(const fs::path& nvcc, const std::vector<std::string>& architectures) {
-  std::vector<std::string> known = split(ask(nvcc, "--list-gpu-code"), '\n');
+  std::vector<std::string> known = split(ask({nvcc, "--list-gpu-code"}), '\n');
   std::erase(known, "");
   for (const std::string& architecture : architectures) {
     if (std::find(known.begin(), known.end(), "sm_" + architecture) == known.end()) {
@@ -69,12 +80,12 @@ Toolchain gpu_toolchain(const std::vector<std::string>& architectures, Purpose p
   const Command kernels = purpose == Purpose::kDebug      ? Command{"-g", "-G", "-DPLUGSMITH_CHECK_BOUNDS"}
                           : purpose == Purpose::kSanitize ? Command{"-O2", "-lineinfo"}
                                                           : Command{"-O2"};
-  const auto host_compiler = find_program("g++");
-  const std::string version = ask(*nvcc, "--version");
+  const std::string version = ask({*nvcc, "--version"});
+  const std::string host = ask({*nvcc, "-E", "-x", "c++", "-Xcompiler=-v", "/dev/null"});
   const bool has_90a = std::ranges::count(architectures, "90") > 0 && version.find("release 11.") == std::string::npos;
   return {fmt::format("sm_{}", fmt::join(architectures, ",")),
-          version + (host_compiler ? ask(*host_compiler, "--version") : "") + environment("NVCC_PREPEND_FLAGS") +
-              environment("NVCC_APPEND_FLAGS") + environment("NVCC_CCBIN"),
+          version + host + environment("NVCC_PREPEND_FLAGS") + environment("NVCC_APPEND_FLAGS"),
+          search_path_in(host),
           common + targets + kernels + Command{"--threads=0", "--extended-lambda", "--expt-relaxed-constexpr"},
           common + Command{"-O1"},
           Command{*nvcc, "-shared", "-cudart=static", "-ldl", "-Xlinker", kExports, targets.back()},
@@ -95,8 +106,10 @@ Toolchain emulator_toolchain(Purpose purpose) {
   const Command compile =
       Command{*compiler, "-c", "-xc++", "-std=c++17", "-Isrc"} + level +
       Command{"-fPIC", "-fvisibility=hidden", "-DPLUGSMITH_EMULATOR", "-DPLUGSMITH_SEPARATE_SCHEDULER"};
+  const std::string description = ask({*compiler, "-E", "-xc++", "-v", "/dev/null"});
   return {"emulator",
-          ask(*compiler, "--version"),
+          description,
+          search_path_in(description),
           compile,
           purpose == Purpose::kUse ? compile + Command{"-Og"} : compile,  // The level that compiles most quickly
           Command{*compiler, "-shared", "-Wl,--no-as-needed", "-ldl", "-Xlinker", kExports} + level,

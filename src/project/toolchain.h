@@ -14,8 +14,9 @@ using Command = std::vector<std::string>;
 
 /// Commands run in a folder that holds src/. They still lack their inputs and "-o OUTPUT".
 struct Toolchain {
-  std::string label;     ///< For progress: "sm_90", "emulator"
-  std::string identity;  ///< Changes whenever the compilers do
+  std::string label;                     ///< For progress: "sm_90", "emulator"
+  std::string identity;                  ///< Changes whenever the compilers do, or the variables that they read
+  std::vector<std::string> search_path;  ///< The folders in which the compiler looks for headers
   Command compile_kernel;
   Command compile_host;
   Command link;

@@ -129,14 +129,10 @@ class TreeBuilder final : public YAML::EventHandler {
   size_t nodes_ = 0;
 };
 
-/// YAML forbids tabs in indentation. In a file that is indented with nothing else, each can stand for a space.
-/// Text that was pasted from a page may have its fences, and spaces that do not break.
-std::vector<std::string> plain_lines(std::string text, const std::string& file) {
-  for (size_t at = 0; at < text.size(); ++at) {
-    text[at] = text[at] == '\r' && text[at + 1] != '\n' ? '\n' : text[at];
-  }
-  std::erase(text, '\r');
-  std::vector<std::string> lines = split(text, '\n');
+/// What specs may have although YAML forbids it: tabs as the only indentation, and the fences, no-break spaces and
+/// lone carriage returns of pasted text. Each line keeps its number.
+std::string as_yaml(const std::string& text, const std::string& file) {
+  std::vector<std::string> lines = split(replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n"), '\n');
   std::optional<char> indenter;
   for (size_t number = 0; number < lines.size(); ++number) {
     std::string& line = lines[number];
@@ -153,7 +149,7 @@ std::vector<std::string> plain_lines(std::string text, const std::string& file) 
     }
     std::fill_n(line.begin(), indent, ' ');
   }
-  return lines;
+  return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
 }  // namespace
@@ -221,9 +217,10 @@ std::vector<Yaml> parse_yaml(std::string text, const std::string& file) {
   if (text.size() > kMostSpecBytes) {
     throw Error("{}: a spec may have 1 MB, but this has more; is it the right file?", file);
   }
-  const bool is_wide = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");  // The parser reads UTF-16 itself.
-  const std::vector<std::string> lines = is_wide ? std::vector{std::move(text)} : plain_lines(std::move(text), file);
-  std::istringstream stream(fmt::format("{}", fmt::join(lines, "\n")));
+  if (text.find('\0') == std::string::npos) {  // yaml-cpp decodes the text, and wide characters must reach it whole.
+    text = as_yaml(text, file);
+  }
+  std::istringstream stream(text);
   TreeBuilder builder(file);
   try {
     YAML::Parser parser(stream);
@@ -234,6 +231,7 @@ std::vector<Yaml> parse_yaml(std::string text, const std::string& file) {
       }
     }
   } catch (const YAML::Exception& error) {
+    const std::vector<std::string> lines = split(text, '\n');
     const std::string line = error.mark.line >= 0 && error.mark.line < std::ssize(lines) ? lines[error.mark.line] : "";
     const size_t column = std::max(error.mark.column, 0);
     throw Error("{}: this is not valid YAML ({}); {}", builder.place_of(error.mark), escape(error.msg),

@@ -193,9 +193,9 @@ def test_forms_that_onnx_has_no_case_for(tmp_path):
 
 def test_what_only_strong_types_forbid_is_left_to_earlier_releases(shop):
     model = shop.save("g (float16[1,2,3,3] x) => (float16[1,2,3,3] y) { y = MeanVarianceNormalization (x) }")
-    assert refusals(model, "10.16") == []
+    assert refusals(model, "8.6") == []
     assert (
-        refusals(model, "any") == refusals(model, "11.0") == ["TensorRT has this operator only for float32 from 11.0"]
+        refusals(model, "any") == refusals(model, "10.3") == ["TensorRT has this operator only for float32 from 10.0"]
     )
 
 

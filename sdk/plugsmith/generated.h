@@ -3,7 +3,6 @@
 // They share a struct, and so one instance of the adapter, because a library may have hundreds of them.
 #pragma once
 
-#include <atomic>
 #include <vector>
 
 #include "plugsmith/operator.h"
@@ -94,12 +93,6 @@ inline bool forces_wide_offsets = false;
 inline bool are_small(std::initializer_list<Dim> sizes) {
   return !forces_wide_offsets &&
          std::all_of(sizes.begin(), sizes.end(), [](const Dim& size) { return size.value() < INT32_MAX - (1 << 20); });
-}
-
-/// Makes random operators differ from call to call. A captured CUDA graph repeats its call's values.
-inline Dim next_draw() {
-  static std::atomic<int32_t> draws{0};
-  return draws++ & INT32_MAX;
 }
 
 }  // namespace plugsmith

@@ -75,6 +75,9 @@ struct Call {
   void* workspace = nullptr;
   const Shapes* shapes = nullptr;  ///< Those of `inputs` and `outputs`, as `workspace` saw them
 
+  /// Lasts from call to call, for an operator that tells its instances apart. It is 0 until the operator sets it.
+  mutable uint32_t instance = 0;
+
   template <class T>
   T* buffer(int index) const {
     return static_cast<T*>(plan.locate(workspace, index));

@@ -4,6 +4,7 @@
 
 #include "model/functions.h"
 #include "model/weights.h"
+#include "plan/legacy.h"
 #include "plan/patterns.h"
 #include "plan/rewrites.h"
 #include "plan/sparse.h"
@@ -69,6 +70,9 @@ std::optional<PassResult> inline_where_needed(model::Model& model, const Selecti
       functions.insert(*function);
     }
   }
+  if (selection.target.is_legacy()) {  // Its parser has no local functions.
+    functions = imported_functions(model.proto, selection);
+  }
   model::inline_functions(model.proto, functions);
   return replaces_patterns ? std::nullopt : std::optional(std::move(patterns));
 }
@@ -118,6 +122,7 @@ Plan make_plan(model::Model& model, const Selection& given) {
     analysis = analyse(model::without_weights(model));
     size_t left_native = 0;
     needs = find_needs(*analysis, selection, left_native);
+    add_legacy_needs(*analysis, selection, needs);
     std::erase_if(needs, [&](const auto& entry) {
       return functions.contains(model::function_id(*analysis->sites()[entry.first].node));
     });

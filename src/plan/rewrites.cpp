@@ -3,6 +3,7 @@
 #include "model/definitions.h"
 #include "model/weights.h"
 #include "plan/extract.h"
+#include "plan/legacy.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -18,6 +19,9 @@ class Rewriter {
     const onnx::NodeProto& node = *flow_.site(index).node;
     if (!need.problem || need.remedy != Remedy::kNone) {
       return nullptr;
+    }
+    if (const char* how = rewrite_legacy(editor_, flow_, index, need)) {
+      return how;
     }
     if (model::is_standard(node, "Constant") && model::find_attribute(node, "sparse_value") != nullptr) {
       editor_.add(index, model::make_constant(node.output(0), model::values_of_constant(editor_.node(index)).value()));

@@ -3,6 +3,7 @@
 #include <onnx/defs/attr_proto_util.h>
 
 #include "base/text.h"
+#include "model/functions.h"
 #include "model/weights.h"
 #include "plan/sparse_graph.h"
 
@@ -12,6 +13,8 @@ namespace {
 using sparse::Role;
 
 constexpr double kAssumedBatch = 1024;
+
+bool is_sparse(const onnx::NodeProto& node) { return sparse::role_of(node) != Role::kOther; }
 
 bool has_implicit_indices(const onnx::NodeProto& node) {
   const Role role = sparse::role_of(node);
@@ -37,6 +40,7 @@ void standardize(model::Model& model, std::vector<Need>& met) {
                    target::Problem{target::Verdict::kRefused, "its attributes are Lidar_AI_Solution's", target::kNever},
                    false, Remedy::kRewrite});
     met.back().caveat = "as ONNX's";
+    sparse::check_attributes(node);
     const std::vector<int64_t> dims = model::ints_attribute(node, "dims");
     node.clear_attribute();
     node.clear_domain();
@@ -86,12 +90,15 @@ bool works_by_row(const model::Site& site, const std::function<bool(const std::s
 
 class SparseWalk {
  public:
-  SparseWalk(model::Model& model, const Dataflow& flow, const Selection& selection)
-      : proto_(*model.proto.mutable_graph()), graph_(model, flow, selection) {}
+  SparseWalk(model::Model& model, const Dataflow& flow, SparseLowering how)
+      : proto_(*model.proto.mutable_graph()), graph_(model, flow, how) {}
 
   /// Gives the name of the plugin that takes the node's place, if one does.
   const char* visit(size_t site) {
     const onnx::NodeProto& node = graph_.node(site);
+    if (is_sparse(node)) {
+      sparse::check_attributes(node);
+    }
     switch (sparse::role_of(node)) {
       case Role::kConvolution: return convolve(site);
       case Role::kMaxPool: return pool(site);
@@ -100,7 +107,7 @@ class SparseWalk {
       case Role::kGemm: return multiply(site);
       default: break;
     }
-    if (fuse_scatter(graph_, site)) {
+    if (!graph_.how.is_reference && fuse_scatter(graph_, site)) {
       return sparse::Densify::kName;
     }
     if (!graph_.is_removed(site) && !pass_on(site)) {
@@ -173,7 +180,24 @@ class SparseWalk {
     if (model::has_output(node, 1)) {
       graph_.name_sites(node.output(1), *map.to);
     }
+    check_rulebook(node, map);
     return map;
+  }
+
+  /// The vendor's layers share the map that "rulebook" names. Ours follow from each layer's own attributes.
+  void check_rulebook(const onnx::NodeProto& node, const SiteMap& map) {
+    const std::string key = model::string_attribute(node, "rulebook", "");
+    if (key.empty() || map.taps == 1) {  // spconv uses no map for a single tap.
+      return;
+    }
+    const SiteMap& first = rulebooks_.try_emplace(key, map).first->second;
+    const bool goes_back = model::int_attribute(node, "inverse", 0) != 0 && first.to == map.from;
+    if (first.name != map.name && !goes_back) {
+      throw model::error_at(node,
+                            "it shares the \"rulebook\" {} with a layer on other sites, or with another window; give "
+                            "it an indice_key of its own",
+                            quote(key));
+    }
   }
 
   const char* convolve(size_t site) {
@@ -248,6 +272,10 @@ class SparseWalk {
     if (map.from != nullptr) {
       graph_.note_rows(node.input(0), *map.from, !map.from->is_padded());
     }
+    if (node.input_size() > 6) {
+      throw model::error_at(node, "expected at most 6 inputs, but it has {}, as a quantized layer does; {}",
+                            node.input_size(), "export it before it is quantized");
+    }
     fuse_convolution(graph_, site, map, 5);
     return sparse::Conv::kName;
   }
@@ -312,58 +340,61 @@ class SparseWalk {
   SparseGraph graph_;
   SiteSet* given_ = nullptr;             ///< Those of the input that it adds
   std::map<std::string, SiteMap> maps_;  ///< By the user's name
+  std::map<std::string, SiteMap> rulebooks_;
 };
+
+PassResult lower_sparse_nodes(model::Model& model, const target::Target& target, SparseLowering how) {
+  PassResult result;
+  if (std::ranges::any_of(model.proto.graph().node(), has_implicit_indices)) {
+    standardize(model, result.needs);
+  }
+  const model::Analysis analysis(model::without_weights(model));
+  const Dataflow flow(analysis, analysis.sites_by_graph().front());
+  SparseWalk walk(model, flow, how);
+  for (const size_t site : flow.sites) {
+    if (const char* plugin = walk.visit(site)) {
+      Need& need = result.needs.emplace_back(need_of(flow.site(site)));
+      need.problem = target::judge(flow.site(site), target);
+      need.remedy = Remedy::kTuned;
+      need.plugin = plugin;
+    }
+  }
+  for (const std::string& name : walk.finish()) {
+    result.added.try_emplace(name);
+  }
+  return result;
+}
+
+bool is_users_layer(const onnx::NodeProto& node) { return is_sparse(node) && model::match_user(node) != nullptr; }
 
 }  // namespace
 
 PassResult rewrite_sparse(model::Model& model, const Selection& selection) {
   const auto& nodes = model.proto.graph().node();
-  const auto is_sparse = [](const onnx::NodeProto& node) { return sparse::role_of(node) != Role::kOther; };
-  const auto is_users = [&](const onnx::NodeProto& node) {
-    return is_sparse(node) && (model::match_user(node) != nullptr ||
-                               std::ranges::count(selection.served, node.op_type(), &model::PluginKey::name) > 0);
+  const auto is_served = [&](const onnx::NodeProto& node) {
+    return is_sparse(node) && std::ranges::count(selection.served, node.op_type(), &model::PluginKey::name) > 0;
   };
-  if (std::ranges::none_of(nodes, is_sparse) || std::ranges::any_of(nodes, is_users) || selection.tpat_names) {
-    if (selection.sparse && (selection.sparse->capacity > 0 || selection.sparse->overflow_output)) {
-      throw Error(
-          "--capacity and --overflow-output are for sparse layers, but the model has none to replace; leave them out");
+  const int32_t capacity = selection.sparse ? selection.sparse->capacity : 0;
+  if (std::ranges::none_of(nodes, is_sparse) || std::ranges::any_of(nodes, is_users_layer) ||
+      std::ranges::any_of(nodes, is_served) || selection.tpat_names) {
+    if (capacity > 0) {
+      throw Error("--capacity is for sparse layers, but the model has none to replace; leave it out");
     }
     return {};
   }
   if (selection.portable) {
     throw Error("--portable: the model's sparse layers have no form in standard operators; leave the flag out");
   }
-  PassResult result;
-  std::map<std::string, std::vector<std::string>> warnings;
-  for (const onnx::NodeProto& node : nodes) {
-    if (is_sparse(node) || node.op_type().ends_with("Add")) {
-      warnings[sparse::caveat_of(node)].push_back(model::label_of(node));
-    }
+  return lower_sparse_nodes(model, selection.target, {capacity, selection.sparse.has_value()});
+}
+
+void lower_sparse_for_reference(model::Model& model) {
+  model::inline_functions(model.proto, model::functions_with(model.proto, is_sparse));
+  const auto& nodes = model.proto.graph().node();
+  if (std::ranges::any_of(nodes, is_sparse) && std::ranges::none_of(nodes, is_users_layer)) {
+    lower_sparse_nodes(model, target::Target::parse("any"), {sparse::kLargestExtent, true, true});
+    model::import_opset(*model.proto.mutable_opset_import(), model::kPluginDomain, 1);
   }
-  if (std::ranges::any_of(nodes, has_implicit_indices)) {
-    standardize(model, result.needs);
-  }
-  const model::Analysis analysis(model::without_weights(model));
-  const Dataflow flow(analysis, analysis.sites_by_graph().front());
-  SparseWalk walk(model, flow, selection);
-  for (const size_t site : flow.sites) {
-    if (const char* plugin = walk.visit(site)) {
-      Need& need = result.needs.emplace_back(need_of(flow.site(site)));
-      need.problem = target::judge(flow.site(site), selection.target);
-      need.remedy = Remedy::kTuned;
-      need.plugin = plugin;
-      need.caveat = sparse::caveat_of(*flow.site(site).node);
-    }
-  }
-  for (const std::string& name : walk.finish()) {
-    result.added.try_emplace(name);
-  }
-  for (const auto& [caveat, names] : warnings) {
-    if (!caveat.empty() && selection.sparse) {
-      note(fmt::format("warning: {}: {}", quote_all(names), caveat));
-    }
-  }
-  return result;
 }
 
 }  // namespace plugsmith::plan

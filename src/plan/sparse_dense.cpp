@@ -242,8 +242,8 @@ class ScatterProbe {
 
 void fuse_densify(SparseGraph& graph, size_t site, const Rows& rows, sparse::Densify op) {
   std::string output = graph.node(site).output(0);
-  for (auto reader = graph.sole_reader(output); reader && take_layout(op, graph.flow.site(*reader));
-       reader = graph.sole_reader(output)) {
+  for (auto reader = graph.fusible_reader(output); reader && take_layout(op, graph.flow.site(*reader));
+       reader = graph.fusible_reader(output)) {
     output = graph.node(*reader).output(0);
     graph.remove(*reader);
   }

@@ -24,7 +24,7 @@ class Epilogue {
     } else {
       computed_bias_ = bias;
     }
-    for (auto reader = graph.sole_reader(output); reader && take(*reader); reader = graph.sole_reader(output)) {
+    for (auto reader = graph.fusible_reader(output); reader && take(*reader); reader = graph.fusible_reader(output)) {
       output = graph.node(*reader).output(0);
       graph.remove(*reader);
     }
@@ -182,7 +182,8 @@ void fuse_convolution(SparseGraph& graph, size_t site, const SiteMap& map, int b
     throw model::error_at(node, "the weights must be floating-point, but are {}; export them before they are quantized",
                           model::name_of(stored));
   }
-  if (const auto values = element == onnx::TensorProto::FLOAT16 ? graph.values_of(weights) : std::nullopt) {
+  const bool packs = element == onnx::TensorProto::FLOAT16 && !graph.how.is_reference;
+  if (const auto values = packs ? graph.values_of(weights) : std::nullopt) {
     weights = graph.add_weights(weights + "_packed", sparse::pack(*values));
     epilogue.op.packed = true;
   } else if (stored != element) {

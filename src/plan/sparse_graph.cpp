@@ -5,19 +5,21 @@
 
 namespace plugsmith::plan {
 
-SparseGraph::SparseGraph(model::Model& model, const Dataflow& flow, const Selection& selection)
-    : flow(flow), editor(model.proto), model_(model), selection_(selection) {}
+SparseGraph::SparseGraph(model::Model& model, const Dataflow& flow, SparseLowering how)
+    : flow(flow), how(how), editor(model.proto), model_(model) {}
 
-std::optional<size_t> SparseGraph::sole_reader(const std::string& name) const {
+std::optional<size_t> SparseGraph::fusible_reader(const std::string& name) const {
   const std::vector<size_t>& readers = flow.readers(name);
-  return readers.size() == 1 && !flow.is_output(name) && !is_removed(readers[0]) ? std::optional(readers[0])
-                                                                                 : std::nullopt;
+  if (how.is_reference || readers.size() != 1 || flow.is_output(name) || is_removed(readers[0])) {
+    return std::nullopt;
+  }
+  return readers[0];
 }
 
 std::optional<model::Array> SparseGraph::values_of(const std::string& name) const {
   const auto tensor = editor.constant(flow.sites[0], name);
-  const bool is_readable =
-      tensor && model::size_of(model::element_of(*tensor)) > 0 && (selection_.sparse || !model::is_external(*tensor));
+  const bool is_readable = tensor && model::size_of(model::element_of(*tensor)) > 0 &&
+                           (how.reads_external_data || !model::is_external(*tensor));
   return is_readable ? std::optional(model::read_tensor(*tensor, model_.path)) : std::nullopt;
 }
 
@@ -69,8 +71,7 @@ SiteMap SparseGraph::resample(size_t site, SiteSet& from, const sparse::Geometry
   for (const char* suffix : {"_indices", "_count", "_overflow", "_rows"}) {
     outputs.push_back(editor.tensor_names.fresh(name + suffix));
   }
-  const int32_t capacity =
-      selection_.sparse && selection_.sparse->capacity > 0 ? selection_.sparse->capacity : geometry.capacity;
+  const int32_t capacity = how.capacity > 0 ? how.capacity : geometry.capacity;
   SiteSet& to = sites_.emplace_back(SiteSet{outputs[0],
                                             outputs[1],
                                             geometry.map.output_shape,
@@ -163,16 +164,18 @@ const std::string& SparseGraph::true_indices(SiteSet& sites) {
 void SparseGraph::add_overflow_output() {
   std::string total;
   for (const SiteSet& sites : sites_) {
-    if (sites.is_padded()) {
+    if (sites.is_padded() && sites.maker.capacity < sites.maker.output_lattice().cells()) {
       const std::string& flag = sites.node->output(2);
       total = total.empty() ? flag : editor.add(flow.sites[0], "Add", {total, flag});
     }
+  }
+  if (total.empty()) {
+    return;
   }
   onnx::ValueInfoProto& output = *model_.proto.mutable_graph()->add_output();
   output.set_name(editor.tensor_names.fresh("overflow"));
   output.set_doc_string(std::string(kOverflowOutput));
   *output.mutable_type() = model::tensor_type(onnx::TensorProto::INT32, {1});
-  total = total.empty() ? add_weights("no_overflow", model::Array::zeros(onnx::TensorProto::INT32, {1})) : total;
   editor.add(flow.sites[0], model::make_node("Identity", {total}, {output.name()}));
 }
 
@@ -221,7 +224,7 @@ void SparseGraph::forget_shapes() {
 }
 
 void SparseGraph::finish() {
-  if (selection_.sparse && selection_.sparse->overflow_output) {
+  if (!how.is_reference) {
     add_overflow_output();
   }
   keep_what_is_read();

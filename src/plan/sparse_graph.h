@@ -44,14 +44,20 @@ struct Rows {
   bool is_whole;  ///< It has just as many rows as the sites' indices.
 };
 
+struct SparseLowering {
+  int32_t capacity = 0;              ///< Of every layer that makes new sites; 0 leaves each its own
+  bool reads_external_data = false;  ///< `scan` does not.
+  bool is_reference = false;         ///< Nothing is fused or packed, and there is no output for overflows.
+};
+
 class SparseGraph {
  public:
-  SparseGraph(model::Model& model, const Dataflow& flow, const Selection& selection);
+  SparseGraph(model::Model& model, const Dataflow& flow, SparseLowering how);
 
   const onnx::NodeProto& node(size_t site) const { return *flow.site(site).node; }
 
-  /// The one node that reads a tensor, if it is no output.
-  std::optional<size_t> sole_reader(const std::string& name) const;
+  /// The node that may fuse into a tensor's maker: its one reader, if it is no output.
+  std::optional<size_t> fusible_reader(const std::string& name) const;
 
   /// Nothing if it is not constant, or if only `scan` asks and it is in another file.
   std::optional<model::Array> values_of(const std::string& name) const;
@@ -96,6 +102,7 @@ class SparseGraph {
   void finish();
 
   const Dataflow& flow;
+  const SparseLowering how;
   model::Editor editor;
   std::set<std::string> added;
 
@@ -109,7 +116,6 @@ class SparseGraph {
   void forget_shapes();
 
   model::Model& model_;
-  const Selection& selection_;
   std::deque<SiteSet> sites_;
   std::map<std::string, SiteSet*> sites_by_name_;
   std::map<std::pair<const SiteSet*, std::string>, SiteMap> maps_;

@@ -19,8 +19,9 @@ struct Rule {
   Release lost_in = {};
 };
 
-/// Some importers mix in float32 constants. Only a weakly typed network, which earlier releases have, converts those.
-constexpr Release kStronglyTyped = {11, 0};
+/// Some importers mix in float32 constants. Only a weakly typed network converts those, and from this release on,
+/// plugsmith's engines are strongly typed.
+constexpr Release kStronglyTyped = {10, 0};
 
 constexpr std::string_view kReductions =
     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum "

@@ -29,8 +29,9 @@ def test_it_agrees_with_pytorch_on_a_scan(shop, dialect):
     inputs = {net.input.name: features, "indices": indices}
     report = shop.build(net.model(), inputs=inputs)
     assert {plugin["check"]["status"] for plugin in report["plugins"]} == {"passed"}
-    (got,) = shop.run(inputs).values()
+    got, overflow = shop.run(inputs).values()
+    assert overflow == 0
     with torch.device("cuda"):
         wanted = reference(net, torch.tensor(features), torch.tensor(indices)).cpu().numpy()
     assert np.linalg.norm(got - wanted) < TOLERANCE * np.linalg.norm(wanted)
-    np.testing.assert_array_equal(*shop.run(inputs).values(), got)
+    np.testing.assert_array_equal(next(iter(shop.run(inputs).values())), got)

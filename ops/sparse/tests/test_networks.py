@@ -15,6 +15,7 @@ DIALECTS = ["lidar", "autoware"]
 def assert_matches(outputs, wanted, layers=1):
     """Each layer may add one rounding of float16, at the size of the largest value."""
     assert outputs
+    wanted = {"overflow": np.zeros(1), **wanted}
     for name, got in outputs.items():
         step = {"float16": 2**-10, "float32": 1e-5, "int32": 0}[got.dtype.name]
         assert got.shape == wanted[name].shape, name
@@ -140,22 +141,23 @@ def test_no_voxels_repeated_voxels_and_voxels_outside_the_grid(shop):
     assert_matches(shop.run(more), wanted, 2)
 
 
-def test_overflow_drops_the_last_sites_and_is_reported(shop):
-    net = Network("autoware", (8, 8, 8), 3)
+def test_a_layer_that_may_overflow_gives_the_model_an_output_that_says_so(shop):
+    net = Network("lidar", (8, 8, 8), 3)
     y = net.layer("strided", net.input, 4, 3, 2, 1)
     net.expose(y)
+    set_attributes(net.graph.node[0], batch_size=1, output_bound=10)
     few, many = voxels(net, 1), voxels(net, 30)
-    shop.build(net.model(), "--capacity", 10, "--no-check", inputs=few)
+    shop.build(net.model(), "--no-check", inputs=few)
+    assert shop.run(few)["overflow"].tolist() == [0]
+    assert_matches(shop.run(many), {y.name: expected(net, many)[y.name][:10], "overflow": np.ones(1)})
+    assert "more sites than its capacity, 10" in plugsmith(*shop.run_command(many)).stderr
     given = ["--input", shop.npz(many, "many.npz"), "--device", DEVICE]
-    message = plugsmith("run", shop.out, *given, "--output", shop.folder / "y.npz", status=1).stderr
-    assert "more sites than its capacity, 10" in message
     findings = json_of("check", shop.out, *given, status=1)["findings"]
     assert [finding["kind"] for finding in findings] == ["overflow"]
     assert "\noverflow: " in plugsmith("replay", findings[0]["case"], status=1).stdout
 
-    shop.build(None, "--capacity", 10, "--overflow-output", "--no-check", inputs=few)
-    assert shop.run(few)["overflow"].tolist() == [0]
-    assert_matches(shop.run(many), {y.name: expected(net, many)[y.name][:10], "overflow": np.ones(1)})
+    shop.build(None, "--capacity", 4**3, "--no-check", inputs=few)  # Every cell of its grid
+    assert [output.name for output in shop.rewired.graph.output] == [y.name]
 
 
 def test_what_fuses_what_takes_padded_rows_and_what_takes_only_those_in_use(shop):
@@ -239,26 +241,48 @@ def test_a_scatter_densifies_only_into_zeros(shop, fill):
     assert_matches(shop.run(inputs), {name: dense})
 
 
-def test_a_quantized_export_runs_in_float16_with_a_warning(shop):
+def test_the_forms_of_an_export_for_quantization_run_unless_marked_int8(shop):
     net = Network("lidar", (4, 5, 3), 4)
     x = net.relu(net.layer("subm", net.input, 8))
     dense = net.dense(net.add(net.layer("subm", x, 8), x))
     inputs = voxels(net, 20)
     wanted = expected(net, inputs)[dense].reshape(1, 8, 4, 5, 3).transpose(0, 1, 4, 2, 3).reshape(1, 24, 4, 5)
     first, relu, _, add, scatter, reshape = net.graph.node
-    set_attributes(first, activation="ReLU", precision="int8", output_precision="int8", input_dynamic_range=4.0)
+    set_attributes(first, activation="ReLU", precision="fp16", output_precision="fp16", input_dynamic_range=4.0)
+    set_attributes(scatter, format="xyz", output_layout="NCHW")
     first.output[0] = relu.output[0]
     add.op_type = "QuantAdd"
-    set_attributes(add, precision="int8", input0_dynamic_range=1.0)
+    set_attributes(add, precision="fp16", input0_dynamic_range=1.0)
     set_attributes(reshape, dims=wanted.shape)
     reshape.input[0] = net.node("Transpose", scatter.output[0], dims=[0, 1, 4, 2, 3])
     net.graph.node.remove(relu)
     del net.graph.output[:]
     net.declare(net.graph.output, dense, wanted.shape)
-    result = plugsmith("build", shop.save(net.model()), "-o", shop.out, "--device", DEVICE)
-    assert 'warning: "SparseConvolution0", "Add3": it is marked int8' in result.stderr
+    plugsmith("build", shop.save(net.model()), "-o", shop.out, "--device", DEVICE)
     assert kinds_of(shop) == {"LookUp": 1, "Conv": 2, "Densify": 1}
     assert_matches(shop.run(inputs), {dense: wanted}, 2)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "op_type", "changes", "message"),
+    [
+        ("lidar", "ScatterDense", {"output_layout": "NCHW32"}, '"output_layout" must be "NCHW", but is "NCHW32"'),
+        ("lidar", "ScatterDense", {"format": "yxz"}, '"format" must be "xyz" or "zyx"'),
+        ("lidar", "Add", {"precision": "int8"}, '"precision" must be "fp16"'),
+        ("lidar", "SparseConvolution", {"output_precision": "int8"}, '"output_precision" must be "fp16"'),
+        ("lidar", "SparseConvolution", {"activation": "LeakyReLU"}, 'it has no "act_alpha"'),
+        ("lidar", "SparseConvolution", {"rulebook": "shared"}, 'it shares the "rulebook" "shared"'),
+        ("autoware", "ImplicitGemm", {"output_scale": 2.0}, '"output_scale" must be 1, but is 2'),
+        ("autoware", "ImplicitGemm", {"input_scale": 0.5}, 'its attribute "input_scale" is unknown'),
+    ],
+)
+def test_an_attribute_that_would_change_the_result_is_refused(shop, dialect, op_type, changes, message):
+    net = Network(dialect, (4, 5, 3), 4)
+    net.dense(net.add(net.layer("subm", net.input, 8), net.layer("subm", net.input, 8, dilation=2)))
+    for node in net.graph.node:
+        if node.op_type == op_type:
+            set_attributes(node, **changes)
+    assert message in error_of("scan", shop.save(net.model()))
 
 
 @pytest.mark.parametrize(

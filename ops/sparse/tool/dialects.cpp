@@ -16,6 +16,26 @@ using onnx::NodeProto;
 constexpr int64_t kDefaultBound = 150'000;
 constexpr int32_t kAutowareBound = 256'000;
 
+// The attributes of both dialects
+constexpr std::string_view kRead =
+    "act_alpha act_type activation batch_size dilation dims format groups input_spatial_shape inverse kernel_size "
+    "ksize out_padding output_bound output_layout output_padding output_precision output_scale output_shape "
+    "output_spatial_shape padding precision rulebook spatial_shape stride subm transpose transposed";
+
+/// These repeat what the tensors say, choose among the vendor's kernels, or matter only to forms that are refused.
+constexpr std::string_view kWithoutEffect =
+    "act_beta algo do_sort fixed_launch_points fp32_accum in_channels input0_dynamic_range input1_dynamic_range "
+    "input_dynamic_range input_shape is_subm is_train ndim out_channels output_add_scale plugin_namespace "
+    "plugin_version weight_dynamic_ranges";
+
+void expect_text(const NodeProto& node, const char* name, const std::vector<std::string>& allowed, const char* remedy) {
+  const std::string given = model::string_attribute(node, name, allowed[0]);
+  if (std::ranges::count(allowed, given) == 0) {
+    throw model::error_at(node, "\"{}\" must be \"{}\", but is {}; {}", name, fmt::join(allowed, "\" or \""),
+                          quote(given), remedy);
+  }
+}
+
 int32_t narrow(const NodeProto& node, const char* name, int64_t value, int32_t least) {
   if (value < least || value > kLargestExtent) {
     check_status(node, Status::error("attribute \"", name, "\" must be from ", least, " to 2^30, but has ", value));
@@ -152,7 +172,11 @@ Conv convolution_of(const NodeProto& node) {
     throw model::error_at(node, "the activation must be one of {}, but is {}; export it as a node of its own",
                           quote_all(names), name != names[0] ? quote(name) : fmt::format("number {}", number));
   }
-  return {{}, static_cast<Activation>(number), model::float_attribute(node, "act_alpha", 0.01F)};
+  const auto activation = static_cast<Activation>(number);
+  if (activation == Activation::kLeakyRelu && model::find_attribute(node, "act_alpha") == nullptr) {
+    throw model::error_at(node, "its LeakyReLU needs a slope, but it has no \"act_alpha\"; add that attribute");
+  }
+  return {{}, activation, model::float_attribute(node, "act_alpha", 0.01F)};
 }
 
 Densify densify_of(const NodeProto& node, const List& grid) {
@@ -171,22 +195,22 @@ Densify densify_of(const NodeProto& node, const List& grid) {
   return op;
 }
 
-std::string caveat_of(const NodeProto& node) {
-  if (std::ranges::any_of(node.attribute(), [](const onnx::AttributeProto& attribute) {
-        return attribute.name().ends_with("precision") && attribute.s() == "int8";
-      })) {
-    return "it is marked int8, but runs in its input's type, float16 as exported, with the weights as they are stored";
+void check_attributes(const NodeProto& node) {
+  static const std::vector<std::string> known = split(std::string(kRead) + " " + std::string(kWithoutEffect), ' ');
+  for (const onnx::AttributeProto& attribute : node.attribute()) {
+    if (std::ranges::count(known, attribute.name()) == 0) {
+      throw model::error_at(node, "its attribute {} is unknown, and may change the result; remove it if it does not",
+                            quote(attribute.name()));
+    }
   }
-  if (const std::string layout = model::string_attribute(node, "output_layout", "NCHW"); layout != "NCHW") {
-    return fmt::format("its output is a plain tensor, and not laid out as {}", quote(layout));
+  constexpr const char* kUnquantized = "export the model before it is quantized";
+  expect_text(node, "precision", {"fp16"}, kUnquantized);
+  expect_text(node, "output_precision", {"fp16"}, kUnquantized);
+  expect_text(node, "output_layout", {"NCHW"}, "export it with that, and a Transpose after it if you need one");
+  expect_text(node, "format", {"xyz", "zyx"}, "check the export");  // It only names the grid's axes.
+  if (const float scale = model::float_attribute(node, "output_scale", 1); scale != 1) {
+    throw model::error_at(node, "\"output_scale\" must be 1, but is {}; {}", scale, kUnquantized);
   }
-  if (model::float_attribute(node, "output_scale", 1) != 1) {
-    return "its \"output_scale\" is for int8, and is not applied";
-  }
-  return model::string_attribute(node, "activation", "") == "LeakyReLU" &&
-                 model::find_attribute(node, "act_alpha") == nullptr
-             ? "its LeakyReLU has no \"act_alpha\", so the slope is taken to be 0.01"
-             : "";
 }
 
 }  // namespace plugsmith::sparse

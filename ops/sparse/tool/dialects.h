@@ -37,7 +37,8 @@ Conv convolution_of(const onnx::NodeProto& node);
 /// For kScatterDense, of sites on `grid`.
 Densify densify_of(const onnx::NodeProto& node, const List& grid);
 
-/// What the user should know about how the node is read, if anything.
-std::string caveat_of(const onnx::NodeProto& node);
+/// Refuses an attribute that is unknown, or that asks for a result which the plugins do not give. It also takes
+/// Lidar_AI_Solution's Add, Reshape and Transpose.
+void check_attributes(const onnx::NodeProto& node);
 
 }  // namespace plugsmith::sparse

@@ -88,6 +88,7 @@ class Interpreter : public Evaluator {
         return for_each(stage.variables.slice(0, 1), [&] { scan(stage, index(stage.variables[0]), sizes[1]); });
       case Routine::kSort: return each_line(stage, sizes, &Interpreter::sort);
       case Routine::kDistinct: return distinct(stage, sizes);
+      case Routine::kDraw: return;  // It stays 0, as in a seeded plugin's first run.
       case Routine::kFourier: return each_line(stage, sizes, &Interpreter::fourier);
       case Routine::kEliminate: return each_line(stage, sizes, &Interpreter::eliminate);
       default: return for_each(stage.variables, [&] { store_all(stage); });

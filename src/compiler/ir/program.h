@@ -54,6 +54,7 @@ enum class Routine {
   kDistinct,
   kFourier,
   kEliminate,
+  kDraw,
   kLoop,  ///< Repeats the stages up to its kEndLoop. Its arguments are the step, a symbol, and how many there are.
   kEndLoop,
 };
@@ -102,7 +103,6 @@ struct Program {
   std::vector<Stage> stages;
   std::vector<Requirement> requirements;
   std::vector<std::vector<Buffer*>> slots;  ///< Scratch buffers that share memory, once it is planned
-  Expr draw;                                ///< If random values are used, the symbol that differs from call to call
 
   /// How many stages write to the buffer.
   int64_t count_writers(const Buffer* buffer) const;

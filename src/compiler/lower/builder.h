@@ -33,8 +33,9 @@ class Builder {
   Program& program;
   std::vector<Equation> certain;
   std::vector<Equation> likely;
-  std::string op_type;  ///< Of the node that is being lowered
-  std::string name;     ///< Of its first output
+  std::map<bool, Buffer*> draws;  ///< What random values follow from, by whether they are seeded
+  std::string op_type;            ///< Of the node that is being lowered
+  std::string name;               ///< Of its first output
 
  private:
   const ExprMap<int64_t>& symbols_;

@@ -85,17 +85,27 @@ Tensors bernoulli(N n) {
   return {compute(n.element("dtype", n[0].element), n[0].shape, [&](Indices i) { return chance(i) < n[0](i); })};
 }
 
+/// The number that differs from run to run: see the sdk's kernels/random.h.
+Expr draw_of_run(bool is_seeded) {
+  Builder& builder = Builder::current();
+  Buffer*& draw = builder.draws[is_seeded];
+  if (draw == nullptr) {
+    draw = &builder.add_buffer("draw", Proto::INT64, {1});
+    builder.program.stages.push_back(
+        {.routine = Routine::kDraw, .name = builder.op_type, .buffers = {draw}, .arguments = {is_seeded ? 1 : 0}});
+  }
+  return load(*draw, {0});
+}
+
 }  // namespace
 
 Tensor uniform(N n, Element element, const Exprs& shape, int stream) {
-  Expr& draw = Builder::current().program.draw;
-  draw = draw.defined() ? draw : symbol("draw");
   const onnx::AttributeProto* given = n.attribute("seed");
+  const Expr draw = draw_of_run(given != nullptr);
   const std::string source = given != nullptr ? given->SerializeAsString() : std::to_string(Arena::serial());
   const int64_t seed = (std::stoll(hash_of(source).substr(0, 7), nullptr, 16) * 2 + stream) << 32;
   return view(element, shape, [&](Indices i) {
-    return call("random_uniform", {cast(draw, Scalar::kInt64) ^ seed, cast(flatten(i, shape), Scalar::kInt64)},
-                Scalar::kFloat32);
+    return call("random_uniform", {draw ^ seed, cast(flatten(i, shape), Scalar::kInt64)}, Scalar::kFloat32);
   });
 }
 

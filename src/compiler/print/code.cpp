@@ -14,8 +14,8 @@ constexpr size_t kColumns = 120;
 constexpr std::string_view kTaken =
     "are_aligned are_small bit_cast call ceil_div check check_ranks choose combine_atomically enqueue equal extents "
     "fails fits floor_div floor_mod floor_quotient floor_remainder given_extent integer_power item items lane less "
-    "load_if load_lanes load_streaming max maximum min minimum misfit narrow next_draw normal_cdf number place plan "
-    "problem quotient random_uniform repeat row rows run saturated shapes shift_left shift_right signature "
+    "load_if load_lanes load_streaming max maximum min minimum misfit narrow normal_cdf number place plan "
+    "problem quotient random_uniform repeat row rows run run_draw saturated shapes shift_left shift_right signature "
     "store_lanes stream to_integer truncated_remainder wanted workspace "
     "Call Definition Dim Extents Half Index Lanes Maximum Minimum Place Problem Product Radix Row Shape Shapes Status "
     "Sum";

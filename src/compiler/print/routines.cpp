@@ -46,6 +46,7 @@ class RoutinePrinter {
     const std::vector<int64_t>& options = stage_.options;
     switch (stage_.routine) {
       case Routine::kProduct: return product();
+      case Routine::kDraw: return draw();
       case Routine::kScan:
         return call("scan", "run_scan", fmt::format("{}, ", functor_of(static_cast<Op>(options[0]))), "running totals");
       case Routine::kSort: return call("sort", "run_sort", fmt::format("{}, ", options[0] != 0), "a stable sort");
@@ -128,6 +129,13 @@ class RoutinePrinter {
             "product",
             stage_.name + (operands == Proto::INT8 || is_narrow_float(operands) ? ": tiles on tensor cores"
                                                                                 : ": tiles in full precision")};
+  }
+
+  Kernel draw() const {
+    const bool is_seeded = stage_.arguments[0].is(1);
+    return {types_,
+            fmt::format("run_draw(problem.call, problem.{}, {})", host_.buffers.at(stage_.buffers[0]), is_seeded),
+            "random", stage_.name + ": the number of this run"};
   }
 
   Kernel call(const std::string& skeleton, std::string_view function, const std::string& options,

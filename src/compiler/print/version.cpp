@@ -92,9 +92,6 @@ Code print_problem(const Program& program, Host& host) {
       pointer(buffer, fmt::format("{}.locate(call.buffer<void>(0), {})", layout, slot));
     }
   }
-  if (program.draw.defined()) {
-    code.line("Dim {} = next_draw();", host.extents[program.draw] = host.names.fresh("draw"));
-  }
   for (const Stage& stage : program.stages) {
     if (stage.routine == Routine::kLoop) {
       code.line("Dim {} = 0;", host.extents[stage.arguments[0]] = host.names.fresh("step"));

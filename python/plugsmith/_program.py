@@ -63,7 +63,7 @@ def invoke(*words: str) -> str:
                 else:
                     level = logging.WARNING if line.startswith("warning: ") else logging.INFO
                     LOG.log(level, "%s", line.rstrip())
-        if message or program.returncode not in (0, 1):
+        if message or program.returncode not in (0, 1, 3):
             kind = Fault if program.returncode == 1 else Error
             raise kind(message.removeprefix(ERROR_MARK).rstrip() or f"plugsmith ended with status {program.returncode}")
         output.seek(0)

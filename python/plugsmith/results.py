@@ -98,11 +98,19 @@ class BuiltPlugin(CheckedPlugin):
 
 
 @dataclass(frozen=True)
-class Engine:
+class Outputs:
+    """How the outputs of a whole model compared."""
+
     status: Status
     reason: str | None
     reference: str | None
     max_abs_error: float | None
+    inputs: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Engine(Outputs):
     file: Path | None
 
 
@@ -118,12 +126,11 @@ class Build:
     rewritten: tuple[str, ...]
     native: tuple[str, ...]
     findings: tuple[Finding, ...]
+    passed: bool
+    """Whether the command would exit with 0."""
+    unchecked: tuple[str, ...]
+    whole_model: Outputs | None = None
     engine: Engine | None = None
-
-    @property
-    def passed(self) -> bool:
-        """Whether the command would exit with 0."""
-        return not self.unresolved and not self.findings
 
     @property
     def model(self) -> Path:
@@ -152,7 +159,9 @@ class Creator:
 class Check:
     passed: bool
     findings: tuple[Finding, ...]
+    unchecked: tuple[str, ...] = ()
     plugins: tuple[CheckedPlugin, ...] = ()
+    whole_model: Outputs | None = None
     engine: Engine | None = None
     creators: tuple[Creator, ...] = ()
     """Only of a library without a model, which is listed and not checked."""

@@ -1,4 +1,4 @@
-"""The native program's helper for all that lives in Python: the oracles, users' references, NumPy's files, TensorRT.
+"""The native program's helper for all that lives in Python: the oracles, users' references and NumPy's files.
 
 The program carries this file and talks to it over descriptor 3 (src/host/python.h). A message is its length, as 8
 bytes, and then its bytes. A request is a JSON header, an attachment, and one message per array; a reply has no
@@ -19,7 +19,6 @@ import signal
 import socket
 import sys
 import traceback
-import types
 import warnings
 import zipfile
 from collections.abc import Callable
@@ -171,11 +170,18 @@ def evaluate(request: Request) -> tuple[Header, list[Any]]:
     opaque = {name: value for name, value in feeds.items() if element_of(value) == OPAQUE}
     reasons = []
     for engine in request.header["engines"]:
+        run = None
         try:
+            signal.alarm(request.header["seconds"])  # It ends the worker, which nothing else does inside a native loop.
             model = declare_opaque(request.attachment, opaque) if opaque else request.attachment
-            return {}, start(engine, model, request.path)(feeds)
-        except Exception as error:  # Each has many kinds, and all mean that the next should try.
+            run = start(engine, model, request.path)
+            return {}, run(feeds)
+        except Exception as error:  # Each engine has many kinds.
             reasons.append(f"{engine} says: {first_line(error)}")
+            if run is not None and not request.header["retries_runs"]:
+                break
+        finally:
+            signal.alarm(0)
     raise RequestError("; ".join(reasons))
 
 
@@ -300,25 +306,14 @@ def versions(_: Request) -> tuple[Header, list[Any]]:
     return {"versions": found}, []
 
 
-@functools.cache
-def module_of(source: bytes) -> types.ModuleType:
-    module = types.ModuleType("plugsmith_tensorrt")
-    exec(source, vars(module))  # Only ever a file that the program carries.
-    return module
+def locate(request: Request) -> tuple[Header, list[Any]]:
+    found = importlib.util.find_spec(request.header["package"])
+    if found is None or found.origin is None:
+        raise ImportError(name=request.header["package"])
+    return {"path": list(os.fsencode(os.path.dirname(found.origin)))}, []
 
 
-def tensorrt(request: Request) -> tuple[Header, list[Any]]:
-    """The attachment is _tensorrt.py. Its functions take the arrays by name, and may put their own in their place."""
-    function = getattr(module_of(request.attachment), request.header["function"])
-    arrays = dict(zip(request.header["names"], request.values, strict=True))
-    try:
-        result = function(arrays, **request.header["arguments"])
-    except Exception as error:  # The bindings raise several kinds.
-        raise RequestError(str(error) or type(error).__name__) from error
-    return {"result": result, "names": list(arrays)}, list(arrays.values())
-
-
-HANDLERS = {handler.__name__: handler for handler in (evaluate, limit_memory, call, load, save, versions, tensorrt)}
+HANDLERS = {handler.__name__: handler for handler in (evaluate, limit_memory, call, load, save, versions, locate)}
 
 
 def serve(stream: BinaryIO) -> None:

@@ -243,17 +243,19 @@ Result check(const host::Subject& subject, const Settings& settings) {
   Result result;
   result.device = subject.setup.on_gpu ? "gpu" : "cpu";
   result.has_sources = !settings.sources.empty();
+  std::set<std::string> replaced;
+  for (const onnx::FunctionProto& original : subject.originals.functions()) {
+    replaced.insert(original.name());
+  }
+  model::for_each_node(subject.model.proto.graph().node(), [&](const onnx::NodeProto& node) {
+    if (node.domain() == model::kPluginDomain && replaced.contains(node.name()) && !subject.is_foreign) {
+      result.plugins[node.op_type()].nodes.insert(model::label_of(node));
+    }
+  });
   Recorder recorder(result);
   Progress progress;
   for (bool is_done = false; !is_done; subject.python->stop()) {
     is_done = supervise(subject, settings, progress, result, recorder);
-  }
-  for (auto& [name, plugin] : result.plugins) {
-    if (!plugin.compared_nodes.empty()) {
-      plugin.notes.erase(kNotCompared);  // They were, at the model's outputs.
-    } else if ((subject.reference.values || subject.reference.original) && plugin.notes.erase(kNotCompared) > 0) {
-      plugin.notes.insert("it ran, but the model's run stopped before its values could be compared");
-    }
   }
   return result;
 }

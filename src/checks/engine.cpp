@@ -1,113 +1,195 @@
 #include "checks/engine.h"
 
 #include "base/text.h"
-#include "host/runner.h"
-#include "host/tensorrt.h"
+#include "checks/outputs.h"
 #include "model/definitions.h"
-#include "model/node.h"
+#include "model/functions.h"
+#include "target/judge.h"
 
 namespace plugsmith::checks {
 namespace {
 
-/// TensorRT's own layers fuse, reorder their sums, and multiply float32 in TF32.
-constexpr double kEngineSlack = 20;
-
-bool draws_at_random(const host::Subject& subject) {
-  const auto draws = [](const auto& body) { return model::any_node(body.node(), model::is_random); };
-  return draws(subject.model.proto.graph()) || std::ranges::any_of(subject.model.proto.functions(), draws) ||
-         std::ranges::any_of(subject.originals.functions(), draws);
-}
-
-/// Empty if there is none.
-std::string engine_obstacle(const host::Subject& subject, const Result& result, host::TensorRt& tensorrt,
-                            bool must_build) {
-  if (!subject.setup.on_gpu) {
+/// Why no engine can run. Empty if one can.
+std::string engine_obstacle(const WholeModel& whole, const Result& result, host::TensorRt& tensorrt, bool must_build) {
+  if (!whole.subject.setup.on_gpu) {
     return "TensorRT runs one only on a GPU";
   }
-  if (!result.findings.empty() || subject.incomplete) {
-    return subject.incomplete ? "the model has unresolved nodes" : "a plugin has failed without it";
+  if (whole.subject.incomplete) {
+    return "the model has unresolved nodes";
   }
-  if (draws_at_random(subject)) {
-    return "the model draws random numbers";
+  if (!result.findings.empty()) {
+    return "a check has failed without it";
   }
-  const auto found = tensorrt.find();
-  return !found || !found->package.starts_with("tensorrt") ? "this Python has no TensorRT"
-         : must_build && !found->builds                    ? found->package + " cannot build one; add --engine FILE"
-                                                           : "";
+  const auto& found = tensorrt.find();
+  if (!found || !found->has_bindings) {
+    return "this Python has no TensorRT";
+  }
+  const target::Target release = found->release();
+  if (release.lacks({8, 5})) {
+    return "Polygraphy runs engines only from TensorRT 8.5 on";
+  }
+  if (must_build && !found->builds) {
+    return found->package + " cannot build one; add --engine FILE";
+  }
+  if (must_build && whole.target &&
+      (release.oldest < whole.target->oldest || release.is_legacy() != whole.target->is_legacy())) {
+    return fmt::format("the folder is not for the installed TensorRT {}", release.text);
+  }
+  return "";
 }
 
-/// The middle of the flagged shapes is the optimum, if there is one.
-host::Arrays engine_inputs(const host::Subject& subject) {
-  const onnx::GraphProto& graph = subject.model.proto.graph();
-  if (subject.inputs) {
-    return *subject.inputs;
+class EngineCheck {
+ public:
+  EngineCheck(const WholeModel& whole, host::TensorRt& tensorrt, const EngineSettings& engine, const Settings& settings,
+              const Result& result)
+      : whole_(whole),
+        subject_(whole.subject),
+        tensorrt_(tensorrt),
+        engine_(engine),
+        plugins_(subject_.setup),
+        flags_(host::BuilderFlags::choose(subject_.model, tensorrt.find().value().release(), engine.precision)),
+        judge_(subject_, "the engine", settings.tolerance, flags_.precision()),
+        own_run_{subject_.model, "plugsmith's own run"} {
+    judge_.admit_evaluator(result);
   }
-  return host::invent_inputs(
-      graph, subject.shapes.empty() ? host::plausible_shapes(graph) : subject.shapes[subject.shapes.size() / 2], 0);
-}
 
-/// {"reference", "error", "message"}, where the last is empty if all agree.
-Json judge_engine(const host::Subject& subject, const host::Arrays& inputs, const host::Arrays& outputs,
-                  Tolerance tolerance) {
-  host::Python python;
-  const std::vector<std::string> names = host::output_names(subject.model.proto.graph());
-  host::Arrays expected = subject.reference.evaluate(names, inputs, subject.inputs.has_value(), python);
-  std::erase_if(expected, [&](const auto& entry) { return std::ranges::count(names, entry.first) == 0; });
-  const std::string reference = expected.empty() ? "plugsmith's own run" : subject.reference.name();
-  if (expected.empty()) {
-    const host::Plugins plugins(subject.setup);
-    expected = host::Runner(subject.model, plugins, python).run(inputs);
-  }
-  tolerance.slack = kEngineSlack;
-  double error = 0;
-  std::string message;
-  for (const auto& [name, array] : expected) {
-    const Comparison one =
-        outputs.contains(name) ? compare(outputs.at(name), array, tolerance) : Comparison{0, "shape", "is missing"};
-    error = std::max(error, one.max_abs_error);
-    if (!one.kind.empty() && message.empty()) {
-      message = fmt::format("against {}, the engine's output {} {}", reference, quote(name), one.message);
+  OutputCheck run() {
+    const ModelCases found = find_cases();
+    std::vector<host::Arrays> inputs;
+    for (const ModelCase& test : found.cases) {
+      inputs.push_back(test.inputs);
     }
+    OutputCheck& check = judge_.check();
+    std::vector<host::Arrays> outputs;
+    try {
+      outputs = run_engine(inputs);
+    } catch (const Error& error) {
+      check.fail("engine", error.what());
+      return check;
+    }
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      if (!judge_.judge(outputs[index], found.cases[index], &runner_.value())) {
+        check.reason +=
+            ". Likely fix: replace the TensorRT layer that is at fault with `build -n`, or build in a wider type";
+        return check;
+      }
+    }
+    if (check.status.empty() || !found.obstacle.empty()) {
+      check.status = "skipped";
+      check.reason = "it ran, but " + found.obstacle;
+    }
+    return check;
   }
-  return {{"reference", reference}, {"error", error}, {"message", message}};
-}
 
-void fail_engine(Result& result, const std::string& message) {
-  result.engine = {"failed"};
-  result.findings.push_back({"", "engine", message});
-}
+ private:
+  /// At least one, though that may have no expected values. The obstacle says what will not be compared.
+  ModelCases find_cases() {
+    const onnx::ModelProto& proto = subject_.model.proto;
+    const model::TensorNames unknowable = model::downstream_of(proto, [&](const onnx::NodeProto& node) {
+      const auto is_its_region = [&](const onnx::FunctionProto& region) {
+        return region.name() == node.name() && model::any_node(region.node(), model::is_random);
+      };
+      return model::is_random(node) || is_opaque(node, plugins_) ||
+             (node.domain() == model::kPluginDomain &&
+              std::ranges::any_of(subject_.originals.functions(), is_its_region));
+    });
+    model::TensorNames names;
+    std::vector<std::string> left_out;
+    for (const std::string& name : host::output_names(proto.graph())) {
+      if (!unknowable.contains(name)) {
+        names.insert(name);
+      } else if (!subject_.reference.values || !subject_.reference.values->contains(name)) {
+        left_out.push_back(name);
+      }
+    }
+    ModelCases found;
+    for (const Baseline* baseline : {whole_.baseline ? &*whole_.baseline : &own_run_, &std::as_const(own_run_)}) {
+      if (found.cases.empty() && !runner_.emplace(*baseline, subject_, plugins_, names).names().empty()) {
+        found = find_model_cases(whole_, *runner_, plugins_, 1);
+      }
+    }
+    if (found.cases.empty()) {
+      const host::InputShapes shapes =
+          subject_.shapes.empty() ? host::plausible_shapes(proto.graph()) : subject_.shapes[0];
+      found.cases.push_back(
+          {subject_.inputs ? *subject_.inputs : host::invent_inputs(proto.graph(), shapes, 0), {}, !subject_.inputs});
+      found.obstacle = subject_.reference.values ? "" : found.obstacle;
+    }
+    if (!left_out.empty()) {
+      found.obstacle =
+          fmt::format("the values of {} are random, or only TensorRT can compute them", quote_all(left_out));
+    }
+    return found;
+  }
+
+  std::vector<host::Arrays> run_engine(const std::vector<host::Arrays>& inputs) {
+    const ScratchFolder scratch(fs::temp_directory_path());
+    const fs::path file = engine_.file.empty() ? scratch.path() / "engine" : engine_.file;
+    if (engine_.file.empty()) {
+      note("building an engine to check; --no-engine leaves that out");
+      tensorrt_.build(network_of(subject_), profile_for(inputs), flags_, engine_.effort, file);
+    }
+    note("running the engine");
+    return tensorrt_.run(file, subject_.setup.libraries, inputs, *subject_.python);
+  }
+
+  /// The least that holds all the inputs.
+  host::Profile profile_for(const std::vector<host::Arrays>& all) const {
+    const onnx::GraphProto& graph = subject_.model.proto.graph();
+    const host::InputShapes first = host::shapes_of(graph, all.front());
+    host::ShapeRange range = {first, first, first};
+    for (const host::Arrays& inputs : all) {
+      for (const auto& [name, numbers] : host::shapes_of(graph, inputs)) {
+        for (size_t index = 0; index < numbers.size(); ++index) {
+          range[0][name].at(index) = std::min(range[0][name].at(index), numbers[index]);
+          range[2][name].at(index) = std::max(range[2][name].at(index), numbers[index]);
+        }
+      }
+    }
+    return {graph, range, first};
+  }
+
+  const WholeModel& whole_;
+  const host::Subject& subject_;
+  host::TensorRt& tensorrt_;
+  const EngineSettings& engine_;
+  host::Plugins plugins_;
+  host::BuilderFlags flags_;
+  OutputJudge judge_;
+  Baseline own_run_;
+  std::optional<BaselineRunner> runner_;
+};
 
 }  // namespace
 
-void check_engine(const host::Subject& subject, const fs::path& engine, const Settings& settings, Result& result) {
-  host::TensorRt tensorrt;
-  if (const std::string obstacle = engine_obstacle(subject, result, tensorrt, engine.empty()); !obstacle.empty()) {
-    result.engine = {"skipped", obstacle};
+host::Network network_of(const host::Subject& subject) {
+  const onnx::ModelProto& proto = subject.model.proto;
+  std::set<std::string> functions;
+  for (const onnx::FunctionProto& function : proto.functions()) {
+    functions.insert(model::function_id(function));
+  }
+  const auto is_foreign = [&](const onnx::NodeProto& node) {
+    return node.domain() != model::kPluginDomain && !target::is_built_in(node.op_type()) &&
+           !functions.contains(model::function_id(node));
+  };
+  return {subject.model.path, subject.setup.libraries, !model::downstream_of(proto, is_foreign).empty()};
+}
+
+void check_engine(const WholeModel& whole, host::TensorRt& tensorrt, const EngineSettings& engine,
+                  const Settings& settings, Result& result) {
+  if (const std::string obstacle = engine_obstacle(whole, result, tensorrt, engine.file.empty()); !obstacle.empty()) {
+    result.engine = {.status = "skipped", .reason = obstacle};
     return;
   }
-  bool is_running = false;
+  result.needs_engine = true;
   try {
-    const host::Arrays inputs = engine_inputs(subject);
-    const ScratchFolder scratch(fs::temp_directory_path());
-    const fs::path file = engine.empty() ? scratch.path() / "engine" : engine;
-    if (engine.empty()) {
-      note("building an engine to check; --no-engine leaves that out");
-      tensorrt.build({subject.model.path, subject.setup.libraries}, host::Profile::of(inputs), file);
-    }
-    is_running = true;
-    const host::Arrays outputs = tensorrt.run(file, subject.setup.libraries, inputs);
-    is_running = false;
-    const Json verdict = isolate([&] { return judge_engine(subject, inputs, outputs, settings.tolerance); });
-    if (const std::string message = verdict["message"]; !message.empty()) {
-      return fail_engine(result,
-                         message + ". Likely fix: if it is only the engine's lower precision, set --rtol and --atol");
-    }
-    result.engine = {"passed", "", verdict["reference"], verdict["error"]};
-  } catch (const Error& error) {
-    if (is_running && !engine.empty()) {
-      return fail_engine(result, error.what());
-    }
-    result.engine = {"skipped", error.what()};
+    result.engine = isolate([&] { return Json(EngineCheck(whole, tensorrt, engine, settings, result).run()); });
+  } catch (const Fault& fault) {
+    result.engine.fail("engine", fault.what());
+  }
+  whole.subject.python->stop();
+  if (result.engine.status == "failed") {
+    result.findings.push_back({"", "engine", result.engine.reason, result.engine.picture});
   }
 }
 

@@ -1,5 +1,7 @@
 #include "checks/result.h"
 
+#include "base/text.h"
+
 namespace plugsmith::checks {
 namespace {
 
@@ -28,6 +30,53 @@ std::string usual_fix(const std::string& kind) {
 }
 
 }  // namespace
+
+std::vector<std::string> PluginCheck::uncompared_nodes() const {
+  std::vector<std::string> names;
+  std::ranges::set_difference(nodes, compared_nodes, std::back_inserter(names));
+  return names;
+}
+
+std::string_view PluginCheck::status() const {
+  if (failed) {
+    return "failed";
+  }
+  return compared_nodes.empty() || !uncompared_nodes().empty() ? "skipped" : "passed";
+}
+
+void OutputCheck::fail(const std::string& its_kind, const std::string& evidence) {
+  status = "failed";
+  kind = its_kind;
+  reason = evidence;
+}
+
+void to_json(Json& json, const OutputCheck& check) {
+  json = Json::array({check.status, check.reason, check.kind, check.picture, check.references, check.inputs,
+                      check.notes, check.max_abs_error});
+}
+
+void from_json(const Json& json, OutputCheck& check) {
+  check = {json[0], json[1], json[2], json[3], json[4], json[5], json[6], json[7]};
+}
+
+std::vector<std::string> Result::unchecked() const {
+  std::vector<std::string> reasons;
+  for (const auto& [name, plugin] : plugins) {
+    if (plugin.status() == "skipped") {
+      const std::vector<std::string> nodes = plugin.uncompared_nodes();
+      reasons.push_back(fmt::format("{}{}: {}", escape(name), nodes.empty() ? "" : " at " + quote_all(nodes),
+                                    plugin.notes.empty() ? "no inputs were found for it; pass --input"
+                                                         : fmt::format("{}", fmt::join(plugin.notes, "; "))));
+    }
+  }
+  if (model.status == "skipped") {
+    reasons.push_back("the whole model: " + model.reason);
+  }
+  if (engine.status == "skipped" && needs_engine) {
+    reasons.push_back("the engine: " + engine.reason);
+  }
+  return reasons;
+}
 
 Finding& Result::add(const std::string& plugin, const std::string& kind, const std::string& evidence,
                      const std::string& fix) {
@@ -69,6 +118,9 @@ void Recorder::receive(const Json& message) {
   if (subject == "plugin" || subject == "end") {
     current_ = subject == "end" ? Json() : message;
     suspect_ = {};
+    if (subject == "plugin" && message["source"] != "") {
+      result_.plugins[message["plugin"]].nodes.insert(message["node"]);
+    }
     return;
   }
   PluginCheck& plugin = result_.plugins[current_.at("plugin")];

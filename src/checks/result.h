@@ -27,6 +27,7 @@ struct SavedCase {
 
 /// How one plugin fared, over all of its nodes.
 struct PluginCheck {
+  std::set<std::string> nodes;
   std::set<std::string> compared_nodes;
   std::set<std::string> oracles;
   std::set<std::string> sources;
@@ -35,17 +36,28 @@ struct PluginCheck {
   double max_abs_error = 0;
   bool failed = false;
 
-  const char* status() const { return failed ? "failed" : compared_nodes.empty() ? "skipped" : "passed"; }
+  std::vector<std::string> uncompared_nodes() const;
+
+  /// "failed", "passed", or "skipped" if a node was compared with nothing.
+  std::string_view status() const;
 };
 
-/// How a whole engine fared in the user's TensorRT.
-struct EngineCheck {
-  std::string status;       ///< As a plugin's; empty if no engine was asked for
-  std::string reason = {};  ///< Why it was skipped
-  std::string reference = {};
+/// How the outputs of a whole model, or of its engine, compared.
+struct OutputCheck {
+  std::string status = {};  ///< As a plugin's; empty if there was none to make
+  std::string reason = {};  ///< Why it failed or was skipped
+  std::string kind = {};    ///< Of the finding, if it failed
+  Json picture = {};
+  std::set<std::string> references = {};
+  std::set<std::string> inputs = {};
+  std::set<std::string> notes = {};
   double max_abs_error = 0;
-  std::string file = {};  ///< If one was written
+
+  void fail(const std::string& its_kind, const std::string& evidence);
 };
+
+void to_json(Json& json, const OutputCheck& check);
+void from_json(const Json& json, OutputCheck& check);
 
 struct Result {
   std::string device;  ///< "gpu" or "cpu"; empty if nothing was checked
@@ -55,7 +67,14 @@ struct Result {
   std::vector<SavedCase> saved;
   Json timings = Json::array();  ///< As from host::bench
   bool has_sources = false;
-  EngineCheck engine;
+  OutputCheck model;
+  std::map<std::string, std::vector<int64_t>> shapes;  ///< Of inputs that the model took: see host::shapes_of
+  OutputCheck engine;
+  std::string engine_file;    ///< If one was written
+  bool needs_engine = false;  ///< Whether a skipped engine counts as not compared
+
+  /// What was not compared, and why.
+  std::vector<std::string> unchecked() const;
 
   /// Without a `fix`, it has the likeliest for its kind.
   Finding& add(const std::string& plugin, const std::string& kind, const std::string& evidence,

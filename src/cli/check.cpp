@@ -1,17 +1,16 @@
 // The commands that look for faults: check, of a folder or of any library, and replay.
-#include "checks/check.h"
-
 #include <dlfcn.h>
 #include <unistd.h>
 
 #include "base/process.h"
 #include "base/text.h"
-#include "checks/engine.h"
 #include "checks/sanitize.h"
 #include "checks/saved.h"
 #include "cli/devices.h"
+#include "cli/engine.h"
 #include "cli/folder.h"
 #include "cli/terminal.h"
+#include "cli/verdict.h"
 #include "project/cache.h"
 #include "project/compile.h"
 #include "project/folder.h"
@@ -27,8 +26,10 @@ int conclude(const Arguments& arguments, const checks::Result& result) {
   if (!arguments.html.empty()) {
     write_file(fs::absolute(arguments.html), report::check_html(result, arguments.subject));
   }
-  show(arguments.json ? dump(report::check_json(result), 2) + "\n" : report::check_text(result));
-  return result.findings.empty() ? 0 : 1;
+  const int status = exit_status(arguments, result);
+  const std::string text = report::check_text(result) + (status == kUnchecked ? report::unchecked_text(result) : "");
+  show(arguments.json ? dump(report::check_json(result, status == 0), 2) + "\n" : text);
+  return status;
 }
 
 /// A library that was compiled with AddressSanitizer only loads into a program that began with its runtime.
@@ -95,12 +96,36 @@ fs::path compile_for_debugging(const std::string& folder, bool on_gpu, project::
                                   : project::emulator_toolchain(purpose)})[0];
 }
 
-int check_subject(const Arguments& arguments, host::Subject subject, checks::Settings settings) {
+/// `folder` is the output folder that the subject comes from, if any.
+int check_subject(const Arguments& arguments, const host::Subject& given, checks::Settings settings,
+                  const Folder* folder = nullptr) {
+  checks::WholeModel whole{given, {}, {}};
+  host::Subject& subject = whole.subject;
   start_again_for(subject.setup.libraries, arguments);
   add_flags(arguments, subject);
   settings.timings = !arguments.html.empty();
   settings.save = arguments.sanitize && settings.save.empty() ? settings.failures : settings.save;
-  checks::Result result = checks::check(subject, settings);
+  checks::EngineSettings engine = engine_settings(arguments);
+  if (folder != nullptr) {
+    whole.target = folder->target();
+    whole.known_shapes = folder->usual_shapes();
+    engine.precision = arguments.fp16 || arguments.bf16 ? engine.precision : folder->precision();
+  }
+  std::optional<Fault> altered;
+  try {
+    if (subject.reference.original) {
+      whole.baseline = {.model = *subject.reference.original, .is_the_users = true};
+    } else if (folder != nullptr) {
+      whole.baseline = folder->baseline();
+    }
+  } catch (const Fault& fault) {
+    altered = fault;
+  }
+  checks::Result result = check_all(whole, settings);
+  if (altered) {
+    result.model.fail(altered->kind(), altered->what());
+    result.findings.push_back({"", altered->kind(), altered->what()});
+  }
   if (arguments.sanitize && !result.saved.empty()) {
     const bool on_gpu = subject.setup.on_gpu;
     if (!result.has_sources && !on_gpu && host::read_image(arguments.subject).find_needed("libasan.").empty()) {
@@ -112,7 +137,9 @@ int check_subject(const Arguments& arguments, host::Subject subject, checks::Set
         result, result.has_sources ? compile_for_debugging(settings.sources, on_gpu, project::Purpose::kSanitize) : "");
   }
   if (!arguments.no_engine && !subject.model.path.empty()) {
-    checks::check_engine(subject, arguments.engine, settings, result);
+    host::TensorRt tensorrt;
+    checks::check_engine(whole, tensorrt, engine, settings, result);
+    result.needs_engine |= !arguments.engine.empty();
   }
   return conclude(arguments, result);
 }
@@ -155,6 +182,7 @@ int check_examples(Arguments arguments, const GivenSpecs& specs, const fs::path&
 /// Its sources are gathered in the cache, where `replay --debug` and --sanitize find them.
 int check_scaffold(const Arguments& arguments) {
   const GivenSpecs specs({arguments.subject});
+  project::set_aside_stale_libraries(arguments.subject, specs.kernel_files());
   const target::Target target = target::Target::parse(project::SpecSource(arguments.subject).tensorrt());
   std::vector<plan::Plugin> plugins;
   for (const auto& spec : specs.with_kernels()) {
@@ -209,7 +237,7 @@ int check(const Arguments& arguments) {
   }
   Folder folder(arguments);
   return check_subject(arguments, folder.subject(arguments.device, {kShapeKinds.begin(), kShapeKinds.end()}),
-                       check_settings(arguments, arguments.subject));
+                       check_settings(arguments, arguments.subject), &folder);
 }
 
 int replay(const Arguments& arguments) {

@@ -1,4 +1,5 @@
-// The commands. Each prints its result, and returns the exit status: 0, or 1 for a finding.
+// The commands. Each prints its result, and returns the exit status: 0, 1 for a finding, or 3 if something was not
+// compared.
 #pragma once
 
 #include <array>
@@ -7,11 +8,11 @@
 #include <vector>
 
 #include "checks/settings.h"
+#include "host/tensorrt.h"
 
 namespace plugsmith::cli {
 
-/// The minimum, the optimum and the maximum, as they are named in flags and in report.json.
-constexpr std::array<const char*, 3> kShapeKinds = {"min", "opt", "max"};
+using host::kShapeKinds;
 
 /// TPAT's flags, beyond those that `build` has too.
 struct TpatArguments {
@@ -53,6 +54,7 @@ struct Arguments {
   std::vector<std::string> specs;
   std::array<std::string, kShapeKinds.size()> shapes;
   checks::Settings checks;
+  host::BuilderEffort effort;
   TpatArguments tpat;
   TpgArguments tpg;
   std::optional<int32_t> tactic;
@@ -62,6 +64,9 @@ struct Arguments {
   bool portable = false;
   bool no_check = false;
   bool no_engine = false;
+  bool allow_unchecked = false;
+  bool fp16 = false;
+  bool bf16 = false;
   bool parser = false;
   bool json = false;
   bool sanitize = false;

@@ -87,17 +87,20 @@ void read_inputs(const Arguments& arguments, host::Subject& subject) {
   }
 }
 
-host::InputShapes flagged_shapes(const Arguments& arguments, const onnx::GraphProto& graph, size_t kind) {
-  const std::string& text = arguments.shapes.at(kind);
-  return text.empty() ? host::InputShapes()
-                      : host::parse_shapes(graph, text, fmt::format("--{}-shapes", kShapeKinds.at(kind)));
+host::ShapeRange flagged_range(const Arguments& arguments, const onnx::GraphProto& graph) {
+  host::ShapeRange range;
+  for (size_t kind = 0; kind < kShapeKinds.size(); ++kind) {
+    if (const std::string& text = arguments.shapes.at(kind); !text.empty()) {
+      range.at(kind) = host::parse_shapes(graph, text, fmt::format("--{}-shapes", kShapeKinds.at(kind)));
+    }
+  }
+  return range;
 }
 
 std::vector<host::InputShapes> flagged_shapes(const Arguments& arguments, const onnx::GraphProto& graph) {
   std::vector<host::InputShapes> all;
-  for (size_t kind = 0; kind < kShapeKinds.size(); ++kind) {
-    if (const auto shapes = flagged_shapes(arguments, graph, kind);
-        !shapes.empty() && (all.empty() || all.back() != shapes)) {
+  for (const host::InputShapes& shapes : flagged_range(arguments, graph)) {
+    if (!shapes.empty() && (all.empty() || all.back() != shapes)) {
       all.push_back(shapes);
     }
   }

@@ -32,8 +32,8 @@ checks::Settings check_settings(const Arguments& arguments, const std::string& s
 /// From --input, if that was given.
 void read_inputs(const Arguments& arguments, host::Subject& subject);
 
-/// From the flag for one of kShapeKinds. Empty if that was not given.
-host::InputShapes flagged_shapes(const Arguments& arguments, const onnx::GraphProto& graph, size_t kind);
+/// Each is empty if its flag was not given.
+host::ShapeRange flagged_range(const Arguments& arguments, const onnx::GraphProto& graph);
 
 /// From all three flags, without repeats.
 std::vector<host::InputShapes> flagged_shapes(const Arguments& arguments, const onnx::GraphProto& graph);

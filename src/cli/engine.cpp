@@ -1,91 +1,106 @@
 #include "cli/engine.h"
 
 #include "base/text.h"
-#include "checks/engine.h"
 #include "cli/devices.h"
 #include "project/folder.h"
 
 namespace plugsmith::cli {
-namespace {
 
-/// A shape that a flag lacks is taken from the nearest that has it, and else from --input.
-host::Profile profile_of(const Arguments& arguments, const host::Subject& subject) {
-  const onnx::GraphProto& graph = subject.model.proto.graph();
-  host::Profile profile = subject.inputs ? host::Profile::of(*subject.inputs) : host::Profile();
-  const std::array flagged = {flagged_shapes(arguments, graph, 0), flagged_shapes(arguments, graph, 1),
-                              flagged_shapes(arguments, graph, 2)};
-  auto& [least, usual, most] = profile.shapes;
-  const auto first_of = [](std::initializer_list<host::InputShapes> choices) {
-    host::InputShapes shapes;
-    std::ranges::for_each(choices, [&](const auto& choice) { shapes.insert(choice.begin(), choice.end()); });
-    return shapes;
-  };
-  usual = first_of({flagged[1], usual, flagged[2], flagged[0]});
-  least = first_of({flagged[0], usual});
-  most = first_of({flagged[2], usual});
-  for (const std::string& name : host::dynamic_inputs(graph)) {
-    if (!usual.contains(name)) {
-      throw Error("--engine: TensorRT must know the shapes of the dynamic input {}; add --opt-shapes or --input",
-                  quote(name));
-    }
-    if (!profile.holds(name, usual[name])) {
-      throw Error("--engine: the minimum, optimum and maximum of {} must be in order, but are {}, {} and {}",
-                  quote(name), model::text_of(least[name]), model::text_of(usual[name]), model::text_of(most[name]));
-    }
+checks::EngineSettings engine_settings(const Arguments& arguments) {
+  checks::EngineSettings settings{.file = arguments.engine, .effort = arguments.effort};
+  if (arguments.fp16 || arguments.bf16) {
+    settings.precision = arguments.fp16 ? host::Precision::kFloat16 : host::Precision::kBfloat16;
   }
-  return profile;
+  return settings;
 }
 
-}  // namespace
-
-EngineBuild::EngineBuild(const Arguments& arguments, const host::Subject& subject)
-    : arguments_(arguments), profile_(profile_of(arguments, subject)) {
+EngineBuild::EngineBuild(const Arguments& arguments) : arguments_(arguments) {
   const fs::path file = fs::weakly_canonical(fs::absolute(arguments.engine));
   if (fs::is_directory(file) || file == fs::weakly_canonical(fs::absolute(arguments.output)) ||
       file.extension() == ".onnx" || file.extension() == ".so") {
     throw Error("--engine: expected a file of its own, such as model.engine, but got {}", arguments.engine);
   }
-  // All but TensorRT-RTX may time a plugin while they build, and would hand the emulator the GPU's memory.
-  if (!tensorrt_.expect_builder("--engine").is_rtx && (arguments.device == "cpu" || !project::find_nvcc())) {
-    throw Error("--engine needs the GPU's library, but this would build only the emulator's; {}",
-                arguments.device == "cpu" ? "leave out --device cpu" : "install the CUDA toolkit");
+  if (const auto& found = tensorrt_.find()) {
+    installation_ = *found;
   }
 }
 
-void EngineBuild::make(host::Subject subject, checks::Result& result) {
+target::Target EngineBuild::target(const target::Target& named) const {
+  if (!installation_.builds) {
+    return named;
+  }
+  target::Target installed = installation_.release();
+  if (named.text == "any" && installed.oldest < named.oldest) {
+    note(fmt::format("the target is the installed TensorRT {}", installed.text));
+    return installed;
+  }
+  if (named.is_legacy() != installed.is_legacy()) {
+    throw Error("--engine: the installed TensorRT is {}, which cannot load a library for {}; use --trt installed",
+                installation_.version, named.text);
+  }
+  return named;
+}
+
+void EngineBuild::expect_fit(const host::Profile& profile) {
+  profile.expect_complete("--engine");
+  // All but TensorRT-RTX may time a plugin while they build, and would hand the emulator the GPU's memory.
+  if (!tensorrt_.expect_builder("--engine").is_rtx && (arguments_.device == "cpu" || !project::find_nvcc())) {
+    throw Error("--engine needs the GPU's library, but this would build only the emulator's; {}",
+                arguments_.device == "cpu" ? "leave out --device cpu" : "install the CUDA toolkit");
+  }
+}
+
+void EngineBuild::make(checks::WholeModel whole, const host::Profile& profile, checks::Result& result) {
+  host::Subject& subject = whole.subject;
   if (subject.incomplete || !result.findings.empty()) {
-    result.engine = {"skipped", subject.incomplete ? "it was not built, since nodes are unresolved"
-                                                   : "it was not built, since a plugin failed"};
+    result.engine = {.status = "skipped",
+                     .reason = subject.incomplete ? "it was not built, since nodes are unresolved"
+                                                  : "it was not built, since a check failed"};
     return;
   }
-  const fs::path folder = arguments_.output;
-  host::Network network{folder / project::kModelFile, {arguments_.plugins.begin(), arguments_.plugins.end()}};
-  const fs::path own =
-      folder / (fs::exists(folder / project::kGpuLibrary) ? project::kGpuLibrary : project::kEmulatorLibrary);
-  if (fs::exists(own)) {
-    network.libraries.push_back(fs::absolute(own));
+  const fs::path folder = fs::absolute(arguments_.output);
+  subject.model.path = folder / project::kModelFile;  // Its external data has moved.
+  subject.setup = {{arguments_.plugins.begin(), arguments_.plugins.end()},
+                   arguments_.device != "cpu" && host::probe_gpu()};
+  for (const char* name : {project::kGpuLibrary, project::kEmulatorLibrary}) {
+    if (fs::exists(folder / name)) {
+      subject.setup.libraries.insert(subject.setup.libraries.begin(), folder / name);
+      break;
+    }
   }
+  const checks::EngineSettings settings = engine_settings(arguments_);
   note("building the engine");
   try {
-    tensorrt_.build(network, profile_, arguments_.engine);
+    tensorrt_.build(checks::network_of(subject), profile,
+                    host::BuilderFlags::choose(subject.model, installation_.release(), settings.precision),
+                    settings.effort, settings.file);
   } catch (const Error& error) {
-    result.engine = {"failed"};
+    result.engine.fail("engine", error.what());
     result.findings.push_back({"", "engine", error.what()});
     return;
   }
+  result.engine_file = arguments_.engine;
   if (arguments_.no_check) {
-    result.engine = {"skipped", "--no-check was given"};
-  } else {
-    subject.model.path = network.model;  // Its external data has moved.
-    subject.setup = {network.libraries, arguments_.device != "cpu" && host::probe_gpu()};
-    subject.shapes = {profile_.shapes[1]};
-    const auto fits = [&](const auto& input) { return profile_.holds(input.first, input.second.extents); };
-    if (subject.inputs && !std::ranges::all_of(*subject.inputs, fits)) {
-      subject.inputs.reset();
-    }
-    checks::check_engine(subject, arguments_.engine, arguments_.checks, result);
+    result.engine = {.status = "skipped", .reason = "--no-check was given"};
+    return;
   }
-  result.engine.file = arguments_.engine;
+
+  // It runs on the user's inputs, and on generated ones at the other points of its profile.
+  const host::InputShapes given =
+      subject.inputs ? host::shapes_of(subject.model.proto.graph(), *subject.inputs) : host::InputShapes();
+  if (subject.inputs && !profile.holds(given)) {
+    subject.inputs.reset();
+  }
+  subject.shapes.clear();
+  for (const host::InputShapes& shapes : profile.range()) {
+    if (!(subject.inputs && shapes == given) && std::ranges::count(subject.shapes, shapes) == 0) {
+      subject.shapes.push_back(shapes);
+    }
+  }
+  if (profile.trtexec_flags().empty()) {
+    subject.shapes.clear();
+  }
+  checks::check_engine(whole, tensorrt_, settings, arguments_.checks, result);
 }
 
 Json ask_parser(const Arguments& arguments, const plan::Survey& survey) {

@@ -4,6 +4,7 @@
 #include "project/compile.h"
 #include "project/folder.h"
 #include "project/libraries.h"
+#include "project/original.h"
 
 namespace plugsmith::cli {
 
@@ -13,6 +14,34 @@ Folder::Folder(const Arguments& arguments)
       report_(project::read_report(path_)),
       model_(model::load(path_ / project::kModelFile)),
       specs_(arguments.specs, project::read_stored_specs(path_)) {}
+
+target::Target Folder::target() const { return target::Target::parse(report_.value("tensorrt", "any")); }
+
+host::Precision Folder::precision() const {
+  const Json name = report_.value("precision", Json());
+  if (name.is_null()) {
+    return host::Precision::kTf32;
+  }
+  return name == "fp16" ? host::Precision::kFloat16 : host::Precision::kBfloat16;
+}
+
+host::InputShapes Folder::usual_shapes() const {
+  const std::string text = report_.value("usual_shapes", "");
+  return text.empty() ? host::InputShapes() : host::parse_shapes(model_.proto.graph(), text, project::kReportFile);
+}
+
+checks::Baseline Folder::baseline() const {
+  if (std::optional<model::Model> original = project::load_original(path_, model_)) {
+    return {std::move(*original)};
+  }
+  const bool has_rewrites = !report_.value("rewritten", Json::array()).empty();
+  return {.model = model_,
+          .name = "the replaced nodes",
+          .uses_stored_nodes = true,
+          .gap = has_rewrites ? fmt::format("nodes were rewritten, and the folder has no {}; pass --reference",
+                                            project::kOriginalGraphFile)
+                              : ""};
+}
 
 std::optional<std::string> Folder::choose_gpu(const std::string& device) const {
   const auto gpu = device != "cpu" ? host::probe_gpu() : std::nullopt;

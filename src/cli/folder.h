@@ -1,6 +1,7 @@
 // An output folder that `build` wrote, opened for the commands that use it.
 #pragma once
 
+#include "checks/baseline.h"
 #include "cli/commands.h"
 #include "cli/specs.h"
 #include "host/cases.h"
@@ -12,6 +13,14 @@ class Folder {
   explicit Folder(const Arguments& arguments);
 
   model::Model& model() { return model_; }
+
+  // As `build` recorded them.
+  target::Target target() const;
+  host::Precision precision() const;
+  host::InputShapes usual_shapes() const;
+
+  /// What the model must agree with. A Fault if a weight has been changed.
+  checks::Baseline baseline() const;
 
   /// The libraries to load. One that the folder lacks, or that is stale, is compiled from its sources, into the cache.
   host::Setup setup(const std::string& device) const { return setup_on(choose_gpu(device)); }

@@ -32,7 +32,8 @@ class Parser {
     option("-o,--output", arguments_.output, "The folder to write")->required()->type_name("DIR");
     option("-t,--op-types", arguments_.op_types, "Also replace the nodes of these types")->type_name("OP_TYPE");
     option("-n,--nodes", arguments_.node_names, "Also replace the nodes of these names")->type_name("NODE");
-    command_->add_flag("--optimize", arguments_.optimize, "Also replace every node that has a tuned kernel");
+    command_->add_flag("--optimize", arguments_.optimize,
+                       "Also replace every node and pattern that has a tuned kernel");
     shapes();
     option("--arch", arguments_.architectures, "Compute capabilities, such as 87,90 (default: this machine's GPU)")
         ->type_name("LIST");
@@ -45,9 +46,9 @@ class Parser {
         ->type_name("SITES");
     command_->add_flag("--overflow-output", arguments_.overflow_output,
                        "Add an output that says whether a sparse layer dropped sites");
-    command_->add_flag("--no-check", arguments_.no_check, "Do not compare the plugins with an oracle");
+    command_->add_flag("--no-check", arguments_.no_check, "Compare neither the plugins nor the model with anything");
     option("--engine", arguments_.engine, "Also build an engine, with the installed TensorRT")->type_name("FILE");
-    inputs().device().tolerance().json();
+    inputs().device().tolerance().engine().unchecked().json();
 
     add("run", "Run the rewired model", run).folder().inputs().device().plugins();
     option("-o,--output", arguments_.output, "Where the outputs go, keyed by name")->required()->type_name("FILE.npz");
@@ -131,13 +132,15 @@ class Parser {
     option("--save", arguments_.checks.save, "Keep every case here, for `replay` (default: failures, in the cache)")
         ->type_name("DIR");
     command_->add_flag("--sanitize", arguments_.sanitize, "Also run under compute-sanitizer, or ASan and UBSan");
-    auto* engine = option("--engine", arguments_.engine, "Run this engine in TensorRT (default: build one, if it can)")
-                       ->check(CLI::ExistingFile.description(""))
-                       ->type_name("FILE");
-    command_->add_flag("--no-engine", arguments_.no_engine, "Leave TensorRT out")->excludes(engine);
-    inputs().shapes().device().plugins().specs().tolerance().debugging().json();
+    option("--engine", arguments_.engine, "Run this engine in TensorRT (default: build one, if it can)")
+        ->check(CLI::ExistingFile.description(""))
+        ->type_name("FILE");
+    inputs().shapes().device().plugins().specs().tolerance().engine().unchecked().debugging().json();
 
-    add("replay", "Check one saved case in a single process, for a debugger or a sanitizer", replay).debugging().json();
+    add("replay", "Check one saved case in a single process, for a debugger or a sanitizer", replay)
+        .debugging()
+        .unchecked()
+        .json();
     option("CASE", arguments_.subject, "A folder that `check` saved")->required();
     option("--plugins", arguments_.plugins, "Load these in the place of the case's libraries")->type_name("LIBRARY.so");
     command_->add_flag("--debug", arguments_.debug,
@@ -155,6 +158,24 @@ class Parser {
     option("--tactic", arguments_.tactic, "");
   }
 
+  /// After the command's own --engine.
+  Parser& engine() {
+    command_->add_flag("--no-engine", arguments_.no_engine, "Leave TensorRT out")->excludes("--engine");
+    command_->add_flag("--fp16", arguments_.fp16, "The engine may compute float32 layers in float16");
+    command_->add_flag("--bf16", arguments_.bf16, "The same in bfloat16")->excludes("--fp16");
+    option("--builder-level", arguments_.effort.level, "TensorRT's optimization level, from 0, the quickest, to 5")
+        ->check(CLI::Range(0, 5).description(""))
+        ->type_name("LEVEL");
+    option("--timing-cache", arguments_.effort.timing_cache, "Keep TensorRT's timings here, for later builds")
+        ->type_name("FILE");
+    return *this;
+  }
+
+  Parser& unchecked() {
+    command_->add_flag("--allow-unchecked", arguments_.allow_unchecked, "Pass even if something could not be compared");
+    return *this;
+  }
+
   Parser& debugging() {
     command_->add_flag("--trace", arguments_.checks.trace, "Print each call into a plugin");
     return option("--html", arguments_.html, "Also write the result as a page")->type_name("FILE"), *this;
@@ -162,7 +183,7 @@ class Parser {
 
   void add_tpat() {
     TpatArguments& own = arguments_.tpat;
-    add("tpat", "Replace nodes as TPAT does, with its flags and its files", tpat).device().json();
+    add("tpat", "Replace nodes as TPAT does, with its flags and its files", tpat).device().unchecked().json();
     option("-i,--input_model_path", arguments_.subject, "An ONNX file")->required()->type_name("MODEL");
     option("-o,--output_model_path", arguments_.output, "The ONNX file to write")->required()->type_name("MODEL");
     option("-n,--node_names", arguments_.node_names, "Replace the nodes of these names")->type_name("NODE");

@@ -115,6 +115,7 @@ FileSet files_written(const std::string& command, const Arguments& arguments) {
   FileSet files;
   const fs::path output = resolved(arguments.output.empty() ? "." : arguments.output);
   files.add(arguments.html);
+  files.add(arguments.effort.timing_cache);
   if (!arguments.checks.save.empty()) {
     add_saved_cases(arguments.checks.save, files);
   }

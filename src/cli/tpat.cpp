@@ -1,9 +1,9 @@
 // The command for TPAT's users: its flags, its plugins' names, and its files.
 #include "base/error.h"
 #include "base/text.h"
-#include "checks/check.h"
 #include "cli/commands.h"
 #include "cli/devices.h"
+#include "cli/verdict.h"
 #include "project/compile.h"
 #include "project/folder.h"
 #include "report/json.h"
@@ -81,7 +81,10 @@ int tpat(const Arguments& arguments) {
       (fs::equivalent(arguments.output, model.path) || fs::is_directory(arguments.output))) {
     throw Error("-o: expected a new file for the model, but {} is the input or a folder", arguments.output);
   }
-  host::Subject subject{model, {}, {}, {}, batch_shapes(arguments.tpat, model.proto.graph())};
+  checks::WholeModel whole{{model, {}, {}, {}, batch_shapes(arguments.tpat, model.proto.graph())},
+                           checks::Baseline{model},
+                           selection.target};
+  host::Subject& subject = whole.subject;
   const plan::Plan plan = plan::make_plan(model, selection);
   for (const plan::Need& need : plan.survey.needs) {
     if (need.is_chosen && need.plugin.empty()) {
@@ -102,21 +105,23 @@ int tpat(const Arguments& arguments) {
     place(kTpatFolder / "lib" / (plugin.name + ".so"), read_file(libraries.front()), false);
     subject.setup.libraries.push_back(libraries.back());
   }
-  const checks::Result checked = checks::check(subject, check_settings(arguments, ""));
+  const checks::Result checked = check_all(whole, check_settings(arguments, ""));
   save_beside(model, arguments.output);
   if (!checked.findings.empty()) {
     throw Fault(checked.findings[0].kind, "{}", report::check_text(checked));
   }
+  const int status = exit_status(arguments, checked);
   fmt::print(
       "{}", arguments.json
-                ? dump(report::build_json(plan, rewiring, selection.target, checked), 2) + "\n"
+                ? dump(report::build_json(plan, rewiring, selection.target, checked, status == 0), 2) + "\n"
                 : fmt::format(
                       "{}{}Wrote {}, and the plugins in {}{}\n", report::plan_text(plan, selection.target),
                       report::check_text(checked), arguments.output, (kTpatFolder / "lib").string(),
                       devices.has_gpu_library
                           ? ""
                           : "\nThey are for the emulator, so TensorRT can build an engine with them, but not run it."));
-  return 0;
+  fmt::print(stderr, "{}", status == kUnchecked ? report::unchecked_text(checked) : "");
+  return status;
 }
 
 }  // namespace plugsmith::cli

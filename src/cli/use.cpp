@@ -5,7 +5,7 @@
 #include "cli/devices.h"
 #include "cli/folder.h"
 #include "host/bench.h"
-#include "host/runner.h"
+#include "host/execution.h"
 #include "plan/sparse.h"
 #include "report/text.h"
 
@@ -31,7 +31,7 @@ int run(const Arguments& arguments) {
     host::Python python;
     host::Arrays inputs = host::load_inputs(folder.model().proto.graph(), arguments.inputs, python);
     const host::Plugins plugins(setup);
-    host::Runner runner(folder.model(), plugins, python);
+    host::Execution runner(folder.model(), plugins, python, {.target = folder.target()});
     host::Arrays outputs = runner.run(std::move(inputs));
     std::string text = fmt::format("Ran on the {}. Wrote {}\n", plugins.device().name(), arguments.output);
     for (auto& [name, array] : outputs) {

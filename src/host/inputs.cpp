@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "model/definitions.h"
+#include "model/plugin_node.h"
 #include "model/type.h"
 
 namespace plugsmith::host {
@@ -117,7 +119,52 @@ void load_file(const onnx::GraphProto& graph, const std::string& spec, Python& p
   }
 }
 
+/// Whether TensorRT can take a tensor of this type for a shape.
+bool can_be_shape_tensor(const model::Type& type) {
+  constexpr int64_t kLongest = 64;
+  return (type.element() == Proto::INT64 || type.element() == Proto::INT32) && type.rank().value_or(2) <= 1 &&
+         !type.has_dynamic_extent() && model::volume(type.extents()) <= kLongest;
+}
+
+bool takes_as_shape(const onnx::NodeProto& node, int input) {
+  if (model::is_standard(node, "Loop")) {  // The trip count is the length of the scan outputs.
+    return input == 0 && node.output_size() > node.input_size() - 2;
+  }
+  return model::is_standard(node.domain())
+             ? model::is_shape_operand(node, input)
+             : std::ranges::count(model::ints_attribute(node, model::kShapeInputsAttribute), input) > 0;
+}
+
+/// Adds the tensors whose values some shape follows from.
+void add_shape_sources(const onnx::GraphProto& graph, std::set<std::string>& sources) {
+  for (auto node = graph.node().rbegin(); node != graph.node().rend(); ++node) {
+    for (const onnx::GraphProto* body : model::subgraphs_of(*node)) {
+      add_shape_sources(*body, sources);
+    }
+    const bool passes_values =
+        model::is_standard(node->domain()) && !model::reads_only_shape(*node) && !model::is_data_dependent(*node) &&
+        std::ranges::any_of(node->output(), [&](const std::string& name) { return sources.contains(name); });
+    for (int input = 0; input < node->input_size(); ++input) {
+      if (model::has_input(*node, input) && (passes_values || takes_as_shape(*node, input))) {
+        sources.insert(node->input(input));
+      }
+    }
+  }
+}
+
 }  // namespace
+
+std::set<std::string> shape_tensors(const onnx::GraphProto& graph) {
+  std::set<std::string> sources;
+  add_shape_sources(graph, sources);
+  std::set<std::string> names;
+  for (const auto* input : required_inputs(graph)) {
+    if (sources.contains(input->name()) && can_be_shape_tensor(model::Type(&input->type()))) {
+      names.insert(input->name());
+    }
+  }
+  return names;
+}
 
 Arrays load_inputs(const onnx::GraphProto& graph, const std::vector<std::string>& specs, Python& python) {
   Arrays inputs;
@@ -134,6 +181,7 @@ Arrays load_inputs(const onnx::GraphProto& graph, const std::vector<std::string>
 }
 
 InputShapes parse_shapes(const onnx::GraphProto& graph, const std::string& text, const std::string& flag) {
+  const std::set<std::string> with_values = shape_tensors(graph);
   InputShapes shapes;
   for (const std::string& item : split(text, ',')) {
     const size_t colon = item.rfind(':');
@@ -153,28 +201,42 @@ InputShapes parse_shapes(const onnx::GraphProto& graph, const std::string& text,
     std::erase(dims, ' ');
     model::Extents extents;
     for (const std::string& part : dims == "scalar" ? std::vector<std::string>() : split(dims, 'x')) {
-      if (extents.emplace_back(parse_integer(part).value_or(-1)) < 0) {
+      const std::optional<int64_t> number = parse_integer(part);
+      if (!number || (*number < 0 && !with_values.contains(name))) {
         throw malformed();
       }
+      extents.push_back(*number);
     }
-    check_shape(declared_type(graph, name, flag), name, extents, flag);
-    shapes[name] = extents;
+    const model::Type type = declared_type(graph, name, flag);
+    if (!with_values.contains(name)) {
+      check_shape(type, name, extents, flag);
+      if (!can_be_shape_tensor(type)) {
+        shapes[name] = extents;
+      }
+    } else if (std::ssize(extents) == model::volume(type.extents())) {
+      shapes[name] = extents;
+    } else if (extents != type.extents()) {
+      throw Error("{}: input {} is a shape, so expected its {}, but got {}", flag, quote(name),
+                  count_of(model::volume(type.extents()), "value"), quote(item));
+    }
   }
   return shapes;
 }
 
-Arrays invent_inputs(const onnx::GraphProto& graph, const InputShapes& shapes, int integer) {
+Arrays invent_inputs(const onnx::GraphProto& graph, const InputShapes& shapes, const ValueRanges& ranges) {
   std::map<std::string, int64_t> symbols;
   for (const auto& [name, extents] : shapes) {
-    const auto& dims = declared_type(graph, name, "shapes").shape().dim();
-    for (int axis = 0; axis < dims.size(); ++axis) {
+    const model::Type type = declared_type(graph, name, "shapes");
+    const auto& dims = type.shape().dim();
+    for (int axis = 0; axis < dims.size() && !can_be_shape_tensor(type); ++axis) {
       symbols[dims[axis].dim_param()] = extents[axis];
     }
   }
   symbols.erase("");
 
   std::mt19937 random(1);
-  std::uniform_real_distribution<double> uniform(-1, 1);
+  std::uniform_real_distribution<double> reals(ranges.reals.first, ranges.reals.second);
+  std::uniform_int_distribution<int> integers(ranges.integers.first, ranges.integers.second);
   Arrays inputs;
   for (const auto* input : required_inputs(graph)) {
     const model::Type type(&input->type());
@@ -183,10 +245,14 @@ Arrays invent_inputs(const onnx::GraphProto& graph, const InputShapes& shapes, i
       const auto symbol = symbols.find(type.shape().dim(axis).dim_param());
       extents[axis] = extents[axis] >= 0 ? extents[axis] : (symbol != symbols.end() ? symbol->second : 1);
     }
+    if (can_be_shape_tensor(type) && shapes.contains(input->name())) {
+      inputs[input->name()] = model::integer_array(extents, shapes.at(input->name()), type.element());
+      continue;
+    }
     model::Array array =
         model::Array::zeros(type.element(), shapes.contains(input->name()) ? shapes.at(input->name()) : extents);
     for (int64_t index = 0, count = array.size(); index < count; ++index) {
-      array.set(index, model::is_float(array.element) ? uniform(random) : integer);
+      array.set(index, model::is_float(array.element) ? reals(random) : integers(random));
     }
     inputs[input->name()] = std::move(array);
   }
@@ -197,6 +263,9 @@ InputShapes plausible_shapes(const onnx::GraphProto& graph, int64_t batch, int64
   std::map<std::string, int64_t> symbols;
   InputShapes shapes;
   for (const auto* input : required_inputs(graph)) {
+    if (!is_dynamic(input)) {
+      continue;
+    }
     model::Extents& extents = shapes[input->name()] = model::Type(&input->type()).extents();
     for (size_t axis = 0; axis < extents.size(); ++axis) {
       const std::string& symbol = input->type().tensor_type().shape().dim(static_cast<int>(axis)).dim_param();
@@ -209,13 +278,23 @@ InputShapes plausible_shapes(const onnx::GraphProto& graph, int64_t batch, int64
   return shapes;
 }
 
-std::string dynamic_shapes_text(const onnx::GraphProto& graph, const Arrays& inputs) {
-  std::vector<std::string> items;
-  for (const auto& [name, array] : inputs) {
-    if (is_dynamic(find_input(graph, name))) {
-      const bool has_colon = name.find(':') != std::string::npos;
-      items.push_back(fmt::format("{}:{}", has_colon ? "'" + name + "'" : name, fmt::join(array.extents, "x")));
+InputShapes shapes_of(const onnx::GraphProto& graph, const Arrays& inputs) {
+  InputShapes shapes;
+  for (const auto* input : required_inputs(graph)) {
+    if (is_dynamic(input)) {
+      shapes[input->name()] = inputs.at(input->name()).extents;
+    } else if (can_be_shape_tensor(model::Type(&input->type()))) {
+      shapes[input->name()] = inputs.at(input->name()).integers();
     }
+  }
+  return shapes;
+}
+
+std::string text_of(const InputShapes& shapes) {
+  std::vector<std::string> items;
+  for (const auto& [name, numbers] : shapes) {
+    const bool has_colon = name.find(':') != std::string::npos;
+    items.push_back(fmt::format("{}:{}", has_colon ? "'" + name + "'" : name, fmt::join(numbers, "x")));
   }
   return fmt::format("{}", fmt::join(items, ","));
 }

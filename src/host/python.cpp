@@ -157,8 +157,13 @@ std::vector<model::Array> Python::evaluate(onnx::ModelProto model, std::vector<s
     engines.push_back("reference");
   }
   const fs::path root = model::resolve_data_links(model, folder);
-  return ask({{"do", "evaluate"}, {"names", names}, {"engines", engines}, {"path", path_of(root)}}, inputs,
-             model.SerializeAsString())
+  return ask({{"do", "evaluate"},
+              {"names", names},
+              {"engines", engines},
+              {"path", path_of(root)},
+              {"seconds", seconds_},
+              {"retries_runs", engine == Engine::kFirstThatWorks}},
+             inputs, model.SerializeAsString())
       .arrays;
 }
 
@@ -190,14 +195,14 @@ Arrays Python::Reply::take_by_name() {
   return named;
 }
 
-Python::Reply Python::ask_with_names(Json header, const Arrays& arrays, std::string_view attachment) {
+Python::Reply Python::ask_with_names(Json header, const Arrays& arrays) {
   header["names"] = Json::array();
   std::vector<const model::Array*> values;
   for (const auto& [name, array] : arrays) {
     header["names"].push_back(name);
     values.push_back(&array);
   }
-  return ask(std::move(header), values, attachment);
+  return ask(std::move(header), values);
 }
 
 Arrays Python::load(const fs::path& file) { return ask({{"do", "load"}, {"path", path_of(file)}}).take_by_name(); }
@@ -206,10 +211,9 @@ void Python::save(const fs::path& file, const Arrays& arrays) {
   ask_with_names({{"do", "save"}, {"path", path_of(file)}}, arrays);
 }
 
-std::pair<Json, Arrays> Python::tensorrt(const std::string& function, const Json& arguments, const Arrays& arrays) {
-  Reply reply = ask_with_names({{"do", "tensorrt"}, {"function", function}, {"arguments", arguments}}, arrays,
-                               embedded_files().at("python/plugsmith/_tensorrt.py"));
-  return {reply.header["result"], reply.take_by_name()};
+fs::path Python::locate(const std::string& package) {
+  const auto bytes = ask({{"do", "locate"}, {"package", package}}).header["path"].get<std::vector<unsigned char>>();
+  return std::string(bytes.begin(), bytes.end());
 }
 
 Json Python::versions() { return ask({{"do", "versions"}}).header["versions"]; }

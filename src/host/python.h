@@ -19,7 +19,12 @@ namespace plugsmith::host {
 
 using Arrays = std::map<std::string, model::Array>;
 
-enum class Engine { kOnnxRuntime, kReferenceEvaluator, kFirstThatWorks };
+enum class Engine {
+  kOnnxRuntime,
+  kReferenceEvaluator,
+  kFirstThatWorks,
+  kFirstThatLoads,  ///< Inputs that ONNX Runtime refuses are not put to the evaluator, which checks less.
+};
 
 /// The user's own reference failed, which no other input or oracle can make up for.
 class ScriptError : public Error {
@@ -50,6 +55,9 @@ class Python {
   /// From now on ONNX Runtime fails rather than take more than so many bytes, mapped files included.
   void limit_memory(size_t bytes);
 
+  /// From now on an evaluation that takes longer is an Error. 0 lifts the limit.
+  void limit_time(int seconds) { seconds_ = seconds; }
+
   /// Has it import ONNX Runtime while the caller does something else.
   void warm_up();
 
@@ -68,8 +76,8 @@ class Python {
   /// Of "python" and of each package that the worker needs. Null for one that cannot be imported.
   Json versions();
 
-  /// Calls a function of python/plugsmith/_tensorrt.py. host/tensorrt.h is the way in.
-  std::pair<Json, Arrays> tensorrt(const std::string& function, const Json& arguments, const Arrays& arrays = {});
+  /// The folder of an installed package.
+  fs::path locate(const std::string& package);
 
  private:
   struct Reply {
@@ -82,10 +90,11 @@ class Python {
   void start();
   void send(Json header, const std::vector<const model::Array*>& arrays, std::string_view attachment);
   Reply ask(Json header, const std::vector<const model::Array*>& arrays = {}, std::string_view attachment = {});
-  Reply ask_with_names(Json header, const Arrays& arrays, std::string_view attachment = {});
+  Reply ask_with_names(Json header, const Arrays& arrays);
 
   std::optional<Channel> channel_;
   pid_t child_ = 0;
+  int seconds_ = 0;
 };
 
 }  // namespace plugsmith::host

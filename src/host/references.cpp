@@ -4,19 +4,10 @@
 
 #include "base/text.h"
 #include "host/precise.h"
+#include "model/cuts.h"
 #include "model/plugin_node.h"
 
 namespace plugsmith::host {
-namespace {
-
-std::set<std::string> computed_names(const onnx::GraphProto& graph) {
-  std::set<std::string> names;
-  std::ranges::for_each(graph.node(),
-                        [&](const auto& node) { names.insert(node.output().begin(), node.output().end()); });
-  return names;
-}
-
-}  // namespace
 
 Arrays Reference::evaluate(const std::vector<std::string>& names, const Arrays& inputs, bool are_the_users,
                            Python& python) const {
@@ -34,7 +25,7 @@ Arrays Reference::evaluate(const std::vector<std::string>& names, const Arrays& 
   }
   graph.clear_input();
   graph.clear_output();
-  std::set<std::string> known = computed_names(graph);
+  std::set<std::string> known = model::computed_tensors(graph);
   for (const std::string& name : names) {
     if (!name.empty() && known.erase(name) > 0) {
       graph.add_output()->set_name(name);
@@ -64,7 +55,7 @@ std::vector<std::string> output_names(const onnx::GraphProto& graph) {
 
 Arrays load_expected(const onnx::GraphProto& graph, const fs::path& file, Python& python) {
   const std::vector<std::string> outputs = output_names(graph);
-  const std::set<std::string> known = computed_names(graph);
+  const std::set<std::string> known = model::computed_tensors(graph);
   Arrays expected;
   for (auto& [key, array] : python.load(file)) {
     const std::string name = key.empty() && outputs.size() == 1                ? outputs[0]

@@ -1,12 +1,13 @@
-// The user's own TensorRT, through its Python bindings. It runs in a worker of its own, because it may abort.
+// The user's own TensorRT, through its Python bindings, which may be in another Python than plugsmith's. Each call is a
+// process of its own (python/plugsmith/_engine.py), because TensorRT may crash.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "host/inputs.h"
+#include "host/builder_flags.h"
+#include "host/profile.h"
 
 namespace plugsmith::host {
 
@@ -14,17 +15,13 @@ namespace plugsmith::host {
 struct Network {
   fs::path model;
   std::vector<fs::path> libraries;
+  bool has_foreign_plugins = false;  ///< Those may need cuBLAS and cuDNN.
 };
 
-struct Profile {
-  std::array<InputShapes, 3> shapes;  ///< The minimum, the optimum and the maximum
-  Arrays values;                      ///< Of the inputs that may be shapes themselves
-
-  /// For those inputs, and no others.
-  static Profile of(const Arrays& inputs);
-
-  /// Whether it has the input, and the extents are from its minimum to its maximum.
-  bool holds(const std::string& input, const model::Extents& extents) const;
+/// What trades the time of a build against the speed of its engine.
+struct BuilderEffort {
+  std::optional<int> level;  ///< TensorRT's optimization level
+  std::string timing_cache;  ///< A file that is read if it is there, and then written
 };
 
 /// Whatever it cannot do is an Error.
@@ -33,12 +30,20 @@ class TensorRt {
   struct Installation {
     std::string package;  ///< Or the library, if there are no bindings
     std::string version;
+    fs::path python;
+    bool has_bindings = false;
     bool builds = false;  ///< It has a parser and a builder.
     bool is_rtx = false;
+
+    /// The release whose rules it follows.
+    target::Target release() const;
   };
 
-  /// TensorRT-RTX has release numbers of its own.
-  std::optional<Installation> find(bool rtx_too = true);
+  TensorRt();
+
+  /// In $PLUGSMITH_TENSORRT_PYTHON, or else in plugsmith's own Python or the system's. TensorRT-RTX has release numbers
+  /// of its own.
+  const std::optional<Installation>& find(bool rtx_too = true);
 
   /// An Error for `flag`, unless the installation builds.
   Installation expect_builder(const std::string& flag);
@@ -46,11 +51,20 @@ class TensorRt {
   /// What the parser says: {"tensorrt", "accepted", "errors": [{"name", "op_type", "reason"}]}.
   Json parse(const Network& network);
 
-  void build(const Network& network, const Profile& profile, const fs::path& engine);
-  Arrays run(const fs::path& engine, const std::vector<fs::path>& libraries, const Arrays& inputs);
+  void build(const Network& network, const Profile& profile, const BuilderFlags& flags, const BuilderEffort& effort,
+             const fs::path& engine);
+
+  /// Loads the engine, and gives its outputs for each set of inputs. `python` writes and reads the arrays.
+  std::vector<Arrays> run(const fs::path& engine, const std::vector<fs::path>& libraries,
+                          const std::vector<Arrays>& inputs, Python& python);
 
  private:
-  Python python_;
+  Json ask(const fs::path& python, const std::string& function, const std::vector<fs::path>& paths,
+           const Json& arguments) const;
+
+  ScratchFolder scratch_;
+  bool has_searched_ = false;
+  std::optional<Installation> installation_;
 };
 
 }  // namespace plugsmith::host

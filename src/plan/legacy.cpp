@@ -1,25 +1,160 @@
 #include "plan/legacy.h"
 
+#include <onnx/defs/attr_proto_util.h>
+
+#include "base/text.h"
+#include "model/weights.h"
+#include "plan/legacy_integers.h"
+
 namespace plugsmith::plan {
 namespace {
 
-constexpr const char* kIgnoresShapeRange = "TensorRT ignores Shape's start and end before 10.0";
+using model::Editor;
+using model::Site;
+using target::Verdict;
 
-bool has_shape_range(const onnx::NodeProto& node) {
-  return model::is_standard(node, "Shape") &&
-         (model::int_attribute(node, "start", 0) != 0 || model::find_attribute(node, "end") != nullptr);
+constexpr target::Release kFirstWithV3 = {10, 0};
+
+std::string add_integers(Editor& editor, size_t index, const std::vector<int64_t>& values) {
+  return editor.add_constant(index, model::integer_array({std::ssize(values)}, values));
+}
+
+bool has_shape_range(const Site& site) {
+  return model::int_attribute(*site.node, "start", 0) != 0 || model::find_attribute(*site.node, "end") != nullptr;
 }
 
 /// Slice clamps its bounds as Shape does.
-void slice_whole_shape(model::Editor& editor, size_t site) {
-  const onnx::NodeProto& node = editor.node(site);
+void slice_whole_shape(Editor& editor, size_t index, const Site& site) {
+  const onnx::NodeProto& node = *site.node;
   const auto bound = [&](const char* name, int64_t fallback) {
-    const int64_t value = std::clamp<int64_t>(model::int_attribute(node, name, fallback), -kMaxRank, kMaxRank);
-    return editor.add_constant(site, model::integer_array({1}, {value}));
+    const int64_t value = model::int_attribute(node, name, fallback);
+    return add_integers(editor, index, {std::clamp<int64_t>(value, -kMaxRank, kMaxRank)});
   };
-  const std::string whole = editor.add(site, "Shape", {node.input(0)});
-  editor.add(site, model::make_node("Slice", {whole, bound("start", 0), bound("end", kMaxRank)}, {node.output(0)}));
-  editor.remove(site);
+  const std::string whole = editor.add(index, "Shape", {node.input(0)});
+  const std::string start = bound("start", 0);
+  editor.add(index, model::make_node("Slice", {whole, start, bound("end", kMaxRank)}, {node.output(0)}));
+  editor.remove(index);
+}
+
+bool lists_integers(const Site& site) {
+  return site.node->attribute_size() > 0 && site.node->attribute(0).name().starts_with("value_int");
+}
+
+void store_as_tensor(Editor& editor, size_t index, const Site& site) {
+  const onnx::NodeProto constant = model::make_constant("", model::values_of_constant(*site.node).value());
+  *editor.node(index).mutable_attribute() = constant.attribute();
+}
+
+/// -1 if it is not known.
+int64_t split_extent(const Site& site) {
+  const model::Extents extents = site.input(0).type.extents();
+  const int64_t axis = model::int_attribute(*site.node, "axis", 0);
+  const int64_t position = axis < 0 ? axis + std::ssize(extents) : axis;
+  return position >= 0 && position < std::ssize(extents) ? extents[position] : -1;
+}
+
+bool may_split_unevenly(const Site& site) {
+  return model::find_attribute(*site.node, "num_outputs") != nullptr &&
+         (split_extent(site) < 0 || split_extent(site) % site.node->output_size() != 0);
+}
+
+/// All parts but the last have the rounded-up share.
+void spell_out_sizes(Editor& editor, size_t index, const Site& site) {
+  const int64_t count = site.node->output_size();
+  const auto integers = [&](const std::vector<int64_t>& values) { return add_integers(editor, index, values); };
+  std::string sizes;
+  if (const int64_t extent = split_extent(site); extent >= 0) {
+    std::vector<int64_t> parts(count, (extent + count - 1) / count);
+    parts.back() = extent - parts[0] * (count - 1);
+    sizes = integers(parts);
+  } else {
+    const std::string shape = editor.add(index, "Shape", {site.node->input(0)});
+    const std::string length =
+        editor.add(index, "Gather", {shape, integers({model::int_attribute(*site.node, "axis", 0)})});
+    const std::string padded = editor.add(index, "Add", {length, integers({count - 1})});
+    const std::string share = editor.add(index, "Div", {padded, integers({count})});
+    std::vector<std::string> parts(count, share);
+    parts.back() = editor.add(index, "Sub", {length, editor.add(index, "Mul", {share, integers({count - 1})})});
+    sizes = editor.add(index, "Concat", parts, {onnx::MakeAttribute("axis", int64_t{0})});
+  }
+  onnx::NodeProto& node = editor.node(index);
+  *node.mutable_attribute() =
+      model::make_node("", {}, {}, {onnx::MakeAttribute("axis", model::int_attribute(node, "axis", 0))}).attribute();
+  node.mutable_input()->DeleteSubrange(1, node.input_size() - 1);
+  node.add_input(sizes);
+}
+
+bool has_empty_axes(const Site& site) {
+  if (model::has_input(*site.node, 1)) {
+    return site.input(1).type.extents() == model::Extents{0};
+  }
+  return model::int_attribute(*site.node, "noop_with_empty_axes", 0) != 0;
+}
+
+bool infers_extent_of_empty_tensor(const Site& site) {
+  const std::optional<model::Array> shape = site.constant(1);
+  const model::Type& output = site.output(0).type;
+  return shape && std::ranges::count(shape->integers(), -1) > 0 &&
+         std::ranges::count(site.input(0).type.extents(), 0) > 0 && output.rank() && !output.has_dynamic_extent();
+}
+
+/// Extents that were to be copied stay so.
+void spell_out_extent(Editor& editor, size_t index, const Site& site) {
+  std::vector<int64_t> shape = site.constant(1).value().integers();
+  const auto unknown = std::ranges::find(shape, -1);
+  *unknown = site.output(0).type.extents().at(unknown - shape.begin());
+  editor.may_drop(site.node->input(1));
+  editor.node(index).set_input(1, add_integers(editor, index, shape));
+}
+
+struct LegacyRule {
+  std::string_view op_types;
+  Verdict verdict;
+  std::string_view reason;  ///< Follows "TensorRT "
+  bool (*holds)(const Site&);
+  void (*rewrite)(Editor&, size_t, const Site&) = nullptr;  ///< Without one, the node needs a plugin.
+  const char* how = nullptr;
+
+  std::string whole_reason() const { return fmt::format("TensorRT {} before {}", reason, kFirstWithV3.text()); }
+};
+
+// clang-format off
+const LegacyRule kLegacyRules[] = {
+    {"Constant", Verdict::kWrong, "reads value_int and value_ints as reals", lists_integers, store_as_tensor, "to a tensor"},
+    {"Pad", Verdict::kRefused, "takes no axes for Pad", [](const Site& s) { return model::has_input(*s.node, 3); }},
+    {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare",
+     Verdict::kWrong, "misreads empty axes and noop_with_empty_axes", has_empty_axes},
+    {"Reshape", Verdict::kRefused, "cannot infer an extent of an empty tensor", infers_extent_of_empty_tensor, spell_out_extent,
+     "with all its extents"},
+    {"Shape", Verdict::kWrong, "ignores Shape's start and end", has_shape_range, slice_whole_shape, "to a slice of the whole shape"},
+    {"Split", Verdict::kWrong, "rounds the size of num_outputs' parts down", may_split_unevenly, spell_out_sizes, "with its sizes"},
+};
+// clang-format on
+
+const LegacyRule* find_rule(const Site& site) {
+  static const auto index = [] {
+    std::multimap<std::string, const LegacyRule*> by_name;
+    for (const LegacyRule& rule : kLegacyRules) {
+      for (const std::string& name : split(rule.op_types, ' ')) {
+        by_name.emplace(name, &rule);
+      }
+    }
+    return by_name;
+  }();
+  for (auto [entry, end] = index.equal_range(site.node->op_type()); entry != end; ++entry) {
+    if (model::is_standard(site.node->domain()) && entry->second->holds(site)) {
+      return entry->second;
+    }
+  }
+  return nullptr;
+}
+
+/// A problem that the node has already goes first: its remedy is a plugin, which cures this one too.
+void add_problem(Needs& needs, size_t index, const Site& site, Verdict verdict, std::string reason) {
+  Need& need = needs.try_emplace(index, need_of(site)).first->second;
+  if (!need.blocks()) {
+    need.problem = {verdict, std::move(reason), kFirstWithV3};
+  }
 }
 
 }  // namespace
@@ -29,20 +164,23 @@ void add_legacy_needs(const model::Analysis& analysis, const Selection& selectio
     return;
   }
   for (size_t index = 0; index < analysis.sites().size(); ++index) {
-    const model::Site& site = analysis.sites()[index];
-    if (has_shape_range(*site.node)) {
-      Need& need = needs.try_emplace(index, need_of(site)).first->second;
-      need.problem = {target::Verdict::kWrong, kIgnoresShapeRange, {10, 0}};
+    if (const LegacyRule* rule = find_rule(analysis.sites()[index])) {
+      add_problem(needs, index, analysis.sites()[index], rule->verdict, rule->whole_reason());
     }
+  }
+  for (const size_t index : sites_beyond_int32(analysis)) {
+    add_problem(needs, index, analysis.sites()[index], Verdict::kWrong,
+                "TensorRT computes int64 as int32 before 10.0, and these values need more");
   }
 }
 
-const char* rewrite_legacy(model::Editor& editor, const Dataflow& /*flow*/, size_t index, const Need& need) {
-  if (need.problem && need.problem->reason == kIgnoresShapeRange) {
-    slice_whole_shape(editor, index);
-    return "to a slice of the whole shape";
+const char* rewrite_legacy(Editor& editor, const Dataflow& flow, size_t index, const Need& need) {
+  const LegacyRule* rule = find_rule(flow.site(index));
+  if (rule == nullptr || rule->rewrite == nullptr || !need.problem || need.problem->reason != rule->whole_reason()) {
+    return nullptr;
   }
-  return nullptr;
+  rule->rewrite(editor, index, flow.site(index));
+  return rule->how;
 }
 
 }  // namespace plugsmith::plan

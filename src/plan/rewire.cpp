@@ -14,26 +14,6 @@
 namespace plugsmith::plan {
 namespace {
 
-/// The node by itself, with its tensors renamed so that equal nodes give equal functions.
-onnx::FunctionProto as_function(onnx::NodeProto node, const model::Opsets& opsets) {
-  onnx::FunctionProto function;
-  for (int index = 0; index < node.input_size(); ++index) {
-    if (model::has_input(node, index)) {
-      node.set_input(index, *function.add_input() = fmt::format("input{}", index));
-    }
-  }
-  for (int index = 0; index < node.output_size(); ++index) {
-    node.set_output(index, *function.add_output() = fmt::format("output{}", index));
-  }
-  node.clear_name();
-  node.clear_doc_string();
-  node.clear_metadata_props();
-  model::import_opset(*function.mutable_opset_import(), node.domain(),
-                      std::max(1, model::opset_of(opsets, node.domain())));
-  *function.add_node() = std::move(node);
-  return function;
-}
-
 class Rewirer {
  public:
   Rewirer(model::Model& model, std::string name_space, const Selection& selection)
@@ -233,6 +213,25 @@ void complete_declarations(model::Model& model) {
 }
 
 }  // namespace
+
+onnx::FunctionProto as_function(onnx::NodeProto node, const model::Opsets& opsets) {
+  onnx::FunctionProto function;
+  for (int index = 0; index < node.input_size(); ++index) {
+    if (model::has_input(node, index)) {
+      node.set_input(index, *function.add_input() = fmt::format("input{}", index));
+    }
+  }
+  for (int index = 0; index < node.output_size(); ++index) {
+    node.set_output(index, *function.add_output() = fmt::format("output{}", index));
+  }
+  node.clear_name();
+  node.clear_doc_string();
+  node.clear_metadata_props();
+  model::import_opset(*function.mutable_opset_import(), node.domain(),
+                      std::max(1, model::opset_of(opsets, node.domain())));
+  *function.add_node() = std::move(node);
+  return function;
+}
 
 std::string default_namespace(const onnx::ModelProto& model) {
   std::string structure;

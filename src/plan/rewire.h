@@ -26,6 +26,9 @@ struct Rewiring {
   onnx::ModelProto originals;
 };
 
+/// The node by itself, with its tensors renamed so that equal nodes give equal functions.
+onnx::FunctionProto as_function(onnx::NodeProto node, const model::Opsets& opsets);
+
 /// A hash of the graph's structure, which does not depend on its weights or its path.
 std::string default_namespace(const onnx::ModelProto& model);
 

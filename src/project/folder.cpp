@@ -17,8 +17,9 @@ namespace plugsmith::project {
 namespace {
 
 /// What any output folder may have, beside src/.
-constexpr std::array kUsualFiles = {kModelFile,  "model.onnx.data", kOriginalsFile, kReportFile,
-                                    kGpuLibrary, kEmulatorLibrary,  "README.md",    "CMakeLists.txt"};
+constexpr std::array kUsualFiles = {kModelFile,         "model.onnx.data",         kOriginalsFile, kReportFile,
+                                    kGpuLibrary,        kEmulatorLibrary,          "README.md",    "CMakeLists.txt",
+                                    kOriginalGraphFile, "original-graph.onnx.data"};
 
 /// Hashes by relative path.
 using Manifest = std::map<std::string, std::string>;
@@ -232,6 +233,12 @@ std::unique_ptr<FolderLock> write_folder(const fs::path& folder, Json report,
   }
   merge(target, old, fresh, report_file);
   return lock;
+}
+
+void update_report(const fs::path& folder, const Json& changes) {
+  Json report = read_report(folder);
+  report.update(changes);
+  replace_file(folder / kReportFile, [&](const fs::path& partial) { write_file(partial, dump(report, 2) + "\n"); });
 }
 
 }  // namespace plugsmith::project

@@ -14,6 +14,7 @@ namespace plugsmith::project {
 constexpr int kFolderFormat = 1;
 constexpr const char* kModelFile = "model.onnx";
 constexpr const char* kOriginalsFile = "originals.onnx";
+constexpr const char* kOriginalGraphFile = "original-graph.onnx";
 constexpr const char* kReportFile = "report.json";
 constexpr const char* kGpuLibrary = "libplugins.so";
 constexpr const char* kEmulatorLibrary = "cpu/libplugins.so";
@@ -50,5 +51,8 @@ std::unique_ptr<FolderLock> write_folder(const fs::path& folder, Json report,
                                          const std::function<void(const fs::path&)>& fill,
                                          const std::string& report_file = kReportFile,
                                          const std::function<void(const fs::path&)>& admit = check_destination);
+
+/// Changes some keys of the report. The caller holds the folder's lock.
+void update_report(const fs::path& folder, const Json& changes);
 
 }  // namespace plugsmith::project

@@ -11,17 +11,6 @@ namespace {
 
 constexpr const char* kGeneratedList = "src/generated_list.cpp";
 
-std::string describe(const std::vector<plan::Plugin>& plugins) {
-  std::string text;
-  for (const plan::Plugin& plugin : plugins) {
-    text += fmt::format("{}, version {}, for\n", escape(plugin.name), plugin.type.version);
-    for (const std::string& node : plugin.nodes) {
-      text += fmt::format("  node {}\n", quote(node));
-    }
-  }
-  return text;
-}
-
 std::string generated_list(const std::vector<std::string>& identifiers) {
   std::string declarations;
   std::string addresses;
@@ -151,22 +140,6 @@ std::string cmake_lists(const Files& sources, const std::vector<std::string>& ar
                                              {"ROOT", root},
                                              {"LIBRARY", library},
                                              {"ARCHITECTURES", fmt::format("{}", fmt::join(architectures, "-real "))}});
-}
-
-std::string readme(const std::vector<plan::Plugin>& plugins, const std::string& name_space,
-                   const std::string& shape_flags, bool needs_shapes, const target::Target& target) {
-  if (plugins.empty()) {
-    return "# A model for TensorRT\n\nplugsmith replaced no node of `model.onnx`, so there is no library to load.\n"
-           "`report.json` lists any node that is unresolved.\n";
-  }
-  return fill_template(
-      "README.md.in",
-      {{"PLUGINS", describe(plugins) + "in the namespace " + quote(name_space)},
-       {"RELEASES", target.is_legacy() ? "8.0 to 8.6" : "10.x and 11.x"},
-       {"LOADING", fill_template(target.is_legacy() ? "loading_8.md.in" : "loading.md.in", {{"SHAPES", shape_flags}})},
-       {"SHAPES_NOTE", needs_shapes ? "The model has dynamic shapes: give trtexec `--optShapes`, and `--minShapes` and "
-                                      "`--maxShapes` for a range.\n\n"
-                                    : ""}});
 }
 
 }  // namespace plugsmith::project

@@ -36,8 +36,4 @@ Files tpat_sources(const plan::Plugin& plugin);
 std::string cmake_lists(const Files& sources, const std::vector<std::string>& architectures,
                         const std::string& root = "src", const std::string& library = "plugins");
 
-/// `shape_flags` are trtexec's, such as " --optShapes=x:1x3".
-std::string readme(const std::vector<plan::Plugin>& plugins, const std::string& name_space,
-                   const std::string& shape_flags, bool needs_shapes, const target::Target& target);
-
 }  // namespace plugsmith::project

@@ -55,8 +55,9 @@ std::string plane_html(const Json& plane, size_t rank) {
 }
 
 std::string finding_html(const checks::Finding& finding) {
-  std::string text = fmt::format("<h2><span class=\"failed\">{}</span> in {}</h2>\n<p>{}</p>\n", html(finding.kind),
-                                 html(escape(finding.plugin)), html(finding.message));
+  std::string text =
+      fmt::format("<h2><span class=\"failed\">{}</span> in {}</h2>\n<p>{}</p>\n", html(finding.kind),
+                  finding.plugin.empty() ? "the whole" : html(escape(finding.plugin)), html(finding.message));
   if (!finding.picture.is_null()) {
     text += fmt::format("<p>Red is wrong, in the worst planes of the tensor {}:</p>\n<div class=\"planes\">",
                         finding.picture["extents"].dump());
@@ -66,6 +67,13 @@ std::string finding_html(const checks::Finding& finding) {
     text += "</div>\n";
   }
   return finding.saved.empty() ? text : text + fmt::format("<pre>{}</pre>\n", html(replay_command(finding)));
+}
+
+std::string headline(const checks::Result& result) {
+  if (!result.findings.empty()) {
+    return count_of(result.findings.size(), "finding");
+  }
+  return result.unchecked().empty() ? "No findings" : "No findings, but not all was compared";
 }
 
 }  // namespace
@@ -78,6 +86,15 @@ std::string check_html(const checks::Result& result, const std::string& subject)
                         plugin.oracles.empty() ? "" : fmt::format("{:.2g}", plugin.max_abs_error),
                         joined(plugin.probes, ", "), joined(plugin.notes, "; "));
   }
+  for (const auto& [title, check] :
+       {std::pair("The whole model", &result.model), std::pair("The engine", &result.engine)}) {
+    if (!check->status.empty()) {
+      body += fmt::format("<tr><td>{0}<td class=\"{1}\">{1}<td>{2}<td>{3}<td><i>{4}</i>\n", title, check->status,
+                          joined(check->references, ", "),
+                          check->references.empty() ? "" : fmt::format("{:.2g}", check->max_abs_error),
+                          check->status == "skipped" ? html(check->reason) : joined(check->notes, "; "));
+    }
+  }
   body += "</table>\n";
   for (const checks::Finding& finding : result.findings) {
     body += finding_html(finding);
@@ -89,9 +106,7 @@ std::string check_html(const checks::Result& result, const std::string& subject)
       "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta name=\"viewport\" "
       "content=\"width=device-width\">\n"
       "<title>plugsmith check {0}</title>\n<style>{1}</style>\n<h1>{2}</h1>\n<p>{0}, on the {3}</p>\n{4}</html>\n",
-      html(escape(subject)), kStyle,
-      result.findings.empty() ? "No findings" : count_of(result.findings.size(), "finding"), html(result.device_name),
-      body);
+      html(escape(subject)), kStyle, headline(result), html(result.device_name), body);
 }
 
 }  // namespace plugsmith::report

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "project/folder.h"
-#include "report/tensorrt.h"
+#include "report/outputs.h"
 #include "report/text.h"
 
 namespace plugsmith::report {
@@ -33,6 +33,19 @@ Json findings_json(const checks::Result& check) {
   return findings;
 }
 
+/// What `build` and `check` both say.
+Json verdict_json(const checks::Result& check, bool passed) {
+  Json engine = outputs_json(check.engine);
+  if (!engine.is_null()) {
+    engine["file"] = check.engine_file.empty() ? Json() : Json(check.engine_file);
+  }
+  return {{"passed", passed},
+          {"findings", findings_json(check)},
+          {"unchecked", check.unchecked()},
+          {"whole_model", outputs_json(check.model)},
+          {"engine", engine}};
+}
+
 }  // namespace
 
 Json scan_json(const plan::Survey& survey, const target::Target& target) {
@@ -53,7 +66,7 @@ Json scan_json(const plan::Survey& survey, const target::Target& target) {
 }
 
 Json build_json(const plan::Plan& plan, const plan::Rewiring& rewiring, const target::Target& target,
-                const checks::Result& check) {
+                const checks::Result& check, bool passed) {
   const auto names = [&](plan::Remedy remedy) {
     Json all = Json::array();
     std::ranges::for_each(plan.with(remedy), [&](const plan::Need& need) { all.push_back(need.name); });
@@ -69,21 +82,21 @@ Json build_json(const plan::Plan& plan, const plan::Rewiring& rewiring, const ta
                        {"nodes", plugin.nodes},
                        {"check", plugin_check_json(check, plugin.name)}});
   }
-  return {{"format", project::kFolderFormat},         {"tensorrt", target.text},
-          {"unresolved", names(plan::Remedy::kNone)}, {"rewritten", names(plan::Remedy::kRewrite)},
-          {"native", names(plan::Remedy::kNative)},   {"plugins", plugins},
-          {"findings", findings_json(check)}};
+  Json report = {{"format", project::kFolderFormat},         {"tensorrt", target.text},
+                 {"unresolved", names(plan::Remedy::kNone)}, {"rewritten", names(plan::Remedy::kRewrite)},
+                 {"native", names(plan::Remedy::kNative)},   {"plugins", plugins}};
+  report.update(verdict_json(check, passed));
+  return report;
 }
 
-Json check_json(const checks::Result& check) {
+Json check_json(const checks::Result& check, bool passed) {
   Json plugins = Json::array();
   for (const auto& [name, plugin] : check.plugins) {
     plugins.push_back({{"name", name}, {"check", plugin_check_json(check, name)}});
   }
-  return {{"passed", check.findings.empty()},
-          {"findings", findings_json(check)},
-          {"plugins", plugins},
-          {"engine", engine_json(check.engine)}};
+  Json result = verdict_json(check, passed);
+  result["plugins"] = plugins;
+  return result;
 }
 
 }  // namespace plugsmith::report

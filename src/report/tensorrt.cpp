@@ -1,5 +1,6 @@
 #include "report/tensorrt.h"
 
+#include "base/error.h"
 #include "base/text.h"
 
 namespace plugsmith::report {
@@ -18,25 +19,6 @@ std::string parser_text(const Json& answer) {
     }
   }
   return text;
-}
-
-std::string engine_text(const checks::EngineCheck& engine) {
-  if (engine.status == "passed") {
-    return fmt::format("Engine passed against {}, largest error {:.2g}\n", engine.reference, engine.max_abs_error);
-  }
-  return engine.status.empty()        ? ""
-         : engine.status == "skipped" ? fmt::format("Engine skipped: {}\n", engine.reason)
-                                      : "Engine failed\n";
-}
-
-Json engine_json(const checks::EngineCheck& engine) {
-  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
-  return engine.status.empty() ? Json()
-                               : Json{{"status", engine.status},
-                                      {"reason", or_null(engine.reason)},
-                                      {"reference", or_null(engine.reference)},
-                                      {"max_abs_error", engine.reference.empty() ? Json() : Json(engine.max_abs_error)},
-                                      {"file", or_null(engine.file)}};
 }
 
 }  // namespace plugsmith::report

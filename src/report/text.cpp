@@ -4,7 +4,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "project/folder.h"
-#include "report/tensorrt.h"
+#include "report/outputs.h"
 
 namespace plugsmith::report {
 namespace {
@@ -101,9 +101,7 @@ std::string plan_text(const plan::Plan& plan, const target::Target& target) {
 }
 
 std::string check_text(const checks::Result& check) {
-  std::string text = check.device.empty()    ? "Checks skipped.\n"
-                     : check.plugins.empty() ? "Checks skipped: no plugin of this model was compared with anything.\n"
-                                             : "";
+  std::string text = check.plugins.empty() && check.model.status.empty() ? "Checks skipped.\n" : "";
   for (const auto& [name, plugin] : check.plugins) {
     text += fmt::format("Check {}: {} on the {}", plugin.status(), escape(name), check.device_name);
     if (!plugin.compared_nodes.empty()) {
@@ -119,7 +117,7 @@ std::string check_text(const checks::Result& check) {
       text += fmt::format("  note: {}\n", remark);
     }
   }
-  text += engine_text(check.engine);
+  text += outputs_text("Model", check.model) + outputs_text("Engine", check.engine);
   for (const checks::Finding& finding : check.findings) {
     text += fmt::format("{}: {}\n", finding.kind, finding.message);
     text += finding.saved.empty() ? "" : fmt::format("  reproduce: {}\n", replay_command(finding));
@@ -131,6 +129,14 @@ std::string check_text(const checks::Result& check) {
         check.has_sources ? ", and --debug after it, to step through a kernel" : " to debug it");
   }
   return text;
+}
+
+std::string unchecked_text(const checks::Result& check) {
+  std::string text = "Not passed: nothing was found, but something could not be compared.\n";
+  for (const std::string& reason : check.unchecked()) {
+    text += fmt::format("  {}\n", reason);
+  }
+  return text + "--allow-unchecked accepts that.\n";
 }
 
 std::string replay_command(const checks::Finding& finding) {
@@ -151,19 +157,25 @@ std::string library_text(const Json& listing) {
   return text + (code.empty() ? "" : "GPU code: " + code + "\n") + "Nothing was checked; add --model for that.\n";
 }
 
-std::string usage_text(const fs::path& folder, bool has_gpu_library, const std::string& shape_flags,
+std::string usage_text(const fs::path& folder, Library library, const project::TrtexecLine& line,
                        const target::Target& target) {
-  const fs::path library =
-      (folder.has_parent_path() || folder.is_absolute() ? folder : "." / folder) / project::kGpuLibrary;
+  const fs::path file = (folder.has_parent_path() ? folder : "." / folder) / project::kGpuLibrary;
   std::string text;
-  if (!has_gpu_library) {
+  if (library == Library::kEmulatorOnly) {
     text = "It has the emulator's library only. Build the GPU's with CMake and nvcc, as its README.md shows.\n";
   }
-  return text + fmt::format("Load it with\n  trtexec --onnx={} --{}={}{}\nor in Python\n  {}({})\n",
-                            shell_word((folder / project::kModelFile).string()),
-                            target.is_legacy() ? "plugins" : "staticPlugins", shell_word(library.string()), shape_flags,
-                            target.is_legacy() ? "ctypes.CDLL" : "tensorrt.get_plugin_registry().load_library",
-                            quote(library.string()));
+  text += fmt::format("Load it with\n  trtexec --onnx={}{}{}{}\n", shell_word((folder / project::kModelFile).string()),
+                      library == Library::kNone ? "" : project::trtexec_library_flag(file, target), line.libraries,
+                      line.settings);
+  if (line.has_example_shapes) {
+    text += "  (with your own shapes in place of those)\n";
+  }
+  if (library != Library::kNone) {
+    text += fmt::format("or in Python\n  {}({})\n",
+                        target.is_legacy() ? "ctypes.CDLL" : "tensorrt.get_plugin_registry().load_library",
+                        quote(file.string()));
+  }
+  return text;
 }
 
 std::string bench_text(const Json& rows) {

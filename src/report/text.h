@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 #include "checks/result.h"
-#include "plan/rewire.h"
+#include "project/readme.h"
 
 namespace plugsmith::report {
 
@@ -16,14 +16,20 @@ std::string plan_text(const plan::Plan& plan, const target::Target& target);
 
 std::string check_text(const checks::Result& check);
 
+/// Why the exit status is 3.
+std::string unchecked_text(const checks::Result& check);
+
 /// The command that makes a saved case's checks again, in one process.
 std::string replay_command(const checks::Finding& finding);
 
 /// What `check` says of a library without a model.
 std::string library_text(const Json& listing);
 
-/// How to load the result. `shape_flags` are trtexec's.
-std::string usage_text(const fs::path& folder, bool has_gpu_library, const std::string& shape_flags,
+/// What an output folder has.
+enum class Library { kNone, kEmulatorOnly, kGpu };
+
+/// How to load the result.
+std::string usage_text(const fs::path& folder, Library library, const project::TrtexecLine& line,
                        const target::Target& target);
 
 std::string bench_text(const Json& rows);

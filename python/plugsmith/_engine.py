@@ -1,0 +1,234 @@
+"""Parses models, and builds and runs engines, for the native program (src/host/tensorrt.h).
+
+The program carries this file into the Python that has TensorRT's bindings, which may be 3.8. Its arguments are a
+function's name, a JSON file of that function's keywords, the file for the reply, and then paths.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any, Sequence
+
+from plugsmith._tensorrt import find, is_legacy, is_rtx, register
+
+DTYPES = {"FLOAT": "float32", "HALF": "float16", "BF16": "uint16"}
+"""TensorRT's other names are NumPy's, in capitals. NumPy has no bfloat16, so that crosses as its bits."""
+
+
+class Session:
+    """TensorRT with some plugin libraries, and the errors that it has logged."""
+
+    def __init__(self, libraries: Sequence[str]) -> None:
+        trt = self.trt = find()
+        errors: list[str] = []
+
+        class Logger(trt.ILogger):  # type: ignore[name-defined,misc]
+            def log(self, severity: Any, message: str) -> None:
+                if int(severity) <= int(trt.ILogger.ERROR):
+                    errors.append(message.strip())
+                    print(message, flush=True)  # It may be the last before a crash.
+
+        self.errors, self.logger = errors, Logger()
+        if hasattr(trt, "init_libnvinfer_plugins"):
+            trt.init_libnvinfer_plugins(self.logger, "")
+        for path in libraries:
+            register(trt, path)
+
+    def expect(self, result: Any, doing: str) -> Any:
+        """The first error is the cause, and the others follow from it."""
+        if result is None or result is False:
+            raise RuntimeError(f"TensorRT cannot {doing}: {self.errors[0] if self.errors else 'it gave no reason'}")
+        self.errors.clear()
+        return result
+
+    def start_network(self, strongly_typed: bool) -> tuple[Any, Any, Any]:
+        """A builder, an empty network, and a parser that fills it."""
+        trt = self.trt
+        if is_rtx(trt):
+            try:
+                ctypes.CDLL("libtensorrt_rtx.so")
+            except OSError:
+                raise RuntimeError(
+                    "TensorRT-RTX's parser aborts without libtensorrt_rtx.so; make that a link to its "
+                    "libtensorrt_rtx.so.1, in a folder on $LD_LIBRARY_PATH"
+                ) from None
+        builder = trt.Builder(self.logger)
+        self.errors.clear()
+        name = "EXPLICIT_BATCH" if is_legacy(trt) else "STRONGLY_TYPED" if strongly_typed else ""
+        flag = getattr(trt.NetworkDefinitionCreationFlag, name, None)
+        network = builder.create_network(0 if flag is None else 1 << int(flag))
+        parser = trt.OnnxParser(network, self.logger)
+        if is_legacy(trt) and hasattr(trt, "OnnxParserFlag"):
+            parser.flags = 1  # Its only flag: InstanceNormalization as a layer, as from 10.0, and not through cuDNN.
+        return builder, network, parser
+
+    def load(self, path: str) -> Any:
+        self.runtime = self.trt.Runtime(self.logger)  # It must outlive the engine.
+        return self.expect(self.runtime.deserialize_cuda_engine(Path(path).read_bytes()), "load the engine")
+
+    def runner(self, engine: Any) -> Any:
+        """Polygraphy's, on a new execution context."""
+        name = "tensorrt_rtx" if is_rtx(self.trt) else "tensorrt"
+        os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = str(int(is_rtx(self.trt)))
+        sys.modules[name] = self.trt  # It knows no other flavour by name.
+        from polygraphy.backend.trt import TrtRunner
+
+        runner = TrtRunner(self.expect(engine.create_execution_context(), "make an execution context"))
+        runner.activate()
+        return runner
+
+    def infer(self, runner: Any, inputs: Any) -> dict[str, Any]:
+        """Inputs take the engine's types, and bfloat16 comes and goes as float32."""
+        import numpy as np
+
+        engine = runner.engine
+        names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
+        types = {name: engine.get_tensor_dtype(name).name for name in names}
+        dtypes = {name: np.dtype(DTYPES.get(own, own.lower())) for name, own in types.items()}
+        feeds = {}
+        for name in names:
+            if engine.get_tensor_mode(name) != self.trt.TensorIOMode.INPUT:
+                continue
+            if name not in inputs:
+                raise RuntimeError(f"the engine has an input {name!r}, which the model lacks")
+            array = inputs[name].view(np.uint32) >> 16 if types[name] == "BF16" else inputs[name]
+            feeds[name] = np.array(array, dtypes[name], order="C")
+        try:
+            buffers = runner.infer(feeds, check_inputs=False, return_raw_buffers=True)
+        except Exception as error:  # TensorRT's own message says more than Polygraphy's.
+            self.errors.append(f"{type(error).__name__}: {error}")
+            buffers = None
+        self.expect(None if self.errors else buffers, "run the engine")
+        outputs = {}
+        for name, buffer in buffers.items():
+            shape = tuple(buffer.shape)
+            array = np.frombuffer(buffer.array.tobytes(), dtypes[name], int(np.prod(shape))).reshape(shape)
+            outputs[name] = (array.astype(np.uint32) << 16).view(np.float32) if types[name] == "BF16" else array
+        return outputs
+
+
+def describe(rtx_too: bool) -> dict[str, Any] | None:
+    if trt := find(rtx_too):
+        builds = hasattr(trt, "Builder") and hasattr(trt, "OnnxParser")
+        facts = {"has_bindings": True, "builds": builds, "is_rtx": is_rtx(trt)}
+        return {"package": trt.__name__, "version": trt.__version__, **facts}
+    for name in ("libnvinfer.so", "libnvinfer.so.11", "libnvinfer.so.10", "libnvinfer.so.8"):
+        try:
+            number = ctypes.CDLL(name).getInferLibVersion()
+        except OSError:
+            continue
+        major, rest = divmod(number, 10000 if number >= 10000 else 1000)
+        facts = {"has_bindings": False, "builds": False, "is_rtx": False}
+        return {"package": name, "version": f"{major}.{rest // 100}", **facts}
+    return None
+
+
+def parser_errors(parser: Any) -> list[dict[str, str]]:
+    """Before release 10, an error names no node."""
+    errors = [parser.get_error(index) for index in range(parser.num_errors)]
+    return [
+        {
+            "name": getattr(error, "node_name", str)(),
+            "op_type": getattr(error, "node_operator", str)(),
+            "reason": " ".join(error.desc().split()),
+        }
+        for error in errors
+    ]
+
+
+def parse(model: str, *libraries: str) -> dict[str, Any]:
+    session = Session(libraries)
+    _builder, _network, parser = session.start_network(strongly_typed=True)
+    accepted = parser.parse_from_file(model)
+    errors = parser_errors(parser) or [{"name": "", "op_type": "", "reason": text} for text in session.errors[:1]]
+    return {"tensorrt": session.trt.__version__, "accepted": accepted, "errors": [] if accepted else errors}
+
+
+def profile_of(builder: Any, network: Any, shapes: list[dict[str, list[int]]]) -> Any:
+    profile = builder.create_optimization_profile()
+    for tensor in map(network.get_input, range(network.num_inputs)):
+        if not tensor.is_shape_tensor and -1 not in tuple(tensor.shape):
+            continue
+        if tensor.name not in shapes[0]:
+            raise RuntimeError(f"the input {tensor.name!r} is a shape, whose values TensorRT must know; add --input")
+        setter = profile.set_shape_input if tensor.is_shape_tensor else profile.set_shape
+        setter(tensor.name, *(kind[tensor.name] for kind in shapes))
+    return profile
+
+
+def prefer_float32(trt: Any, network: Any, config: Any) -> None:
+    """What trtexec does for --precisionConstraints=prefer --layerPrecisions=*:fp32: it leaves integers and shapes."""
+    config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
+    for layer in map(network.get_layer, range(network.num_layers)):
+        first = layer.get_input(0) if layer.num_inputs > 0 else None
+        on_integers = layer.get_output(0).dtype == trt.int32 and (first is None or first.dtype == trt.int32)
+        on_shape = first is not None and first.is_shape_tensor
+        if layer.precision not in (trt.int32, trt.bool) and not on_integers and not on_shape:
+            layer.precision = trt.float32
+
+
+def configure(trt: Any, network: Any, config: Any, settings: dict[str, Any]) -> None:
+    for flag in ("fp16", "bf16", "int8"):
+        if settings[flag]:
+            config.set_flag(getattr(trt.BuilderFlag, flag.upper()))
+    if settings["prefers_float32"]:
+        prefer_float32(trt, network, config)
+    if settings["level"] is not None:
+        config.builder_optimization_level = settings["level"]
+    if is_legacy(trt) and hasattr(trt, "OnnxParserFlag"):  # From 8.6, take the defaults of 10.0.
+        config.set_preview_feature(trt.PreviewFeature.PROFILE_SHARING_0806, True)
+        if not settings["has_foreign_plugins"]:
+            libraries = (trt.TacticSource.CUBLAS, trt.TacticSource.CUBLAS_LT, trt.TacticSource.CUDNN)
+            config.set_tactic_sources(config.get_tactic_sources() & ~sum(1 << int(source) for source in libraries))
+
+
+def build(model: str, path: str, timing_cache: str, *libraries: str, **settings: Any) -> None:
+    session = Session(libraries)
+    builder, network, parser = session.start_network(settings["strongly_typed"])
+    accepted = parser.parse_from_file(model)
+    session.errors[:0] = [
+        "{op_type} {name!r}: {reason}".format_map(error) for error in parser_errors(parser) if error["op_type"]
+    ]
+    session.errors[:] = [" ".join(session.errors[:2])] if is_legacy(session.trt) else session.errors
+    session.expect(accepted, f"parse {model}")
+    config = builder.create_builder_config()
+    config.add_optimization_profile(profile_of(builder, network, settings["shapes"]))
+    configure(session.trt, network, config, settings)
+    if timing_cache:
+        stored = Path(timing_cache).read_bytes() if os.path.exists(timing_cache) else b""
+        cache = session.expect(config.create_timing_cache(stored), f"read the timing cache {timing_cache}")
+        session.expect(config.set_timing_cache(cache, ignore_mismatch=False), f"use the timing cache {timing_cache}")
+    engine = session.expect(builder.build_serialized_network(network, config), "build the engine")
+    Path(path).write_bytes(engine)
+    if timing_cache:
+        partial = Path(f"{timing_cache}.{os.getpid()}.partial")
+        partial.write_bytes(config.get_timing_cache().serialize())
+        partial.replace(timing_cache)
+
+
+def run(path: str, folder: str, *libraries: str, count: int) -> list[str]:
+    """From inputsN.npz to outputsN.npz, whose arrays are numbered. Gives their names."""
+    import numpy as np
+
+    session = Session(libraries)
+    runner = session.runner(session.load(path))
+    outputs: dict[str, Any] = {}
+    for index in range(count):
+        outputs = session.infer(runner, np.load(os.path.join(folder, f"inputs{index}.npz")))
+        np.savez(os.path.join(folder, f"outputs{index}.npz"), *outputs.values())
+    return list(outputs)
+
+
+def main() -> None:
+    name, request, reply, *paths = sys.argv[1:]
+    function: Any = {"describe": describe, "parse": parse, "build": build, "run": run}[name]
+    try:
+        answer = {"result": function(*paths, **json.loads(Path(request).read_bytes()))}
+    except Exception as error:  # The bindings raise several kinds.
+        answer = {"error": str(error) or type(error).__name__}
+    Path(reply).write_bytes(json.dumps(answer, ensure_ascii=False).encode(errors="replace"))
+    os._exit(0)  # Skips the clean-up of libraries, some of which crash in it.

@@ -1,0 +1,65 @@
+// What a whole model should give, by the model that it was made from.
+#pragma once
+
+#include "host/cases.h"
+#include "host/execution.h"
+#include "host/perturbation.h"
+#include "model/cuts.h"
+
+namespace plugsmith::checks {
+
+/// A model that means what the subject's should.
+struct Baseline {
+  model::Model model;
+  std::string name = "the original model";
+  bool is_the_users = false;  ///< It came from --reference.
+
+  /// It is the subject's own model, in which the nodes that each plugin replaced stand for it.
+  bool uses_stored_nodes = false;
+  std::string gap = {};  ///< What it cannot vouch for, if anything
+};
+
+/// A model with plugins, and what is known of it as a whole.
+struct WholeModel {
+  host::Subject subject;
+  std::optional<Baseline> baseline;
+  std::optional<target::Target> target;
+  host::InputShapes known_shapes = {};  ///< At which it has run before
+};
+
+/// Whether no reference and no library at hand can compute the node, though TensorRT can.
+bool is_opaque(const onnx::NodeProto& node, const host::Plugins& plugins);
+
+class BaselineRunner {
+ public:
+  /// Computes those of `names` that the baseline has.
+  BaselineRunner(const Baseline& baseline, const host::Subject& subject, const host::Plugins& plugins,
+                 const model::TensorNames& names);
+
+  const Baseline& baseline() const { return baseline_; }
+  const model::TensorNames& names() const { return names_; }
+
+  /// `inputs` may also give tensors that nodes would compute.
+  host::Arrays evaluate(const host::Arrays& inputs, host::Engine engine) const;
+
+  /// The same with rounding errors: see host::perturb.
+  host::Arrays evaluate_perturbed(host::Arrays inputs, host::Engine engine, host::Precision precision, int seed) const;
+
+  /// For made-up inputs. An Error also if ONNX defines no result for them.
+  host::Arrays evaluate_strictly(const host::Arrays& inputs);
+
+ private:
+  model::Model cut_out(const model::TensorNames& outputs, const host::Arrays& inputs) const;
+  host::ExecutionOptions options(host::Engine engine) const;
+
+  const Baseline& baseline_;
+  const host::Subject& subject_;
+  const host::Plugins& plugins_;
+  model::Model model_;
+  model::TensorNames names_;
+  std::set<std::string> deployed_;              ///< The identities of the subject's nodes
+  std::vector<onnx::NodeProto> partial_nodes_;  ///< Those that are not defined for all values
+  std::optional<host::Execution> strict_;
+};
+
+}  // namespace plugsmith::checks

@@ -1,0 +1,25 @@
+#include "cli/verdict.h"
+
+#include "checks/check.h"
+
+namespace plugsmith::cli {
+
+checks::Result check_all(const checks::WholeModel& whole, const checks::Settings& settings) {
+  host::Subject plugins = whole.subject;
+  if (!plugins.is_foreign) {
+    plugins.reference = {};  // Each of our own is compared with the nodes that it replaced.
+  }
+  const bool has_plugins = plugins.is_foreign || plugins.originals.functions_size() > 0;
+  checks::Result result = has_plugins ? checks::check(plugins, settings) : checks::Result();
+  checks::check_model(whole, settings, result);
+  return result;
+}
+
+int exit_status(const Arguments& arguments, const checks::Result& result) {
+  if (!result.findings.empty()) {
+    return 1;
+  }
+  return arguments.allow_unchecked || result.unchecked().empty() ? 0 : kUnchecked;
+}
+
+}  // namespace plugsmith::cli

@@ -1,0 +1,26 @@
+// What TensorRT's builder must be told about a model's types.
+#pragma once
+
+#include "host/perturbation.h"
+#include "target/release.h"
+
+namespace plugsmith::host {
+
+struct BuilderFlags {
+  bool strongly_typed = false;
+  bool fp16 = false;
+  bool bf16 = false;
+  bool int8 = false;
+  bool prefers_float32 = false;  ///< fp16 is only for plugins that have 8-bit tensors as float16.
+
+  /// `lowered` is float16 or bfloat16 if the user lets float32 layers run in that, and else kTf32.
+  static BuilderFlags choose(model::Model& model, const target::Target& target, Precision lowered);
+
+  /// The least precision that the engine may compute float32 tensors in.
+  Precision precision() const;
+
+  /// Such as " --stronglyTyped".
+  std::string trtexec_flags() const;
+};
+
+}  // namespace plugsmith::host

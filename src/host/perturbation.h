@@ -1,0 +1,25 @@
+// Monte Carlo arithmetic: a model whose operands carry random errors of the size of a rounding. How far its outputs
+// then move is how far those of any right implementation may.
+#pragma once
+
+#include "model/array.h"
+#include "model/model.h"
+
+namespace plugsmith::host {
+
+/// How float32 tensors are computed.
+enum class Precision {
+  kFloat32,
+  kTf32,  ///< Products round their operands to 10 bits, as TensorRT's do by default.
+  kFloat16,
+  kBfloat16,
+};
+
+/// The type that float32 tensors may be stored in.
+model::Element storage_of(Precision precision);
+
+/// Scales each floating-point operand of each node that rounds by a random factor near 1. Nodes that pick by order also
+/// get their ties broken at random.
+void perturb(model::Model& model, Precision precision, int seed);
+
+}  // namespace plugsmith::host

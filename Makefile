@@ -4,7 +4,7 @@ BIN := .venv/bin
 JOBS := $(shell nproc)
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
-.PHONY: install demo test conformance gpu-tests lint format clean
+.PHONY: install demo test conformance gpu-tests engine-tests lint format clean
 
 install: .venv/ready
 	@echo "Building plugsmith. The first time, this takes several minutes."
@@ -42,6 +42,9 @@ conformance: install $(TENSORRT)
 gpu-tests: install
 	cmake --build build --target gpu_tests --parallel $(JOBS)
 	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/gpu-tests
+
+engine-tests: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/engine-tests
 
 lint: install
 	scripts/install-packages lint

@@ -90,7 +90,7 @@ def make_trial(case, form):
     graph = case.model.graph
     given, expected = case.data_sets[0]
     op_type = graph.node[0].op_type
-    model = freeze(case.model, given) if form == "dynamic" else copy.deepcopy(case.model)
+    model = freeze(case.model, given) if form != "given" else copy.deepcopy(case.model)
     if form == "dynamic" and op_type not in KEEP_SHAPES:
         for value in (*model.graph.input, *model.graph.output):
             dims = value.type.tensor_type.shape.dim

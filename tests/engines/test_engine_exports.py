@@ -1,0 +1,49 @@
+"""Exported models and the sparse backbone, in real engines. The slowest come first."""
+
+import sys
+
+import numpy as np
+import pytest
+from deployment import assert_engine_is_right, both_precisions
+
+from support import ROOT, SHARED, needs_shared
+from test_models import cases_of
+
+sys.path.append(str(ROOT / "bench"))
+
+from sparse_models import centerpoint, simulated_scan
+
+
+@needs_shared
+@both_precisions
+@pytest.mark.parametrize(
+    "name, flags",
+    [
+        ("deformable_detr", ["--optimize"]),
+        ("raft", ["-t", "GridSample"]),
+        ("voxelmorph", []),
+        ("segnet", []),
+        ("lama_fourier_unit", []),
+    ],
+)
+def test_export(shop, name, flags, precision):
+    cases, expected = zip(*(list(cases_of(name)) * 2)[:2], strict=True)  # VoxelMorph's trace has one size.
+    shop.model = SHARED / "models" / name / "model.onnx"
+    # TensorRT's CumSum is a loop, which no graph can hold. SegNet's pooling picks among near ties.
+    report = assert_engine_is_right(
+        shop, cases, expected, precision, *flags, captures=name != "deformable_detr", jumps=lambda _: name == "segnet"
+    )
+    assert report["plugins"]
+
+
+@both_precisions
+def test_sparse_backbone(shop, precision):
+    net = centerpoint("lidar")
+    shop.save(net.model())
+    random, scan = np.random.default_rng(0), simulated_scan(1)
+    cases = [
+        {net.input.name: random.standard_normal((count, 5)).astype(np.float16), "indices": scan[:count]}
+        for count in (1500, 4001)
+    ]
+    report = assert_engine_is_right(shop, cases, None, precision, "--capacity", "40000")
+    assert {plugin["kind"] for plugin in report["plugins"]} == {"tuned"}

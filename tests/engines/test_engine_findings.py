@@ -1,0 +1,95 @@
+"""What TensorRT's own parser and builder need of a model, and what becomes of an engine that is not right."""
+
+import numpy as np
+from deployment import QUICK, assert_engine_is_right, build_engine
+
+from support import WARP, json_of, onnxruntime_outputs, parse, warp_inputs
+
+RANDOM = np.random.default_rng(0)
+
+
+def assert_agrees_with_onnxruntime(shop, model, cases, *flags):
+    shop.save(model)
+    expected = [onnxruntime_outputs(shop.model, inputs) for inputs in cases]
+    return assert_engine_is_right(shop, cases, expected, "float32", *flags)
+
+
+def test_forms_that_older_parsers_misread(shop):
+    model = parse(
+        """g (float[N,7,W] x, int64[N] key) => (int64[2] inner, float[?,?] flat, float[N,4,W] head, float[N,3,W] tail,
+              float[N,7,?] left, float[N,7,?] right, float[N,7,?] padded, float[N,7,W] kept, int64[N] bucket,
+              float[N,7,W] called)
+            <int64[2] pads = {1, 2}, int64[1] last = {-1}, int64 prime = {2654435761}, int64 buckets = {1000}> {
+            inner = Shape <start = 1> (x)
+            rows = Constant <value_ints = [-1, 7]> ()
+            flat = Reshape (x, rows)
+            head, tail = Split <axis = 1, num_outputs = 2> (x)
+            left, right = Split <axis = -1, num_outputs = 2> (x)
+            padded = Pad (x, pads, "", last)
+            kept = ReduceSum <noop_with_empty_axes = 1> (x)
+            mixed = Mul (key, prime)
+            bucket = Mod (mixed, buckets)
+            called = local.Twice (x) }
+        <domain: "local", opset_import: ["": 20]> Twice (a) => (b) { b = Add (a, a) }""",
+        local=1,
+    )
+    cases = [
+        {"x": RANDOM.standard_normal((n, 7, width), np.float32), "key": RANDOM.integers(0, 1 << 30, n)}
+        for n, width in ((2, 5), (3, 8))
+    ]
+    assert_agrees_with_onnxruntime(shop, model, cases)
+
+
+def test_booleans_and_bytes_cross_to_plugins_without_lowering_float32(shop):
+    """The sum has more digits than float16."""
+    graph = """g (bool[N] p, bool[N] q, uint8[N] u, float[N] x) => (bool[N] both, bool[N] other, uint8[N] bits,
+            int64[1] extent, float[N] sum) <uint8 one = {1}> {
+        both = And (p, q)  other = Not (p)  bits = BitwiseXor (u, one)  extent = Shape (u)
+        real = Cast <to = 1> (bits)  sum = Add (real, x) }"""
+    cases = [
+        {
+            "p": RANDOM.random(n) < 0.5,
+            "q": RANDOM.random(n) < 0.5,
+            "u": RANDOM.integers(0, 256, n, np.uint8),
+            "x": RANDOM.uniform(1e5, 2e5, n).astype(np.float32),
+        }
+        for n in (5, 300)
+    ]
+    report = assert_agrees_with_onnxruntime(shop, graph, cases, "-t", "And", "Not")
+    assert report["engine"]["max_abs_error"] == 0
+
+
+def test_an_input_that_is_a_shape_has_a_range_of_values(shop):
+    shop.save("""g (float[1,4,L] x, int64[2] s) => (float[1,1,?,?] y) <int64[2] block = {2, 2}> {
+        y = Col2Im (x, s, block) }""")
+    inputs = {"x": RANDOM.standard_normal((1, 4, 16), np.float32), "s": np.int64([5, 5])}
+    flags = ["--input", shop.npz(inputs), "--max-shapes", "x:1x4x36,s:7x7", "--engine", shop.folder / "engine"]
+    engine = json_of("build", shop.model, "-o", shop.out, *flags, *QUICK)["engine"]
+    assert (engine["status"], engine["inputs"]) == ("passed", ["--input", "generated inputs x:1x4x36"])
+
+
+def test_an_engine_that_differs_or_does_not_load_is_a_finding(shop):
+    shop.save(WARP.replace("linear", "nearest"))
+    build_engine(shop, [warp_inputs()] * 2, "float32", "-t", "GridSample", "--namespace", "one")
+    shop.build(WARP, "--trt", "installed", "-t", "GridSample", "--namespace", "one", "--no-check", engine=False)
+    check = ["check", shop.out, "--input", shop.npz(warp_inputs())]
+    for engine, words in ((shop.folder / "engine", 'the engine\'s output "y"'), (__file__, "cannot load the engine")):
+        result = json_of(*check, "--engine", engine, status=1)
+        assert [finding["kind"] for finding in result["findings"]] == ["engine"]
+        assert words in result["findings"][0]["message"]
+    assert json_of(*check, "--builder-level", "0")["engine"]["status"] == "passed"
+
+
+def test_an_engine_that_check_cannot_build_is_a_finding(shop):
+    shop.save("g (float[2,2] x) => (float y) { y = Det (x) }")
+    json_of("build", shop.model, "-o", shop.out, *QUICK[:4])
+    cache = shop.folder / "timings"
+    cache.write_text("This is no timing cache.")
+    result = json_of("check", shop.out, "--timing-cache", cache, status=1)
+    assert (result["engine"]["status"], "timing cache" in result["engine"]["reason"]) == ("failed", True)
+
+
+def test_random_outputs_of_an_engine_are_not_passed(shop):
+    shop.save("g (float[N,5] x) => (int32[N,50] y) { y = Multinomial <sample_size = 50> (x) }")
+    report = build_engine(shop, [{"x": np.zeros((2, 5), np.float32)}] * 2, "float32", status=3)
+    assert "are random" in report["engine"]["reason"]

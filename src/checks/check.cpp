@@ -34,7 +34,7 @@ std::string plugin_fingerprint(const Case& test) {
 
 /// Equal for generated cases that can only have the same result. Real models repeat a node many times.
 std::string case_fingerprint(const Case& test) {
-  return fmt::format("{}{}{}", plugin_fingerprint(test),
+  return fmt::format("{}{}{}{}", plugin_fingerprint(test), test.variant,
                      test.tuned() != nullptr ? test.original->function->node(0).SerializeAsString() : "",
                      describe_all(test.inputs));
 }
@@ -98,7 +98,7 @@ class Child {
       probe_lookups(subject.model.proto, plugins, log);
       subject.incomplete = log.findings() > 0;
     }
-    for_each_case(subject, plugins, {[&](const Case& test) { return visit(plugins, test); }, true});
+    for_each_case(subject, plugins, {[&](const Case& test) { return visit(plugins, test); }, true, true});
   }
 
  private:
@@ -164,7 +164,7 @@ class Child {
     const std::string name = fmt::format("{}-{}", file_name_of(model::label_of(test.node)),
                                          hash_of(key + subject_.setup.libraries.at(0).string()).substr(0, 8));
     try {
-      save_case(parent / name, test, subject_, judge.expected(),
+      save_case(parent / name, test, subject_, judge,
                 {tolerance, settings_.sources, depth_for(test).may_run_unattached});
       log_.saved(parent / name);
     } catch (const std::exception& error) {

@@ -29,7 +29,7 @@ double default_atol(model::Element element, const model::Array& expected, const 
     return tolerance.rounds && model::size_of(element) == 1 ? 1 : 0;
   }
   return (tolerance.is_chain ? default_rtol(element, tolerance) : 1e-5) * typical_magnitude(expected) +
-         (element == Proto::FLOAT16 ? 0x1p-24 : 0x1p-126);
+         std::max(element == Proto::FLOAT16 ? 0x1p-24 : 0x1p-126, tolerance.least_atol);
 }
 
 double distance(const model::Array& a, const model::Array& b, int64_t index) {

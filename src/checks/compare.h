@@ -15,9 +15,10 @@ namespace plugsmith::checks {
 struct Tolerance {
   std::optional<double> rtol;
   std::optional<double> atol;
-  bool is_chain = true;  ///< The plugin may be many operators, each with its own rounding.
-  bool rounds = false;   ///< Its 8-bit results are rounded from reals, and may be one step off.
-  double slack = 1;      ///< Multiplies the defaults
+  bool is_chain = true;   ///< The plugin may be many operators, each with its own rounding.
+  bool rounds = false;    ///< Its 8-bit results are rounded from reals, and may be one step off.
+  double slack = 1;       ///< Multiplies the defaults
+  double least_atol = 0;  ///< Of the default for reals
 };
 
 struct Comparison {

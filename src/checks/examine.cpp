@@ -9,11 +9,30 @@ namespace plugsmith::checks {
 namespace {
 
 constexpr size_t kMostBytesToProbeOnEmulator = 4 << 20;
+constexpr size_t kMostBytesWithWideOffsets = 32 << 10;
 
 /// The emulator takes time in proportion to the work, and a GPU may first have to compile PTX.
 double patience(const Trial& trial, size_t bytes) {
   const double bytes_a_second = trial.device().is_gpu() ? 1e8 : trial.creator.is_ours ? 1e3 : 1e5;
   return 30 + static_cast<double>(bytes) / bytes_a_second;
+}
+
+/// A generated plugin has a version of each kernel for tensors of 2^31 elements, unless its model rules those out.
+void add_wide_run(const Trial& trial, Conditions conditions, std::vector<Run>& runs) {
+  const host::Case& test = trial.test;
+  const auto is_dynamic = [](const std::vector<host::Axis>& axes) {
+    return std::ranges::count(axes, host::Axis::kFixed) < std::ssize(axes);
+  };
+  if (!trial.creator.is_ours || test.tuned() != nullptr || std::ranges::none_of(test.axes, is_dynamic) ||
+      trial.build(test.inputs).most().bytes() > kMostBytesWithWideOffsets) {
+    return;
+  }
+  conditions.wide_offsets = true;
+  try {
+    runs.push_back({" with the 64-bit offsets of large tensors", trial.run(conditions)});
+  } catch (const host::Misfit&) {
+    return;
+  }
 }
 
 /// Each tactic; and on the emulator each again backwards, which a kernel with a race does not survive.
@@ -33,20 +52,36 @@ std::vector<Run> run_all_ways(const Trial& trial, const std::vector<int32_t>& ta
       runs.push_back({setting + " when threads run in reverse order (is a barrier missing?)", trial.run(changed)});
     }
   }
+  add_wide_run(trial, base, runs);
   return runs;
+}
+
+/// With one context, as an engine would draw them.
+bool check_distribution(const Trial& trial, Judge& judge) {
+  host::Instance instance = trial.build(trial.test.inputs);
+  host::Context context = instance.attach();
+  host::Bindings bindings = trial.bind(trial.test.inputs, instance.most(), instance.workspace_bytes());
+  context.prepare(instance.tactics().front(), instance.most());
+  const auto draw = [&] {
+    bindings.fill(host::kPoison, host::kPoison);
+    context.enqueue(bindings.on(trial.device().stream()));
+    return trial.results(bindings);
+  };
+  return instance.most().bytes() <= kMostBytesToProbeOnEmulator && judge.check_distribution(draw, trial.log);
 }
 
 void compare_values(const Trial& trial, const std::vector<Run>& runs, Judge& judge) {
   const host::Original* original = trial.test.original;
-  if (judge.check_values(runs, trial.log)) {
+  const bool is_random = original != nullptr && original->has_node(model::is_random);
+  if (is_random ? check_distribution(trial, judge) : judge.check_values(runs, trial.log)) {
     return trial.log.looked_for({"shape", "mismatch"});
   }
   trial.log.note(original == nullptr ? kNotCompared
                  : has_large_weight(trial.test.inputs)
                      ? "it ran, but its values were not compared, which takes more memory"
                  : original->is_users() ? "it ran, but its values were not compared: give its spec a `reference`"
-                 : original->has_node(model::is_random) ? "it ran, but its values are random, so they were not compared"
-                                                        : "it ran, but no oracle takes these nodes at this size");
+                 : is_random ? "it ran, but its values are random, and at this size no oracle gives their distribution"
+                             : "it ran, but no oracle takes these nodes at this size");
   for (const Run& run : runs) {
     trial.expect_same(
         run.outputs, runs[0].outputs, [&] { return trial.run({}); }, "mismatch",
@@ -132,8 +167,8 @@ void examine_running(const Trial& trial, const Settings& settings, Depth depth, 
 }  // namespace
 
 std::string describe(const host::Case& test) {
-  return fmt::format("{} on {} {}", model::place_of(test.node), test.source,
-                     fmt::join(describe_all(test.inputs), ", "));
+  return fmt::format("{} on {}{} {}", model::place_of(test.node), test.source,
+                     test.variant.empty() ? "" : " (" + test.variant + ")", fmt::join(describe_all(test.inputs), ", "));
 }
 
 void examine(const host::Plugins& plugins, const host::Case& test, const Settings& settings, Depth depth, Judge& judge,
@@ -150,12 +185,16 @@ void examine(const host::Plugins& plugins, const host::Case& test, const Setting
                                    : examine_without_running(trial, judge);
   } catch (const Fault& fault) {
     plugins.reverse_threads(false);
-    if (dynamic_cast<const host::Misfit*>(&fault) != nullptr) {
-      return log.note("some inputs had shapes that its nodes do not take");
+    if (dynamic_cast<const host::Misfit*>(&fault) == nullptr) {
+      throw;
     }
-    throw;
+    if (const std::optional<std::string> oracle = judge.acceptor()) {
+      throw Flaw("shape", fmt::format("it refuses shapes that {} takes: {}", *oracle, fault.what()),
+                 "if the model never has such shapes, declare its extents, with one name for those that are equal");
+    }
+    return log.note("some inputs had shapes that its nodes do not take");
   }
-  if (settings.timings && plugins.device().is_gpu() && log.findings() == before) {
+  if (settings.timings && test.variant.empty() && plugins.device().is_gpu() && log.findings() == before) {
     log.timed(host::time_case(plugins, test));
   }
 }

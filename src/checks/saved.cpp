@@ -81,7 +81,7 @@ std::string file_name_of(const std::string& name) {
   return safe;
 }
 
-void save_case(const fs::path& folder, const host::Case& test, const host::Subject& subject, const Outputs* expected,
+void save_case(const fs::path& folder, const host::Case& test, const host::Subject& subject, Judge& judge,
                const Terms& terms) {
   const auto& [tolerance, sources, may_run_unattached] = terms;
   Json record = {{"format", kCaseFormat},
@@ -92,10 +92,12 @@ void save_case(const fs::path& folder, const host::Case& test, const host::Subje
                  {"atol", optional_json(tolerance.atol)},
                  {"is_chain", tolerance.is_chain},
                  {"rounds", tolerance.rounds},
+                 {"least_atol", tolerance.least_atol},
                  {"may_run_unattached", may_run_unattached},
                  {"axes", test.axes},
                  {"inputs", Json::array()},
-                 {"expected", Json::array()}};
+                 {"expected", Json::array()},
+                 {"allowances", Json::array()}};
   for (const fs::path& library : subject.setup.libraries) {
     record["libraries"].push_back(fs::absolute(library).string());
   }
@@ -105,6 +107,11 @@ void save_case(const fs::path& folder, const host::Case& test, const host::Subje
     record["inputs"].push_back(save_array(folder, name, input.on_host()));
     loads.push_back(fmt::format("{0}:{0}.bin", name));
   }
+  for (const Array& allowance : judge.allowances()) {
+    record["allowances"].push_back(
+        save_array(folder, fmt::format("allowance_{}", record["allowances"].size()), allowance));
+  }
+  const Outputs* expected = judge.expected();
   for (size_t index = 0; expected != nullptr && index < expected->size(); ++index) {
     record["expected"].push_back(save_array(folder, fmt::format("expected_{}", index), (*expected)[index]));
   }
@@ -133,6 +140,10 @@ Saved::Saved(const fs::path& folder) {
     may_run_unattached = record.at("may_run_unattached");
     tolerance = {optional_of(record.at("rtol")), optional_of(record.at("atol")), record.at("is_chain"),
                  record.at("rounds")};
+    tolerance.least_atol = record.value("least_atol", 0.0);
+    for (const Json& entry : record.value("allowances", Json::array())) {
+      allowances.push_back(load_array(folder, entry));
+    }
     axes = record.at("axes").get<host::Axes>();
     for (const Json& entry : record.at("inputs")) {
       inputs.emplace_back(load_array(folder, entry));
@@ -169,6 +180,7 @@ Result replay(const Saved& saved, Settings settings) {
   settings.tolerance = saved.tolerance;
   host::Python unused;
   Judge judge(test, saved.tolerance, unused);
+  judge.allow(saved.allowances);
   log.device(plugins.device().name());
   log.begin(saved.node.op_type(), model::label_of(saved.node), test.source, describe(test));
   try {

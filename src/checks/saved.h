@@ -13,7 +13,7 @@ struct Terms {
   bool may_run_unattached = true;
 };
 
-void save_case(const fs::path& folder, const host::Case& test, const host::Subject& subject, const Outputs* expected,
+void save_case(const fs::path& folder, const host::Case& test, const host::Subject& subject, Judge& judge,
                const Terms& terms);
 
 struct Saved : Terms {
@@ -25,6 +25,7 @@ struct Saved : Terms {
   std::vector<host::Value> inputs;
   host::Axes axes;
   Outputs expected;
+  Outputs allowances;
 };
 
 /// Makes every check of the case again, in this process.

@@ -4,6 +4,21 @@
 #include "plugsmith/tensorrt/plugin.h"
 
 namespace plugsmith::checks {
+namespace {
+
+/// Forces them, if they are wanted, while it lives.
+class WideOffsets {
+ public:
+  WideOffsets(const host::Library& library, bool wanted) : library_(library) { library.force_wide_offsets(wanted); }
+  WideOffsets(const WideOffsets&) = delete;
+  WideOffsets& operator=(const WideOffsets&) = delete;
+  ~WideOffsets() { library_.force_wide_offsets(false); }
+
+ private:
+  const host::Library& library_;
+};
+
+}  // namespace
 
 host::Instance Trial::build(const std::vector<host::Value>& most, host::Life life,
                             const std::vector<host::Value>* least) const {
@@ -43,6 +58,7 @@ Outputs Trial::run(const Conditions& conditions, const std::vector<host::Value>&
   bindings.fill(conditions.output_fill, conditions.workspace_fill);
   bindings.remember_inputs();
   plugins.reverse_threads(conditions.reverse);
+  const WideOffsets wide(plugins.library_of(creator), conditions.wide_offsets);
   context.prepare(instance.tactics().at(conditions.tactic), instance.most());
   context.enqueue(bindings.on(device().stream()));
   plugins.reverse_threads(false);

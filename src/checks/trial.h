@@ -12,6 +12,7 @@ struct Conditions {
   unsigned char output_fill = 0;
   unsigned char workspace_fill = 0;
   bool reverse = false;
+  bool wide_offsets = false;  ///< For a generated plugin
 };
 
 struct Trial {

@@ -60,6 +60,10 @@ void find_large_weights(const onnx::GraphProto& graph, std::set<std::string>& na
   }
 }
 
+std::vector<Value> values_from(Sample arrays) {
+  return {std::make_move_iterator(arrays.begin()), std::make_move_iterator(arrays.end())};
+}
+
 /// The operator's own sample, at the extents of `inputs`.
 std::vector<Value> sample_like(const model::Tuned& tuned, const std::vector<Value>& inputs) {
   std::deque<onnx::TypeProto> protos;
@@ -69,8 +73,7 @@ std::vector<Value> sample_like(const model::Tuned& tuned, const std::vector<Valu
     types.emplace_back(&protos.emplace_back(model::tensor_type(input.element(), input.extents())));
   }
   std::mt19937 random(1);
-  std::vector<model::Array> arrays = tuned.sample(types, true, random);
-  return {std::make_move_iterator(arrays.begin()), std::make_move_iterator(arrays.end())};
+  return values_from(tuned.sample(types, {tuned.sample_extents(types)[1], true}, random));
 }
 
 void warn_of_short_run(const std::exception& reason) {
@@ -130,15 +133,40 @@ class Cases {
         }
         continue;
       }
-      std::mt19937 random(1);
-      auto arrays = is_users              ? sample_users(*visited->original->tuned, site, subject_.model, full_size)
-                    : visited->is_foreign ? sample_declared(site, subject_.model)
-                    : is_tuned            ? visited->original->tuned->sample(site.input_types(), full_size, random)
-                                          : sample_region(*visited->original, site, subject_.model, full_size, python_);
+      auto arrays = visited->is_foreign ? sample_declared(site, subject_.model)
+                    : is_users || is_tuned
+                        ? sample_tuned(*visited->original->tuned, site, subject_.model, full_size)
+                        : sample_region(*visited->original, site, subject_.model, full_size, python_);
       if (arrays) {
         visited->sampled = true;
-        visit(*visited, *site.node, {std::make_move_iterator(arrays->begin()), std::make_move_iterator(arrays->end())},
-              kGenerated, {});
+        visit(*visited, *site.node, values_from(std::move(*arrays)), kGenerated, {});
+      }
+    }
+  }
+
+  void vary() {
+    std::set<std::string> kinds;
+    for (const Visited* visited : order_) {
+      const model::Site& site = *visited->site;
+      if (visited->is_foreign || !(visited->reached || visited->sampled) || !kinds.insert(kind_of(*visited)).second) {
+        continue;
+      }
+      const Original& original = *visited->original;
+      const bool keeps_weights = original.tuned == nullptr || original.is_users();
+      if ((keeps_weights && has_large_input(site)) || (original.is_users() && is_too_large(site))) {
+        continue;
+      }
+      for (Variant& variant : original.tuned != nullptr ? vary_tuned(*original.tuned, site, subject_.model)
+                                                        : vary_region(original, site, subject_.model, python_)) {
+        const std::vector<Value> inputs = values_from(std::move(variant.inputs));
+        try {
+          if (!visitor_.visit({*site.node, &original, inputs, kGenerated, axes_of(site, inputs), {}, variant.name})) {
+            break;
+          }
+        } catch (const ScriptError& error) {
+          note(fmt::format("warning: {} is not tried on {}: {}", model::place_of(*site.node),
+                           fmt::join(describe_all(inputs), ", "), error.what()));
+        }
       }
     }
   }
@@ -174,6 +202,9 @@ class Cases {
         visited.was_undefined = true;
         return;
       }
+      if (source != kFromGenerated && visited.original) {
+        check_indices(*visited.original, values, python_);
+      }
       visited.reached = true;
       if (!visit(visited, node, values, source, expected)) {
         throw Halt();
@@ -196,9 +227,25 @@ class Cases {
     return fmt::format("{} {}", node.name(), fmt::join(node.output(), " "));
   }
 
+  /// Equal for nodes that get the same variants, but for their weights.
+  static std::string kind_of(const Visited& visited) {
+    const onnx::NodeProto& node = *visited.site->node;
+    std::string kind = node.op_type();
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      kind += attribute.SerializeAsString();
+    }
+    for (const model::Type& type : visited.site->input_types()) {
+      kind += model::name_of(type.element()) + model::text_of(type.extents());
+    }
+    return kind;
+  }
+
+  bool has_large_input(const model::Site& site) const {
+    return std::ranges::any_of(site.node->input(), [&](const auto& name) { return large_weights_.contains(name); });
+  }
+
   bool is_too_large(const model::Site& site) const {
-    return largest_tensor(site) > kMostGeneratedElements ||
-           std::ranges::any_of(site.node->input(), [&](const auto& name) { return large_weights_.contains(name); });
+    return largest_tensor(site) > kMostGeneratedElements || has_large_input(site);
   }
 
   /// If a tuned operator answers to the node, that knows what it means.
@@ -307,6 +354,9 @@ void for_each_case(const Subject& subject, const Plugins& plugins, const Visitor
   cases.generate(true);
   if (is_unguided && !subject.is_foreign && !cases.all_visited()) {  // Some inputs only make sense in their model.
     invent(plausible_shapes(graph));
+  }
+  if (visitor.variants_too) {
+    cases.vary();
   }
   cases.warn_of_undefined();
 }

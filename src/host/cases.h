@@ -39,6 +39,7 @@ struct Case {
   std::string source;  ///< kGenerated, or such as "the model's activations"
   Axes axes = {};
   std::optional<Oracle> oracle = {};  ///< It goes before the original's. An output that it lacks has no type.
+  std::string variant = {};           ///< The name of a Variant, if it is one
 
   /// Null for a generated plugin too.
   const model::Tuned* tuned() const { return original != nullptr ? original->tuned.get() : nullptr; }
@@ -49,11 +50,12 @@ struct Visitor {
   /// Says whether the model's run may go on through the node.
   std::function<bool(const Case&)> visit;
   bool small_too = false;
+  bool variants_too = false;
 };
 
 /// Visits each node with its real activations, if the model can be run. One that this does not reach gets generated
 /// values of the shapes that the model declares. With `small_too`, each first gets generated values of small, odd
-/// shapes.
+/// shapes. With `variants_too`, one node of each kind ends with its Variants.
 void for_each_case(const Subject& subject, const Plugins& plugins, const Visitor& visitor);
 
 }  // namespace plugsmith::host

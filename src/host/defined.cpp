@@ -3,6 +3,8 @@
 #include <cmath>
 #include <map>
 
+#include "base/text.h"
+#include "host/precise.h"
 #include "model/editor.h"
 
 namespace plugsmith::host {
@@ -15,16 +17,138 @@ model::Element cast_target(const onnx::NodeProto& node) {
   return static_cast<model::Element>(model::int_attribute(node, "to", Proto::UNDEFINED));
 }
 
-/// The inputs on whose values it depends whether the node's result is defined.
-std::vector<int> critical_inputs(const onnx::NodeProto& node) {
-  if (model::is_standard(node, "Cast") && !model::is_float(cast_target(node)) && cast_target(node) != Proto::BOOL) {
-    return {0};
+bool casts_to_integers(const onnx::NodeProto& node) {
+  return model::is_standard(node, "Cast") && !model::is_float(cast_target(node)) && cast_target(node) != Proto::BOOL;
+}
+
+bool overwrites(const onnx::NodeProto& node) {
+  return node.op_type().starts_with("Scatter") && node.input_size() == 3 &&
+         model::string_attribute(node, "reduction", "none") == "none";
+}
+
+/// The position of the input that indexes the first, if there is one. OneHot defines a result for any index.
+std::optional<int> index_input(const onnx::NodeProto& node) {
+  if (model::is_standard(node, "RoiAlign") && node.input_size() == 3) {
+    return 2;
   }
-  if (node.op_type().starts_with("Scatter") && node.input_size() == 3 &&
-      model::string_attribute(node, "reduction", "none") == "none") {
-    return {1, 2};
+  const bool indexes = is_one_of(node,
+                                 "Gather GatherElements GatherND MaxUnpool NegativeLogLikelihoodLoss ReverseSequence "
+                                 "Scatter ScatterElements ScatterND SoftmaxCrossEntropyLoss");
+  return indexes && model::is_standard(node.domain()) ? std::optional(1) : std::nullopt;
+}
+
+/// Computes what one of a function's nodes is given, without running that node.
+class Operands {
+ public:
+  Operands(const onnx::FunctionProto& function, int position, const std::vector<Array>& inputs, Python& python)
+      : function_(function), position_(position), inputs_(inputs), python_(python) {}
+
+  const onnx::NodeProto& node() const { return function_.node(position_); }
+
+  std::optional<Array> values(int input) const {
+    const Array* given = given_input(input);
+    return given != nullptr ? *given : evaluate({model::make_node("Identity", {node().input(input)}, {kProbed})});
   }
-  return {};
+
+  /// The extents of the tensor that its indices address.
+  std::optional<model::Extents> indexed_extents() const {
+    std::optional<Array> extents;
+    if (node().op_type() == "MaxUnpool") {  // They are offsets into its output.
+      onnx::NodeProto harmless = node();
+      harmless.set_input(1, "zero indices");
+      extents = evaluate({model::make_node("Sub", {node().input(1), node().input(1)}, {harmless.input(1)}), harmless,
+                          model::make_node("Size", {node().output(0)}, {kProbed})});
+    } else if (const Array* given = given_input(0)) {
+      return given->extents;
+    } else {
+      extents = evaluate({model::make_node("Shape", {node().input(0)}, {kProbed})});
+    }
+    return extents ? std::optional(extents->integers()) : std::nullopt;
+  }
+
+ private:
+  static constexpr const char* kProbed = "probed value";
+
+  const Array* given_input(int input) const {
+    const auto found = std::ranges::find(function_.input(), node().input(input));
+    return found != function_.input().end() ? &inputs_[found - function_.input().begin()] : nullptr;
+  }
+
+  std::optional<Array> evaluate(const std::vector<onnx::NodeProto>& last) const {
+    onnx::FunctionProto probe = function_;
+    probe.mutable_node()->DeleteSubrange(position_, probe.node_size() - position_);
+    probe.mutable_node()->Add(last.begin(), last.end());
+    probe.clear_output();
+    probe.add_output(kProbed);
+    for (const Oracle& oracle : foreign_oracles({&probe, nullptr}, inputs_, python_)) {
+      if (const auto outputs = oracle.outputs()) {
+        return outputs->front();
+      }
+    }
+    return std::nullopt;
+  }
+
+  const onnx::FunctionProto& function_;
+  int position_;
+  const std::vector<Array>& inputs_;
+  Python& python_;
+};
+
+/// The least and the greatest value of the index at that offset, into a tensor of these extents.
+std::pair<int64_t, int64_t> index_range(const onnx::NodeProto& node, const model::Extents& extents,
+                                        const Array& indices, int64_t offset) {
+  const auto length = [&](int64_t axis) {
+    axis += axis < 0 ? std::ssize(extents) : 0;
+    return axis >= 0 && axis < std::ssize(extents) ? extents[axis] : INT64_MAX;  // The oracle refuses such an axis.
+  };
+  const std::string& op = node.op_type();
+  if (op == "ReverseSequence") {
+    return {0, length(model::int_attribute(node, "time_axis", 0))};
+  }
+  if (op == "MaxUnpool" || op == "RoiAlign" || op.ends_with("Loss")) {
+    return {0, length(op.ends_with("Loss") ? 1 : 0) - 1};
+  }
+  const int64_t axis = op.ends_with("ND") && indices.rank() > 0
+                           ? model::int_attribute(node, "batch_dims", 0) + offset % indices.extents.back()
+                           : model::int_attribute(node, "axis", 0);
+  return {-length(axis), length(axis) - 1};
+}
+
+std::optional<std::string> find_stray_index(const Operands& operands) {
+  const onnx::NodeProto& node = operands.node();
+  const std::optional<int> input = index_input(node);
+  const std::optional<Array> indices = input ? operands.values(*input) : std::nullopt;
+  const std::optional<model::Extents> extents = indices ? operands.indexed_extents() : std::nullopt;
+  const onnx::AttributeProto* ignored = model::find_attribute(node, "ignore_index");
+  for (int64_t offset = 0, count = extents ? indices->size() : 0; offset < count; ++offset) {
+    const auto [least, most] = index_range(node, *extents, *indices, offset);
+    const int64_t index = indices->integer(offset);
+    if ((index < least || index > most) && (ignored == nullptr || ignored->i() != index)) {
+      return fmt::format("an index must be from {} to {}, but element {} of {} is {}", least, most, offset,
+                         quote(node.input(*input)), index);
+    }
+  }
+  return std::nullopt;
+}
+
+/// Whether no implementation of ONNX takes the inputs, although ONNX Runtime does once their integers are all 1 or 0.
+bool has_refused_integers(const Original& original, std::vector<Array> inputs, Python& python) {
+  for (const Oracle& oracle : foreign_oracles(original, inputs, python)) {
+    if (oracle.outputs()) {
+      return false;
+    }
+  }
+  for (const int64_t plain : {1, 0}) {
+    for (Array& input : inputs) {
+      if (input.element == Proto::INT32 || input.element == Proto::INT64) {
+        input = model::integer_array(input.extents, model::Extents(input.size(), plain), input.element);
+      }
+    }
+    if (foreign_oracles(original, inputs, python).front().outputs()) {
+      return true;
+    }
+  }
+  return false;
 }
 
 bool can_be_cast(const Array& values, model::Element to) {
@@ -69,37 +193,55 @@ bool writes_one_value_to_a_place(const onnx::NodeProto& node, const Array& indic
 }  // namespace
 
 bool may_be_undefined(const Original& original) {
-  return original.tuned == nullptr &&
-         original.has_node([](const auto& node) { return !critical_inputs(node).empty(); });
+  return original.tuned == nullptr && original.has_node([](const onnx::NodeProto& node) {
+    return casts_to_integers(node) || index_input(node).has_value();
+  });
 }
 
 bool is_defined(const Original& original, const std::vector<Array>& inputs, Python& python) {
   if (!may_be_undefined(original)) {
     return true;
   }
-  onnx::FunctionProto probe = *original.function;
-  probe.clear_output();
-  for (const onnx::NodeProto& node : original.function->node()) {
-    for (const int input : critical_inputs(node)) {
-      const std::string name = fmt::format("{} input {}", node.output(0), input);
-      *probe.add_node() = model::make_node("Identity", {node.input(input)}, {*probe.add_output() = name});
-    }
-  }
   const std::vector<Array> own = original.own_inputs(inputs);
-  const auto values = foreign_oracles({&probe, nullptr}, own, python).front().outputs();
-  if (!values) {
-    return true;
-  }
-  auto value = values->begin();
-  for (const onnx::NodeProto& node : original.function->node()) {
-    const auto count = std::ssize(critical_inputs(node));
-    if ((count == 1 && !can_be_cast(value[0], cast_target(node))) ||
-        (count == 2 && !writes_one_value_to_a_place(node, value[0], value[1]))) {
+  for (int position = 0; position < original.function->node_size(); ++position) {
+    const Operands operands(*original.function, position, own, python);
+    const onnx::NodeProto& node = operands.node();
+    const std::optional<Array> cast = casts_to_integers(node) ? operands.values(0) : std::nullopt;
+    if ((cast && !can_be_cast(*cast, cast_target(node))) || find_stray_index(operands)) {
       return false;
     }
-    value += count;
+    const std::optional<Array> indices = overwrites(node) ? operands.values(1) : std::nullopt;
+    const std::optional<Array> updates = indices ? operands.values(2) : std::nullopt;
+    if (updates && !writes_one_value_to_a_place(node, *indices, *updates)) {
+      return false;
+    }
   }
   return true;
+}
+
+void check_indices(const Original& original, const std::vector<Value>& inputs, Python& python) {
+  const bool has_integers = original.tuned == nullptr && std::ranges::any_of(inputs, [](const Value& input) {
+                              return input.element() == Proto::INT32 || input.element() == Proto::INT64;
+                            });
+  const auto indexes = [](const onnx::NodeProto& node) { return index_input(node).has_value(); };
+  if (original.is_users() || has_large_weight(inputs) || !(has_integers || original.has_node(indexes))) {
+    return;
+  }
+  const std::vector<Array> own = original.own_inputs(on_host(inputs));
+  const onnx::NodeProto* last = nullptr;
+  for (int position = 0; position < original.function->node_size(); ++position) {
+    const Operands operands(*original.function, position, own, python);
+    last = &operands.node();
+    if (const std::optional<std::string> stray = find_stray_index(operands)) {
+      throw model::error_at(*last, "{}; correct the inputs", *stray);
+    }
+  }
+  if (has_integers && has_refused_integers(original, own, python)) {
+    throw model::error_at(
+        *last,
+        "ONNX Runtime refuses the integers that reach it, although it takes others of the same "
+        "shapes; look for an index, a length or a count that is out of range, and correct the inputs");
+  }
 }
 
 }  // namespace plugsmith::host

@@ -18,9 +18,6 @@ using Outputs = std::optional<std::vector<Array>>;
 
 constexpr int kDefinitionOpset = 20;
 
-/// The evaluator loops over elements in Python, at up to a millisecond each.
-constexpr int64_t kMostElementsForEvaluator = 20'000;
-
 onnx::ModelProto model_of(const onnx::FunctionProto& function) {
   onnx::ModelProto model;
   *model.mutable_opset_import() = function.opset_import();
@@ -44,6 +41,14 @@ onnx::FunctionProto with_earliest_opset(onnx::FunctionProto region) {
                      : std::max<int64_t>(earliest, schema != nullptr ? schema->since_version() : opset.version());
     }
     opset.set_version(earliest);
+  }
+  return region;
+}
+
+/// ONNX Runtime lacks the random operators from opset 22 on, where they only gain bfloat16.
+onnx::FunctionProto with_random_opset(onnx::FunctionProto region) {
+  for (auto& opset : *region.mutable_opset_import()) {
+    opset.set_version(model::is_standard(opset.domain()) ? std::min<int64_t>(opset.version(), 21) : opset.version());
   }
   return region;
 }
@@ -88,7 +93,8 @@ Outputs evaluate(const std::vector<onnx::FunctionProto>& forms, const std::vecto
 std::vector<onnx::FunctionProto> forms_of(const Original& original, const std::vector<Array>& inputs,
                                           int64_t& elements) {
   if (original.tuned == nullptr) {
-    const onnx::FunctionProto region = with_earliest_opset(*original.function);
+    const onnx::FunctionProto region = with_earliest_opset(
+        original.has_node(model::is_random) ? with_random_opset(*original.function) : *original.function);
     const auto shifted = with_unsigned_weights(region, inputs);
     return shifted ? std::vector{*shifted, region} : std::vector{region};
   }
@@ -130,6 +136,12 @@ Array own_input(const Original& original, int index, Array input) {
   return input.element == type.element() ? std::move(input) : input.converted(type.element());
 }
 
+bool has_declared_shape(const onnx::ValueInfoProto& value, const Array& array) {
+  const model::Type declared(&value.type());
+  return !declared.rank() ||
+         std::ranges::equal(declared.extents(), array.extents, [](int64_t a, int64_t b) { return a < 0 || a == b; });
+}
+
 Outputs evaluate_frugally(const Original& original, const std::vector<Value>& values) {
   std::vector<Array> inputs(original.function->input_size());
   std::map<int, LargeWeight> weights;
@@ -161,9 +173,16 @@ Outputs evaluate_frugally(const Original& original, const std::vector<Value>& va
 
 bool Original::declares(const std::vector<Array>& outputs) const {
   for (int index = 0; index < function->output_size() && tuned == nullptr; ++index) {
-    const model::Type declared(&function->value_info().at(function->input_size() + index).type());
-    if (declared.rank() && !std::ranges::equal(declared.extents(), outputs[index].extents,
-                                               [](int64_t a, int64_t b) { return a < 0 || a == b; })) {
+    if (!has_declared_shape(function->value_info().at(function->input_size() + index), outputs[index])) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool Original::declares_inputs(const std::vector<Array>& inputs) const {
+  for (int index = 0; index < function->input_size() && tuned == nullptr; ++index) {
+    if (!has_declared_shape(function->value_info().at(index), inputs[index])) {
       return false;
     }
   }
@@ -194,7 +213,8 @@ std::map<std::string, Original> read_originals(const onnx::ModelProto& originals
   return read;
 }
 
-std::vector<Oracle> foreign_oracles(const Original& original, const std::vector<Array>& inputs, Python& python) {
+std::vector<Oracle> foreign_oracles(const Original& original, const std::vector<Array>& inputs, Python& python,
+                                    int64_t most_for_evaluator) {
   if (original.tuned != nullptr && original.tuned->undefined_for(inputs)) {
     return {};
   }
@@ -207,7 +227,7 @@ std::vector<Oracle> foreign_oracles(const Original& original, const std::vector<
   const auto forms = forms_of(original, inputs, elements);
   std::vector<Oracle> oracles = {
       {"onnxruntime", [=, &inputs, &python] { return evaluate(forms, inputs, Engine::kOnnxRuntime, python); }}};
-  if (elements <= kMostElementsForEvaluator) {
+  if (elements <= most_for_evaluator) {
     oracles.push_back({"onnx.reference",
                        [=, &inputs, &python] { return evaluate(forms, inputs, Engine::kReferenceEvaluator, python); }});
   }

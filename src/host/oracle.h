@@ -33,6 +33,9 @@ struct Original {
   /// Whether outputs have the shapes that the model declares, which may say more than follows from a region's nodes.
   bool declares(const std::vector<model::Array>& outputs) const;
 
+  /// The same for a region's own inputs.
+  bool declares_inputs(const std::vector<model::Array>& inputs) const;
+
   /// A region's inputs, from those of its plugin node.
   std::vector<model::Array> own_inputs(std::vector<model::Array> inputs) const;
 };
@@ -40,8 +43,12 @@ struct Original {
 /// From Rewiring::originals, by the name of the plugin node. The argument must outlive the result.
 std::map<std::string, Original> read_originals(const onnx::ModelProto& originals);
 
+/// ONNX's evaluator loops over elements in Python, at up to a millisecond each.
+constexpr int64_t kMostElementsForEvaluator = 20'000;
+
 /// In order of preference, for the function's own inputs. The arguments must outlive the result.
-std::vector<Oracle> foreign_oracles(const Original& original, const std::vector<model::Array>& inputs, Python& python);
+std::vector<Oracle> foreign_oracles(const Original& original, const std::vector<model::Array>& inputs, Python& python,
+                                    int64_t most_for_evaluator = kMostElementsForEvaluator);
 
 /// For a plugin node's inputs, some of which are a LargeWeight: ONNX Runtime, in a worker of its own that maps those
 /// from their files and has no room for a second copy. The arguments must outlive the result.

@@ -1,6 +1,9 @@
 #include "host/precise.h"
 
+#include <onnx/defs/attr_proto_util.h>
+
 #include "model/analysis.h"
+#include "model/definitions.h"
 #include "model/editor.h"
 #include "model/weights.h"
 
@@ -48,6 +51,28 @@ void shift_weights(onnx::ModelProto& model, const model::Analysis& analysis) {
   editor.finish();
 }
 
+}  // namespace
+
+bool is_narrow(int64_t element) { return element == Proto::FLOAT16 || element == Proto::BFLOAT16; }
+
+bool is_one_of(const onnx::NodeProto& node, std::string_view op_types) {
+  return fmt::format(" {} ", op_types).find(" " + node.op_type() + " ") != std::string::npos;
+}
+
+bool is_exact(const onnx::NodeProto& node) {
+  return node.op_type().starts_with("Bitwise") ||
+         is_one_of(node,
+                   "Abs And ArgMax ArgMin BitCast Cast CastLike Ceil CenterCropPad Clip Compress Concat Constant "
+                   "ConstantOfShape cummax cummin "
+                   "DepthToSpace Equal Expand EyeLike Flatten Floor Gather GatherElements GatherND GlobalMaxPool "
+                   "Greater GreaterOrEqual Hardmax "
+                   "Identity IsInf IsNaN Less LessOrEqual Max MaxPool MaxUnpool Min MMCVCornerPool Neg NonZero Not "
+                   "OneHot Or Pad ReduceMax ReduceMin "
+                   "Relu Reshape ReverseSequence Round Shape Sign Size Slice SpaceToDepth Split Squeeze TensorScatter "
+                   "ThresholdedRelu Tile TopK "
+                   "Transpose Trilu Unique Unsqueeze Where Xor");
+}
+
 onnx::ModelProto with_typed_inputs(const onnx::FunctionProto& region, const std::vector<model::Array>& inputs) {
   onnx::ModelProto model;
   *model.mutable_opset_import() = region.opset_import();
@@ -60,9 +85,31 @@ onnx::ModelProto with_typed_inputs(const onnx::FunctionProto& region, const std:
   return model;
 }
 
-}  // namespace
-
-bool is_narrow(int64_t element) { return element == Proto::FLOAT16 || element == Proto::BFLOAT16; }
+onnx::FunctionProto with_seeds(const onnx::FunctionProto& region) {
+  onnx::FunctionProto seeded = region;
+  seeded.clear_node();
+  for (onnx::NodeProto node : region.node()) {
+    const int64_t seed = 1 + seeded.node_size();
+    if (model::is_standard(node, "Bernoulli")) {
+      const std::string& name = node.output(0);
+      *seeded.add_node() = model::make_node("RandomUniformLike", {node.input(0)}, {name + " chance"},
+                                            {onnx::MakeAttribute("seed", static_cast<float>(seed))});
+      *seeded.add_node() = model::make_node("Less", {name + " chance", node.input(0)}, {name + " drawn"});
+      const auto element = static_cast<model::Element>(model::int_attribute(node, "dtype", Proto::UNDEFINED));
+      node = element != Proto::UNDEFINED ? model::make_cast(name + " drawn", name, element)
+                                         : model::make_node("CastLike", {name + " drawn", node.input(0)}, {name});
+    } else if (model::is_random(node)) {
+      auto& all = *node.mutable_attribute();
+      all.erase(std::remove_if(all.begin(), all.end(), [](const auto& one) { return one.name() == "seed"; }),
+                all.end());
+      *node.add_attribute() = model::is_standard(node, "Dropout")
+                                  ? onnx::MakeAttribute("seed", seed)
+                                  : onnx::MakeAttribute("seed", static_cast<float>(seed));
+    }
+    *seeded.add_node() = std::move(node);
+  }
+  return seeded;
+}
 
 onnx::FunctionProto widened(const onnx::FunctionProto& region) {
   onnx::FunctionProto wide = region;

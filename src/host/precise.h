@@ -11,6 +11,19 @@ namespace plugsmith::host {
 
 bool is_narrow(int64_t element);
 
+/// `op_types` are separated by spaces.
+bool is_one_of(const onnx::NodeProto& node, std::string_view op_types);
+
+/// Whether it only moves, selects or compares values, so that all implementations give the same bits.
+bool is_exact(const onnx::NodeProto& node);
+
+/// The region's nodes, with inputs of the types and shapes of `inputs`.
+onnx::ModelProto with_typed_inputs(const onnx::FunctionProto& region, const std::vector<model::Array>& inputs);
+
+/// With a seed for each random node. Bernoulli is spelt out, since its function in ONNX draws 1 with the probability 1
+/// - p.
+onnx::FunctionProto with_seeds(const onnx::FunctionProto& region);
+
 /// With float32 in place of 16-bit floats. A Cast to those still rounds.
 onnx::FunctionProto widened(const onnx::FunctionProto& region);
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "model/tuned_support.h"
 
 namespace plugsmith::model {
 namespace {
@@ -78,6 +79,14 @@ std::optional<Shapes> rule_for(const std::vector<Type>& inputs, size_t outputs, 
 UserOperators::Match match_users;
 
 }  // namespace
+
+int64_t Recipe::extent(size_t role, const Type& type, int axis) const {
+  return is_declared ? known_extent_or(type, axis, extents.at(role)) : extents.at(role);
+}
+
+int64_t Recipe::extent(size_t role, const Type& type, int axis, const Type& other, int other_axis) const {
+  return known_extent_or(type, axis, -1) >= 0 ? extent(role, type, axis) : extent(role, other, other_axis);
+}
 
 std::optional<std::string> Tuned::reject_types(const std::vector<Type>& inputs) const {
   const std::vector<Type> taken = pick_operands(inputs);

@@ -38,6 +38,19 @@ struct Script {
   std::vector<Array> inputs;
 };
 
+/// How a tuned operator is to make up inputs.
+struct Recipe {
+  Extents extents;           ///< One of its `sample_extents`
+  bool is_declared = false;  ///< An extent that the model fixes goes before those.
+  double scale = 1;          ///< Of its data, but not of coordinates or indices
+
+  /// For the axis of an input that plays the part of `extents[role]`.
+  int64_t extent(size_t role, const Type& type, int axis) const;
+
+  /// The same, for an extent that two inputs share.
+  int64_t extent(size_t role, const Type& type, int axis, const Type& other, int other_axis) const;
+};
+
 /// One node, read by the tuned operator that answers to its spelling.
 class Tuned {
  public:
@@ -72,11 +85,19 @@ class Tuned {
   /// What the user should know about how the node was read, if anything.
   virtual std::string caveat() const { return ""; }
 
+  /// If its meaning is only plugsmith's guess, why that is. Then neither `definition` nor `reference` proves it right.
+  virtual std::string guess() const { return ""; }
+
   /// What the node computes, in standard operators of `opset`; nothing if that opset cannot say it.
   virtual std::optional<onnx::FunctionProto> definition(int opset, const std::vector<Type>& inputs) const = 0;
 
-  /// Inputs that exercise the operator. They have the extents of `inputs` if `full_size`, and else small, odd ones.
-  virtual std::vector<Array> sample(const std::vector<Type>& inputs, bool full_size, std::mt19937& random) const = 0;
+  /// Lists of extents, in an order of its own. The first is small and odd, and the second small and even. The others
+  /// have extents of 1, fill more than one block, and reach every kernel that its dispatch can choose.
+  virtual std::vector<Extents> sample_extents(const std::vector<Type>& inputs) const = 0;
+
+  /// Inputs that exercise the operator.
+  virtual std::vector<Array> sample(const std::vector<Type>& inputs, const Recipe& recipe,
+                                    std::mt19937& random) const = 0;
 
   /// Whether ONNX leaves the result undefined for these inputs, so that only `reference` can be asked.
   virtual bool undefined_for(const std::vector<Array>& inputs) const = 0;

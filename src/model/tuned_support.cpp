@@ -77,10 +77,6 @@ int64_t known_extent_or(const Type& type, int axis, int64_t fallback) {
   return axis < std::ssize(extents) && extents[axis] >= 0 ? extents[axis] : fallback;
 }
 
-int64_t extent_or(const Type& type, int axis, bool full_size, int64_t odd) {
-  return full_size ? known_extent_or(type, axis, odd + 1) : odd;
-}
-
 Array random_array(const Type& type, const Extents& extents, double reach, std::mt19937& random) {
   Array array = Array::zeros(is_float(type.element()) ? type.element() : onnx::TensorProto::FLOAT, extents);
   std::uniform_real_distribution<double> uniform(-1, 1);

@@ -38,9 +38,6 @@ int choice_attribute(const onnx::NodeProto& node, const std::string& name, const
 /// The extent of `axis` if that is known, and else `fallback`.
 int64_t known_extent_or(const Type& type, int axis, int64_t fallback);
 
-/// At full size, the extent of `axis` if that is known. Else `odd`, made even at full size: kernels treat those apart.
-int64_t extent_or(const Type& type, int axis, bool full_size, int64_t odd);
-
 /// Uniform in [-reach, reach], of the type's element if that is a float. One value in eight is a multiple of reach/5,
 /// which finds edges and ties.
 Array random_array(const Type& type, const Extents& extents, double reach, std::mt19937& random);

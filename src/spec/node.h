@@ -29,7 +29,8 @@ class SpecNode final : public model::Tuned {
   std::optional<model::Script> script(const std::vector<model::Array>& inputs) const override;
 
   // In samples.cpp
-  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, bool full_size,
+  std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
                                    std::mt19937& random) const override;
   std::optional<std::string> reject_values(const std::vector<model::Array>& inputs) const override;
 
@@ -51,6 +52,8 @@ class SpecNode final : public model::Tuned {
   Status apply_rule(Shapes& shapes) const;
 
   std::vector<Shape> invent_shapes(const std::vector<model::Type>& inputs, const std::vector<int64_t>& extents) const;
+  /// Nothing unless every tensor then has elements.
+  std::optional<Shapes> shapes_for(const std::vector<model::Type>& inputs, const model::Extents& extents) const;
   std::pair<double, double> range_of(const Range& range, const std::vector<Shape>& inputs) const;
 
   std::shared_ptr<const Spec> spec_;

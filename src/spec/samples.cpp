@@ -8,10 +8,38 @@
 namespace plugsmith::spec {
 namespace {
 
-/// Each list is tried in turn, until the spec's formulas give every output a size. No two axes are alike, so that a
-/// kernel which confuses them is found out.
-const std::vector<model::Extents> kOddExtents = {{2, 3, 7, 5, 11, 9}, {2, 3, 19, 17, 23, 13}, {37, 41, 43, 47}};
-const std::vector<model::Extents> kEvenExtents = {{4, 8, 20, 36, 12, 6}, {2, 4, 48, 64, 8, 6}, {64}};
+/// Dynamic extents take the values of a list in turn. No two are alike, so that a kernel which confuses axes is found
+/// out.
+const model::Extents kOddExtents = {2, 3, 7, 5, 11, 9};
+const model::Extents kEvenExtents = {4, 8, 20, 36, 12, 6};
+
+/// These are tried in turn after the first two, until the spec's formulas give every output a size.
+const std::vector<model::Extents> kLargerOddExtents = {{2, 3, 19, 17, 23, 13}, {37, 41, 43, 47}};
+const std::vector<model::Extents> kLargerEvenExtents = {{2, 4, 48, 64, 8, 6}, {64}};
+
+/// Of a tensor in a sample that is meant to be large. A reference may loop over them in Python.
+constexpr int64_t kMostSampledElements = 10'000;
+
+int64_t largest_volume(const Shapes& shapes) {
+  int64_t largest = 0;
+  for (const std::vector<Shape>* group : {&shapes.inputs, &shapes.outputs}) {
+    for (const Shape& shape : *group) {
+      largest = std::max(largest, shape.volume().value());
+    }
+  }
+  return largest;
+}
+
+/// One value in eight is an end of the range, or 0 if that is within it.
+double invent_real(double least, double most, std::mt19937& random) {
+  switch (random() % 32) {
+    case 0: return least;
+    case 1: return most;
+    case 2:
+    case 3: return std::clamp(0.0, least, std::max(least, most));
+    default: return least + (most - least) * std::uniform_real_distribution<double>()(random);
+  }
+}
 
 /// Equal for extents that should be: by the spec's name, else by the model's, else by the axis.
 std::string extent_key(const Tensor& tensor, const model::Type& type, int axis) {
@@ -68,18 +96,56 @@ std::pair<double, double> SpecNode::range_of(const Range& range, const std::vect
   return {value(range.least), value(range.most)};
 }
 
-std::vector<model::Array> SpecNode::sample(const std::vector<model::Type>& inputs, bool full_size,
-                                           std::mt19937& random) const {
-  const std::vector<model::Type> own = present(inputs);
+std::optional<Shapes> SpecNode::shapes_for(const std::vector<model::Type>& inputs,
+                                           const model::Extents& extents) const {
   Shapes rule;
-  for (const model::Extents& extents : full_size ? kEvenExtents : kOddExtents) {
-    rule.inputs = invent_shapes(own, extents);
-    rule.outputs.assign(spec_->output_count(), {});
-    if (shapes(rule).ok() &&
-        std::ranges::none_of(rule.outputs, [](const Shape& shape) { return shape.volume().value() == 0; })) {
-      break;
+  rule.inputs = invent_shapes(inputs, extents);
+  rule.outputs.assign(spec_->output_count(), {});
+  const auto is_empty = [](const Shape& shape) { return shape.volume().value() == 0; };
+  if (!shapes(rule).ok() || std::ranges::any_of(rule.outputs, is_empty) || std::ranges::any_of(rule.inputs, is_empty)) {
+    return std::nullopt;
+  }
+  return rule;
+}
+
+/// After the two small lists: all 1, and for each dynamic extent in turn 1, and as long as can be afforded.
+std::vector<model::Extents> SpecNode::sample_extents(const std::vector<model::Type>& inputs) const {
+  const std::vector<model::Type> own = present(inputs);
+  std::vector<model::Extents> lists = {kOddExtents, kEvenExtents};
+  const auto add_if_affordable = [&](const model::Extents& extents, int64_t most) {
+    const std::optional<Shapes> rule = shapes_for(own, extents);
+    if (rule && largest_volume(*rule) <= most) {
+      lists.push_back(extents);
+      return true;
+    }
+    return false;
+  };
+  add_if_affordable({1}, INT64_MAX);
+  for (size_t role = 0; role < kOddExtents.size(); ++role) {
+    model::Extents extents = kOddExtents;
+    extents[role] = 1;
+    add_if_affordable(extents, INT64_MAX);
+    const std::optional<Shapes> small = shapes_for(own, extents);
+    const int64_t most = std::max(kMostSampledElements, small ? 3 * largest_volume(*small) : 0);
+    extents = {2, 1, 2, 2, 1, 1};
+    for (const int64_t length : {4111, 1031, 263, 67, 35, 19}) {
+      extents[role] = length;
+      if (add_if_affordable(extents, most)) {
+        break;
+      }
     }
   }
+  return lists;
+}
+
+std::vector<model::Array> SpecNode::sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
+                                           std::mt19937& random) const {
+  const std::vector<model::Type> own = present(inputs);
+  model::Extents chosen = recipe.extents;
+  for (const model::Extents& larger : chosen == kEvenExtents ? kLargerEvenExtents : kLargerOddExtents) {
+    chosen = shapes_for(own, chosen) ? chosen : larger;
+  }
+  const std::vector<Shape> invented = invent_shapes(own, chosen);
   const Combination* combination = find_combination(own);
   std::vector<model::Array> arrays;
   for (size_t index = 0; index < own.size(); ++index) {
@@ -88,16 +154,19 @@ std::vector<model::Array> SpecNode::sample(const std::vector<model::Type>& input
     const bool is_real = model::is_float(port.element);
     const bool is_index = port.element == onnx::TensorProto::INT32 || port.element == onnx::TensorProto::INT64;
     // An integer without a range may be an index, and 0 is the likeliest to be valid.
-    const auto [least, most] =
-        range ? range_of(*range, rule.inputs) : std::pair(is_real ? -1.0 : 0.0, is_index ? 0.0 : 1.0);
+    auto [least, most] = range ? range_of(*range, invented) : std::pair(is_real ? -1.0 : 0.0, is_index ? 0.0 : 1.0);
+    if (is_real && (!range || (recipe.scale < 1 && least <= 0 && most >= 0))) {
+      least *= recipe.scale;
+      most *= recipe.scale;
+    }
     model::Extents extents;
-    std::ranges::transform(rule.inputs[index], std::back_inserter(extents), &Dim::value);
+    std::ranges::transform(invented[index], std::back_inserter(extents), &Dim::value);
     model::Array& array = arrays.emplace_back(model::Array::zeros(
         own[index].element() != onnx::TensorProto::UNDEFINED ? own[index].element() : model::element_of(port.carrier()),
         extents));
     for (int64_t offset = 0, count = array.size(); offset < count; ++offset) {
       const double chance = std::uniform_real_distribution<double>()(random);
-      array.set(offset, is_real ? least + (most - least) * chance
+      array.set(offset, is_real ? invent_real(least, most, random)
                                 : std::floor(std::ceil(least) + (std::floor(most) + 1 - std::ceil(least)) * chance));
     }
   }

@@ -34,7 +34,8 @@ class BevPoolNode final : public IndexedNode<BevPool> {
  public:
   model::PluginType plugin() const override { return {BevPool::kName, BevPool::kVersion, "bev", "BevPool"}; }
   std::optional<onnx::FunctionProto> definition(int opset, const Types& inputs) const override;
-  Arrays sample(const Types& inputs, bool full_size, std::mt19937& random) const override;
+  std::vector<model::Extents> sample_extents(const Types& inputs) const override;
+  Arrays sample(const Types& inputs, const model::Recipe& recipe, std::mt19937& random) const override;
   Objection reject_values(const Arrays& inputs) const override;
   bool undefined_for(const Arrays& inputs) const override;
   Arrays reference(const Arrays& inputs) const override;
@@ -47,7 +48,8 @@ class BevSumNode final : public IndexedNode<BevSum> {
  public:
   model::PluginType plugin() const override { return {BevSum::kName, BevSum::kVersion, "bev", "BevSum"}; }
   std::optional<onnx::FunctionProto> definition(int opset, const Types& inputs) const override;
-  Arrays sample(const Types& inputs, bool full_size, std::mt19937& random) const override;
+  std::vector<model::Extents> sample_extents(const Types& inputs) const override;
+  Arrays sample(const Types& inputs, const model::Recipe& recipe, std::mt19937& random) const override;
   Objection reject_values(const Arrays& inputs) const override;
   bool undefined_for(const Arrays& inputs) const override;
   Arrays reference(const Arrays& inputs) const override;
@@ -63,7 +65,8 @@ class PillarScatterNode final : public IndexedNode<PillarScatter> {
     return {PillarScatter::kName, PillarScatter::kVersion, "bev", "PillarScatter"};
   }
   std::optional<onnx::FunctionProto> definition(int opset, const Types& inputs) const override;
-  Arrays sample(const Types& inputs, bool full_size, std::mt19937& random) const override;
+  std::vector<model::Extents> sample_extents(const Types& inputs) const override;
+  Arrays sample(const Types& inputs, const model::Recipe& recipe, std::mt19937& random) const override;
   Objection reject_values(const Arrays& inputs) const override;
   bool undefined_for(const Arrays& inputs) const override;
   Arrays reference(const Arrays& inputs) const override;

@@ -71,13 +71,16 @@ std::optional<onnx::FunctionProto> PillarScatterNode::definition(int opset, cons
                                            plane, fmt::join(op.dense_shape, ", "), op.dense_shape[1]));
 }
 
-Arrays PillarScatterNode::sample(const Types& inputs, bool full_size, std::mt19937& random) const {
+/// The batch, the pillars and the channels.
+std::vector<model::Extents> PillarScatterNode::sample_extents(const Types& /*inputs*/) const {
+  return {{1, 37, 7}, {2, 38, 8}, {1, 1, 1}, {2, 700, 3}};
+}
+
+Arrays PillarScatterNode::sample(const Types& inputs, const model::Recipe& recipe, std::mt19937& random) const {
   const int last = inputs[0].rank().value_or(inputs[1].rank().value_or(3)) - 1;
-  const auto extent = [&](int axis, int64_t odd) {
-    return full_size ? model::known_extent_or(inputs[0], axis, model::extent_or(inputs[1], axis, true, odd)) : odd;
-  };
-  const int64_t batch = last == 2 ? model::known_extent_or(inputs[2], 0, extent(0, 1)) : 1;
-  const int64_t pillars = extent(last - 1, 37);
+  const int64_t batch =
+      last == 2 ? model::known_extent_or(inputs[2], 0, recipe.extent(0, inputs[0], 0, inputs[1], 0)) : 1;
+  const int64_t pillars = recipe.extent(1, inputs[0], last - 1, inputs[1], last - 1);
   const int64_t width = op.dense_shape[1];
   Integers places;
   Integers counts;
@@ -94,7 +97,7 @@ Arrays PillarScatterNode::sample(const Types& inputs, bool full_size, std::mt199
   };
   model::Extents count_extents(inputs[2].rank().value_or(1), 1);
   std::fill_n(count_extents.begin(), std::min<size_t>(count_extents.size(), 1), batch);
-  return {model::random_array(inputs[0], ending_in(model::extent_or(inputs[0], last, full_size, 7)), 1, random),
+  return {model::random_array(inputs[0], ending_in(recipe.extent(2, inputs[0], last)), recipe.scale, random),
           model::index_array(inputs[1], ending_in(4), places), model::index_array(inputs[2], count_extents, counts)};
 }
 

@@ -67,10 +67,22 @@ Points sample_intervals(int64_t points, int64_t intervals, int64_t cells, std::m
   return sample;
 }
 
+/// The points, the intervals, the channels, and any other extent. The channels are as many as an output of so many
+/// cells allows.
+std::vector<model::Extents> pooling_extents(int64_t cells) {
+  const int64_t most = std::max<int64_t>((1 << 16) / std::max<int64_t>(cells, 1), 1) * 8;
+  return {{301, 23, 7, 3},
+          {301, 23, 8, 4},
+          {1, 1, 1, 1},
+          {6000, 3300, 4, 3},                           // More intervals than blocks can have
+          {9000, 3, 3, 2},                              // Intervals that teams share
+          {500, 40, std::min<int64_t>(most, 520), 2}};  // Rows that blocks share
+}
+
 /// The first of the lists from `first` to `last` that declares its length gives it.
-int64_t list_length(const Types& inputs, int first, int last, bool full_size, int64_t odd) {
-  int64_t length = odd;
-  for (int input = last; full_size && input >= first; --input) {
+int64_t list_length(const Types& inputs, int first, int last, const model::Recipe& recipe, size_t role) {
+  int64_t length = recipe.extents[role];
+  for (int input = last; recipe.is_declared && input >= first; --input) {
     length = model::known_extent_or(inputs[input], 0, length);
   }
   return length;
@@ -143,17 +155,21 @@ std::optional<onnx::FunctionProto> BevPoolNode::definition(int opset, const Type
                         {1, op.height, op.width});
 }
 
-Arrays BevPoolNode::sample(const Types& inputs, bool full_size, std::mt19937& random) const {
+std::vector<model::Extents> BevPoolNode::sample_extents(const Types& /*inputs*/) const {
+  return pooling_extents(cells());
+}
+
+Arrays BevPoolNode::sample(const Types& inputs, const model::Recipe& recipe, std::mt19937& random) const {
   Arrays arrays;
   for (int input = 0; input < 2; ++input) {
     model::Extents extents(inputs[input].rank().value_or(4));
     for (int axis = 0; axis < std::ssize(extents); ++axis) {
-      extents[axis] = model::extent_or(inputs[input], axis, full_size, axis + 1 < std::ssize(extents) ? 3 : 7);
+      extents[axis] = recipe.extent(axis + 1 < std::ssize(extents) ? 3 : 2, inputs[input], axis);
     }
-    arrays.push_back(model::random_array(inputs[input], extents, 1, random));
+    arrays.push_back(model::random_array(inputs[input], extents, input == 1 ? recipe.scale : 1, random));
   }
-  const int64_t count = list_length(inputs, 2, 4, full_size, 301);
-  Points points = sample_intervals(count, list_length(inputs, 5, 6, full_size, 23), cells(), random);
+  const int64_t count = list_length(inputs, 2, 4, recipe, 0);
+  Points points = sample_intervals(count, list_length(inputs, 5, 6, recipe, 1), cells(), random);
   for (int64_t point = 0; point < count; ++point) {
     points.depth_ranks.push_back(static_cast<int64_t>(random() % std::max<int64_t>(arrays[0].size(), 1)));
     points.feature_ranks.push_back(static_cast<int64_t>(random() % std::max<int64_t>(row_count(arrays[1]), 1)));
@@ -198,16 +214,20 @@ std::optional<onnx::FunctionProto> BevSumNode::definition(int opset, const Types
                         grid());
 }
 
-Arrays BevSumNode::sample(const Types& inputs, bool full_size, std::mt19937& random) const {
-  const int64_t count = list_length(inputs, 0, 1, full_size, 301);
-  const int64_t intervals = list_length(inputs, 2, 3, full_size, 23);
+std::vector<model::Extents> BevSumNode::sample_extents(const Types& /*inputs*/) const {
+  return pooling_extents(model::volume(grid()));
+}
+
+Arrays BevSumNode::sample(const Types& inputs, const model::Recipe& recipe, std::mt19937& random) const {
+  const int64_t count = list_length(inputs, 0, 1, recipe, 0);
+  const int64_t intervals = list_length(inputs, 2, 3, recipe, 1);
   const Points points = sample_intervals(count, intervals, model::volume(grid()), random);
   Integers places;
   for (const int64_t cell : points.cells) {
     const int64_t slice = cell / op.width / op.height;
     places.insert(places.end(), {cell / op.width % op.height, cell % op.width, slice % op.depth, slice / op.depth});
   }
-  return {model::random_array(inputs[0], {count, model::extent_or(inputs[0], 1, full_size, 7)}, 1, random),
+  return {model::random_array(inputs[0], {count, recipe.extent(2, inputs[0], 1)}, recipe.scale, random),
           model::index_array(inputs[1], {count, 4}, places), model::index_array(inputs[2], {intervals}, points.lengths),
           model::index_array(inputs[3], {intervals}, points.starts)};
 }

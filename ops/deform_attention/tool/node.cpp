@@ -154,23 +154,38 @@ std::optional<onnx::FunctionProto> AttentionNode::definition(int opset, const st
                                body);
 }
 
-std::vector<Array> AttentionNode::sample(const std::vector<Type>& inputs, bool full_size, std::mt19937& random) const {
+/// The batch, the texels beyond one for each level, the queries, and where the model leaves them open, the heads, their
+/// channels, and the points of a level. Without queries there is one for each texel, as in an encoder.
+std::vector<Extents> AttentionNode::sample_extents(const std::vector<Type>& inputs) const {
+  const int64_t items = inputs[0].element() == Proto::FLOAT ? 1400 : 2800;  // Enough for large blocks, which order them
+  const int64_t heads = std::max<int64_t>(known_extent_or(inputs[0], 2, 2), 1);
+  return {{2, 83, 5, 2, 8, 3},
+          {3, 84, 6, 2, 8, 3},
+          {1, 0, 1, 1, 1, 1},
+          {2, 50, 37, 3, 7, 5},
+          {1, items / heads, 0, 2, 32, 4}};
+}
+
+std::vector<Array> AttentionNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
+                                         std::mt19937& random) const {
   const Type& places = inputs[op.locations_input()];
   const Type& weights = inputs[op.weights_input()];
   const int64_t levels = known_extent_or(inputs[1], 0,
                                          !op.points.empty()    ? std::ssize(op.points)
                                          : weights.rank() == 5 ? known_extent_or(weights, 3, 1)
                                                                : 1);
-  const int64_t points =
-      op.points.empty() ? volume_or(weights, 3, 3 * levels) : std::accumulate(op.points.begin(), op.points.end(), 0);
-  const int64_t batch = model::extent_or(inputs[0], 0, full_size, 2);
-  const int64_t texels = model::extent_or(inputs[0], 1, full_size, 83 + levels);
-  const int64_t queries = model::extent_or(places, 1, full_size, 5);
-  const int64_t heads = known_extent_or(inputs[0], 2, known_extent_or(places, 2, 2));
+  const int64_t points = op.points.empty() ? volume_or(weights, 3, recipe.extents[5] * levels)
+                                           : std::accumulate(op.points.begin(), op.points.end(), 0);
+  const int64_t batch = recipe.extent(0, inputs[0], 0);
+  const int64_t few = recipe.extents[1] + levels;
+  const int64_t texels = recipe.is_declared ? known_extent_or(inputs[0], 1, few) : few;
+  const int64_t queries = recipe.extents[2] == 0 ? texels : recipe.extent(2, places, 1);
+  const int64_t heads = known_extent_or(inputs[0], 2, known_extent_or(places, 2, recipe.extents[3]));
+  const int64_t channels = known_extent_or(inputs[0], 3, recipe.extents[4]);
 
   const Extents shapes = pyramid(levels, texels);
   std::vector<Array> arrays = {
-      model::random_array(inputs[0], {batch, texels, heads, known_extent_or(inputs[0], 3, 8)}, 2, random),
+      model::random_array(inputs[0], {batch, texels, heads, channels}, 2 * recipe.scale, random),
       model::index_array(inputs[1], {levels, 2}, shapes, Proto::INT64)};
   if (op.has_starts) {
     Extents starts;

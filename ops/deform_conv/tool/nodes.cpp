@@ -8,7 +8,6 @@ namespace plugsmith::deform_conv {
 namespace {
 
 using model::Array;
-using model::extent_or;
 using model::Extents;
 using model::known_extent_or;
 using model::random_array;
@@ -35,17 +34,18 @@ std::string onnx_attributes(const Window& window, int64_t groups, int64_t offset
                      groups, offset_groups);
 }
 
-/// A sample's extents along one axis, which is `position` in the input and in the offsets.
+/// A sample's extents along one axis, which is `position` in the input and in the offsets. The recipe ends with the
+/// output's.
 struct Span {
   int64_t texels;
   int64_t pixels;
 
   Span(const Window& window, int axis, int64_t taps, const Type& input, const Type& offsets, int position,
-       bool full_size) {
-    const int64_t wanted = extent_or(offsets, position, full_size, 5 + 2 * axis);
+       const model::Recipe& recipe) {
+    const int64_t wanted = recipe.extent(recipe.extents.size() - 2 + axis, offsets, position);
     texels = std::max<int64_t>(1, (wanted - 1) * window.strides[axis] + (taps - 1) * window.dilations[axis] + 1 -
                                       window.pads[axis] - window.pads[axis + 2]);
-    texels = full_size ? known_extent_or(input, position, texels) : texels;
+    texels = recipe.is_declared ? known_extent_or(input, position, texels) : texels;
     pixels = window.pixels(axis, texels, taps).value();
   }
 };
@@ -97,26 +97,31 @@ std::optional<onnx::FunctionProto> ConvolutionNode::definition(int opset, const 
                   bias, op.has_mask ? fmt::format(", input{}", positions_.mask) : ""));
 }
 
-std::vector<Array> ConvolutionNode::sample(const std::vector<Type>& inputs, bool full_size,
+/// The batch, a group's channels and outputs, and the output's height and width. The outputs choose the tile.
+std::vector<Extents> ConvolutionNode::sample_extents(const std::vector<Type>& /*inputs*/) const {
+  return {{3, 3, 5, 5, 7}, {4, 4, 4, 6, 8}, {1, 1, 1, 1, 1}, {1, 19, 7, 9, 15}, {1, 8, 72, 3, 5}, {1, 2, 131, 7, 19}};
+}
+
+std::vector<Array> ConvolutionNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
                                            std::mt19937& random) const {
   const Type& input = inputs[0];
   const Type& weights = inputs[1];
   const Type& offsets = inputs[2];
   const int64_t groups = op.window.group;
-  const int64_t batch = extent_or(known_extent_or(input, 0, -1) >= 0 ? input : offsets, 0, full_size, 3);
-  const int64_t few = std::lcm(groups, op.offset_group) * (full_size ? 4 : 3);
+  const int64_t batch = recipe.extent(0, input, 0, offsets, 0);
+  const int64_t few = std::lcm(groups, op.offset_group) * recipe.extents[1];
   const int64_t channels =
-      full_size ? known_extent_or(input, 1, known_extent_or(weights, 1, few / groups) * groups) : few;
-  const int64_t outputs = full_size ? known_extent_or(weights, 0, 4 * groups) : 5 * groups;
+      recipe.is_declared ? known_extent_or(input, 1, known_extent_or(weights, 1, few / groups) * groups) : few;
+  const int64_t outputs = known_extent_or(recipe.is_declared ? weights : Type(), 0, recipe.extents[2] * groups);
   const Extents taps = {known_extent_or(weights, 2, 3), known_extent_or(weights, 3, 3)};
-  const Span y(op.window, 0, taps[0], input, offsets, 2, full_size);
-  const Span x(op.window, 1, taps[1], input, offsets, 3, full_size);
+  const Span y(op.window, 0, taps[0], input, offsets, 2, recipe);
+  const Span x(op.window, 1, taps[1], input, offsets, 3, recipe);
   const int64_t sites = op.offset_group * taps[0] * taps[1];
-  std::vector<Array> arrays = {random_array(input, {batch, channels, y.texels, x.texels}, 2, random),
+  std::vector<Array> arrays = {random_array(input, {batch, channels, y.texels, x.texels}, 2 * recipe.scale, random),
                                random_array(input, {outputs, channels / groups, taps[0], taps[1]}, 1, random),
                                random_array(input, {batch, 2 * sites, y.pixels, x.pixels}, 2.5, random)};
   if (op.has_bias) {
-    arrays.push_back(random_array(input, {outputs}, 1, random));
+    arrays.push_back(random_array(input, {outputs}, recipe.scale, random));
   }
   if (op.has_mask) {
     arrays.push_back(random_array(input, {batch, sites, y.pixels, x.pixels}, 1, random));
@@ -200,15 +205,21 @@ std::optional<onnx::FunctionProto> AggregationNode::definition(int opset, const 
                   height, width, fmt::join(window, ", "), count, onnx_attributes(op.window, count, op.window.group)));
 }
 
-std::vector<Array> AggregationNode::sample(const std::vector<Type>& inputs, bool full_size,
+/// The batch, a group's channels, and the output's height and width.
+std::vector<Extents> AggregationNode::sample_extents(const std::vector<Type>& /*inputs*/) const {
+  return {{3, 3, 5, 7}, {4, 8, 6, 8}, {1, 1, 1, 1}, {2, 16, 11, 13}};
+}
+
+std::vector<Array> AggregationNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
                                            std::mt19937& random) const {
   const Type& input = inputs[0];
   const int64_t groups = op.window.group;
-  const int64_t batch = extent_or(known_extent_or(input, 0, -1) >= 0 ? input : inputs[1], 0, full_size, 3);
-  const int64_t count = full_size ? known_extent_or(input, 3, channels > 0 ? channels : 8 * groups) : 3 * groups;
-  const Span y(op.window, 0, op.kernel_shape[0], input, inputs[1], 1, full_size);
-  const Span x(op.window, 1, op.kernel_shape[1], input, inputs[1], 2, full_size);
-  return {random_array(input, {batch, y.texels, x.texels, count}, 2, random),
+  const int64_t batch = recipe.extent(0, input, 0, inputs[1], 0);
+  const int64_t few = recipe.extents[1] * groups;
+  const int64_t count = recipe.is_declared ? known_extent_or(input, 3, channels > 0 ? channels : few) : few;
+  const Span y(op.window, 0, op.kernel_shape[0], input, inputs[1], 1, recipe);
+  const Span x(op.window, 1, op.kernel_shape[1], input, inputs[1], 2, recipe);
+  return {random_array(input, {batch, y.texels, x.texels, count}, 2 * recipe.scale, random),
           random_array(input, {batch, y.pixels, x.pixels, 2 * groups * op.taps()}, 2.5, random),
           random_array(input, {batch, y.pixels, x.pixels, groups * op.taps()}, 1, random)};
 }

@@ -24,7 +24,8 @@ class ConvolutionNode : public model::TunedAs<DeformConv> {
   std::vector<int> operands() const override;
   std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
   std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
-  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, bool full_size,
+  std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
                                    std::mt19937& random) const override;
   bool undefined_for(const std::vector<model::Array>& inputs) const override;
   bool is_chain() const override { return true; }  // Samples are rounded for the tensor cores.
@@ -44,7 +45,8 @@ class AggregationNode final : public model::TunedAs<DeformAggregate> {
   }
   std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
   std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
-  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, bool full_size,
+  std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
                                    std::mt19937& random) const override;
   bool undefined_for(const std::vector<model::Array>& inputs) const override;
   bool is_chain() const override { return true; }  // Its oracle is one, which rounds positions.

@@ -9,7 +9,6 @@ namespace {
 
 using model::Array;
 using model::array_of;
-using model::extent_or;
 using model::Extents;
 using model::random_array;
 using model::Type;
@@ -31,11 +30,6 @@ std::string sampling_attributes(const Options& options, int opset) {
 
 /// A 4-D node is assumed where nothing tells.
 int rank_of(const std::vector<Type>& inputs) { return inputs[0].rank().value_or(inputs[1].rank().value_or(4)); }
-
-/// As extent_or, for an extent that both inputs have.
-int64_t shared_extent_or(const std::vector<Type>& inputs, int axis, bool full_size, int64_t odd) {
-  return extent_or(inputs[model::known_extent_or(inputs[0], axis, -1) >= 0 ? 0 : 1], axis, full_size, odd);
-}
 
 }  // namespace
 
@@ -69,18 +63,36 @@ std::optional<onnx::FunctionProto> GridSampleNode::definition(int opset, const s
                                            order, op.options.grid_range, attributes));
 }
 
-std::vector<Array> GridSampleNode::sample(const std::vector<Type>& inputs, bool full_size, std::mt19937& random) const {
+/// The batch, the channels, the input's spatial extents, and the output's.
+std::vector<Extents> GridSampleNode::sample_extents(const std::vector<Type>& inputs) const {
+  if (rank_of(inputs) == 5) {
+    return {{3, 7, 3, 3, 5, 3, 3, 3},  {4, 8, 4, 4, 6, 4, 4, 4},
+            {1, 1, 1, 1, 1, 1, 1, 1},  {2, 1, 3, 4, 5, 5, 6, 7},  // Direct, with one channel
+            {2, 5, 7, 9, 11, 3, 7, 9},                            // Direct
+            {2, 37, 5, 6, 7, 3, 7, 7}};                           // Repacked, in several groups
+  }
+  return {{3, 7, 9, 11, 5, 7},      {4, 8, 10, 12, 6, 8},
+          {1, 1, 1, 1, 1, 1},       {2, 1, 9, 11, 13, 17},  // Direct, with one channel
+          {3, 6, 23, 21, 9, 11},                            // Direct
+          {1, 401, 5, 7, 2, 3},                             // Direct, in several steps
+          {2, 13, 18, 22, 30, 38},                          // Staged, in pairs, with groups that blocks share
+          {1, 3, 121, 123, 61, 63},                         // Staged, in small groups
+          {1, 6, 171, 172, 85, 87}};                        // Repacked: it does not fit in shared memory.
+}
+
+std::vector<Array> GridSampleNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
+                                          std::mt19937& random) const {
   const int spatial = rank_of(inputs) - 2;
   const bool channel_last = op.options.grid_layout == GridLayout::kChannelLast;
-  const int64_t batch = shared_extent_or(inputs, 0, full_size, 3);
-  Extents data = {batch, extent_or(inputs[0], 1, full_size, 7)};
+  const int64_t batch = recipe.extent(0, inputs[0], 0, inputs[1], 0);
+  Extents data = {batch, recipe.extent(1, inputs[0], 1)};
   Extents grid = {batch};
   for (int axis = 0; axis < spatial; ++axis) {
-    data.push_back(extent_or(inputs[0], 2 + axis, full_size, spatial == 2 ? 9 + 2 * axis : 3 + axis / 2 * 2));
-    grid.push_back(extent_or(inputs[1], (channel_last ? 1 : 2) + axis, full_size, spatial == 2 ? 5 + 2 * axis : 3));
+    data.push_back(recipe.extent(2 + axis, inputs[0], 2 + axis));
+    grid.push_back(recipe.extent(2 + spatial + axis, inputs[1], (channel_last ? 1 : 2) + axis));
   }
   grid.insert(channel_last ? grid.end() : grid.begin() + 1, spatial);
-  return {random_array(inputs[0], data, 2, random),
+  return {random_array(inputs[0], data, 2 * recipe.scale, random),
           random_array(inputs[1], grid, 1.25 * op.options.grid_range, random)};
 }
 
@@ -106,9 +118,8 @@ std::optional<std::string> DenseWarpNode::adapt(const std::vector<Type>& inputs)
   return std::nullopt;
 }
 
-std::string DenseWarpNode::caveat() const {
-  return "its vendor publishes no definition, so it is taken to be TensorFlow's dense_image_warp; compare the model's "
-         "outputs with the original's";
+std::string DenseWarpNode::guess() const {
+  return "its vendor publishes no definition, so it is taken to be TensorFlow's dense_image_warp";
 }
 
 std::optional<onnx::FunctionProto> DenseWarpNode::definition(int opset, const std::vector<Type>& /*inputs*/) const {
@@ -153,10 +164,16 @@ std::optional<onnx::FunctionProto> DenseWarpNode::definition(int opset, const st
                                            sampling_attributes({Mode::kLinear, Padding::kBorder}, opset)));
 }
 
-std::vector<Array> DenseWarpNode::sample(const std::vector<Type>& inputs, bool full_size, std::mt19937& random) const {
-  const Extents image = {shared_extent_or(inputs, 0, full_size, 3), shared_extent_or(inputs, 1, full_size, 9),
-                         shared_extent_or(inputs, 2, full_size, 11), extent_or(inputs[0], 3, full_size, 7)};
-  return {random_array(inputs[0], image, 2, random),
+/// The image's.
+std::vector<Extents> DenseWarpNode::sample_extents(const std::vector<Type>& /*inputs*/) const {
+  return {{3, 9, 11, 7}, {4, 10, 12, 8}, {1, 1, 1, 1}, {1, 37, 41, 3}, {2, 19, 21, 16}};
+}
+
+std::vector<Array> DenseWarpNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
+                                         std::mt19937& random) const {
+  const auto shared = [&](int axis) { return recipe.extent(axis, inputs[0], axis, inputs[1], axis); };
+  const Extents image = {shared(0), shared(1), shared(2), recipe.extent(3, inputs[0], 3)};
+  return {random_array(inputs[0], image, 2 * recipe.scale, random),
           random_array(inputs[1], {image[0], image[1], image[2], 2}, 5, random)};
 }
 

@@ -15,7 +15,8 @@ class GridSampleNode final : public model::TunedAs<GridSample> {
   }
   std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
   std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
-  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, bool full_size,
+  std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
                                    std::mt19937& random) const override;
   bool undefined_for(const std::vector<model::Array>& inputs) const override;
   std::vector<model::Array> reference(const std::vector<model::Array>& inputs) const override;
@@ -27,9 +28,11 @@ class DenseWarpNode final : public model::TunedAs<DenseWarp> {
     return {DenseWarp::kName, DenseWarp::kVersion, "grid_sample", "DenseWarp"};
   }
   std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
-  std::string caveat() const override;
+  std::string guess() const override;
+  std::string caveat() const override { return guess() + "; compare the model's outputs with the original's"; }
   std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
-  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, bool full_size,
+  std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
                                    std::mt19937& random) const override;
   bool undefined_for(const std::vector<model::Array>& inputs) const override;
   std::vector<model::Array> reference(const std::vector<model::Array>& inputs) const override;

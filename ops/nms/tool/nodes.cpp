@@ -12,20 +12,19 @@ using model::Extents;
 using model::Type;
 using Proto = onnx::TensorProto;
 
-/// As extent_or, for an extent that the boxes and the scores share.
-int64_t shared_extent(const std::vector<Type>& inputs, int box_axis, int score_axis, bool full_size, int64_t odd) {
-  const int64_t of_scores = model::extent_or(inputs[1], score_axis, full_size, odd);
-  return full_size ? model::known_extent_or(inputs[0], box_axis, of_scores) : of_scores;
-}
+/// Images, classes and boxes. The last two have several tiles of boxes, and lists that are sorted by merging.
+const std::vector<Extents> kNmsExtents = {{1, 3, 37}, {2, 4, 38}, {1, 1, 1}, {3, 5, 9}, {2, 2, 300}, {1, 1, 2100}};
 
 /// Near enough to each other that many overlap. Whole corners keep every area exact, so that no rounding decides a
 /// pair.
-Array sample_boxes(const Options& options, const Type& type, const Extents& extents, std::mt19937& random) {
+Array sample_boxes(const Options& options, const Type& type, const Extents& extents, int64_t boxes_of_image,
+                   std::mt19937& random) {
   Array boxes = model::random_array(type, extents, 3, random);
+  const int64_t side = std::clamp<int64_t>(std::lround(3 * std::sqrt(boxes_of_image)), 24, 200);
   const bool has_sizes = options.boxes == Boxes::kCentres || options.boxes == Boxes::kRotated;
   for (int64_t row = 0, count = boxes.size(); row < count; row += extents.back()) {
     for (const int64_t at : {row, row + 1}) {
-      const auto place = static_cast<double>(random() % 24);
+      const auto place = static_cast<double>(random() % side);
       boxes.set(at, place);
       boxes.set(at + 2, (has_sizes ? 0 : place) + static_cast<double>(8 + random() % 16));
     }
@@ -113,16 +112,19 @@ std::optional<onnx::FunctionProto> NmsNode::definition(int opset, const std::vec
   return function;
 }
 
-std::vector<Array> NmsNode::sample(const std::vector<Type>& inputs, bool full_size, std::mt19937& random) const {
+std::vector<Extents> NmsNode::sample_extents(const std::vector<Type>& /*inputs*/) const { return kNmsExtents; }
+
+std::vector<Array> NmsNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
+                                   std::mt19937& random) const {
   const bool is_single = op.listing == Listing::kIndices;
-  const int64_t count = shared_extent(inputs, is_single ? 0 : 1, is_single ? 0 : 2, full_size, 37);
+  const int64_t count = recipe.extent(2, inputs[0], is_single ? 0 : 1, inputs[1], is_single ? 0 : 2);
   Extents boxes = {count, columns_of(op.options.boxes)};
   Extents scores = {count};
   if (!is_single) {
-    boxes.insert(boxes.begin(), shared_extent(inputs, 0, 0, full_size, 1));
-    scores.insert(scores.begin(), {boxes[0], model::extent_or(inputs[1], 1, full_size, 3)});
+    boxes.insert(boxes.begin(), recipe.extent(0, inputs[0], 0, inputs[1], 0));
+    scores.insert(scores.begin(), {boxes[0], recipe.extent(1, inputs[1], 1)});
   }
-  std::vector<Array> arrays = {sample_boxes(op.options, inputs[0], boxes, random),
+  std::vector<Array> arrays = {sample_boxes(op.options, inputs[0], boxes, count, random),
                                sample_scores(op.options.score_threshold, inputs[1], scores, random)};
   const std::vector<Type> own = present(inputs);
   for (const auto& [scalar, value] :
@@ -171,14 +173,15 @@ std::optional<std::string> BatchedNmsNode::adapt(const std::vector<Type>& inputs
   return std::nullopt;
 }
 
-std::vector<Array> BatchedNmsNode::sample(const std::vector<Type>& inputs, bool full_size, std::mt19937& random) const {
-  const int64_t images = shared_extent(inputs, 0, 0, full_size, 1);
-  const int64_t count = shared_extent(inputs, 1, 1, full_size, 37);
+std::vector<Extents> BatchedNmsNode::sample_extents(const std::vector<Type>& /*inputs*/) const { return kNmsExtents; }
+
+std::vector<Array> BatchedNmsNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
+                                          std::mt19937& random) const {
+  const int64_t images = recipe.extent(0, inputs[0], 0, inputs[1], 0);
+  const int64_t count = recipe.extent(2, inputs[0], 1, inputs[1], 1);
   const int64_t variants = model::known_extent_or(inputs[0], 2, 1);
-  const int64_t classes = op.classes > 0 ? op.classes
-                          : variants > 1 ? variants
-                                         : model::extent_or(inputs[1], 2, full_size, 3);
-  return {sample_boxes(op.options, inputs[0], {images, count, variants, columns_of(op.options.boxes)}, random),
+  const int64_t classes = op.classes > 0 ? op.classes : variants > 1 ? variants : recipe.extent(1, inputs[1], 2);
+  return {sample_boxes(op.options, inputs[0], {images, count, variants, columns_of(op.options.boxes)}, count, random),
           sample_scores(op.options.score_threshold, inputs[1], {images, count, classes}, random)};
 }
 

@@ -14,7 +14,8 @@ class NmsNode final : public model::TunedAs<Nms> {
   void situate(const model::Site& site) override;
   std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
   std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
-  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, bool full_size,
+  std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
                                    std::mt19937& random) const override;
   bool undefined_for(const std::vector<model::Array>& inputs) const override;
   std::vector<model::Array> reference(const std::vector<model::Array>& inputs) const override;
@@ -42,7 +43,8 @@ class BatchedNmsNode final : public model::TunedAs<BatchedNms> {
                                                 const std::vector<model::Type>& /*inputs*/) const override {
     return std::nullopt;
   }
-  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, bool full_size,
+  std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
                                    std::mt19937& random) const override;
   bool undefined_for(const std::vector<model::Array>& /*inputs*/) const override { return false; }
   std::vector<model::Array> reference(const std::vector<model::Array>& inputs) const override;

@@ -52,25 +52,38 @@ std::optional<onnx::FunctionProto> RoiAlignNode::definition(int opset, const std
                   options.aligned ? "" : "output_"));
 }
 
+/// The first level's, and the number of boxes.
+std::vector<model::Extents> RoiAlignNode::sample_extents(const std::vector<Type>& /*inputs*/) const {
+  return {{3, 7, 19, 23, 9},
+          {4, 8, 20, 24, 10},
+          {1, 1, 1, 1, 1},
+          {2, 5, 83, 97, 21},   // Many samples to a bin
+          {2, 1, 7, 9, 1030}};  // More boxes than one block sorts
+}
+
 /// The boxes take turns among the levels, and some reach over the border.
-std::vector<Array> RoiAlignNode::sample(const std::vector<Type>& inputs, bool full_size, std::mt19937& random) const {
-  const auto shared = [&](int axis, int64_t odd) {
-    int64_t extent = model::extent_or({}, axis, full_size, odd);
-    for (int level = 0; level < op.levels() && full_size; ++level) {
+std::vector<Array> RoiAlignNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
+                                        std::mt19937& random) const {
+  const auto shared = [&](int axis) {
+    int64_t extent = recipe.extents[axis];
+    for (int level = 0; level < op.levels() && recipe.is_declared; ++level) {
       extent = model::known_extent_or(inputs[op.level_input(level)], axis, extent);
     }
     return extent;
   };
-  const int64_t batch = shared(0, 3);
+  const int64_t batch = shared(0);
   std::vector<Array> arrays(op.input_count());
   for (int level = 0; level < op.levels(); ++level) {
     const Type& type = inputs[op.level_input(level)];
-    const model::Extents extents = {batch, shared(1, 7), model::extent_or(type, 2, full_size, 19 - level),
-                                    model::extent_or(type, 3, full_size, 23 - level)};
-    arrays[op.level_input(level)] = model::random_array(type, extents, 2, random);
+    model::Extents extents = {batch, shared(1)};
+    for (const int axis : {2, 3}) {
+      const int64_t own = std::max<int64_t>(recipe.extents[axis] - level, 1);
+      extents.push_back(recipe.is_declared ? model::known_extent_or(type, axis, own) : own);
+    }
+    arrays[op.level_input(level)] = model::random_array(type, extents, 2 * recipe.scale, random);
   }
 
-  const int64_t count = model::extent_or(inputs[op.boxes_input()], 0, full_size, 9);
+  const int64_t count = recipe.extent(4, inputs[op.boxes_input()], 0);
   const int columns = columns_of(op.options.boxes);
   const bool rotated = op.options.boxes == Boxes::kImageAndRotated;
   Array& boxes = arrays[op.boxes_input()] = model::random_array(inputs[op.boxes_input()], {count, columns}, 3, random);

@@ -15,8 +15,8 @@ using Proto = onnx::TensorProto;
 /// Invents inputs. Each tensor of sites has a few rows beyond its count.
 class Sampler {
  public:
-  Sampler(const std::vector<Type>& types, bool full_size, std::mt19937& random)
-      : types_(types), rows_(full_size ? 70 : 13), random_(random) {}
+  Sampler(const std::vector<Type>& types, const model::Recipe& recipe, std::mt19937& random)
+      : types_(types), rows_(recipe.extents[0]), reach_(recipe.extents[1]), scale_(recipe.scale), random_(random) {}
 
   Arrays operator()(const LookUp& op) {
     const Array sources = sites(op.input_lattice());
@@ -74,7 +74,7 @@ class Sampler {
     for (int64_t at = 0, size = indices.size(); at < size; ++at) {
       const int64_t column = at % (lattice.rank + 1);
       const int32_t limit = column == 0 ? lattice.batch : lattice.extents[column - 1 + kAxes - lattice.rank];
-      const auto back = static_cast<int32_t>(random_() % std::min(limit, column == 0 ? 2 : 5));
+      const auto back = static_cast<int32_t>(random_() % std::min<int64_t>(limit, column == 0 ? 2 : reach_));
       indices.set(at, random_() % 50 == 0 ? limit : limit - 1 - back);
     }
     return indices;
@@ -85,13 +85,15 @@ class Sampler {
     Array array = Array::zeros(element != Proto::UNDEFINED ? element : Proto::FLOAT, extents);
     std::uniform_real_distribution<double> uniform(-1, 1);
     for (int64_t at = 0, size = array.size(); at < size; ++at) {
-      array.set(at, uniform(random_) * (element == Proto::INT32 ? 100 : 1));
+      array.set(at, uniform(random_) * (element == Proto::INT32 ? 100 : input == 3 ? 1 : scale_));
     }
     return array;
   }
 
   const std::vector<Type>& types_;
   int64_t rows_;
+  int64_t reach_;
+  double scale_;
   std::mt19937& random_;
 };
 
@@ -119,8 +121,13 @@ class SparseNode final : public model::TunedAs<Op> {
   std::optional<onnx::FunctionProto> definition(int /*opset*/, const std::vector<Type>& /*inputs*/) const override {
     return std::nullopt;
   }
-  Arrays sample(const std::vector<Type>& inputs, bool full_size, std::mt19937& random) const override {
-    return Sampler(inputs, full_size, random)(this->op);
+
+  /// The rows, and how far from the corner the sites lie.
+  std::vector<model::Extents> sample_extents(const std::vector<Type>& /*inputs*/) const override {
+    return {{13, 5}, {70, 5}, {3, 1}, {std::is_same_v<Op, Conv> ? 270 : 1100, 16}};
+  }
+  Arrays sample(const std::vector<Type>& inputs, const model::Recipe& recipe, std::mt19937& random) const override {
+    return Sampler(inputs, recipe, random)(this->op);
   }
   bool undefined_for(const Arrays& /*inputs*/) const override { return true; }
   Arrays reference(const Arrays& inputs) const override { return reference_of(this->op, inputs); }

@@ -1,0 +1,374 @@
+// Samples for a generated plugin.
+#include <set>
+
+#include "host/defined.h"
+#include "host/invent.h"
+#include "host/samples.h"
+#include "model/definitions.h"
+#include "model/tuned_support.h"
+
+namespace plugsmith::host {
+namespace {
+
+using model::Array;
+using model::Extents;
+
+struct Guess {
+  int64_t extent;  ///< Of the last axis, if it is dynamic
+  int64_t spread;  ///< How much shorter each axis before that is
+  ValueStyle style;
+};
+
+constexpr Guess kOdd[] = {{11, 2, {3, 0}}, {7, 0, {7, 0}},  {7, 0, {1, 1}},
+                          {3, 0, {2, 0}},  {2, 0, {0, -1}}, {1, 0, {1, -1}}};
+constexpr Guess kAligned[] = {{16, 4, {8, 0}}, {8, 0, {8, 0}},  {8, 0, {1, 1}},
+                              {16, 0, {2, 0}}, {4, 0, {4, -1}}, {32, 0, {0, -1}}};
+
+/// The longest pass what the skeletons hold in registers, scan in one block, or sort without selecting first.
+const Extents kOddLengths = {8209, 4111, 1031, 521, 263, 131, 67, 35, 19, 11, 7, 5, 3};
+const Extents kAlignedLengths = {16400, 8208, 4112, 1032, 520, 264, 136, 72, 40, 24, 16, 8};
+
+/// As ExtentGroups::work, for one variant. It takes some milliseconds on the emulator.
+constexpr double kWorkOfVariant = 36'000;
+
+/// The order in which oracles are asked whether inputs are valid. ONNX Runtime is the strictest.
+enum class Arbiter { kOnnxRuntime, kEvaluator, kInterpreter };
+
+Extents lengths_for(const ExtentGroups& groups, const Guess& guess) {
+  Extents lengths;
+  for (size_t group = 0; group < groups.size(); ++group) {
+    lengths.push_back(std::max<int64_t>(guess.extent - guess.spread * groups.depth(group), guess.spread == 0 ? 1 : 2));
+  }
+  return lengths;
+}
+
+/// A plugin for TensorRT 8 takes a shape input as extents.
+Array as_taken(const onnx::FunctionProto& region, const Array& sizes) {
+  Extents extents = {0};
+  for (int64_t index = 0; index < sizes.size(); ++index) {
+    extents.push_back(sizes.integer(index));
+  }
+  return region.doc_string() == compiler::kNarrow ? Array::zeros(onnx::TensorProto::INT32, extents) : sizes;
+}
+
+bool is_empty_or_has_nan(const Array& array, bool minds_nan) {
+  return array.size() == 0 ||
+         (minds_nan && std::ranges::any_of(model::values_of(array), [](double value) { return std::isnan(value); }));
+}
+
+/// Makes up inputs, and asks an oracle whether they are valid.
+class RegionSampler {
+ public:
+  /// Lengths and values that are valid.
+  struct Found {
+    Extents lengths;
+    ValueStyle style;
+    Arbiter arbiter;
+    Sample inputs;
+  };
+
+  RegionSampler(const Original& original, const model::Site& site, const model::Model& model, Python& python)
+      : original_(original), region_(*original.function), python_(python), analysis_(region_) {
+    for (int input = 0; input < region_.input_size(); ++input) {
+      are_weights_.push_back(weights_.emplace_back(weights_of(model, site, input)).has_value());
+    }
+    regroup(false);
+  }
+
+  const ExtentGroups& groups() const { return *groups_; }
+
+  void regroup(bool frees_declared) {
+    frees_declared_ = frees_declared;
+    groups_.emplace(region_, analysis_, are_weights_, frees_declared);
+  }
+
+  std::optional<Found> search(std::span<const Guess> guesses, std::initializer_list<Arbiter> arbiters) const {
+    for (const Arbiter arbiter : arbiters) {
+      for (Guess guess : guesses) {
+        const Extents lengths = lengths_for(groups(), guess);
+        for (const Signs signs : {Signs::kAny, Signs::kPositive}) {
+          guess.style.signs = signs;
+          std::optional<Sample> inputs = attempt(groups().shapes(lengths), guess.style, arbiter, false);
+          if (!inputs) {
+            break;
+          }
+          if (is_defined(original_, *inputs, python_)) {
+            return Found{lengths, guess.style, arbiter, std::move(*inputs)};
+          }
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// With values like those that were found, but of these magnitudes, and with integers as spread as may be.
+  std::optional<Sample> vary(const Found& found, const InputExtents& shapes, Magnitudes magnitudes) const {
+    std::vector<Signs> choices = {found.style.signs};
+    if (magnitudes != Magnitudes::kOrdinary) {
+      choices = {Signs::kAny, Signs::kNotNegative, Signs::kPositive};
+    }
+    for (const auto& [spreads, least] : {std::pair(true, found.style.least), {false, found.style.least}, {false, -1}}) {
+      for (const Signs signs : choices) {
+        auto inputs = attempt(shapes, {found.style.size, least, signs, magnitudes, spreads}, found.arbiter, true);
+        if (inputs && is_defined(original_, *inputs, python_)) {
+          return inputs;
+        }
+      }
+      if (!has_integers()) {
+        break;
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  bool has_integers() const {
+    for (int input = 0; input < region_.input_size(); ++input) {
+      if (!are_weights_[input] && !model::is_float(model::Type(&region_.value_info().at(input).type()).element())) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  std::optional<Sample> ask(Arbiter arbiter, const Sample& own) const {
+    if (arbiter == Arbiter::kInterpreter) {
+      return plain_reference(original_, own).outputs();
+    }
+    const std::vector<Oracle> oracles = foreign_oracles(original_, own, python_);
+    const auto position = static_cast<size_t>(arbiter);
+    return position < oracles.size() ? oracles[position].outputs() : std::nullopt;
+  }
+
+  /// Shapes that the plugin will refuse are kept, and so become a finding, if the model and both of ONNX's
+  /// implementations allow them. Each of those alone lets some invalid ones through.
+  std::optional<Sample> attempt(const InputExtents& shapes, const ValueStyle& style, Arbiter arbiter,
+                                bool is_variant) const {
+    std::mt19937 random(1);
+    Sample inputs;
+    for (int input = 0; input < region_.input_size(); ++input) {
+      inputs.push_back(weights_[input] ? *weights_[input] : invent_input(region_, input, shapes, style, random));
+    }
+    const Sample own = original_.own_inputs(inputs);
+    const std::optional<Sample> outputs = ask(arbiter, own);
+    if (!outputs || !(frees_declared_ || original_.declares(*outputs))) {
+      return std::nullopt;
+    }
+    const auto is_useless = [&](const Array& output) {
+      return is_empty_or_has_nan(output, style.magnitudes != Magnitudes::kOrdinary);
+    };
+    if (is_variant && std::ranges::any_of(*outputs, is_useless)) {
+      return std::nullopt;
+    }
+    if (!compiler::fits(region_, own) &&
+        (frees_declared_ || arbiter != Arbiter::kOnnxRuntime || std::ranges::any_of(*outputs, is_useless) ||
+         !evaluator_agrees(own, *outputs))) {
+      return std::nullopt;
+    }
+    for (const Array& sizes : shape_inputs(original_, own, python_)) {
+      inputs.push_back(as_taken(region_, sizes));
+    }
+    return inputs;
+  }
+
+  bool evaluator_agrees(const Sample& own, const Sample& outputs) const {
+    if (original_.has_node([](const onnx::NodeProto& node) { return node.op_type() == "GroupNormalization"; })) {
+      return false;  // Both run its function, which broadcasts a scale that the operator's text forbids.
+    }
+    const std::optional<Sample> second = ask(Arbiter::kEvaluator, own);
+    return second && std::ranges::equal(*second, outputs, {}, &Array::extents, &Array::extents);
+  }
+
+  const Original& original_;
+  const compiler::Region& region_;
+  Python& python_;
+  compiler::ExtentAnalysis analysis_;
+  std::vector<std::optional<Array>> weights_;
+  std::vector<bool> are_weights_;
+  std::optional<ExtentGroups> groups_;
+  bool frees_declared_ = false;
+};
+
+/// Collects the variants of one region, starting from a small, odd sample.
+class RegionVariants {
+ public:
+  RegionVariants(const RegionSampler& sampler, RegionSampler::Found found)
+      : sampler_(sampler),
+        groups_(sampler.groups()),
+        found_(std::move(found)),
+        budget_(found_.arbiter == Arbiter::kOnnxRuntime ? kWorkOfVariant : kWorkOfVariant / 4) {}
+
+  void add_magnitudes() {
+    add("zeros and ties", {found_.lengths}, Magnitudes::kEdges);
+    add("large", {aligned(), found_.lengths}, Magnitudes::kLarge);
+    add("tiny", {found_.lengths}, Magnitudes::kTiny);
+  }
+
+  void add_ones() {
+    add("extents of 1", {Extents(groups_.size(), 1)});
+    for (size_t group = 0; group < groups_.size() && groups_.size() > 1; ++group) {
+      add("extents of 1",
+          {with(group % 2 == 0 ? found_.lengths : aligned(), group, 1), with(found_.lengths, group, 1)});
+    }
+  }
+
+  void add_broadcasts() {
+    for (const std::vector<compiler::InputAxis>& axes : groups_.broadcasts()) {
+      for (const Extents& lengths : {found_.lengths, aligned()}) {
+        InputExtents shapes = groups_.shapes(lengths);
+        for (const compiler::InputAxis& at : axes) {
+          shapes[at.input][at.axis] = 1;
+        }
+        add_shapes("broadcast", shapes, Magnitudes::kOrdinary);
+      }
+    }
+  }
+
+  /// All extents at once, which gives several tiles in each direction.
+  void add_medium(Magnitudes magnitudes) {
+    for (const Extents* ladder : {&kOddLengths, &kAlignedLengths}) {
+      const auto candidates = [&](int64_t length) {
+        Extents unequal;
+        for (size_t group = 0; group < groups_.size(); ++group) {
+          unequal.push_back(ladder == &kOddLengths || groups_.depth(group) < 2 ? length + 8 * (group % 2) : 3);
+        }
+        return std::vector{unequal, Extents(groups_.size(), length)};
+      };
+      const auto first = std::ranges::find_if(*ladder, [](int64_t length) { return length < 600; });
+      add_largest("several blocks", {first, ladder->end()}, candidates, magnitudes);
+    }
+  }
+
+  /// Each extent in turn, while the others are as short as the operators allow.
+  void add_long() {
+    for (size_t group = 0; group < groups_.size(); ++group) {
+      Extents others(groups_.size(), 1);
+      others[group == 0 ? groups_.size() - 1 : 0] = 2;
+      const auto odd = [&](int64_t length) {
+        return std::vector{with(others, group, length), with(found_.lengths, group, length)};
+      };
+      add_largest("long", kOddLengths, odd, Magnitudes::kOrdinary);
+      if (groups_.depth(group) == 0) {
+        add_largest("long", std::span(kOddLengths).subspan(2), odd, Magnitudes::kOrdinary);
+        add_largest("long", kAlignedLengths, odd, Magnitudes::kOrdinary);
+      } else {
+        const auto wide = [&](int64_t length) { return std::vector<Extents>{with(with(others, 0, 8), group, length)}; };
+        add_largest("long", kAlignedLengths, wide, Magnitudes::kOrdinary);
+      }
+    }
+  }
+
+  std::vector<Variant> take() { return std::move(variants_); }
+
+ private:
+  static Extents with(Extents lengths, size_t group, int64_t length) {
+    lengths[group] = length;
+    return lengths;
+  }
+
+  Extents aligned() const {
+    Extents lengths;
+    for (size_t group = 0; group < groups_.size(); ++group) {
+      lengths.push_back(groups_.depth(group) == 0 ? 16 : groups_.depth(group) == 1 ? 8 : 2);
+    }
+    return groups_.work(lengths) <= std::max(budget_, groups_.work(found_.lengths)) ? lengths : found_.lengths;
+  }
+
+  bool add_shapes(const std::string& name, const InputExtents& shapes, Magnitudes magnitudes) {
+    const auto [entry, is_new] = tried_.try_emplace({shapes, magnitudes}, false);
+    if (std::optional<Sample> inputs = is_new ? sampler_.vary(found_, shapes, magnitudes) : std::nullopt) {
+      variants_.push_back({name, std::move(*inputs)});
+      entry->second = true;
+    }
+    return entry->second;
+  }
+
+  /// The first of the candidates that is valid.
+  void add(const std::string& name, const std::vector<Extents>& candidates,
+           Magnitudes magnitudes = Magnitudes::kOrdinary) {
+    for (const Extents& lengths : candidates) {
+      if (add_shapes(name, groups_.shapes(lengths), magnitudes)) {
+        return;
+      }
+    }
+  }
+
+  /// The first of the candidates that is valid at the greatest length of the ladder that it can afford.
+  void add_largest(const std::string& name, std::span<const int64_t> ladder,
+                   const std::function<std::vector<Extents>(int64_t)>& candidates, Magnitudes magnitudes) {
+    for (size_t choice = 0; choice < candidates(1).size(); ++choice) {
+      const auto length =
+          std::ranges::find_if(ladder, [&](int64_t one) { return groups_.work(candidates(one)[choice]) <= budget_; });
+      if (length == ladder.end()) {
+        continue;
+      }
+      const InputExtents shapes = groups_.shapes(candidates(*length)[choice]);
+      if (add_shapes(name, shapes, magnitudes) || add_shapes(name, shapes, Magnitudes::kOrdinary)) {
+        return;
+      }
+    }
+  }
+
+  const RegionSampler& sampler_;
+  const ExtentGroups& groups_;
+  RegionSampler::Found found_;
+  double budget_;
+  std::map<std::pair<InputExtents, Magnitudes>, bool> tried_;
+  std::vector<Variant> variants_;
+};
+
+}  // namespace
+
+std::optional<Sample> sample_region(const Original& original, const model::Site& site, const model::Model& model,
+                                    bool aligned, Python& python) {
+  if (!aligned && std::ranges::none_of(site.input_types(), &model::Type::has_dynamic_extent)) {
+    return std::nullopt;
+  }
+  const RegionSampler sampler(original, site, model, python);
+  auto found =
+      sampler.search(aligned ? kAligned : kOdd, {Arbiter::kOnnxRuntime, Arbiter::kEvaluator, Arbiter::kInterpreter});
+  return found ? std::optional(std::move(found->inputs)) : std::nullopt;
+}
+
+std::vector<Variant> vary_region(const Original& original, const model::Site& site, const model::Model& model,
+                                 Python& python) {
+  RegionSampler sampler(original, site, model, python);
+  const bool is_dynamic = sampler.groups().size() > 0;
+  const double work = sampler.groups().work(lengths_for(sampler.groups(), kOdd[0]));
+  const auto search = [&] {
+    auto found = sampler.search(kOdd, {Arbiter::kOnnxRuntime, Arbiter::kInterpreter});
+    return found ? found : sampler.search(kAligned, {Arbiter::kOnnxRuntime});
+  };
+  std::optional<RegionSampler::Found> found;
+  if (work > 4 * kWorkOfVariant) {  // The same kernels serve smaller extents than the model's, if its operators do.
+    sampler.regroup(true);
+    found = search();
+  }
+  if (!found && work <= 64 * kWorkOfVariant) {
+    sampler.regroup(false);
+    found = search();
+  }
+  if (!found) {
+    return {};
+  }
+  RegionVariants variants(sampler, std::move(*found));
+  const bool is_random = original.has_node(model::is_random);  // Then each variant is run a hundred times.
+  if (!is_random) {
+    variants.add_magnitudes();
+  }
+  if (sampler.groups().size() > 0 && (is_dynamic || !is_random)) {
+    variants.add_medium(is_random ? Magnitudes::kOrdinary : Magnitudes::kEdges);
+  }
+  if (is_dynamic) {
+    variants.add_ones();
+  }
+  if (!is_random) {
+    variants.add_broadcasts();
+  }
+  if (is_dynamic && !is_random) {
+    variants.add_long();
+  }
+  return variants.take();
+}
+
+}  // namespace plugsmith::host

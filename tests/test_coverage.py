@@ -106,7 +106,9 @@ def test_each_kernel_of_grid_sample_is_reached(tmp_path):
     for kernel in kernels:
         change = (rf"(Status launch_{kernel}\(.*\) {{)", rf'\1 if (is_planted("{kernel}")) return {{}};')
         plant(shop, f"grid_sample/{kernel}.cuh", change, head="")
-    helper = '#include <cstdlib>\n#include <string>\n#define is_planted(name) (std::getenv("FAULT") == std::string(name))\n'
+    helper = (
+        '#include <cstdlib>\n#include <string>\n#define is_planted(name) (std::getenv("FAULT") == std::string(name))\n'
+    )
     plant(shop, "grid_sample/dispatch.cuh", head=helper)
     for kernel in kernels:
         assert [finding["kind"] for finding in findings(shop, kernel)] == ["unwritten"]
@@ -152,12 +154,20 @@ def test_an_index_out_of_range_is_the_inputs_fault(tmp_path):
 
 
 def test_a_guessed_meaning_has_not_passed(shop):
-    model = parse("g (float[1,4,5,3] x, float[1,4,5,2] flow) => (float[1,4,5,3] y) { y = DenseWarpLayer_TRT (x, flow) }")
+    model = parse(
+        "g (float[1,4,5,3] x, float[1,4,5,2] flow) => (float[1,4,5,3] y) { y = DenseWarpLayer_TRT (x, flow) }"
+    )
     plugsmith("build", shop.save(model), "-o", shop.out, "--device", DEVICE, status=3)
     (plugin,) = shop.report["plugins"]
     assert plugin["check"]["status"] == "skipped"
     assert "publishes no definition" in " ".join(plugin["check"]["notes"])
 
     x = np.random.default_rng(0).standard_normal((1, 4, 5, 3), np.float32)
-    flags = ["--device", DEVICE, "--no-engine", "--input", shop.npz({"x": x, "flow": np.zeros((1, 4, 5, 2), np.float32)})]
+    flags = [
+        "--device",
+        DEVICE,
+        "--no-engine",
+        "--input",
+        shop.npz({"x": x, "flow": np.zeros((1, 4, 5, 2), np.float32)}),
+    ]
     assert json_of("check", shop.out, *flags, "--expect", shop.npz({"y": x}, "expected.npz"))["passed"]

@@ -60,7 +60,7 @@ model::Extents indexed_lengths(const compiler::Region& region, const onnx::NodeP
 
 /// Whether integers of a few digits mean the same to it as small ones, and cannot overflow.
 bool takes_any_integer(const onnx::NodeProto& node) {
-  return is_exact(node) || is_one_of(node, "Add CumSum Div Mod Mul ReduceSum Sub");
+  return never_rounds(node) || is_one_of(node, "Add CumSum Div Mod Mul ReduceSum Sub");
 }
 
 double invent_magnitude(Magnitudes magnitudes, model::Element element, double chance, std::mt19937& random) {

@@ -59,7 +59,7 @@ bool is_one_of(const onnx::NodeProto& node, std::string_view op_types) {
   return fmt::format(" {} ", op_types).find(" " + node.op_type() + " ") != std::string::npos;
 }
 
-bool is_exact(const onnx::NodeProto& node) {
+bool never_rounds(const onnx::NodeProto& node) {
   return node.op_type().starts_with("Bitwise") ||
          is_one_of(node,
                    "Abs And ArgMax ArgMin BitCast Cast CastLike Ceil CenterCropPad Clip Compress Concat Constant "

@@ -15,7 +15,7 @@ bool is_narrow(int64_t element);
 bool is_one_of(const onnx::NodeProto& node, std::string_view op_types);
 
 /// Whether it only moves, selects or compares values, so that all implementations give the same bits.
-bool is_exact(const onnx::NodeProto& node);
+bool never_rounds(const onnx::NodeProto& node);
 
 /// The region's nodes, with inputs of the types and shapes of `inputs`.
 onnx::ModelProto with_typed_inputs(const onnx::FunctionProto& region, const std::vector<model::Array>& inputs);

@@ -141,7 +141,7 @@ onnx::FunctionProto with_rounding_errors(const onnx::FunctionProto& region, cons
   }
   NoisyRegion noisy(region, seed);
   for (const onnx::NodeProto& node : region.node()) {
-    if (is_exact(node)) {
+    if (never_rounds(node)) {
       noisy.add_exact(node);
     } else {
       noisy.add_rounding(

@@ -133,9 +133,11 @@ def test_dense_warp(shop):
         "grid": 3 * random.standard_normal((2, 5, 9, 2), np.float32),
     }
     report = shop.build(
-        model_of([helper.make_node("DenseWarpLayer_TRT", ["x", "grid"], ["y"])], inputs, 11), inputs=inputs
+        model_of([helper.make_node("DenseWarpLayer_TRT", ["x", "grid"], ["y"])], inputs, 11),
+        "--allow-unchecked",
+        inputs=inputs,
     )
-    assert report["plugins"][0]["check"]["oracle"] == "onnxruntime"
+    assert (report["plugins"][0]["check"]["status"], report["findings"]) == ("skipped", [])
     assert "dense_image_warp" in plugsmith("scan", shop.model, status=1).stdout
 
     positions = np.stack(np.meshgrid(np.arange(5), np.arange(9), indexing="ij"), -1) - inputs["grid"]

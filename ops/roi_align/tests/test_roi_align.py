@@ -165,7 +165,8 @@ def test_no_boxes_and_images_that_are_not_there(shop):
         "boxes": np.tile(np.float32([0, 0, 3, 3]), (4, 1)),
         "images": images,
     }
-    shop.build(graph, "--optimize", "--portable", inputs=inputs)
+    shop.build(graph, "--optimize", "--portable", inputs=inputs | {"images": 0 * images})
+    assert "an index must be from 0 to 0" in error_of("check", shop.out, "--input", shop.npz(inputs))
     np.testing.assert_allclose(shop.run(inputs)["y"].ravel(), [1, 0, 0, 0], rtol=1e-6)
     assert shop.run(inputs | {"boxes": inputs["boxes"][:0], "images": images[:0]})["y"].shape == (0, 1, 1, 1)
 

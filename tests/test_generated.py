@@ -329,7 +329,7 @@ def test_portable_model_runs_without_the_library(shop):
         ("(float[N,M,K] x) => (float[N,M,2] y) { y = DFT (x) }", "real or complex must be known"),
         ("(float[2,3] x) => (float y) { y = Det (x) }", "must be square"),
         ("(float x, float z) => (float[N] y) { y = Range (x, z, x) }", "or declare the output's shape"),
-        ("(uint8 x, uint8[1] z) => (int32 y) { y = ConvInteger (x, x, z) }", "do not fit together"),
+        ("(uint8 x, uint8[1] z) => (int32 y) { y = ConvInteger (x, x, z) }", "that the node lacks"),
         (
             """(float[1,3,4] x, float[4,12] w, float[1,1,2,5,2] past) => (float[1,3,4] y) {
                 y = com.microsoft.Attention <num_heads = 2> (x, w, "", "", past) }""",

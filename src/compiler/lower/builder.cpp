@@ -92,6 +92,15 @@ void expect_equal(Expr a, Expr b) {
   }
 }
 
+Expr expect(Expr condition) {
+  if (condition.integer() || !condition->is_dimension) {
+    return condition;
+  }
+  Builder& builder = Builder::current();
+  builder.likely.push_back({as_index(condition), 1, ""});
+  return builder.is_speculating ? Expr(true) : condition;
+}
+
 Exprs prefer_constant(Exprs all) {
   std::transform(all.begin(), all.end(), all.begin(), [](Expr e) { return prefer_constant(e); });
   return all;

@@ -33,6 +33,7 @@ class Builder {
   Program& program;
   std::vector<Equation> certain;
   std::vector<Equation> likely;
+  bool is_speculating = false;    ///< The program is only for shapes where the likely equations hold.
   std::map<bool, Buffer*> draws;  ///< What random values follow from, by whether they are seeded
   std::string op_type;            ///< Of the node that is being lowered
   std::string name;               ///< Of its first output
@@ -48,6 +49,9 @@ void require_equal(const Exprs& a, const Exprs& b, const std::string& text);
 
 /// The plugin gets a version for shapes where the two are equal, beside the general one.
 void expect_equal(Expr a, Expr b);
+
+/// The same for a condition on extents. Gives it back, or true in that version.
+Expr expect(Expr condition);
 
 inline Expr prefer_constant(Expr e) { return Builder::current().fixed(e); }
 Exprs prefer_constant(Exprs all);

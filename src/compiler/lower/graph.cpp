@@ -8,7 +8,23 @@
 namespace plugsmith::compiler {
 namespace {
 
-constexpr const char* kMisfit = "its inputs' ranks and its attributes' lengths do not fit together; check the export";
+constexpr const char* kMisfit =
+    "its lowering needs an axis, an input or an attribute's value that the node lacks; if "
+    "onnx.checker.check_model(full_check=True) accepts the model, this is a fault of plugsmith's, so please report it";
+
+/// Whether its definition keeps squares or sums in its input's type, which they would overflow in float16.
+bool needs_float32(const onnx::NodeProto& node) {
+  return model::is_standard(node, "MeanVarianceNormalization") ||
+         model::is_standard(node, "NegativeLogLikelihoodLoss") || model::is_standard(node, "SoftmaxCrossEntropyLoss");
+}
+
+void retype_all(Tensors& tensors, Element from, Element to) {
+  for (Tensor& tensor : tensors) {
+    if (tensor.element == from) {
+      tensor = view(to, tensor.shape, Tensor(tensor));
+    }
+  }
+}
 
 /// Some definitions need to know extents. Those that the model declares are then fixed, from the last input back.
 std::optional<onnx::FunctionProto> definition_for(const Operation& operation, size_t first_fixed) {
@@ -96,6 +112,10 @@ class Frame {
       operation.inputs.push_back(name.empty() ? Tensor() : find(name));
     }
     Builder::current().name = node.output_size() > 0 ? node.output(0) : "";
+    const bool is_widened = needs_float32(node) && operation[0].element == Proto::FLOAT16;
+    if (is_widened) {
+      retype_all(operation.inputs, Proto::FLOAT16, Proto::FLOAT);
+    }
     Tensors outputs;
     if (const Lowering* lowering = find_lowering(node)) {
       outputs = (*lowering)(operation);
@@ -103,6 +123,9 @@ class Frame {
       outputs = call(*body, operation.inputs, false);
     } else {
       throw Refusal("plugsmith has no kernel for {}; export the model without it", escape(node.op_type()));
+    }
+    if (is_widened) {
+      retype_all(outputs, Proto::FLOAT, Proto::FLOAT16);
     }
     for (int index = 0; index < node.output_size(); ++index) {
       if (!node.output(index).empty()) {

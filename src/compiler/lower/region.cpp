@@ -91,6 +91,7 @@ Program& LoweredRegion::lower(bool speculate) {
   while (true) {
     Program& program = programs_.emplace_back();
     Builder builder(program, symbols);
+    builder.is_speculating = speculate;
     Tensors inputs;
     for (Buffer& input : inputs_) {
       std::ranges::transform(shapes[input.position], input.shape.begin(), [&](Expr e) { return resolve(e); });

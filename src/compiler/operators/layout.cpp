@@ -31,21 +31,31 @@ Tensor checked_reshape(const Tensor& x, Exprs shape) {
   return reshape(x, shape);
 }
 
+Expr product_of_positive(const Exprs& lengths) {
+  Expr product = 1;
+  for (const Expr& length : lengths) {
+    product = product * max(length, 1);
+  }
+  return product;
+}
+
 Tensors reshape_node(N n) {
   const Tensor& x = n[0];
   Exprs shape = n.values(1, "shape");
   Expr known = 1;
   for (int axis = 0; axis < shape.rank(); ++axis) {
-    // A zero that comes from another shape is an empty axis, not a request to copy one.
-    if (!n.flag("allowzero") && axis < x.rank() && (shape[axis].is(0) || !shape[axis]->is_dimension)) {
-      shape[axis] = select(shape[axis] == 0, x.shape[axis], shape[axis]);
+    if (!n.flag("allowzero") && axis < x.rank() && !same(shape[axis], x.shape[axis])) {
+      shape[axis] = select(expect(shape[axis] != 0), shape[axis], x.shape[axis]);
     }
     known = known * (shape[axis]->is_dimension && (shape[axis] >= 0).is(1) ? extent(shape[axis])
                                                                            : select(shape[axis] < 0, 1, shape[axis]));
   }
   Expr rest = x.shape.product() / known;
-  if (rest->op == Op::kDivide) {
+  if (rest->op == Op::kDivide || known.is(0)) {
     rest = prefer_constant(x.shape.product() / max(known, 1));
+    if (n.flag("allowzero") && (!rest.integer() || known.is(0))) {  // Beside a 0, ONNX Runtime leaves out empty axes.
+      rest = select(known != 0, rest, product_of_positive(x.shape) / product_of_positive(shape));
+    }
   }
   std::transform(shape.begin(), shape.end(), shape.begin(),
                  [&](Expr length) { return select(length < 0, rest, length); });

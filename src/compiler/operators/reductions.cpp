@@ -12,6 +12,18 @@ using Reduction = Expr (*)(const Over& over, Expr count);
 Expr itself(Expr x) { return x; }
 Expr square(Expr x) { return x * x; }
 
+/// A result that its type cannot hold becomes the nearest that it can, as in ONNX Runtime.
+Expr fit_result(Expr value, const Tensor& x) {
+  if (x.element == Proto::BOOL) {
+    return cast(value, Scalar::kBool);
+  }
+  if (is_real(x.type()) || value->type == x.type() || bytes_of(x.type()) > 4) {
+    return value;
+  }
+  const Expr real = as_real(value);
+  return select(is_nan(real), 0, clamp(real, as_real(lowest(x.type())), as_real(highest(x.type()))));
+}
+
 /// The axes need not be constants: each has a kept extent and a reduced one, of which one is 1.
 Tensor reduce_axes(const Tensor& x, const Exprs& axes, bool keep, Reduction reduction) {
   Exprs dropped;
@@ -34,8 +46,7 @@ Tensor reduce_axes(const Tensor& x, const Exprs& axes, bool keep, Reduction redu
         return term(x.element == Proto::BOOL ? cast(x(k), Scalar::kUint8) : x(k));
       });
     };
-    const Expr value = reduction(over, reduced.product());
-    return x.element == Proto::BOOL ? cast(value, Scalar::kBool) : value;
+    return fit_result(reduction(over, reduced.product()), x);
   });
   return keep ? result : reshape(result, remove_axes(x.shape, dropped, axes.rank()));
 }
@@ -53,9 +64,27 @@ Lowering global_pool(Reduction reduction) {
 
 Expr greatest(const Over& over, Expr /*count*/) { return over(Op::kMax, itself); }
 
+/// Those that are made of extents stay in their own type, in which sizes can follow from them.
+bool is_narrow_integer(Expr x) { return !is_real(x->type) && bytes_of(x->type) <= 4 && x->reads; }
+
+/// Sums of 32-bit integers are formed in 64 bits, and their products in double.
+Expr as_summand(Expr x) { return is_narrow_integer(x) ? cast(x, Scalar::kInt64) : x; }
+Expr as_factor(Expr x) { return is_narrow_integer(x) ? as_real(x) : x; }
+
+/// Of no elements, it is 0.
 Expr average(const Over& over, Expr count) {
-  const Expr total = over(Op::kAdd, itself);
-  return total / cast(count, total->type);
+  bool may_overflow = false;
+  const Expr total = over(Op::kAdd, [&](Expr x) {
+    may_overflow = x->type == Scalar::kInt64 || x->type == Scalar::kUint64;
+    return as_summand(x);
+  });
+  const Expr mean = total / cast(max(count, 1), total->type);
+  if (!may_overflow) {
+    return mean;
+  }
+  constexpr double kSafeTotal = 9e18;  // Below 2^63, by more than the rough total's error
+  const Expr rough = over(Op::kAdd, as_real);
+  return select(abs(rough) < kSafeTotal, mean, cast(rough / as_real(max(count, 1)), total->type));
 }
 
 Expr log_sum_exp(const Over& over, Expr /*count*/) {
@@ -174,7 +203,7 @@ Lowerings reduction_lowerings() {
       {"GlobalMaxPool", global_pool(greatest)},
       {"Hardmax", along_one_axis(hardmax)},
       {"LogSoftmax", along_one_axis([](const Tensor& x, int axis) { return softmax(x, axis, true); })},
-      {"ReduceL1", reducing([](O over, Expr) { return over(Op::kAdd, [](Expr x) { return abs(x); }); })},
+      {"ReduceL1", reducing([](O over, Expr) { return over(Op::kAdd, [](Expr x) { return abs(as_summand(x)); }); })},
       {"ReduceL2",
        reducing([](O over, Expr) { return sqrt(over(Op::kAdd, [](Expr x) { return square(as_real(x)); })); })},
       {"ReduceLogSum", reducing([](O over, Expr) { return log(over(Op::kAdd, as_real)); })},
@@ -182,9 +211,10 @@ Lowerings reduction_lowerings() {
       {"ReduceMax", reducing(greatest)},
       {"ReduceMean", reducing(average)},
       {"ReduceMin", reducing([](O over, Expr) { return over(Op::kMin, itself); })},
-      {"ReduceProd", reducing([](O over, Expr) { return over(Op::kMultiply, itself); })},
-      {"ReduceSum", reducing([](O over, Expr) { return over(Op::kAdd, itself); })},
-      {"ReduceSumSquare", reducing([](O over, Expr) { return over(Op::kAdd, square); })},
+      {"ReduceProd", reducing([](O over, Expr) { return over(Op::kMultiply, as_factor); })},
+      {"ReduceSum", reducing([](O over, Expr) { return over(Op::kAdd, as_summand); })},
+      {"ReduceSumSquare",
+       reducing([](O over, Expr) { return over(Op::kAdd, [](Expr x) { return square(as_factor(x)); }); })},
       {"Softmax", along_one_axis([](const Tensor& x, int axis) { return softmax(x, axis); })},
       {"mmcv::MMCVCornerPool", corner_pool},
       {"mmcv::cummax", [](N n) { return running_best(n, Op::kMax); }},

@@ -70,7 +70,8 @@ def parse(path):
     parser = trt.OnnxParser(network, log)
     parsed = parser.parse_from_file(path)
     handles["parsed"] = builder, network, parser
-    return {"ok": parsed, "problems": list(log.problems)}
+    outputs = [list(network.get_output(index).shape) for index in range(network.num_outputs)] if parsed else None
+    return {"ok": parsed, "problems": list(log.problems), "outputs": outputs}
 
 
 def build(path, shapes, values=None):

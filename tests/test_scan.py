@@ -9,12 +9,12 @@ from support import SAMPLES, WARP, error_of, parse, plugsmith
 def test_every_problem_is_listed_at_once(shop):
     model = parse(
         """
-        g (float[1,2,4,4] x, float[1,3,3,2] grid, bool flag) => (float y) {
+        g (float[1,2,4,4] x, float[1,3,3,2] grid, bool flag) => (float[1,2] y) {
             [pool] pooled, where = MaxPool <kernel_shape = [2, 2], dilations = [2, 2]> (x)
             [warp] warped = GridSample <mode = "cubic"> (x, grid)
             y = If (flag) <
-                then_branch = yes () => (float a) { [det] a = Det (x) },
-                else_branch = no () => (float b) { b = local.Wrapper (x) }>
+                then_branch = yes () => (float[1,2] a) { [det] a = Det (x) },
+                else_branch = no () => (float[1,2] b) { b = local.Wrapper (x) }>
         }
         <domain: "local", opset_import: ["": 20, "acme": 1]>
         Wrapper (p) => (q) { [inner] q = acme.Magic (p) }""",

@@ -28,10 +28,10 @@ NOT_RETYPED = {"Attention", "NonMaxSuppression", "ConstantOfShape", "Range", "If
 TYPES = ("float16", "bfloat16", "int32", "int64", "int8", "uint8", "bool")
 
 
-def refusals(path, release=RTX_RESEMBLES):
+def refusals(path, release=RTX_RESEMBLES, verdict="refused"):
     result = subprocess.run([NATIVE / "plugsmith", "scan", path, "--trt", release, "--json"], capture_output=True)
     assert result.returncode in (0, 1), result.stderr
-    return [node["reason"] for node in json.loads(result.stdout)["nodes"] if node["verdict"] == "refused"]
+    return [node["reason"] for node in json.loads(result.stdout)["nodes"] if node["verdict"] == verdict]
 
 
 @pytest.fixture(scope="module")
@@ -48,8 +48,26 @@ def cases(tmp_path_factory):
     return found
 
 
-def test_scan_agrees_with_the_parser(cases):
-    parsed = dict(zip(cases, real_tensorrt.ask("rtx", *(["parse", path] for path, _ in cases.values())), strict=True))
+@pytest.fixture(scope="module")
+def parsed(cases):
+    return dict(zip(cases, real_tensorrt.ask("rtx", *(["parse", path] for path, _ in cases.values())), strict=True))
+
+
+def test_an_output_of_another_shape_than_onnxs_is_never_called_native(cases, parsed):
+    def fits(shape, expected):
+        wanted = (to_array(expected) if isinstance(expected, onnx.TensorProto) else np.asarray(expected)).shape
+        return len(shape) == len(wanted) and all(got in (-1, own) for got, own in zip(shape, wanted, strict=True))
+
+    taken = [
+        case for case in node_cases() if case.name in cases and parsed[case.name]["ok"] and not cases[case.name][1]
+    ]
+    differing = [case.name for case in taken if not all(map(fits, parsed[case.name]["outputs"], case.data_sets[0][1]))]
+    assert len(taken) > 700
+    assert {"test_lstm_batchwise", "test_maxpool_2d_ceil_output_size_reduce_by_one"} <= set(differing)
+    assert [name for name in differing if not refusals(cases[name][0], verdict="wrong")] == []
+
+
+def test_scan_agrees_with_the_parser(cases, parsed):
     assert len(cases) > 1500
     assert [name for name, (_, reasons) in cases.items() if not parsed[name]["ok"] and not reasons] == []
 

@@ -1,7 +1,5 @@
 #include "model/functions.h"
 
-#include <onnx/inliner/inliner.h>
-
 #include <map>
 
 #include "base/text.h"
@@ -70,25 +68,6 @@ class Measure {
   std::map<const onnx::FunctionProto*, std::optional<Size>> sizes_;
 };
 
-void remember_origin(onnx::NodeProto& node, const std::string& function) {
-  if (find_metadata(node, kFunctionKey) == nullptr) {
-    for (const auto& [key, value] : {std::pair(kLabelKey, label_of(node)), std::pair(kFunctionKey, function)}) {
-      auto* entry = node.add_metadata_props();
-      entry->set_key(std::string(key));
-      entry->set_value(value);
-    }
-  }
-}
-
-/// The inliner refuses any function whose opsets differ from the model's. ONNX lets them differ only where its nodes
-/// mean the same in both, so they can simply be made equal.
-void share_opsets(onnx::ModelProto& model, onnx::FunctionProto& function) {
-  for (auto& opset : *function.mutable_opset_import()) {
-    import_opset(*model.mutable_opset_import(), opset.domain(), static_cast<int>(opset.version()));
-    opset.set_version(opset_of(model.opset_import(), opset.domain()));
-  }
-}
-
 }  // namespace
 
 std::string function_id(const onnx::FunctionProto& function) { return function.domain() + "::" + function.name(); }
@@ -109,38 +88,13 @@ std::set<std::string> functions_with(const onnx::ModelProto& model,
   return ids;
 }
 
-void inline_functions(onnx::ModelProto& model, std::set<std::string> ids) {
-  if (ids.empty()) {
-    return;
+const onnx::AttributeProto* argument_of(const onnx::NodeProto& call, const onnx::FunctionProto& function,
+                                        const std::string& name) {
+  if (const onnx::AttributeProto* given = find_attribute(call, name)) {
+    return given;
   }
-  for (size_t known = 0; known < ids.size();) {
-    known = ids.size();
-    ids.merge(functions_with(model, [&](const onnx::NodeProto& node) { return ids.contains(function_id(node)); }));
-  }
-  onnx::inliner::FunctionIdVector chosen;
-  std::map<std::pair<std::string, std::string>, Opsets> own_opsets;
-  for (onnx::FunctionProto& function : *model.mutable_functions()) {
-    own_opsets[{function_id(function), function.overload()}] = function.opset_import();
-    share_opsets(model, function);
-    if (ids.contains(function_id(function))) {
-      chosen.emplace_back(function.domain(), function.name());
-      for_each_node(*function.mutable_node(),
-                    [&](onnx::NodeProto& node) { remember_origin(node, function_id(function)); });
-    }
-  }
-  try {
-    onnx::inliner::InlineSelectedLocalFunctions(model, *onnx::inliner::FunctionIdSet::Create(std::move(chosen)));
-  } catch (const std::exception& error) {
-    throw Error("the model's functions cannot be inlined ({}); check the export with onnx.checker",
-                escape(error.what()));
-  }
-  for (onnx::FunctionProto& function : *model.mutable_functions()) {
-    *function.mutable_opset_import() = own_opsets[{function_id(function), function.overload()}];
-  }
-}
-
-void inline_all_functions(onnx::ModelProto& model) {
-  inline_functions(model, functions_with(model, [](const auto& /*node*/) { return true; }));
+  const auto found = std::ranges::find(function.attribute_proto(), name, &onnx::AttributeProto::name);
+  return found != function.attribute_proto().end() ? &*found : nullptr;
 }
 
 }  // namespace plugsmith::model

@@ -20,6 +20,10 @@ void check_size(const onnx::ModelProto& model);
 std::set<std::string> functions_with(const onnx::ModelProto& model,
                                      const std::function<bool(const onnx::NodeProto&)>& wanted);
 
+/// The value of a function's attribute in a call: the call's own, else the default, else null.
+const onnx::AttributeProto* argument_of(const onnx::NodeProto& call, const onnx::FunctionProto& function,
+                                        const std::string& name);
+
 /// Inlines the functions `ids`, and those that call them. The others stay. Nodes remember their origin: see label_of.
 void inline_functions(onnx::ModelProto& model, std::set<std::string> ids);
 void inline_all_functions(onnx::ModelProto& model);

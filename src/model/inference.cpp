@@ -4,7 +4,10 @@
 #include <onnx/shape_inference/implementation.h>
 
 #include "base/text.h"
+#include "model/declarations.h"
+#include "model/definitions.h"
 #include "model/functions.h"
+#include "model/loops.h"
 #include "model/node.h"
 #include "model/ranks.h"
 #include "model/tuned.h"
@@ -12,6 +15,8 @@
 
 namespace plugsmith::model {
 namespace {
+
+using Context = onnx::shape_inference::InferenceContextImpl;
 
 std::vector<onnx::TypeProto> infer_foreign(const onnx::NodeProto& node, const std::vector<Type>& inputs,
                                            const Inference& more) {
@@ -26,76 +31,168 @@ std::vector<onnx::TypeProto> infer_foreign(const onnx::NodeProto& node, const st
   }
 }
 
-void infer_foreign_outputs(onnx::InferenceContext& context, const Inference& more) {
-  std::vector<Type> inputs;
-  for (size_t index = 0; index < context.getNumInputs(); ++index) {
-    inputs.emplace_back(context.getInputType(index));
-  }
-  const auto outputs =
-      infer_foreign(*dynamic_cast<onnx::shape_inference::InferenceContextImpl&>(context).node_, inputs, more);
-  for (size_t index = 0; index < std::min(outputs.size(), context.getNumOutputs()); ++index) {
-    *context.getOutputType(index) = outputs[index];
-  }
-}
-
-bool is_control_flow(const std::string& op_type) { return op_type == "If" || op_type == "Loop" || op_type == "Scan"; }
-
 /// ONNX copies the types of all tensors so far into each subgraph, which takes quadratic time. This shows it only those
-/// that the node reads.
-void infer_with_subgraphs(const onnx::OpSchema& schema, onnx::shape_inference::InferenceContextImpl& context) {
-  const onnx::shape_inference::GraphInferenceContext& whole = *context.graphInferenceContext_;
-  std::unordered_map<std::string, onnx::TypeProto*> read;
+/// that the node reads, and leaves nothing behind that would keep it from being called again.
+void infer_with_subgraphs(const onnx::OpSchema& schema, Context& context) {
+  onnx::shape_inference::GraphInferenceContext& whole = *context.graphInferenceContext_;
+  std::unordered_map<std::string, onnx::TypeProto*> types;
+  onnx::shape_inference::DataValueMap values;
   for (const std::string& name : reads_of(*context.node_)) {
     if (const auto found = whole.outer_scope_value_types_by_name->find(name);
         found != whole.outer_scope_value_types_by_name->end()) {
-      read.insert(*found);
+      types.insert(*found);
+    }
+    if (whole.generated_shape_data_by_name != nullptr && whole.generated_shape_data_by_name->contains(name)) {
+      values[name] = whole.generated_shape_data_by_name->at(name);
     }
   }
   onnx::shape_inference::GraphInferenceContext narrow = whole;
-  narrow.outer_scope_value_types_by_name = &read;
-  context.graphInferenceContext_ = &narrow;  // Each node has a context of its own, which is not asked for graphs again.
-  schema.GetTypeAndShapeInferenceFunction()(context);
+  narrow.outer_scope_value_types_by_name = &types;
+  narrow.generated_shape_data_by_name = &values;
+  context.graphInferenceContext_ = &narrow;
+  const auto restore = [&] {
+    context.graphInferenceContext_ = &whole;
+    context.graphAttributeInferencers_.clear();
+  };
+  try {
+    schema.GetTypeAndShapeInferenceFunction()(context);
+  } catch (...) {
+    restore();
+    throw;
+  }
+  restore();
 }
 
-/// ONNX's schemas, and one more that stands for every other node that is not a call of a local function.
+/// ONNX's schemas with their inference amended, and one more that stands for every other node that is not a call of a
+/// local function.
 class Schemas final : public onnx::ISchemaRegistry {
  public:
-  Schemas(const onnx::ModelProto& model, const Inference& more) {
+  Schemas(onnx::ModelProto& model, const Inference& more)
+      : model_(model),
+        functions_(called_functions(model)),
+        declarations_(*model.mutable_graph(), [this](const onnx::NodeProto& node) { return is_amended(node); }) {
     foreign_.TypeAndShapeInferenceFunction(
-        [&](onnx::InferenceContext& context) { infer_foreign_outputs(context, more); });
-    for (const auto& function : model.functions()) {
-      if (function.domain() != kPluginDomain) {
-        functions_.insert(function_id(function));
-      }
-    }
+        [&](onnx::InferenceContext& context) { infer_foreign_node(dynamic_cast<Context&>(context), more); });
   }
 
   const onnx::OpSchema* GetSchema(const std::string& op_type, int opset, const std::string& domain) const override {
     if (const auto* schema = onnx::OpSchemaRegistry::Schema(op_type, opset, is_standard(domain) ? "" : domain)) {
-      return may_lose_rank(op_type) || is_control_flow(op_type) ? &amended(*schema) : schema;
+      return is_inferred_by_body(*schema) ? schema : &amended(*schema);
     }
     return functions_.contains(domain + "::" + op_type) ? nullptr : &foreign_;
   }
 
  private:
+  static std::set<std::string> called_functions(const onnx::ModelProto& model) {
+    std::set<std::string> ids;
+    for (const auto& function : model.functions()) {
+      if (function.domain() != kPluginDomain) {
+        ids.insert(function_id(function));
+      }
+    }
+    return ids;
+  }
+
+  static bool is_inferred_by_body(const onnx::OpSchema& schema) {
+    return !schema.has_type_and_shape_inference_function() && schema.HasFunction();
+  }
+
+  bool is_amended(const onnx::NodeProto& node) const {
+    const onnx::OpSchema* schema = find_schema(node, opset_of(model_.opset_import(), node.domain()));
+    return schema != nullptr ? !is_inferred_by_body(*schema) : !functions_.contains(function_id(node));
+  }
+
   const onnx::OpSchema& amended(const onnx::OpSchema& schema) const {
     const auto [entry, is_new] = amended_.try_emplace(&schema, schema);
-    if (is_new) {
-      entry->second.TypeAndShapeInferenceFunction([&schema](onnx::InferenceContext& base) {
-        auto& context = dynamic_cast<onnx::shape_inference::InferenceContextImpl&>(base);
-        const auto infer = [&] {
-          is_control_flow(schema.Name()) ? infer_with_subgraphs(schema, context)
-                                         : schema.GetTypeAndShapeInferenceFunction()(context);
-        };
-        may_lose_rank(schema.Name()) ? infer_with_ranks(*context.node_, context, infer) : infer();
+    if (!is_new) {
+      return entry->second;
+    }
+    entry->second.TypeAndShapeInferenceFunction([&schema, this](onnx::InferenceContext& context) {
+      infer_standard_node(schema, dynamic_cast<Context&>(context));
+    });
+    if (schema.has_data_propagation_function()) {
+      entry->second.PartialDataPropagationFunction([&schema](onnx::DataPropagationContext& context) {
+        try {
+          schema.GetDataPropagationFunction()(context);
+        } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the values stay unknown, and ONNX goes on.
+        }
       });
     }
     return entry->second;
   }
 
-  mutable std::map<const onnx::OpSchema*, onnx::OpSchema> amended_;
-  onnx::OpSchema foreign_;
+  void infer_foreign_node(Context& context, const Inference& more) const {
+    std::vector<Type> inputs;
+    for (size_t index = 0; index < context.getNumInputs(); ++index) {
+      inputs.emplace_back(context.getInputType(index));
+    }
+    const std::vector<onnx::TypeProto> outputs = infer_foreign(*context.node_, inputs, more);
+    for (size_t index = 0; index < context.getNumOutputs(); ++index) {
+      onnx::TypeProto& type = *context.getOutputType(index);
+      if (index < outputs.size()) {
+        type = outputs[index];
+      }
+      declarations_.complete(*context.node_, index, !Type(&type).rank(), type);
+    }
+  }
+
+  void infer_standard_node(const onnx::OpSchema& schema, Context& context) const {
+    onnx::NodeProto& node = *context.node_;
+    try {
+      if (is_standard(node, "Loop")) {
+        infer_loop(node, context, loops_.insert(&node).second, [&] { infer_afresh(schema, context); });
+      } else if (!subgraphs_of(node).empty()) {
+        infer_with_subgraphs(schema, context);
+      } else {
+        schema.GetTypeAndShapeInferenceFunction()(context);
+      }
+    } catch (const std::runtime_error&) {  // It refuses some nodes that runtimes take, such as an STFT of a 2-D signal.
+      for (size_t index = 0; index < context.getNumOutputs(); ++index) {
+        if (context.getOutputType(index)->has_tensor_type()) {
+          context.getOutputType(index)->mutable_tensor_type()->clear_shape();
+        }
+      }
+    }
+    add_plain_ranks(node, context);
+    const bool is_only_source = is_sized_by_real_input(context);
+    for (size_t index = 0; index < context.getNumOutputs(); ++index) {
+      declarations_.complete(node, index, is_only_source, *context.getOutputType(index));
+    }
+  }
+
+  void infer_afresh(const onnx::OpSchema& schema, Context& context) const {
+    declarations_.clear(*subgraphs_of(*context.node_).front());
+    for (size_t index = 0; index < context.getNumOutputs(); ++index) {
+      context.getOutputType(index)->Clear();
+    }
+    infer_with_subgraphs(schema, context);
+  }
+
+  /// TensorRT cannot size a tensor by a floating-point input of the model. Where nothing else leaves the size open,
+  /// the user says it by declaring it.
+  bool is_sized_by_real_input(const Context& context) const {
+    const onnx::NodeProto& node = *context.node_;
+    bool found = false;
+    for (int index = 0; index < node.input_size(); ++index) {
+      const Type type(context.getInputType(index));
+      if (has_input(node, index) && (!type.rank() || type.has_dynamic_extent())) {
+        return false;
+      }
+      const bool is_roi = node.op_type() == "Resize" && index == 1 && node.input_size() > 2;
+      if (is_float(type.element()) && is_shape_operand(node, index) && !is_roi &&
+          context.getInputData(index) == nullptr) {
+        found = found || std::ranges::count(model_.graph().input(), node.input(index), &onnx::ValueInfoProto::name) > 0;
+      }
+    }
+    return found;
+  }
+
+  const onnx::ModelProto& model_;
   std::set<std::string> functions_;
+  Declarations declarations_;
+  onnx::OpSchema foreign_;
+  mutable std::map<const onnx::OpSchema*, onnx::OpSchema> amended_;
+  mutable std::set<const onnx::NodeProto*> loops_;  ///< Those that have been inferred
 };
 
 /// Exporters often leave out the import of a vendor's domain, and inference would stop there.

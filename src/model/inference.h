@@ -10,7 +10,8 @@ namespace plugsmith::model {
 /// The outputs of a node that ONNX does not know, or nothing.
 using Inference = std::function<std::vector<onnx::TypeProto>(const onnx::NodeProto&, const std::vector<Type>& inputs)>;
 
-/// Fills in value_info as far as it can. What it cannot infer stays unknown: that is never an error.
+/// Replaces value_info by what follows from the inputs. What it cannot infer stays unknown: that is never an error.
+/// Declarations only supply missing types and ranks, and the extents of nodes that nothing here knows.
 void infer_types(onnx::ModelProto& model, const Inference& more);
 
 /// Drops the names that inference made up for unknown extents.

@@ -20,6 +20,9 @@ using Opsets = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
 /// The domain of every node that plugsmith writes.
 constexpr const char* kPluginDomain = "plugsmith";
 
+/// The first carried value, among the inputs of a Loop and of its body.
+constexpr int kFirstCarried = 2;
+
 inline bool is_standard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
 inline bool is_standard(const onnx::NodeProto& node, std::string_view op_type) {
   return node.op_type() == op_type && is_standard(node.domain());
@@ -42,6 +45,8 @@ Error error_at(const onnx::NodeProto& node, fmt::format_string<Arguments...> for
 
 /// The value of a metadata entry, or nothing.
 const std::string* find_metadata(const onnx::NodeProto& node, std::string_view key);
+
+void add_metadata(onnx::NodeProto& node, std::string_view key, const std::string& value);
 
 /// The metadata that an inlined node keeps: the function that it came from, and its label there.
 constexpr std::string_view kFunctionKey = "plugsmith.function";

@@ -3,13 +3,9 @@
 
 #include <onnx/defs/schema.h>
 
-#include <functional>
-
 namespace plugsmith::model {
 
-bool may_lose_rank(const std::string& op_type);
-
-/// For a node of such a type: calls `infer`, which is ONNX's inference, and adds the ranks that it leaves out.
-void infer_with_ranks(onnx::NodeProto& node, onnx::InferenceContext& context, const std::function<void()>& infer);
+/// Adds them to what ONNX has inferred of a node's outputs.
+void add_plain_ranks(const onnx::NodeProto& node, onnx::InferenceContext& context);
 
 }  // namespace plugsmith::model

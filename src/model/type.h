@@ -71,6 +71,21 @@ inline onnx::TypeProto tensor_type(Element element, const Extents& extents) {
   return type;
 }
 
+/// Whether both are the same number, or the same symbol.
+inline bool are_equal(const onnx::TensorShapeProto::Dimension& a, const onnx::TensorShapeProto::Dimension& b) {
+  return a.has_dim_value() ? b.has_dim_value() && a.dim_value() == b.dim_value()
+                           : !a.dim_param().empty() && a.dim_param() == b.dim_param();
+}
+
+/// Whether the ranks, or two extents that are both known, differ.
+inline bool extents_differ(const Type& a, const Type& b) {
+  const Extents first = a.extents();
+  const Extents second = b.extents();
+  return a.rank() && b.rank() &&
+         !std::equal(first.begin(), first.end(), second.begin(), second.end(),
+                     [](int64_t x, int64_t y) { return x < 0 || y < 0 || x == y; });
+}
+
 /// Whether ONNX's inference made up this name for an unknown extent.
 inline bool is_invented(std::string_view symbol) { return symbol.starts_with("unk__"); }
 

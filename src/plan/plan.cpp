@@ -2,8 +2,11 @@
 
 #include <set>
 
+#include "model/declarations.h"
 #include "model/functions.h"
+#include "model/renaming.h"
 #include "model/weights.h"
+#include "plan/calls.h"
 #include "plan/legacy.h"
 #include "plan/patterns.h"
 #include "plan/rewrites.h"
@@ -51,7 +54,8 @@ void choose_callees(const onnx::ModelProto& model, Selection& selection) {
 }
 
 /// Counts the survey's nodes on a copy with all functions inlined, and inlines those of the model that hold a node to
-/// replace. Gives the patterns, unless there are some to replace: those must be found again, in the model itself.
+/// replace, or all if TensorRT would misread a call. Gives the patterns, unless there are some to replace: those must
+/// be found again, in the model itself.
 std::optional<PassResult> inline_where_needed(model::Model& model, const Selection& selection, Survey& survey) {
   onnx::ModelProto flat = model::without_weights(model);
   model::inline_functions(flat, imported_functions(flat, selection));
@@ -70,11 +74,29 @@ std::optional<PassResult> inline_where_needed(model::Model& model, const Selecti
       functions.insert(*function);
     }
   }
-  if (selection.target.is_legacy()) {  // Its parser has no local functions.
-    functions = imported_functions(model.proto, selection);
-  }
   model::inline_functions(model.proto, functions);
+
+  const std::set<std::string> others = imported_functions(model.proto, selection);
+  survey.needs = find_misread_calls(model.proto, others, selection.target);
+  if (!survey.needs.empty() || selection.target.is_legacy()) {
+    model::inline_functions(model.proto, others);
+  }
   return replaces_patterns ? std::nullopt : std::optional(std::move(patterns));
+}
+
+/// ONNX lets a caller override an initializer that is also listed as an input. TensorRT takes it for a constant, and so
+/// do the plugins. Before IR version 4 all are listed, and none can be overridden.
+void unlist_initializers(onnx::ModelProto& model) {
+  if (model.ir_version() < 4) {
+    return;
+  }
+  std::set<std::string> names;
+  for (const onnx::TensorProto& initializer : model.graph().initializer()) {
+    names.insert(initializer.name());
+  }
+  auto& inputs = *model.mutable_graph()->mutable_input();
+  const auto is_constant = [&](const onnx::ValueInfoProto& input) { return names.contains(input.name()); };
+  inputs.erase(std::remove_if(inputs.begin(), inputs.end(), is_constant), inputs.end());
 }
 
 Replacement replacement_at(const model::Analysis& analysis, size_t index, Need need) {
@@ -94,6 +116,8 @@ Replacement replacement_at(const model::Analysis& analysis, size_t index, Need n
 Plan make_plan(model::Model& model, const Selection& given) {
   check_selection(model.proto, given);
   model::read_sparse_constants(model);
+  model::make_names_unique(*model.proto.mutable_graph());
+  unlist_initializers(model.proto);
   Selection selection = given;
   choose_callees(model.proto, selection);
   Plan plan;
@@ -111,8 +135,9 @@ Plan make_plan(model::Model& model, const Selection& given) {
   auto added = sparse.added;
   added.insert(patterns.added.begin(), patterns.added.end());
   std::map<std::string, size_t> order;  // Of the nodes as the user has them
-  for (const Need& need : sparse.needs) {
-    order.try_emplace(plan.survey.needs.emplace_back(need).place, order.size());
+  plan.survey.needs.insert(plan.survey.needs.end(), sparse.needs.begin(), sparse.needs.end());
+  for (const Need& need : plan.survey.needs) {
+    order.try_emplace(need.place, order.size());
   }
 
   std::unique_ptr<model::Analysis> analysis;
@@ -131,6 +156,7 @@ Plan make_plan(model::Model& model, const Selection& given) {
       plan.survey.left_native = left_native;
     }
   } while (!selection.tpat_names && rewrite(model.proto, *analysis, needs, plan.survey.needs));
+  model::correct_declarations(model.proto, *analysis);
 
   plan.fusions = form_regions(*analysis, selection, needs);
   for (auto& [site, need] : needs) {

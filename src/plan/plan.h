@@ -30,8 +30,8 @@ struct Plan {
   std::vector<Need> with(Remedy remedy) const;
 };
 
-/// Looks at every node, in subgraphs and functions too. It applies the rewrites to the model, and inlines those of its
-/// functions that hold a node to replace.
+/// Looks at every node, in subgraphs and functions too. It makes the model's tensors' names unique, inlines functions
+/// where it must, applies the rewrites, and corrects stale declarations.
 Plan make_plan(model::Model& model, const Selection& selection);
 
 }  // namespace plugsmith::plan

@@ -22,6 +22,15 @@ bool is_foreign_to_tensorrt(model::Element element) {
   return element == Proto::INT16 || element == Proto::UINT16 || element == Proto::UINT32 || element == Proto::UINT64;
 }
 
+bool takes_as_shape(const onnx::NodeProto& node, const std::string& name) {
+  for (int input = 0; input < node.input_size(); ++input) {
+    if (node.input(input) == name && model::is_shape_operand(node, input)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 struct Outcome {
   std::shared_ptr<const compiler::Compiled> compiled;
   std::string refusal = {};
@@ -43,6 +52,13 @@ class Former {
       }
     }
     grow();
+    for (const size_t member : std::set(members_)) {
+      if (sizes_native_node(member)) {
+        members_.erase(member);
+        give_up(member,
+                "it computes a shape, which no plugin's output can be; compute that with nodes that TensorRT has");
+      }
+    }
     for (const Sites& group : groups()) {
       for (size_t first = 0; first < group.size(); first += kMostNodes) {
         settle({group.begin() + static_cast<int64_t>(first),
@@ -110,6 +126,30 @@ class Former {
         }
       }
     }
+  }
+
+  /// Whether the node's result becomes a shape that a node takes which stays with TensorRT.
+  bool sizes_native_node(size_t index) const {
+    std::set<size_t> seen;
+    for (Sites pending = {index}; !pending.empty();) {
+      const size_t maker = pending.back();
+      pending.pop_back();
+      if (!flow_.makes_shape(maker) || !seen.insert(maker).second) {
+        continue;
+      }
+      for (const std::string& name : node(maker).output()) {
+        for (const size_t reader : flow_.readers(name)) {
+          if (members_.contains(reader) || model::reads_only_shape(node(reader))) {
+            continue;
+          }
+          if (takes_as_shape(node(reader), name)) {
+            return true;
+          }
+          pending.push_back(reader);
+        }
+      }
+    }
+    return false;
   }
 
   bool take_in(size_t index) {

@@ -2,6 +2,7 @@
 
 #include "model/definitions.h"
 #include "model/weights.h"
+#include "plan/equivalents.h"
 #include "plan/extract.h"
 #include "plan/legacy.h"
 
@@ -21,6 +22,9 @@ class Rewriter {
       return nullptr;
     }
     if (const char* how = rewrite_legacy(editor_, flow_, index, need)) {
+      return how;
+    }
+    if (const char* how = respell(editor_, flow_, index, need)) {
       return how;
     }
     if (model::is_standard(node, "Constant") && model::find_attribute(node, "sparse_value") != nullptr) {

@@ -54,8 +54,8 @@ std::optional<Need> consider(const model::Site& site, const Selection& selection
       throw model::error_at(node, "{}", error.what());
     }
   }
-  if (problem && problem->verdict == target::Verdict::kSlow && !has_tuned) {
-    problem.reset();  // There is nothing faster to offer.
+  if (problem && problem->is_tolerable && !has_tuned) {
+    problem.reset();  // There is nothing better to offer.
   }
   if (!problem && !is_users && !(selection.optimize && has_tuned) && !selection.chooses(node)) {
     return std::nullopt;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "base/text.h"
@@ -54,19 +55,15 @@ inline double smallest_constant(S s, int input) {
   return smallest;
 }
 
-/// Whether both extents are known, and differ.
-inline bool extents_differ(const model::Type& a, const model::Type& b) {
-  const model::Extents first = a.extents();
-  const model::Extents second = b.extents();
-  return a.rank() && b.rank() &&
-         !std::equal(first.begin(), first.end(), second.begin(), second.end(),
-                     [](int64_t x, int64_t y) { return x < 0 || y < 0 || x == y; });
+/// -1 if it is not known.
+inline int64_t extent(S s, int input, int64_t axis) {
+  const model::Extents extents = s.input(input).type.extents();
+  axis += axis < 0 ? std::ssize(extents) : 0;
+  return axis >= 0 && axis < std::ssize(extents) ? extents[axis] : -1;
 }
 
 inline bool has_dynamic_axis(S s, int input, int64_t axis) {
-  const model::Extents extents = s.input(input).type.extents();
-  axis += axis < 0 ? std::ssize(extents) : 0;
-  return axis >= 0 && axis < std::ssize(extents) && extents[axis] < 0;
+  return axis >= -rank(s, input, 0) && axis < rank(s, input, 0) && extent(s, input, axis) < 0;
 }
 
 /// Whether the extent is certainly one of the model's dynamic ones. TensorRT often knows others that inference does
@@ -158,26 +155,55 @@ inline bool directions_differ(S s) {
   return !std::equal(names.begin(), names.begin() + names.size() / 2, names.begin() + names.size() / 2);
 }
 
-inline bool branches_differ_in_rank(S s) {
+template <class Differ>
+bool branches_differ(S s, Differ differ) {
   const auto branches = model::subgraphs_of(*s.node);
-  return branches.size() == 2 &&
-         !std::equal(branches[0]->output().begin(), branches[0]->output().end(), branches[1]->output().begin(),
-                     branches[1]->output().end(), [](const onnx::ValueInfoProto& a, const onnx::ValueInfoProto& b) {
-                       const auto first = model::Type(&a.type()).rank();
-                       const auto second = model::Type(&b.type()).rank();
-                       return !first || !second || *first == *second;
-                     });
+  const int count = branches.size() == 2 ? std::min(branches[0]->output_size(), branches[1]->output_size()) : 0;
+  for (int index = 0; index < count; ++index) {
+    if (differ(model::Type(&branches[0]->output(index).type()), model::Type(&branches[1]->output(index).type()))) {
+      return true;
+    }
+  }
+  return false;
 }
 
-inline bool carried_shape_changes(S s) {
-  for (const onnx::GraphProto* body : model::subgraphs_of(*s.node)) {
-    for (int input = 2; input < s.node->input_size() && input - 1 < body->output_size(); ++input) {
-      if (extents_differ(s.input(input).type, model::Type(&body->output(input - 1).type()))) {
+inline bool branches_differ_in_rank(S s) {
+  return branches_differ(s, [](const auto& a, const auto& b) { return a.rank() && b.rank() && a.rank() != b.rank(); });
+}
+
+inline bool branches_differ_in_shape(S s) {
+  return branches_differ(s, [](const auto& a, const auto& b) { return a.rank() == b.rank() && extents_differ(a, b); });
+}
+
+/// Whether one of an Einsum's labels has two extents.
+inline bool broadcasts_label(S s) {
+  std::string equation = text(s, "equation");
+  std::erase(equation, ' ');
+  const auto terms = split(equation.substr(0, equation.find('-')), ',');
+  std::map<char, int64_t> extents;
+  for (int input = 0; input < std::ssize(terms) && equation.find('.') == std::string::npos; ++input) {
+    for (int axis = 0; axis < std::ssize(terms[input]); ++axis) {
+      const int64_t own = extent(s, input, axis);
+      if (own >= 0 && extents.try_emplace(terms[input][axis], own).first->second != own) {
         return true;
       }
     }
   }
   return false;
+}
+
+inline bool has_mixed_types(S s) {
+  std::set<Element> elements;
+  for (int input = 0; input < s.node->input_size(); ++input) {
+    elements.insert(element(s, input));
+  }
+  elements.erase(Proto::UNDEFINED);
+  return elements.size() > 1;
+}
+
+inline bool scatters_more_than_fits(S s) {
+  const int64_t room = extent(s, 0, number(s, "axis"));
+  return among<std::string>(text(s, "reduction"), {"", "none"}) && room >= 0 && extent(s, 1, number(s, "axis")) > room;
 }
 
 inline bool has_advanced_equation(S s) {

@@ -100,6 +100,7 @@ std::optional<Problem> judge(const model::Site& site, const Target& target) {
       whole.fixed_in = std::max(whole.fixed_in, problem.fixed_in);
     }
   }
+  whole.is_tolerable = std::ranges::all_of(problems, &Problem::is_tolerable);
   whole.reason = fmt::format("{}", fmt::join(reasons, "; "));
   return whole;
 }

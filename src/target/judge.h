@@ -19,6 +19,9 @@ struct Problem {
   std::string reason;    ///< Every reason for the verdict
   Release fixed_in;      ///< The first release that takes the node as it is
   Release lost_in = {};  ///< Those before it take the node too
+
+  /// Whether the node stays with TensorRT if no tuned plugin can take its place: most uses of it are right.
+  bool is_tolerable = false;
 };
 
 /// Nothing if every release of the target imports the node and computes it rightly.

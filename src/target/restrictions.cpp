@@ -3,7 +3,9 @@
 #include <map>
 
 #include "base/text.h"
+#include "model/loops.h"
 #include "target/conditions.h"
+#include "target/misreadings.h"
 
 namespace plugsmith::target {
 namespace {
@@ -17,6 +19,7 @@ struct Rule {
   Release fixed_in = kNever;
   Verdict verdict = Verdict::kRefused;
   Release lost_in = {};
+  bool is_tolerable = false;
 };
 
 /// Some importers mix in float32 constants. Only a weakly typed network converts those, and from this release on,
@@ -26,6 +29,8 @@ constexpr Release kStronglyTyped = {10, 0};
 constexpr std::string_view kReductions =
     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum "
     "ReduceSumSquare";
+
+constexpr std::string_view kRandomTensors = "RandomNormal RandomNormalLike RandomUniform RandomUniformLike";
 
 // clang-format off
 const Rule kRules[] = {
@@ -43,8 +48,10 @@ const Rule kRules[] = {
     {"Attention", "needs keys and values of one shape", [](S s) { return extents_differ(s.input(1).type, s.input(2).type); }},
     {"Attention", "takes only 4-D attention", [](S s) { return rank(s, 0, 4) != 4; }, {11, 2}},
     {"AveragePool LpPool MaxPool", "has no dilated pooling", is_dilated},
+    {"AveragePool LpPool MaxPool", "keeps a last window that starts in the padding", may_keep_padded_window, kNever, Verdict::kWrong},
     {"AveragePool MaxPool", "pools in at most three dimensions", [](S s) { return numbers(s, "kernel_shape").size() > 3; }},
     {"BatchNormalization", "has no training mode", [](S s) { return number(s, "training_mode") != 0; }},
+    {"BatchNormalization", "needs statistics of the input's type", has_mixed_types, {10, 7}, Verdict::kRefused, kStronglyTyped},
     {"Cast CastLike", "reaches 8-bit floats and 4-bit types only by quantizing",
      [](S s) { return is_quantized(element(s, 0)) || is_quantized(s.output(0).type.element()); }},
     {"Celu", "has Celu only for float32", [](S s) { return is_16_bit(element(s, 0)); }},
@@ -59,6 +66,8 @@ const Rule kRules[] = {
     {"Constant", "has no sparse constants", [](S s) { return model::find_attribute(*s.node, "sparse_value") != nullptr; }},
     {"CumSum", "needs a constant axis", [](S s) { return depends_on_data(s, 1); }, {10, 8}},
     {"DeformConv", "takes only 1-D and 2-D, with symmetric padding", [](S s) { return rank(s, 0, 4) > 4 || has_uneven_pads(s); }},
+    {"DeformConv ModulatedDeformConv2d", "swaps the height and the width of unequal strides, pads and dilations", has_unequal_pair,
+     kNever, Verdict::kWrong},
     {"ConvTranspose DeformConv GlobalLpPool HardSwish LpNormalization LpPool Mish NonMaxSuppression RoiAlign",
      "has no bfloat16 form of this operator", has_bfloat16_input},
     {"DepthToSpace Resize SpaceToDepth TensorScatter Upsample", "has no boolean form of this operator",
@@ -78,6 +87,7 @@ const Rule kRules[] = {
     {"Einsum", "takes only lower-case labels",
      [](S s) { return text(s, "equation").find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ") != std::string::npos; }},
     {"Einsum", "has no ellipses or diagonals", has_advanced_equation, {10, 12}},
+    {"Einsum", "does not broadcast", broadcasts_label, {10, 12}},
     {"EyeLike", "needs a fixed shape", [](S s) { return has_dynamic_axis(s, 0, 0) || has_dynamic_axis(s, 0, 1); }},
     {"Gather GatherElements", "misreads negative indices", [](S s) { return smallest_constant(s, 1) < 0 && !s.input(0).is_static; },
      {8, 2}, Verdict::kWrong},
@@ -95,41 +105,60 @@ const Rule kRules[] = {
     {"GRU LSTM RNN", "needs the same activations in both directions", directions_differ},
     {"GRU LSTM RNN", "takes no sequence lengths with 16-bit floats", [](S s) { return is_16_bit(element(s, 0)) && has_input(s, 4); },
      kNever, Verdict::kRefused, kStronglyTyped},
+    {"GRU LSTM RNN", "ignores the layout, and takes the batch for time", [](S s) { return number(s, "layout") != 0; }, kNever, Verdict::kWrong},
     {"GRU", "has no bfloat16 GRU", has_bfloat16_input, kNever, Verdict::kRefused, kStronglyTyped},
     {"Hardmax", "needs a fixed extent on the axis",
      [](S s) { return has_dynamic_axis(s, 0, number(s, "axis", s.opset < 13 ? 1 : -1)); }},
     {"If", "needs branch outputs of equal rank", branches_differ_in_rank},
+    {"If", "needs branch outputs of equal shape", branches_differ_in_shape, {10, 11}},
+    {"InstanceNormalization", "has no bfloat16 form of this operator", has_bfloat16_input, {11, 2}},
     {"InstanceNormalization", "needs a constant scale and bias, and 3 to 5 axes",
      [](S s) { return is_computed(s, 1) || is_computed(s, 2) || rank(s, 0, 3) < 3 || rank(s, 0, 3) > 5; }, {8, 6}},
     {"LayerNormalization", "gives only the first output", has_later_output},
-    {"Loop", "needs carried values to keep their shape", carried_shape_changes},
+    {"Loop", "needs carried values to keep their shape", [](S s) { return number(s, model::kReshapesAttribute) != 0; }},
+    {"Loop", "makes scan outputs as long as the trip count, even if the condition ends the loop early", pads_scan_outputs,
+     kNever, Verdict::kWrong},
+    {"Loop", "needs a first condition if the body reads it", reads_absent_condition},
+    {"Loop", "needs a trip count for the length of scan outputs", lacks_length_of_scan_outputs},
     {"LpNormalization LpPool", "has only the norms 1 and 2", [](S s) { return !among<int64_t>(number(s, "p", 2), {1, 2}); }},
     {"LRN", "needs an odd size below 16, and four axes or more",
      [](S s) { return number(s, "size") % 2 == 0 || number(s, "size") > 15 || rank(s, 0, 4) < 4; }},
     {"LSTM", "has no input_forget", [](S s) { return number(s, "input_forget") != 0; }},
-    {"LSTM", "takes only layout 0", [](S s) { return number(s, "layout") != 0; }, {11, 2}},
     {"MatMul", "cannot multiply a vector by a batch of matrices", [](S s) { return rank(s, 0, 2) == 1 && rank(s, 1, 2) > 2; }},
     {"MaxPool", "does not give MaxPool's indices", has_later_output},
     {"MeanVarianceNormalization", "has this operator only for float32", [](S s) { return is_16_bit(element(s, 0)); },
      kNever, Verdict::kRefused, kStronglyTyped},
     {"Mod", "needs fmod=1 except for int32 and int64",
      [](S s) { return number(s, "fmod") == 0 && !among(element(s, 0), {Proto::INT32, Proto::INT64, Proto::UNDEFINED}); }},
+    {"ModulatedDeformConv2d PillarScatterPlugin", "has a stock plugin for it that takes no bfloat16 or int64",
+     [](S s) { return has_bfloat16_input(s) || element(s, 1) == Proto::INT64 || element(s, 2) == Proto::INT64; }},
     {"MultiscaleDeformableAttnPlugin_TRT", "has a stock plugin for it that takes only int32 shapes, and float32 or float16 throughout",
      misfits_stock_attention},
     {"NonMaxSuppression", "pads the selection to a fixed size", [](S /*s*/) { return true; }, {8, 5}, Verdict::kWrong},
     {"NonMaxSuppression", "would ignore the limit and the thresholds that mmcv has made attributes",
      [](S s) { return model::find_attribute(*s.node, "max_output_boxes_per_class") != nullptr; }, kNever, Verdict::kWrong},
+    {"NonMaxSuppression", "considers at most 5000 boxes of each image", keeps_too_many_boxes, kNever, Verdict::kWrong},
+    {"NonMaxSuppression", "considers at most 5000 boxes of each image", may_miss_boxes, kNever, Verdict::kWrong, {}, true},
+    {"NonMaxSuppression", "orders an image's rows by score, across classes", [](S s) { return extent(s, 1, 1) > 1; },
+     kNever, Verdict::kWrong, {}, true},
     {"NonMaxSuppression", "has been reported slow at it, and considers at most 5000 boxes of each image",
-     [](S /*s*/) { return true; }, kNever, Verdict::kSlow},
+     [](S /*s*/) { return true; }, kNever, Verdict::kSlow, {}, true},
     {"OneHot", "needs a constant depth", [](S s) { return depends_on_data(s, 1); }},
     {"Pad", "pads only the last two axes, with zeros", pads_freely, {8, 2}},
     {"Pad", "has no wrap mode", [](S s) { return text(s, "mode") == "wrap"; }, {10, 0}},
     {"Pad", "needs constant axes", [](S s) { return is_computed(s, 3); }, {10, 4}},
+    {"PillarScatterPlugin", "has a stock plugin for it that assumes 64 channels", [](S s) { return extent(s, 0, 2) != 64; },
+     kNever, Verdict::kWrong},
+    {"Pow", "takes no integer base", [](S s) { return is_integer(element(s, 0)); }, {10, 12}},
+    {"Pow", "takes no integer exponent", [](S s) { return is_integer(element(s, 1)); }, {10, 8}},
     {"QuantizeLinear", "quantizes only floating-point tensors, by floating-point scales",
      [](S s) { return element(s, 0) == Proto::INT32 || element(s, 1) == Proto::INT32; }},
     {"QuantizeLinear", "takes no 16-bit scale from float32 to an 8-bit float",
      [](S s) { return element(s, 0) == Proto::FLOAT && is_16_bit(element(s, 1)) && s.output(0).type.element() == Proto::FLOAT8E4M3FN; },
      kNever, Verdict::kRefused, kStronglyTyped},
+    {kRandomTensors, "draws only float32 and float16", [](S s) { return !among<int64_t>(number(s, "dtype", Proto::FLOAT), {Proto::FLOAT, Proto::FLOAT16}); }},
+    {kRandomTensors, "ignores the seed", [](S s) { return model::find_attribute(*s.node, "seed") != nullptr; }, kNever, Verdict::kWrong},
+    {"RandomNormalLike RandomUniformLike", "takes no constant's shape", [](S s) { return s.input(0).is_constant; }, {10, 11}},
     {"Range", "needs constants for a floating-point range",
      [](S s) { return model::is_float(element(s, 0)) && (is_computed(s, 0) || is_computed(s, 1) || is_computed(s, 2)); }, {8, 4}},
     {"Range", "has no 16-bit ranges", [](S s) { return is_16_bit(element(s, 0)); }},
@@ -138,6 +167,8 @@ const Rule kRules[] = {
     {"Resize Upsample", "cannot size a tensor by a floating-point input", [](S s) { return is_float_input(s, s.opset < 11 ? 1 : 2); }},
     {kReductions, "needs the axes as an initializer", [](S s) { return is_computed(s, 1); }},
     {kReductions, "does not reduce booleans", [](S s) { return element(s, 0) == Proto::BOOL; }},
+    {"ReduceL1 ReduceL2 ReduceLogSum ReduceSumSquare", "takes a reduction over no axes for a copy", reduces_no_axis,
+     kNever, Verdict::kWrong},
     {"Resize", "has no cubic mode", [](S s) { return text(s, "mode") == "cubic"; }, {8, 5}},
     {"Resize", "has no antialiasing", [](S s) { return number(s, "antialias") != 0; }},
     {"Resize", "has no tf_crop_and_resize or half_pixel_symmetric",
@@ -155,12 +186,17 @@ const Rule kRules[] = {
     {"RotaryEmbedding", "needs heads and caches of a fixed size", [](S s) { return follows_input(s, 0, -1) || follows_input(s, 1, -1); }},
     {"ScatterElements", "has no reductions", [](S s) { return !among<std::string>(text(s, "reduction"), {"", "none"}); }, {10, 0}},
     {"ScatterElements", "has no mean reduction", [](S s) { return text(s, "reduction") == "mean"; }},
+    {"Scan", "needs a state to scan with", [](S s) { return s.node->input_size() <= number(s, "num_scan_inputs"); }},
+    {"Scatter ScatterElements", "takes no more indices than the data has along the axis", scatters_more_than_fits},
     {"ScatterND", "has no reductions", [](S s) { return !among<std::string>(text(s, "reduction"), {"", "none"}); }},
     {"ScatterND", "refuses even reduction=\"none\"", [](S s) { return text(s, "reduction") == "none"; }, {10, 9}},
     {"Slice", "needs constant axes", [](S s) { return is_computed(s, 3); }, {10, 3}},
     {"Split", "needs constant sizes", [](S s) { return is_computed(s, 1); }, {8, 2}},
     {"Squeeze Unsqueeze", "needs constant axes", [](S s) { return depends_on_data(s, 1); }, {10, 7}},
-    {"STFT", "needs the step and the window as initializers", [](S s) { return is_computed(s, 1) || is_computed(s, 2); }},
+    {"Squeeze", "needs axes to squeeze a dynamic shape",
+     [](S s) { return !has_input(s, 1) && numbers(s, "axes").empty() && any_follows_input(s, 0, 0); }, {11, 2}},
+    {"STFT", "needs the step, the window and the length as initializers",
+     [](S s) { return is_computed(s, 1) || is_computed(s, 2) || is_computed(s, 3); }},
     {"STFT", "takes only real float32 signals",
      [](S s) { return !among(element(s, 0), {Proto::FLOAT, Proto::UNDEFINED}) || (rank(s, 0, 0) == 3 && (s.input(0).type.extents()[2] == 2 || follows_input(s, 0, 2))); }},
     {"TensorScatter", "takes only a linear, 4-D cache on axis -2",
@@ -187,7 +223,8 @@ void append_restrictions(const Site& site, std::vector<Problem>& problems) {
     for (auto [entry, end] = index.equal_range(name); entry != end; ++entry) {
       const Rule& rule = *entry->second;
       if (rule.holds(site)) {
-        problems.push_back({rule.verdict, "TensorRT " + std::string(rule.reason), rule.fixed_in, rule.lost_in});
+        problems.push_back(
+            {rule.verdict, "TensorRT " + std::string(rule.reason), rule.fixed_in, rule.lost_in, rule.is_tolerable});
       }
     }
   }

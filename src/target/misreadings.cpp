@@ -1,0 +1,167 @@
+#include "target/misreadings.h"
+
+#include "model/weights.h"
+#include "target/conditions.h"
+
+namespace plugsmith::target {
+namespace {
+
+using namespace conditions;
+
+/// One spatial axis of a pooling node. In doubles, since the attributes are not yet known to be sane.
+struct PooledAxis {
+  double extent;  ///< Negative if it is not known
+  double span;
+  double stride;
+  double before;
+  double after;
+
+  double steps() const { return (extent + before + after - span) / stride; }
+  bool drops_last() const { return std::ceil(steps()) * stride >= extent + before; }
+};
+
+/// None unless the node rounds up.
+std::vector<PooledAxis> rounded_axes(S s) {
+  std::vector<PooledAxis> axes;
+  if (number(s, "ceil_mode") == 0 || text(s, "auto_pad").starts_with("SAME")) {
+    return axes;
+  }
+  const auto value = [](const std::vector<int64_t>& values, size_t index, int64_t fallback) {
+    return static_cast<double>(index < values.size() ? values[index] : fallback);
+  };
+  const std::vector<int64_t> kernel = numbers(s, "kernel_shape");
+  const std::vector<int64_t> pads = numbers(s, "pads");
+  for (size_t axis = 0; axis < kernel.size(); ++axis) {
+    axes.push_back({value(s.input(0).type.extents(), axis + 2, -1),
+                    (value(kernel, axis, 1) - 1) * value(numbers(s, "dilations"), axis, 1) + 1,
+                    value(numbers(s, "strides"), axis, 1), value(pads, axis, 0), value(pads, axis + kernel.size(), 0)});
+  }
+  return axes;
+}
+
+bool is_true(const onnx::TensorProto& tensor) {
+  if (!model::has_values(tensor) || model::byte_count(tensor) == 0) {
+    return false;
+  }
+  return model::read_tensor(tensor, {}).get(0) != 0;
+}
+
+/// Whether a tensor in or around the Loop's body is a constant true, or the condition that the body was given.
+bool stays_true(S s, const onnx::GraphProto& body, const std::string& name) {
+  if (body.input_size() > 1 && name == body.input(1).name()) {
+    return true;
+  }
+  for (const onnx::TensorProto& initializer : body.initializer()) {
+    if (initializer.name() == name) {
+      return is_true(initializer);
+    }
+  }
+  const onnx::NodeProto* producer = s.scope->find(name).producer;
+  for (const onnx::NodeProto& node : body.node()) {
+    if (model::has_output(node, 0) && node.output(0) == name) {
+      producer = &node;
+    }
+  }
+  if (producer == nullptr) {
+    return s.scope->find(name).values != nullptr && is_true(*s.scope->find(name).values);
+  }
+  if (model::is_standard(*producer, "Constant")) {
+    const auto values = model::values_of_constant(*producer);
+    return values && is_true(*values);
+  }
+  const bool is_copy =
+      model::is_standard(*producer, "Identity") ||
+      (model::is_standard(*producer, "Cast") && model::int_attribute(*producer, "to", 0) == Proto::BOOL);
+  return is_copy && stays_true(s, body, producer->input(0));
+}
+
+bool has_scan_outputs(S s) { return s.node->output_size() > std::max(s.node->input_size() - model::kFirstCarried, 0); }
+
+/// Exporters write the largest count for none.
+bool has_trip_count(S s) { return has_input(s, 0) && largest_constant(s, 0) < INT32_MAX; }
+
+/// Of one image: boxes times classes, and how many of them the limit allows. Unknown classes count as one.
+struct Candidates {
+  std::optional<double> all;
+  double kept;
+};
+
+Candidates candidates_of(S s) {
+  const model::Extents boxes = s.input(0).type.extents();
+  const model::Extents scores = s.input(1).type.extents();
+  const auto classes = static_cast<double>(scores.size() == 3 ? std::max<int64_t>(scores[1], 1) : 1);
+  const int64_t count = std::max(boxes.size() == 3 ? boxes[1] : -1, scores.size() == 3 ? scores[2] : -1);
+  return {count >= 0 ? std::optional(classes * static_cast<double>(count)) : std::nullopt,
+          has_input(s, 2) ? classes * smallest_constant(s, 2) : 0};
+}
+
+}  // namespace
+
+bool may_keep_padded_window(const model::Site& pool) {
+  return std::ranges::any_of(rounded_axes(pool), [](const PooledAxis& axis) {
+    return axis.extent >= 0 ? axis.drops_last() : axis.after + axis.stride > axis.span;
+  });
+}
+
+bool rounds_down_anyway(const model::Site& pool) {
+  return std::ranges::all_of(rounded_axes(pool), [](const PooledAxis& axis) {
+    if (axis.extent < 0) {
+      return axis.after < axis.span && (axis.stride == 1 || axis.after + 1 == axis.span);
+    }
+    return std::ceil(axis.steps()) - (axis.drops_last() ? 1 : 0) == std::floor(axis.steps());
+  });
+}
+
+bool pads_scan_outputs(const model::Site& loop) {
+  const std::vector<const onnx::GraphProto*> bodies = model::subgraphs_of(*loop.node);
+  if (!has_scan_outputs(loop) || !has_trip_count(loop) || !has_input(loop, 1) || bodies.empty() ||
+      bodies[0]->output().empty() || model::find_metadata(*loop.node, kTrimmedKey) != nullptr) {
+    return false;
+  }
+  return !stays_true(loop, *bodies[0], loop.node->input(1)) ||
+         !stays_true(loop, *bodies[0], bodies[0]->output(0).name());
+}
+
+bool lacks_length_of_scan_outputs(const model::Site& loop) { return has_scan_outputs(loop) && !has_trip_count(loop); }
+
+bool reads_absent_condition(const model::Site& loop) {
+  const std::vector<const onnx::GraphProto*> bodies = model::subgraphs_of(*loop.node);
+  if (has_input(loop, 1) || bodies.empty() || bodies[0]->input_size() < 2) {
+    return false;
+  }
+  const std::string& condition = bodies[0]->input(1).name();
+  return model::any_node(bodies[0]->node(),
+                         [&](const onnx::NodeProto& node) { return std::ranges::count(node.input(), condition) > 0; });
+}
+
+bool reduces_no_axis(const model::Site& reduction) {
+  return number(reduction, "noop_with_empty_axes") != 0 && !has_input(reduction, 1);
+}
+
+bool has_unequal_pair(const model::Site& convolution) {
+  const auto is_unequal = [&](const char* name) {
+    const onnx::AttributeProto* pair = model::find_attribute(*convolution.node, name);
+    return pair != nullptr && pair->ints_size() >= 2 && pair->ints(0) != pair->ints(1);
+  };
+  if (convolution.node->op_type() != "DeformConv") {
+    return is_unequal("stride") || is_unequal("padding") || is_unequal("dilation");
+  }
+  const bool is_line = rank(convolution, 0, 4) == 3;  // The parser makes its width 1.
+  const auto is_set = [&](const char* name, int64_t usual) {
+    const std::vector<int64_t> values = numbers(convolution, name);
+    return is_line ? !values.empty() && values[0] != usual : is_unequal(name);
+  };
+  return is_set("strides", 1) || is_set("pads", 0) || is_set("dilations", 1);
+}
+
+bool keeps_too_many_boxes(const model::Site& suppression) {
+  const Candidates candidates = candidates_of(suppression);
+  return candidates.all.value_or(0) > kMostCandidates && candidates.kept > kMostCandidates;
+}
+
+bool may_miss_boxes(const model::Site& suppression) {
+  const Candidates candidates = candidates_of(suppression);
+  return candidates.kept > 0 && candidates.all.value_or(candidates.kept) > kMostCandidates;
+}
+
+}  // namespace plugsmith::target

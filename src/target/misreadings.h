@@ -1,0 +1,39 @@
+// The conditions under which TensorRT takes a node, and computes something else.
+#pragma once
+
+#include "model/analysis.h"
+
+namespace plugsmith::target {
+
+/// With ceil_mode, ONNX drops a last window that would start in the padding. TensorRT keeps it.
+bool may_keep_padded_window(const model::Site& pool);
+
+/// Whether a pooling node would give the same without ceil_mode.
+bool rounds_down_anyway(const model::Site& pool);
+
+/// TensorRT makes a Loop's scan outputs as long as its trip count, however many iterations there were.
+bool pads_scan_outputs(const model::Site& loop);
+bool lacks_length_of_scan_outputs(const model::Site& loop);
+
+/// TensorRT gives a body its condition only if the Loop has one.
+bool reads_absent_condition(const model::Site& loop);
+
+/// The metadata of a Loop whose scan outputs are cut to the iterations that ran, by nodes after it.
+constexpr std::string_view kTrimmedKey = "plugsmith.trimmed";
+
+/// Whether a reduction has no axes to reduce, and so only applies its function of each element.
+bool reduces_no_axis(const model::Site& reduction);
+
+/// NVIDIA's deformable convolution takes the first of a pair for the width.
+bool has_unequal_pair(const model::Site& convolution);
+
+/// TensorRT's NonMaxSuppression considers only so many of an image's candidates.
+constexpr int64_t kMostCandidates = 5000;
+
+/// Whether the node has more candidates than that, and may keep more.
+bool keeps_too_many_boxes(const model::Site& suppression);
+
+/// Whether it has more, or may keep more of a number that is not known.
+bool may_miss_boxes(const model::Site& suppression);
+
+}  // namespace plugsmith::target

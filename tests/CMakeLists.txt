@@ -52,7 +52,7 @@ target_link_libraries(adapter_tests PRIVATE plugsmith_base GTest::gtest_main)
 add_executable(restore sdk/restore.cpp)
 target_link_libraries(restore PRIVATE plugsmith_base)
 
-add_executable(compiler_tests compiler/index_test.cpp compiler/spec_test.cpp)
+add_executable(compiler_tests compiler/index_test.cpp compiler/spec_test.cpp compiler/vector_test.cpp)
 target_compile_definitions(compiler_tests PRIVATE SAMPLE_SPEC="${CMAKE_CURRENT_SOURCE_DIR}/specs/spec.yaml")
 target_link_libraries(compiler_tests PRIVATE GTest::gtest_main)
 set_target_properties(compiler_tests PROPERTIES UNITY_BUILD ON)

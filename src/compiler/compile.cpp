@@ -4,12 +4,13 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "compiler/ir/dump.h"
 #include "compiler/ir/index.h"
-#include "compiler/ir/interpreter.h"
 #include "compiler/ir/lazy.h"
 #include "compiler/lower/region.h"
 #include "compiler/print/plugin.h"
 #include "compiler/print/sizes.h"
+#include "compiler/schedule/interpreter.h"
 #include "compiler/schedule/schedule.h"
 #include "model/definitions.h"
 #include "model/type.h"
@@ -27,16 +28,20 @@ std::string meaning_of(const Region& region, const std::function<std::string(int
     const model::Type type(&declaration_of(region, name).type());
     const bool is_packed = declaration_of(region, name).doc_string() == kPacked;
     text += fmt::format("{}:{}{}", number(name), static_cast<int>(type.element()), type.rank() ? "" : "?");
-    std::ranges::for_each(type.extents(), [&](int64_t length) {
+    for (int64_t length : type.extents()) {
       text += "," + (is_packed ? fmt::format("p{}", length) : extent(length));
-    });
+    }
     text += ";";
   }
   for (const onnx::NodeProto& node : region.node()) {
     text += fmt::format("{}:{}:{}(", model::is_standard(node.domain()) ? "" : node.domain(), node.op_type(),
                         model::opset_of(region.opset_import(), node.domain()));
-    std::ranges::for_each(node.input(), [&](const std::string& name) { text += fmt::format("{},", number(name)); });
-    std::ranges::for_each(node.output(), [&](const std::string& name) { text += fmt::format("{};", number(name)); });
+    for (const std::string& name : node.input()) {
+      text += fmt::format("{},", number(name));
+    }
+    for (const std::string& name : node.output()) {
+      text += fmt::format("{};", number(name));
+    }
     std::set<std::string> attributes;
     for (onnx::AttributeProto attribute : node.attribute()) {
       attribute.clear_doc_string();
@@ -47,7 +52,9 @@ std::string meaning_of(const Region& region, const std::function<std::string(int
     }
     text += fmt::format("{})", fmt::join(attributes, ""));
   }
-  std::ranges::for_each(region.output(), [&](const std::string& name) { text += fmt::format("{},", number(name)); });
+  for (const std::string& name : region.output()) {
+    text += fmt::format("{},", number(name));
+  }
   return text;
 }
 
@@ -57,8 +64,9 @@ std::string name_for(const Region& region, const LoweredRegion& lowered, bool is
       meaning_of(region, [](int64_t length) { return length > kLargestBakedExtent ? "many" : std::to_string(length); });
   for (const Exprs& shape : lowered.shapes) {
     for (Expr length : shape) {
-      std::ranges::for_each(lowered.certain,
-                            [&](const Equation& known) { length = same(length, known.symbol) ? known.value : length; });
+      for (const Equation& known : lowered.certain) {
+        length = same(length, known.symbol) ? known.value : length;
+      }
       meaning += fmt::format("{},", length.integer().value_or(-1));
     }
   }
@@ -163,10 +171,13 @@ Plugin boundary_of(const Region& region, const LoweredRegion& lowered, const Pro
 }
 
 /// Afterwards the inputs have their own symbols again, whatever those were found to equal.
-Program& prepare(LoweredRegion& lowered, bool speculate, bool scheduled) {
+Program& prepare(LoweredRegion& lowered, bool speculate, bool scheduled, const PassLog& log = {}) {
   Program& program = lowered.lower(speculate);
+  if (log) {
+    log(speculate ? "lowering for the usual shapes" : "lowering", program);
+  }
   if (scheduled) {
-    schedule(program);
+    run_passes(program, log);
   }
   for (Buffer* input : program.inputs) {
     input->shape = lowered.shapes[input->position];
@@ -177,9 +188,9 @@ Program& prepare(LoweredRegion& lowered, bool speculate, bool scheduled) {
   return program;
 }
 
-void add_special_version(LoweredRegion& lowered, Plugin& plugin) {
+void add_special_version(LoweredRegion& lowered, Plugin& plugin, const PassLog& log = {}) {
   try {
-    const Program& special = prepare(lowered, true, true);
+    const Program& special = prepare(lowered, true, true, log);
     if (!lowered.assumed.empty()) {
       plugin.special = &special;
       std::ranges::transform(lowered.assumed, std::back_inserter(plugin.assumptions),
@@ -188,6 +199,23 @@ void add_special_version(LoweredRegion& lowered, Plugin& plugin) {
   } catch (const Refusal&) {
     plugin.special = nullptr;  // What looked likely cannot all hold at once.
   }
+}
+
+/// The region's programs after the passes. They live in `lowered`.
+Plugin plugin_of(const Region& region, LoweredRegion& lowered, const PassLog& log = {}) {
+  Plugin plugin = boundary_of(region, lowered, prepare(lowered, false, true, log));
+  if (lowered.may_speculate) {
+    add_special_version(lowered, plugin, log);
+  }
+  return plugin;
+}
+
+Schedules schedules_of(const Plugin& plugin, size_t candidate) {
+  Schedules schedules = choose_schedules(*plugin.general, candidate);
+  if (plugin.special != nullptr) {
+    schedules.merge(choose_schedules(*plugin.special, candidate));
+  }
+  return schedules;
 }
 
 std::vector<onnx::TypeProto> output_types(const Region& region, const Program& program) {
@@ -263,22 +291,21 @@ std::string fingerprint(const Region& region) {
 }
 
 Compiled compile(const Region& region, const std::string& name) {
+  constexpr int64_t kManyNodes = 20'000;
   const Arena arena;
   LoweredRegion lowered(region, false);
-  const Program& general = prepare(lowered, false, true);
-  Plugin plugin = boundary_of(region, lowered, general);
-  plugin.name = name.empty() ? plugin.name : name;
-  if (lowered.may_speculate) {
-    add_special_version(lowered, plugin);
-  }
-
+  const Plugin plugin = plugin_of(region, lowered);
+  const Program& general = *plugin.general;
   Compiled compiled;
-  compiled.name = plugin.name;
+  compiled.region = region;
+  compiled.name = name.empty() ? plugin.name : name;
   compiled.identifier = plugin.identifier;
   const Exprs given = given_extents(region, plugin);
   compiled.given_extents = given.rank();
   compiled.sizes = print_sizes(region, lowered.shapes, given);
-  compiled.source = print_plugin(plugin);
+  if (Arena::serial() > kManyNodes) {  // Scheduling adds nodes, so a kernel that is too large must be refused now.
+    print_plugin(plugin, schedules_of(plugin, 0));
+  }
   compiled.outputs = output_types(region, general);
   compiled.size_tensors = static_cast<int>(general.outputs.size()) - region.output_size();
   compiled.extra_outputs = compiled.size_tensors + static_cast<int>(carried_extents(plugin).size());
@@ -287,16 +314,56 @@ Compiled compile(const Region& region, const std::string& name) {
   return compiled;
 }
 
+std::string emit(const Compiled& compiled, size_t candidate) {
+  const Arena arena;
+  LoweredRegion lowered(compiled.region, false);
+  Plugin plugin = plugin_of(compiled.region, lowered);
+  plugin.name = compiled.name;
+  return print_plugin(plugin, schedules_of(plugin, candidate));
+}
+
+std::string dump_passes(const Compiled& compiled) {
+  const Arena arena;
+  LoweredRegion lowered(compiled.region, false);
+  std::string text = fmt::format("==== {}\n", escape(compiled.name));
+  std::string last;
+  const Plugin plugin = plugin_of(compiled.region, lowered, [&](std::string_view pass, const Program& program) {
+    const std::string before = std::exchange(last, dump_program(program));
+    text += fmt::format("\n== After {}:{}", pass, last == before ? " no change\n" : "\n" + last);
+  });
+  const Schedules schedules = schedules_of(plugin, 0);
+  for (const Program* program : {plugin.general, plugin.special}) {
+    if (program != nullptr) {
+      text += fmt::format("\n== Schedules{}:\n", program == plugin.special ? " for the usual shapes" : "");
+      for (const Stage* stage : launches_of(program->stages)) {
+        text += dump_schedule(schedules.at(stage));
+      }
+    }
+  }
+  return text;
+}
+
 bool fits(const Region& region, const std::vector<model::Array>& inputs) {
   const Arena arena;
   LoweredRegion lowered(region, true);
-  return !unmet_requirement(prepare(lowered, false, false), inputs);
+  return !Interpreter(prepare(lowered, false, false), inputs).unmet_requirement();
 }
 
 std::vector<model::Array> interpret(const Region& region, const std::vector<model::Array>& inputs, Interpretation how) {
   const Arena arena;
   LoweredRegion lowered(region, true);
-  std::vector<model::Array> outputs = interpret(prepare(lowered, false, how.scheduled), inputs, how.most_elements);
+  Plugin plugin{};
+  const Program* program = &prepare(lowered, false, how.scheduled);
+  if (how.speculates && lowered.may_speculate) {
+    add_special_version(lowered, plugin);
+  }
+  if (plugin.special != nullptr && Interpreter(*program, inputs).holds(plugin.assumptions)) {
+    program = plugin.special;
+  }
+  std::vector<model::Array> outputs =
+      how.scheduled
+          ? ScheduledInterpreter(*program, inputs, choose_schedules(*program, how.candidate)).outputs(how.most_elements)
+          : Interpreter(*program, inputs).outputs(how.most_elements);
   outputs.resize(region.output_size());
   return outputs;
 }

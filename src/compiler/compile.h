@@ -26,12 +26,13 @@ constexpr std::string_view kNarrow = "narrow";
 /// boundary is narrow, whatever would cross as int64.
 model::Element carrier_of(model::Element element, bool is_narrow = false);
 
+/// A region that can become a plugin, with all that the model must know of that. `emit` gives its source.
 /// The plugin's inputs are the region's, and then shape inputs. Its outputs are the region's, then size tensors, and
 /// then empty ones that carry extents.
 struct Compiled {
   std::string name;        ///< It has a hash of what the region computes.
   std::string identifier;  ///< Its kDefinition is in the namespace plugsmith::generated::IDENTIFIER.
-  std::string source;
+  Region region;
   std::vector<onnx::TypeProto> outputs;  ///< In the model's types
   int extra_outputs = 0;
   int size_tensors = 0;
@@ -49,15 +50,23 @@ std::vector<onnx::TypeProto> infer_known(const onnx::NodeProto& node, const std:
 /// The same for regions that differ only in names.
 std::string fingerprint(const Region& region);
 
-/// A Refusal, and where it can say, a NodeRefusal.
-/// `name`, if it is not empty, is the plugin's.
+/// Lowers the region and runs the passes, but prints nothing. It may throw a Refusal, or where it can say, a
+/// NodeRefusal. `name`, if it is not empty, is the plugin's.
 Compiled compile(const Region& region, const std::string& name = "");
+
+/// The plugin's source. Each kernel has the schedule at this position among its candidates; the first is the usual one.
+std::string emit(const Compiled& compiled, size_t candidate = 0);
+
+/// The IR after lowering and after each pass, and then each kernel's schedule.
+std::string dump_passes(const Compiled& compiled);
 
 /// Whether the inputs' shapes meet the region's requirements.
 bool fits(const Region& region, const std::vector<model::Array>& inputs);
 
 struct Interpretation {
-  bool scheduled = false;           ///< Whether to interpret the program after fusion
+  bool scheduled = false;   ///< Whether to run the kernels as they are scheduled, and not the program as it is lowered
+  bool speculates = false;  ///< Whether to run the version for the usual shapes, if the inputs have those
+  size_t candidate = 0;     ///< As for `emit`
   int64_t most_elements = 1 << 20;  ///< A larger tensor is an Error.
 };
 

@@ -85,7 +85,7 @@ Files library_sources(const std::vector<plan::Plugin>& plugins, const std::strin
   Files files;
   for (const plan::Plugin& plugin : plugins) {
     if (plugin.generated != nullptr) {
-      files[fmt::format("{}{}.cu", kGeneratedFolder, plugin.generated->identifier)] = plugin.generated->source;
+      files[fmt::format("{}{}.cu", kGeneratedFolder, plugin.generated->identifier)] = compiler::emit(*plugin.generated);
       generated.push_back(plugin.generated->identifier);
     } else {
       folders.insert(plugin.type.folder);

@@ -1,14 +1,47 @@
-// Runs regions through the IR's interpreter, before and after fusion, for interpreter.py.
+// Runs regions through the compiler without compiling any C++, for interpreter.py and test_schedules.py.
 //
 // Standard input is a model whose functions are the regions and whose initializers are their inputs. Standard output is
-// a graph whose initializers are the results, with "fused:" before the names of the second run. Each failure is a node.
+// a graph.
+//
+//   interpret [N]        Its initializers are the results as lowered, and as scheduled, with "fused:" before their
+//   names.
+//                        N other candidate schedules must give the same bytes. Each failure is a node.
+//   interpret source N   A node for each region has the source with that candidate, as its doc_string.
+//   interpret dump       Likewise, the IR after each pass.
 #include <iostream>
 
 #include "compiler/compile.h"
 #include "model/weights.h"
 
-int main() {
-  using namespace plugsmith;
+namespace {
+
+using namespace plugsmith;
+using Arrays = std::vector<model::Array>;
+
+void interpret_all_ways(const compiler::Region& region, const Arrays& inputs, size_t others,
+                        onnx::GraphProto& results) {
+  const Arrays lowered = compiler::interpret(region, inputs);
+  const Arrays scheduled = compiler::interpret(region, inputs, {.scheduled = true, .speculates = true});
+  for (int index = 0; index < region.output_size(); ++index) {
+    *results.add_initializer() = model::tensor_of(lowered[index], region.output(index));
+    *results.add_initializer() = model::tensor_of(scheduled[index], "fused:" + region.output(index));
+  }
+  // The first of these runs is of the version for any shapes.
+  for (size_t candidate = 0; others > 0 && candidate <= others; ++candidate) {
+    const Arrays other =
+        compiler::interpret(region, inputs, {.scheduled = true, .speculates = candidate > 0, .candidate = candidate});
+    if (!std::ranges::equal(other, scheduled, {}, &model::Array::bytes, &model::Array::bytes)) {
+      throw Error("candidate {} gives other values", candidate);
+    }
+  }
+  compiler::emit(compiler::compile(region), others);
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  const std::string mode = count > 1 ? words[1] : "0";
+  const size_t number = count > 1 ? std::strtoul(words[count - 1], nullptr, 10) : 0;
   onnx::ModelProto given;
   given.ParseFromIstream(&std::cin);
   std::map<std::string, model::Array> values;
@@ -17,24 +50,26 @@ int main() {
   }
   onnx::GraphProto results;
   for (const compiler::Region& region : given.functions()) {
+    std::string text;
     try {
-      std::vector<model::Array> inputs;
-      for (const std::string& name : region.input()) {
-        inputs.push_back(values.at(name));
-      }
-      for (const bool scheduled : {false, true}) {
-        const std::vector<model::Array> outputs = compiler::interpret(region, inputs, {.scheduled = scheduled});
-        for (int index = 0; index < region.output_size(); ++index) {
-          *results.add_initializer() =
-              model::tensor_of(outputs[index], (scheduled ? "fused:" : "") + region.output(index));
+      if (mode == "source") {
+        text = compiler::emit(compiler::compile(region), number);
+      } else if (mode == "dump") {
+        text = compiler::dump_passes(compiler::compile(region));
+      } else {
+        Arrays inputs;
+        for (const std::string& name : region.input()) {
+          inputs.push_back(values.at(name));
         }
+        interpret_all_ways(region, inputs, number, results);
+        continue;
       }
-      compiler::compile(region);
     } catch (const std::exception& error) {
-      onnx::NodeProto& failure = *results.add_node();
-      failure.set_name(region.name());
-      failure.set_doc_string(error.what());
+      text = error.what();
     }
+    onnx::NodeProto& node = *results.add_node();
+    node.set_name(region.name());
+    node.set_doc_string(text);
   }
   return results.SerializeToOstream(&std::cout) ? 0 : 1;
 }

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+#include "plugsmith/scalar.h"
+
 namespace plugsmith::compiler {
 
 std::optional<std::string> Evaluator::start(const Program& program, const std::vector<model::Array>& inputs) {
@@ -48,6 +51,10 @@ Number Evaluator::value(Expr e) {
   return slot(e).value;
 }
 
+bool Evaluator::holds(const Exprs& conditions) {
+  return std::ranges::all_of(conditions, [&](Expr condition) { return index(condition) != 0; });
+}
+
 model::Extents Evaluator::extents(const Exprs& shape) {
   model::Extents all;
   std::transform(shape.begin(), shape.end(), std::back_inserter(all), [&](Expr e) { return index(e); });
@@ -64,6 +71,28 @@ int64_t Evaluator::offset_of(const Buffer* buffer, std::span<const Expr> indices
 
 Number Evaluator::stored_value(const Store& store) {
   return evaluate(Op::kCast, scalar_of(store.buffer->element), store.value->type, std::array{value(store.value)});
+}
+
+void Evaluator::check_vector(const Buffer* buffer, int64_t start, int64_t count) {
+  const int unit = access_length(static_cast<int>(count), static_cast<int>(model::size_of(buffer->element)));
+  if (index(width_symbol()) > 1 && start % unit != 0) {
+    throw Error("a vector of {} starts at element {}, which is no multiple of {}", quote(buffer->name), start, unit);
+  }
+  fetch_(buffer, start);
+  fetch_(buffer, start + count - 1);
+}
+
+Number Evaluator::load_lane(Expr vector, int64_t lane) {
+  if (index(vector->args[0]) == 0) {
+    return {};
+  }
+  const int64_t start = index(vector->args[1]);
+  const int64_t count = vector->value.integer * index(width_symbol());
+  if (lane < 0 || lane >= count) {
+    throw Error("lane {} of a vector of {} was used, but that has {}", lane, quote(vector->buffer->name), count);
+  }
+  check_vector(vector->buffer, start, count);
+  return fetch_(vector->buffer, start + lane);
 }
 
 void Evaluator::for_each(std::span<const Expr> variables, const std::function<void()>& body) {
@@ -91,7 +120,13 @@ Number Evaluator::compute(Expr e) {
   if (e->op == Op::kExtent) {
     return {std::max<int64_t>(index(args[0]), 0)};
   }
-  if (e->op == Op::kLoad) {
+  if (e->op == Op::kLane && args[0]->op == Op::kVectorLoad) {
+    return load_lane(args[0], index(args[1]));
+  }
+  if (e->op == Op::kLane || e->op == Op::kKept) {  // The placeholder of a kept vector is bound to one lane at a time.
+    return value(args[0]);
+  }
+  if (e->op == Op::kLoad || e->op == Op::kStreamingLoad) {
     return index(args[0]) == 0 ? Number() : fetch_(e->buffer, offset_of(e->buffer, args.subspan(1)));
   }
   if (e->op == Op::kReduce) {

@@ -26,11 +26,15 @@ class Evaluator {
 
   Number value(Expr e);
   int64_t index(Expr e) { return value(e).integer; }
+  bool holds(const Exprs& conditions);
   model::Extents extents(const Exprs& shape);
   int64_t offset_of(const Buffer* buffer, std::span<const Expr> indices);
 
   /// In the type of the store's buffer.
   Number stored_value(const Store& store);
+
+  /// An Error unless the device could access so many elements from `start` on as vectors of the present width.
+  void check_vector(const Buffer* buffer, int64_t start, int64_t count);
 
   /// Calls `body` for every value of the variables.
   void for_each(std::span<const Expr> variables, const std::function<void()>& body);
@@ -43,6 +47,7 @@ class Evaluator {
 
   Slot& slot(Expr e);
   Number compute(Expr e);
+  Number load_lane(Expr vector, int64_t lane);
 
   Fetch fetch_;
   std::vector<Slot> slots_;

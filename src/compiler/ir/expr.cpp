@@ -164,6 +164,10 @@ Expr symbol(std::string name, int64_t least) {
       {.op = Op::kSymbol, .type = Scalar::kIndex, .value = {Arena::serial()}, .least = least, .name = std::move(name)});
 }
 
+Expr width_symbol() {
+  return Arena::intern({.op = Op::kSymbol, .type = Scalar::kIndex, .value = {-1}, .least = 1, .name = "width"});
+}
+
 Expr extent(Expr length) {
   const auto is_factor = [](Expr e) { return e->is_dimension && e->least >= 0 && (e->op <= Op::kExtent); };
   const auto is_plain = [&](Expr e) {
@@ -248,6 +252,16 @@ Expr load(Buffer& buffer, const Exprs& indices, Expr guard) {
   return Arena::intern({.op = Op::kLoad, .type = type, .args = Exprs{guard} + indices, .buffer = &buffer});
 }
 
+Expr vector_load(Buffer& buffer, Expr guard, Expr start, int64_t length) {
+  const Scalar type = scalar_of(buffer.element);
+  return Arena::intern(
+      {.op = Op::kVectorLoad, .type = type, .args = {guard, start}, .value = {length}, .buffer = &buffer});
+}
+
+Expr lane_of(Expr vector, Expr lane) {
+  return Arena::intern({.op = Op::kLane, .type = vector->type, .args = {vector, lane}});
+}
+
 Expr reduce(Op combine, Expr variable, Expr body) {
   if (variable->op != Op::kVariable) {
     return body;
@@ -263,6 +277,12 @@ Expr rebuild(Expr e, Exprs args) {
   switch (e->op) {
     case Op::kExtent: result = extent(args[0]); break;
     case Op::kLoad: result = load(*e->buffer, args.slice(1), args[0]); break;
+    case Op::kStreamingLoad:
+    case Op::kVectorLoad:
+    case Op::kKept:
+    case Op::kLane:
+      result = Arena::intern({.op = e->op, .type = e->type, .args = args, .value = e->value, .buffer = e->buffer});
+      break;
     case Op::kReduce: result = reduce(e->combine, args[0], args[1]); break;
     case Op::kCast: result = cast(args[0], e->type); break;
     case Op::kCall: result = call(*e->function, std::move(args), e->type); break;

@@ -129,6 +129,11 @@ class Arena {
 Expr variable(std::string name, Expr extent);
 Expr placeholder(std::string name, Scalar type);
 Expr symbol(std::string name, int64_t least = 0);
+
+/// The symbol for the vector width, which is a template parameter of a kernel's body.
+Expr width_symbol();
+inline bool is_width(Expr e) { return e->op == Op::kSymbol && e->value.integer < 0; }
+
 inline Expr extent_of(Expr variable) { return variable->op == Op::kVariable ? variable->args[0] : Expr(1); }
 
 /// Makes an index expression fit to be an axis' length. One that Dim cannot compute becomes `given`: the model
@@ -145,6 +150,9 @@ Expr cast(Expr e, Scalar type);
 Expr call(const Function& function, Exprs args, Scalar type);
 Expr call(std::string_view function, const Exprs& args, std::optional<Scalar> type = {});
 Expr load(Buffer& buffer, const Exprs& indices, Expr guard = true);
+Expr vector_load(Buffer& buffer, Expr guard, Expr start, int64_t length);
+Expr lane_of(Expr vector, Expr lane);
+inline bool is_load(Op op) { return op >= Op::kLoad && op <= Op::kVectorLoad; }
 Expr reduce(Op combine, Expr variable, Expr body);
 inline Expr neutral_of(Op combine, Scalar type) { return {type, identity_of(combine, type)}; }
 

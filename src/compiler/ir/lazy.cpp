@@ -45,8 +45,10 @@ class Lazy {
   static constexpr int64_t kMostReads = 1 << 22;
 
   Number compute(const Buffer* buffer, int64_t offset) {
-    const auto stage = std::ranges::find_if(program_.stages, [&](const Stage& own) { return own.writes(buffer); });
-    if (program_.count_writers(buffer) != 1 || stage->stores.size() != 1 || !stage->defines(stage->stores[0])) {
+    const std::vector<const Stage*> launches = launches_of(program_.stages);
+    const auto writer = std::ranges::find_if(launches, [&](const Stage* own) { return own->writes(buffer); });
+    const Stage* stage = program_.count_writers(buffer) == 1 ? *writer : nullptr;
+    if (stage == nullptr || stage->stores.size() != 1 || !stage->defines(stage->stores[0])) {
       throw Error("{} can only be computed as a whole", quote(buffer->name));
     }
     Evaluator& evaluator = evaluators_.try_emplace(buffer, sizes).first->second;

@@ -78,12 +78,12 @@ void derive(Node& node) {
     node.least = range.least;
     node.most = range.most;
   }
-  node.is_dimension = node.type <= Scalar::kIndex && node.op != Op::kVariable && node.op != Op::kLoad &&
-                      node.op != Op::kReduce && node.op != Op::kCall;
+  node.is_dimension = node.type <= Scalar::kIndex && node.op != Op::kVariable &&
+                      (node.op < Op::kLoad || node.op > Op::kReduce) && node.op != Op::kCall;
   if (node.op == Op::kVariable) {
     node.free = {Expr(&node)};
   } else if (node.op != Op::kExtent) {
-    node.reads = node.op == Op::kLoad;
+    node.reads = is_load(node.op);
     node.reduces = node.op == Op::kReduce;
     for (const Expr& arg : node.op == Op::kReduce ? Exprs{extent_of(node.args[0]), node.args[1]} : node.args) {
       node.free = merged(node.free, arg->free);

@@ -4,6 +4,7 @@
 #include <deque>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "compiler/ir/walk.h"
@@ -36,6 +37,7 @@ struct Store {
   Expr value;
   Expr guard = true;
   std::optional<Op> combine = {};  ///< With what is there, atomically
+  Expr vector_start = {};          ///< If a schedule writes the lanes as one vector, the offset of the first
 };
 
 /// A routine's operand, as a function of the routine's own coordinates.
@@ -45,36 +47,91 @@ struct Source {
   Exprs values;
 };
 
-/// Each is a skeleton in the sdk's kernels/, which says what its sources, buffers and arguments are.
-enum class Routine {
-  kMap,  ///< Makes its stores for every value of its variables.
-  kProduct,
-  kScan,
-  kSort,
-  kDistinct,
-  kFourier,
-  kEliminate,
-  kDraw,
-  kLoop,  ///< Repeats the stages up to its kEndLoop. Its arguments are the step, a symbol, and how many there are.
-  kEndLoop,
+struct Stage;
+
+/// What a stage does. All but Loop are skeletons in the sdk's kernels/, which say what their sources and buffers are.
+namespace routine {
+
+/// Makes the stores for every value of the variables.
+struct Map {};
+
+struct Product {
+  Element operands;
+  Expr batches, rows, columns, depth;
 };
 
+struct Scan {
+  Op combine;
+  Expr lines, length, stride;
+};
+
+struct Sort {
+  bool descending;
+  Expr lines, length, count;
+};
+
+struct Distinct {
+  Expr rows, columns;
+};
+
+struct Fourier {
+  bool inverse;
+  bool real_input;
+  int parts;  ///< Of each result: 1 for the real part alone, or 2
+  Expr lines, length, bins, stride;
+};
+
+struct Eliminate {
+  Expr matrices, size, width;
+};
+
+/// Writes the number of this run, from which random values are derived.
+struct Draw {
+  bool is_seeded;
+};
+
+/// Launches its stages again and again, from the host.
+struct Loop {
+  Expr step;  ///< A symbol
+  Expr steps;
+  std::vector<Stage> body;
+};
+
+}  // namespace routine
+
+using Routine = std::variant<routine::Map, routine::Product, routine::Scan, routine::Sort, routine::Distinct,
+                             routine::Fourier, routine::Eliminate, routine::Draw, routine::Loop>;
+
 struct Stage {
-  Routine routine = Routine::kMap;
+  Routine routine = {};
   std::string name = {};
-  Exprs variables = {};  ///< One for each axis. For a product or a scan, these and the stores are its sink.
+  Exprs variables = {};  ///< One for each axis. For a product or a scan, these and the stores are its epilogue.
   std::vector<Store> stores = {};
-  Expr result = {};  ///< The placeholder for the value that a sink takes
+  Expr accumulator = {};  ///< The placeholder for the value that an epilogue takes
   std::vector<Source> sources = {};
   std::vector<Buffer*> buffers = {};  ///< Those that the routine writes by itself
-  Exprs arguments = {};
-  std::vector<int64_t> options = {};  ///< The routine's template arguments, as numbers
 
   Expr condition = true;  ///< If not constant, the stage is skipped as a whole unless it holds, which is rare.
 
+  template <class Kind>
+  bool is() const {
+    return std::holds_alternative<Kind>(routine);
+  }
+
+  template <class Kind>
+  const Kind& as() const {
+    return std::get<Kind>(routine);
+  }
+
+  /// The routine's extents, in the order in which its skeleton takes them.
+  Exprs sizes() const;
+
+  /// The buffers that it writes, and then those that it reads.
+  std::vector<Buffer*> accessed() const;
+
   /// Every expression that the device evaluates.
   Exprs expressions() const;
-  Exprs loads() const { return collect(expressions(), Op::kLoad); }
+  Exprs loads() const { return loads_in(expressions()); }
   void transform(Transform transform);
   bool writes(const Buffer* buffer) const;
   Exprs shape() const;
@@ -82,6 +139,20 @@ struct Stage {
   /// Whether a store gives each element of its buffer the value for the stage's own variables.
   bool defines(const Store& store) const;
 };
+
+/// A loop's stages. Null for any other stage.
+std::vector<Stage>* body_of(Stage& stage);
+
+/// The stages that are no loops, in order, with those inside loops.
+std::vector<Stage*> launches_of(std::vector<Stage>& stages);
+std::vector<const Stage*> launches_of(const std::vector<Stage>& stages);
+
+/// The loops, each before those inside it.
+std::vector<const routine::Loop*> loops_in(const std::vector<Stage>& stages);
+
+/// The stores' expressions, three for each, and the stores with those replaced. Each store has one index.
+Exprs expressions_of(const std::vector<Store>& stores);
+std::vector<Store> with_expressions(std::vector<Store> stores, const Exprs& expressions);
 
 struct Output {
   Element element;  ///< In the model. The buffer's is the one that crosses the boundary.

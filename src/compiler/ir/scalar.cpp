@@ -207,6 +207,15 @@ Number identity_of(Op combine, Scalar type) {
   });
 }
 
+std::string_view functor_of(Op combine) {
+  switch (combine) {
+    case Op::kAdd: return "Sum";
+    case Op::kMultiply: return "Product";
+    case Op::kMin: return "Minimum";
+    default: return "Maximum";
+  }
+}
+
 Number read_number(const model::Array& array, int64_t index) {
   return model::is_float(array.element) ? Number{0, array.get(index)} : Number{array.integer(index), 0};
 }

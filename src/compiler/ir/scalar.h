@@ -44,11 +44,15 @@ std::string_view cpp_name(Element element);
 
 enum class Op : uint8_t {
   kConstant,
-  kVariable,  ///< Runs from 0 up to its argument. Without one, it stands for a value that a skeleton supplies.
-  kSymbol,    ///< Known when the plugin runs, such as an input's extent
-  kExtent,    ///< Its argument, as one factor that is not negative: see `extent`
-  kLoad,      ///< A guard, then the indices. Unless the guard holds, nothing is read and the value is zero.
-  kReduce,    ///< A variable, then what is combined over it
+  kVariable,       ///< Runs from 0 up to its argument. Without one, it stands for a value that a skeleton supplies.
+  kSymbol,         ///< Known when the plugin runs, such as an input's extent
+  kExtent,         ///< Its argument, as one factor that is not negative: see `extent`
+  kLoad,           ///< A guard, then the indices. Unless the guard holds, nothing is read and the value is zero.
+  kStreamingLoad,  ///< A kLoad of an element that is not needed again, so that it is the first to leave L2
+  kVectorLoad,     ///< A guard and an offset. It reads `value` times the vector width elements, for kLane.
+  kKept,           ///< A placeholder and an item: that item's vector of values that a row keeps in registers, for kLane
+  kLane,           ///< A vector, then the position of one of its elements
+  kReduce,         ///< A variable, then what is combined over it
   kAdd,
   kSubtract,
   kMultiply,
@@ -93,6 +97,9 @@ Number evaluate(Op op, Scalar type, Scalar operands, std::span<const Number> arg
 
 /// What combining no values gives, for kAdd, kMultiply, kMin and kMax.
 Number identity_of(Op combine, Scalar type);
+
+/// The sdk's name for one of those four: Sum, Product, Minimum or Maximum.
+std::string_view functor_of(Op combine);
 
 Number read_number(const model::Array& array, int64_t index);
 void write_number(model::Array& array, int64_t index, Number number);

@@ -27,6 +27,17 @@ Exprs collect(const Exprs& roots, Op op) {
   return found;
 }
 
+Exprs loads_in(const Exprs& roots) {
+  Exprs found;
+  walk(roots, [&](Expr e) {
+    if (is_load(e->op)) {
+      found.push_back(e);
+    }
+    return e->op != Op::kExtent;
+  });
+  return found;
+}
+
 Expr Transform::operator()(Expr e) {
   if (const auto found = done_.find(e); found != done_.end()) {
     return found->second;

@@ -103,13 +103,11 @@ Tensor contract(Element operands, const Contraction& c) {
                                        {"Right", at.without(1), {typed(c.right(batch, column, depth))}}};
   Buffer& buffer = add_buffer("", sums, shape);
   const Expr result = placeholder("sum", scalar_of(sums));
-  add_stage({.routine = Routine::kProduct,
+  add_stage({.routine = routine::Product{operands, sizes[0], sizes[1], sizes[2], sizes[3]},
              .variables = at.slice(0, 3),
              .stores = {{&buffer, batch + row + column, result}},
-             .result = result,
-             .sources = sources,
-             .arguments = sizes,
-             .options = {operands}});
+             .accumulator = result,
+             .sources = sources});
   return tensor_of(buffer);
 }
 
@@ -142,25 +140,21 @@ Tensor scan(Op combine, const Tensor& x) {
   const Expr value = cast(x(lines.indices), scalar_of(totals));
   Buffer& buffer = add_buffer("totals", totals, x.shape);
   const Expr result = placeholder("total", value->type);
-  add_stage({.routine = Routine::kScan,
+  add_stage({.routine = routine::Scan{combine, lines.count, x.shape[1], x.shape[2]},
              .variables = {lines.line, lines.position},
              .stores = {{&buffer, lines.indices, result}},
-             .result = result,
+             .accumulator = result,
              .sources = {{"Values", {lines.line, lines.position}, {value}}},
-             .buffers = {add_scratch("scan", {})},
-             .arguments = {lines.count, x.shape[1], x.shape[2]},
-             .options = {static_cast<int64_t>(combine)}});
+             .buffers = {add_scratch("scan", {})}});
   return view(x.element, x.shape, tensor_of(buffer));
 }
 
 Tensor sort_positions(const Tensor& x, Expr count, bool descending) {
   const Lines lines(x);
   Buffer& positions = add_buffer("order", Proto::INT32, {lines.count, count});
-  add_stage({.routine = Routine::kSort,
+  add_stage({.routine = routine::Sort{descending, lines.count, x.shape[1], count},
              .sources = {{"Keys", {lines.line, lines.position, 0}, {x(lines.indices)}}},
-             .buffers = {&positions, add_scratch("sort", {lines.count, x.shape[1], bytes_of(x.type())})},
-             .arguments = {lines.count, x.shape[1], count},
-             .options = {descending ? 1 : 0}});
+             .buffers = {&positions, add_scratch("sort", {lines.count, x.shape[1], bytes_of(x.type())})}});
   return view(Proto::INT32, x.shape.with(1, count), [&](Indices i) {
     return load(positions, {i[0] * x.shape[2] + i[2], i[1]});
   });
@@ -174,11 +168,9 @@ Distinct distinct_rows(const Tensor& matrix) {
   }
   buffers.insert(buffers.end(), {&add_buffer("groups", Proto::INT32, {}),
                                  add_scratch("distinct", {matrix.shape[0], bytes_of(matrix.type())})});
-  add_stage({.routine = Routine::kDistinct,
+  add_stage({.routine = routine::Distinct{matrix.shape[0], matrix.shape[1]},
              .sources = {{"Keys", Exprs{0} + at, {matrix(at)}}},
-             .buffers = buffers,
-             .arguments = matrix.shape,
-             .options = {matrix.shape[1].is(1) ? 0 : 1}});
+             .buffers = buffers});
   return {tensor_of(*buffers[0]), tensor_of(*buffers[1]), tensor_of(*buffers[2]), tensor_of(*buffers[3])};
 }
 
@@ -187,11 +179,10 @@ Tensor fourier(const Tensor& x, Expr bins, bool inverse, int parts) {
   const bool real_input = x.shape[3].is(1);
   const Exprs values = {x(lines.indices + Exprs{0}), real_input ? Expr(x.type(), {}) : x(lines.indices + Exprs{1})};
   Buffer& buffer = add_buffer("", x.element, {x.shape[0], bins, x.shape[2], parts});
-  add_stage({.routine = Routine::kFourier,
-             .sources = {{"Signal", {lines.line, lines.position}, values}},
-             .buffers = {&buffer, add_scratch("fourier", {lines.count, x.shape[1], bytes_of(x.type())})},
-             .arguments = {lines.count, x.shape[1], buffer.shape[1], x.shape[2]},
-             .options = {inverse ? 1 : 0, real_input ? 1 : 0, parts, x.shape[2].is(1) ? 1 : 0}});
+  add_stage(
+      {.routine = routine::Fourier{inverse, real_input, parts, lines.count, x.shape[1], buffer.shape[1], x.shape[2]},
+       .sources = {{"Signal", {lines.line, lines.position}, values}},
+       .buffers = {&buffer, add_scratch("fourier", {lines.count, x.shape[1], bytes_of(x.type())})}});
   return tensor_of(buffer);
 }
 
@@ -199,7 +190,8 @@ Eliminated eliminate(const Tensor& matrices) {
   Canvas cells(element_of(matrices.type()), matrices.shape, "matrices");
   cells.fill(matrices);
   Buffer& determinants = add_buffer("determinants", cells.buffer().element, {matrices.shape[0]});
-  add_stage({.routine = Routine::kEliminate, .buffers = {&cells.buffer(), &determinants}, .arguments = matrices.shape});
+  add_stage({.routine = routine::Eliminate{matrices.shape[0], matrices.shape[1], matrices.shape[2]},
+             .buffers = {&cells.buffer(), &determinants}});
   return {cells.tensor(), tensor_of(determinants)};
 }
 
@@ -215,11 +207,12 @@ Tensors repeat(Expr steps, const Tensors& initial, const std::function<Tensors(E
   const Expr step = symbol("step");
   std::vector<Canvas> canvases;  // A state has two slots, which the steps use in turn.
   Tensors state;
-  for (const Tensor& first : initial) {
-    put(canvases.emplace_back(element_of(first.type()), first.shape.inserting(0, 2), "state"), 0, first);
-    state.push_back(slot(canvases.back(), first.element, step % 2));
+  for (const Tensor& start : initial) {
+    put(canvases.emplace_back(element_of(start.type()), start.shape.inserting(0, 2), "state"), 0, start);
+    state.push_back(slot(canvases.back(), start.element, step % 2));
   }
-  add_stage({.routine = Routine::kLoop, .arguments = {step, steps}});
+  std::vector<Stage>& stages = Builder::current().program.stages;
+  const int64_t first = std::ssize(stages);
   Tensors results = body(step, state);
   for (size_t index = 0; index < results.size(); ++index) {
     const bool is_state = index < initial.size();
@@ -229,7 +222,9 @@ Tensors repeat(Expr steps, const Tensors& initial, const std::function<Tensors(E
     put(canvases[index], is_state ? (step + 1) % 2 : step, results[index]);
     results[index] = is_state ? slot(canvases[index], results[index].element, steps % 2) : canvases[index].tensor();
   }
-  add_stage({.routine = Routine::kEndLoop});
+  routine::Loop loop{step, steps, {stages.begin() + first, stages.end()}};
+  stages.resize(first);
+  add_stage({.routine = std::move(loop)});
   return results;
 }
 

@@ -91,8 +91,7 @@ Expr draw_of_run(bool is_seeded) {
   Buffer*& draw = builder.draws[is_seeded];
   if (draw == nullptr) {
     draw = &builder.add_buffer("draw", Proto::INT64, {1});
-    builder.program.stages.push_back(
-        {.routine = Routine::kDraw, .name = builder.op_type, .buffers = {draw}, .arguments = {is_seeded ? 1 : 0}});
+    builder.program.stages.push_back({.routine = routine::Draw{is_seeded}, .name = builder.op_type, .buffers = {draw}});
   }
   return load(*draw, {0});
 }

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "compiler/ir/index.h"
-#include "compiler/schedule/lanes.h"
 #include "compiler/schedule/rows.h"
 
 namespace plugsmith::compiler {
@@ -19,9 +18,12 @@ std::string role_of(Expr e) {
     return e->name;
   }
   switch (e->op) {
-    case Op::kLoad: return e->buffer->name + (is_run(e) ? "_lanes" : "_value");
+    case Op::kLoad:
+    case Op::kStreamingLoad: return e->buffer->name + "_value";
+    case Op::kVectorLoad: return e->buffer->name + "_lanes";
+    case Op::kLane: return "element";
     case Op::kReduce: return std::string(result_of(e->combine));
-    case Op::kCall: return e->function->evaluate == nullptr ? "element" : std::string(e->function->name) + "_value";
+    case Op::kCall: return std::string(e->function->name) + "_value";
     case Op::kSelect: return "chosen";
     case Op::kMin:
     case Op::kMax: return "bounded";
@@ -40,24 +42,19 @@ std::string role_of(Expr e) {
 
 /// Too slight to deserve a name, however often it is used.
 bool is_slight(Expr e) {
-  const auto is_leaf = [](Expr arg) { return arg->op <= Op::kExtent || is_run(arg); };
-  const bool is_subscript = e->op == Op::kCall && e->function->name == "lane";
-  return is_subscript || (e->type == Scalar::kIndex && e->name.empty() &&
-                          (e->op == Op::kMultiply ||
-                           (e->op == Op::kAdd && e->args.size() == 2 && std::ranges::all_of(e->args, is_leaf))));
+  const auto is_leaf = [](Expr arg) { return arg->op <= Op::kExtent || arg->op == Op::kVectorLoad; };
+  return e->op == Op::kLane || (e->type == Scalar::kIndex && e->name.empty() &&
+                                (e->op == Op::kMultiply ||
+                                 (e->op == Op::kAdd && e->args.size() == 2 && std::ranges::all_of(e->args, is_leaf))));
 }
 
 }  // namespace
 
-std::string_view functor_of(Op combine) {
-  return combine == Op::kAdd        ? "Sum"
-         : combine == Op::kMultiply ? "Product"
-         : combine == Op::kMin      ? "Minimum"
-                                    : "Maximum";
-}
-
-Body::Body(const Host& host, const Exprs& roots, Expr lane) : host_(host), names_(host.names), lane_(lane), blocks_(1) {
-  std::ranges::for_each(roots, [&](Expr root) { ++uses_[root]; });
+Body::Body(const Symbols& symbols, const Exprs& roots, Expr lane)
+    : symbols_(symbols), names_(symbols.names), lane_(lane), blocks_(1) {
+  for (const Expr& root : roots) {
+    ++uses_[root];
+  }
   walk(roots, [&](Expr e) {
     for (const Expr& arg : e->args) {
       ++uses_[arg];
@@ -69,7 +66,7 @@ Body::Body(const Host& host, const Exprs& roots, Expr lane) : host_(host), names
 
 /// The terms that all of a buffer's offsets have are summed once.
 void Body::share_offsets(const Exprs& roots) {
-  const Exprs loads = collect(roots, Op::kLoad);
+  const Exprs loads = loads_in(roots);
   for (const Expr& first : loads) {
     Exprs common = first->args[1]->op == Op::kAdd ? first->args[1]->args : Exprs();
     int count = 0;
@@ -111,8 +108,8 @@ Text Body::print(Expr e, size_t depth) {
   if (e->op == Op::kVariable) {
     throw std::logic_error("the variable " + e->name + " is used outside its loop");
   }
-  if (same(e, host_.width) || (e->is_dimension && e->op != Op::kAdd && e->op != Op::kMultiply)) {
-    return {same(e, host_.width) ? "kWidth" : member(e, false)};
+  if (is_width(e) || (e->is_dimension && e->op != Op::kAdd && e->op != Op::kMultiply)) {
+    return {is_width(e) ? "kWidth" : member(e, false)};
   }
   if (e->op == Op::kReduce) {
     return {reduction(e, depth)};
@@ -120,8 +117,9 @@ Text Body::print(Expr e, size_t depth) {
   const size_t home = is_slight(e) ? depth : home_of(e->free, depth);
   Text value = compose(e, home);
   const bool is_named = value.precedence == Precedence::kAtom && value.text.find_first_of("([") == std::string::npos;
-  if (!is_named && (value.text.size() > kLongest ||
-                    (!is_slight(e) && (uses_[e] > 1 || home < depth || !e->name.empty() || is_run(e))))) {
+  if (!is_named &&
+      (value.text.size() > kLongest ||
+       (!is_slight(e) && (uses_[e] > 1 || home < depth || !e->name.empty() || e->op == Op::kVectorLoad)))) {
     value = {declare(e, value.text, role_of(e), home)};
   }
   return value;
@@ -130,7 +128,7 @@ Text Body::print(Expr e, size_t depth) {
 std::string Body::declare(Expr e, const std::string& value, std::string_view wish, size_t depth) {
   const std::string name = fresh(wish);
   blocks_[depth].locals.push_back(name);
-  const bool is_array = is_run(e) || (e->op == Op::kCall && e->function->name == "kept");
+  const bool is_array = e->op == Op::kVectorLoad || e->op == Op::kKept;
   blocks_[depth].code.line("const {} {} = {};", is_array ? "auto" : cpp_name(e->type), name, value);
   return blocks_[depth].texts[e] = name;
 }
@@ -189,7 +187,9 @@ void Body::block(const std::string& header, const std::function<void()>& inside,
   blocks_.emplace_back();
   inside();
   const Code inner = std::move(blocks_.back().code);
-  std::ranges::for_each(blocks_.back().locals, [&](const std::string& name) { names_.release(name); });
+  for (const std::string& name : blocks_.back().locals) {
+    names_.release(name);
+  }
   blocks_.pop_back();
   if (header.starts_with("for (int lane")) {
     code().line("PLUGSMITH_UNROLL");
@@ -254,11 +254,15 @@ void Body::store(const Store& store) {
       code().line("{}[{}] = static_cast<{}>({});", target, offset, type, value);
     }
   };
-  store.guard.is(1) ? write() : block(fmt::format("if ({})", text(store.guard)), write);
+  if (store.guard.is(1)) {
+    write();
+  } else {
+    block(fmt::format("if ({})", text(store.guard)), write);
+  }
 }
 
 std::string Body::pointer(const Buffer* buffer, bool writes) {
-  const std::string& name = host_.buffers.at(buffer);
+  const std::string& name = symbols_.buffers.at(buffer);
   const std::string type = fmt::format("{}{}*", writes ? "" : "const ", cpp_name(buffer->element));
   const auto found = std::ranges::find(members_, name, &Member::name);
   if (found == members_.end() && buffer->kind != Buffer::Kind::kTable) {
@@ -272,16 +276,16 @@ std::string Body::pointer(const Buffer* buffer, bool writes) {
 std::string Body::member(Expr e, bool is_radix) {
   const auto [entry, is_new] = member_names_.try_emplace({e->id, is_radix});
   if (is_new) {
-    const auto known = host_.extents.find(e);
-    const std::string wish = known != host_.extents.end() ? known->second
-                             : e->type == Scalar::kBool   ? role_of(e)
-                             : e->op == Op::kCast         ? "stride"
-                                                          : "size";
-    entry->second = is_radix ? fresh("by_" + wish) : known != host_.extents.end() ? wish : fresh(wish);
-    members_.push_back({is_radix ? "Radix<Index>" : std::string(cpp_name(e->type)), entry->second,
-                        is_radix
-                            ? host_.number(e)
-                            : fmt::format("narrow<{}>({})", cpp_name(e->type), host_.dimension(e, "problem.").text)});
+    const auto known = symbols_.extents.find(e);
+    const std::string wish = known != symbols_.extents.end() ? known->second
+                             : e->type == Scalar::kBool      ? role_of(e)
+                             : e->op == Op::kCast            ? "stride"
+                                                             : "size";
+    entry->second = is_radix ? fresh("by_" + wish) : known != symbols_.extents.end() ? wish : fresh(wish);
+    members_.push_back(
+        {is_radix ? "Radix<Index>" : std::string(cpp_name(e->type)), entry->second,
+         is_radix ? symbols_.number(e)
+                  : fmt::format("narrow<{}>({})", cpp_name(e->type), symbols_.dimension(e, "problem.").text)});
   }
   return entry->second;
 }

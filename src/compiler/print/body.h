@@ -6,14 +6,14 @@
 
 #include <deque>
 
-#include "compiler/print/host.h"
+#include "compiler/print/symbols.h"
 
 namespace plugsmith::compiler {
 
 class Body {
  public:
   /// `roots` are all the expressions that will be printed. `lane` may be undefined.
-  Body(const Host& host, const Exprs& roots, Expr lane = {});
+  Body(const Symbols& symbols, const Exprs& roots, Expr lane = {});
 
   Code& code() { return blocks_.back().code; }
   std::string fresh(std::string_view wish) { return names_.fresh(wish); }
@@ -69,7 +69,7 @@ class Body {
   size_t home_of(const Exprs& variables, size_t depth) const;
   void share_offsets(const Exprs& roots);
 
-  const Host& host_;
+  const Symbols& symbols_;
   Names names_;
   Expr lane_;
   std::deque<Block> blocks_;
@@ -78,8 +78,5 @@ class Body {
   std::vector<Member> members_;
   std::map<std::pair<int, bool>, std::string> member_names_;
 };
-
-/// Sum, Product, Minimum or Maximum.
-std::string_view functor_of(Op combine);
 
 }  // namespace plugsmith::compiler

@@ -3,7 +3,6 @@
 
 #include "compiler/ir/index.h"
 #include "compiler/print/body.h"
-#include "compiler/schedule/lanes.h"
 
 namespace plugsmith::compiler {
 namespace {
@@ -66,12 +65,12 @@ Text Body::compose_load(Expr e, size_t depth) {
   const std::string tensor = pointer(e->buffer, false);
   const std::string guard = e->args[0].is(1) ? "" : print(e->args[0], depth).text;
   const Text offset = print(e->args[1], depth);
-  if (is_run(e)) {
+  if (e->op == Op::kVectorLoad) {
     return {fmt::format("load_lanes<kWidth{}>({}{})",
                         e->value.integer > 1 ? fmt::format(", {} * kWidth", e->value.integer) : "",
                         infix({tensor}, "+", offset, Precedence::kSum).text, guard.empty() ? "" : ", " + guard)};
   }
-  if (is_streamed(e)) {
+  if (e->op == Op::kStreamingLoad) {
     return {fmt::format("load_streaming({}, {})", tensor, offset.text)};
   }
   if (!guard.empty()) {
@@ -94,7 +93,14 @@ Text Body::compose(Expr e, size_t depth) {
     return compose_index(e, depth);
   }
   switch (e->op) {
-    case Op::kLoad: return compose_load(e, depth);
+    case Op::kLoad:
+    case Op::kStreamingLoad:
+    case Op::kVectorLoad: return compose_load(e, depth);
+    case Op::kKept: return {part(0).text + "(place)"};
+    case Op::kLane: {
+      const std::array<Text, 2> parts = {part(0), part(1)};
+      return {fmt::format("{}[{}]", parts[0].text, parts[1].text)};
+    }
     case Op::kCast: return compose_cast(e, depth);
     case Op::kMin: return compose_call("minimum", e, depth);
     case Op::kMax: return compose_call("maximum", e, depth);

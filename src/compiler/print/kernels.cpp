@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "compiler/schedule/lanes.h"
-
 namespace plugsmith::compiler {
 
 Code print_struct(const std::string& name, bool has_width, Body& body, const Code& extras,
@@ -14,52 +12,39 @@ Code print_struct(const std::string& name, bool has_width, Body& body, const Cod
   return code.line("PLUGSMITH_DEVICE {} const {{", signature).add(body.code()).line("}}").line("}};").blank();
 }
 
-Code print_count(const Host& host, std::string_view function, Expr count) {
-  return Code().function(fmt::format("static int64_t {}(const Problem& problem)", function), host.number(count));
+Code print_count(const Symbols& symbols, std::string_view function, Expr count) {
+  return Code().function(fmt::format("static int64_t {}(const Problem& problem)", function), symbols.number(count));
 }
 
-Code print_fits(const Host& host, const Lanes& lanes, const Exprs& conditions) {
-  std::vector<std::string> tests = {host.condition(conditions + lanes.conditions)};
+Code print_fits(const Symbols& symbols, const Lanes& lanes) {
+  std::vector<std::string> tests = {symbols.condition(lanes.conditions)};
   std::vector<std::string> pointers;
   std::ranges::transform(lanes.aligned, std::back_inserter(pointers),
-                         [&](const Buffer* buffer) { return "problem." + host.buffers.at(buffer); });
+                         [&](const Buffer* buffer) { return "problem." + symbols.buffers.at(buffer); });
   tests.push_back(pointers.empty() ? "" : fmt::format("are_aligned({})", fmt::join(pointers, ", ")));
   std::erase(tests, "");
   const std::string all = tests.empty() ? "true" : fmt::format("{}", fmt::join(tests, " && "));
   return Code().function("static bool fits(const Problem& problem)", all);
 }
 
-Exprs expressions_of(const std::vector<Store>& stores) {
-  Exprs all;
-  for (const Store& store : stores) {
-    all.insert(all.end(), {store.value, store.indices[0], store.guard});
-  }
-  return all;
-}
-
-std::vector<Store> with_expressions(std::vector<Store> stores, const Exprs& expressions) {
-  for (int64_t index = 0; index < std::ssize(stores); ++index) {
-    stores[index].value = expressions[3 * index];
-    stores[index].indices = {expressions[3 * index + 1]};
-    stores[index].guard = expressions[3 * index + 2];
-  }
-  return stores;
-}
-
-void print_stores(Body& body, const Lanes* lanes, std::vector<Store> stores, bool deferred) {
+void print_stores(Body& body, Expr lane, std::vector<Store> stores, bool deferred) {
   std::vector<std::function<void()>> writes;
   for (Store& store : stores) {
     const std::string name = store.buffer->name;
-    const auto has_lanes = [&](Expr e) { return lanes != nullptr && depends_on(e, lanes->lane); };
-    if (const auto start = lanes != nullptr ? lanes->start_of(store) : std::nullopt) {
+    const auto has_lanes = [&](Expr e) { return lane.defined() && depends_on(e, lane); };
+    if (store.vector_start.defined()) {
       const std::string values = body.gather_lanes(store.value, name + "_lanes");
-      const std::string offset = body.settle(*start, name + "_offset");
+      const std::string offset = body.settle(store.vector_start, name + "_offset");
       const std::string guard = body.settle(store.guard, "is_written");
       writes.emplace_back([=, &body, buffer = store.buffer] {
         const auto write = [&] {
           body.code().line("store_lanes<kWidth>({} + {}, {});", body.pointer(buffer, true), offset, values);
         };
-        guard == "true" ? write() : body.block("if (" + guard + ")", write);
+        if (guard == "true") {
+          write();
+        } else {
+          body.block("if (" + guard + ")", write);
+        }
       });
       continue;
     }
@@ -70,15 +55,29 @@ void print_stores(Body& body, const Lanes* lanes, std::vector<Store> stores, boo
       if (has_lanes(*e) && (*e)->reads) {  // It has to be read before anything is written.
         const Expr array = placeholder("", (*e)->type);
         body.bind(array, body.gather_lanes(*e, wish));
-        *e = lane_of(array, lanes->lane);
+        *e = lane_of(array, lane);
       } else if (!has_lanes(*e) && deferred) {
         body.settle(*e, wish);
       }
     }
-    writes.emplace_back([=, &body] { is_each ? body.for_lanes([&] { body.store(store); }) : body.store(store); });
+    writes.emplace_back([=, &body] {
+      if (is_each) {
+        body.for_lanes([&] { body.store(store); });
+      } else {
+        body.store(store);
+      }
+    });
   }
-  const auto write_all = [&] { std::ranges::for_each(writes, [](const auto& write) { write(); }); };
-  deferred ? body.block("return [=]", write_all, "};") : write_all();
+  const auto write_all = [&] {
+    for (const auto& write : writes) {
+      write();
+    }
+  };
+  if (deferred) {
+    body.block("return [=]", write_all, "};");
+  } else {
+    write_all();
+  }
 }
 
 }  // namespace plugsmith::compiler

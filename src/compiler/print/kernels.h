@@ -1,7 +1,8 @@
-// A stage as structs for one of the sdk's skeletons, and the statement that runs it.
+// A stage's schedule as structs for one of the sdk's skeletons, and the statement that runs it.
 #pragma once
 
 #include "compiler/print/body.h"
+#include "compiler/schedule/kernel.h"
 
 namespace plugsmith::compiler {
 
@@ -12,26 +13,23 @@ struct Kernel {
   std::string summary;   ///< For the file's opening comment
 };
 
-Kernel print_map(const Stage& stage, Host& host);
-Kernel print_rows(const Stage& stage, Host& host);
-Kernel print_routine(const Stage& stage, Host& host);
+Kernel print_kernel(const MapSchedule& schedule, Symbols& symbols);
+Kernel print_kernel(const RowSchedule& schedule, Symbols& symbols);
+Kernel print_kernel(const ProductSchedule& schedule, Symbols& symbols);
+Kernel print_kernel(const RoutineSchedule& schedule, Symbols& symbols);
 
-// What those three share.
+// What those share.
 
 /// `extras` go between the constructor and the call operator, whose statements are in `body`.
 Code print_struct(const std::string& name, bool has_width, Body& body, const Code& extras,
                   const std::string& signature);
 
-Code print_count(const Host& host, std::string_view function, Expr count);
+Code print_count(const Symbols& symbols, std::string_view function, Expr count);
 
-class Lanes;
-Code print_fits(const Host& host, const Lanes& lanes, const Exprs& conditions);
+Code print_fits(const Symbols& symbols, const Lanes& lanes);
 
-/// The statements that write each lane's values. With `deferred`, they are a lambda that is returned.
-void print_stores(Body& body, const Lanes* lanes, std::vector<Store> stores, bool deferred);
-
-/// The stores' expressions, three for each, and the stores with those replaced.
-Exprs expressions_of(const std::vector<Store>& stores);
-std::vector<Store> with_expressions(std::vector<Store> stores, const Exprs& expressions);
+/// The statements that write each lane's values. `lane` may be undefined. With `deferred`, they are a lambda that is
+/// returned.
+void print_stores(Body& body, Expr lane, std::vector<Store> stores, bool deferred);
 
 }  // namespace plugsmith::compiler

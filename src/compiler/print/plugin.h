@@ -3,6 +3,7 @@
 
 #include "compiler/ir/program.h"
 #include "compiler/print/code.h"
+#include "compiler/schedule/kernel.h"
 
 namespace plugsmith::compiler {
 
@@ -25,6 +26,7 @@ Exprs derived_extents(const Plugin& plugin);
 /// The given extents that no output has. Empty outputs of up to 7 each carry them from the builder to `enqueue`.
 std::vector<Exprs> carried_extents(const Plugin& plugin);
 
-std::string print_plugin(const Plugin& plugin);
+/// `schedules` has those of both programs.
+std::string print_plugin(const Plugin& plugin, const Schedules& schedules);
 
 }  // namespace plugsmith::compiler

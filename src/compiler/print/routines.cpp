@@ -1,164 +1,148 @@
-// Sources, sinks and calls for the skeletons other than map.h and rows.h.
-#include <algorithm>
-
-#include "compiler/ir/index.h"
+// Sources, epilogues and calls for the skeletons other than map.h and rows.h.
 #include "compiler/print/kernels.h"
-#include "compiler/schedule/lanes.h"
 
 namespace plugsmith::compiler {
 namespace {
 
+/// One of the sdk's skeletons, with a routine's options as its leading template arguments.
+struct Skeleton {
+  std::string header;
+  std::string function;
+  std::string options;
+  std::string summary;
+};
+
+Skeleton skeleton_of(const Routine& any) {
+  if (const auto* scan = std::get_if<routine::Scan>(&any)) {
+    return {"scan", "run_scan", fmt::format("{}, ", functor_of(scan->combine)), "running totals"};
+  }
+  if (const auto* sort = std::get_if<routine::Sort>(&any)) {
+    return {"sort", "run_sort", fmt::format("{}, ", sort->descending), "a stable sort"};
+  }
+  if (const auto* distinct = std::get_if<routine::Distinct>(&any)) {
+    return {"distinct", "run_distinct", fmt::format("{}, ", !distinct->columns.is(1)),
+            "a hash table, and a sort of what is distinct"};
+  }
+  if (const auto* fourier = std::get_if<routine::Fourier>(&any)) {
+    return {
+        "fourier", "run_fourier",
+        fmt::format("{}, {}, {}, {}, ", fourier->inverse, fourier->real_input, fourier->parts, fourier->stride.is(1)),
+        "fast Fourier transforms"};
+  }
+  return {"eliminate", "run_elimination", "", "elimination with pivoting"};
+}
+
 std::string parameters(Body& body, const Exprs& variables) {
   std::vector<std::string> all;
   for (const Expr& e : variables) {
-    const std::string name = e->op != Op::kVariable ? ""
-                             : e->name == "item"    ? "item"
-                                                    : body.fresh(e->name == "row" ? "line" : e->name);
-    all.push_back(fmt::format("{} {}", cpp_name(e->type), name.empty() ? "/*zero*/" : name));
-    if (!name.empty()) {
+    std::string name = "/*zero*/";
+    if (e->op == Op::kVariable) {
+      name = e->name == "item" ? "item" : body.fresh(e->name == "row" ? "line" : e->name);
       body.bind(e, name);
     }
+    all.push_back(fmt::format("{} {}", cpp_name(e->type), name));
   }
   return fmt::format("{}", fmt::join(all, ", "));
 }
 
-/// A complex number in scratch memory is aligned, so its parts come in one access.
-Exprs as_one_load(const Exprs& parts) {
-  const Expr first = parts[0];
-  if (parts.size() != 2 || first->op != Op::kLoad || first->buffer->kind != Buffer::Kind::kScratch ||
-      !(first->args[1] % 2).is(0) || !same(parts[1], load(*first->buffer, {first->args[1] + 1}, first->args[0]))) {
-    return parts;
-  }
-  const Expr run =
-      Arena::intern({.op = Op::kLoad, .type = first->type, .args = first->args, .value = {1}, .buffer = first->buffer});
-  return {lane_of(run, 0), lane_of(run, 1)};
-}
-
-class RoutinePrinter {
- public:
-  RoutinePrinter(Stage stage, Host& host) : stage_(std::move(stage)), host_(host) {
-    if (stage_.routine == Routine::kFourier && stage_.options[3] != 0) {
-      stream_inputs(stage_);
-    }
-  }
-
-  Kernel print() {
-    const std::vector<int64_t>& options = stage_.options;
-    switch (stage_.routine) {
-      case Routine::kProduct: return product();
-      case Routine::kDraw: return draw();
-      case Routine::kScan:
-        return call("scan", "run_scan", fmt::format("{}, ", functor_of(static_cast<Op>(options[0]))), "running totals");
-      case Routine::kSort: return call("sort", "run_sort", fmt::format("{}, ", options[0] != 0), "a stable sort");
-      case Routine::kDistinct:
-        return call("distinct", "run_distinct", fmt::format("{}, ", options[0] != 0),
-                    "a hash table, and a sort of what is distinct");
-      case Routine::kFourier:
-        return call("fourier", "run_fourier",
-                    fmt::format("{}, {}, {}, {}, ", options[0] != 0, options[1] != 0, options[2], options[3] != 0),
-                    "fast Fourier transforms");
-      default: return call("eliminate", "run_elimination", "", "elimination with pivoting");
-    }
-  }
-
- private:
-  std::string source(const Source& source) {
-    std::string name = host_.names.fresh_type(stage_.name + source.name);
-    const Exprs parts = as_one_load(source.values);
-    Body body(host_, parts);
+/// Each function prints a struct into `types`, and gives its name.
+struct FunctorPrinter {
+  std::string source(const Source& source, int vector_width) {
+    std::string name = symbols.names.fresh_type(stage.name + source.name);
+    Body body(symbols, source.values);
     const std::string list = parameters(body, source.variables);
     std::vector<std::string> values;
-    std::ranges::transform(parts, std::back_inserter(values), [&](Expr e) { return body.text(e); });
-    const std::string_view type = cpp_name(source.values[0]->type);
-    const Code width = same(parts, source.values) ? Code() : Code().line("static constexpr int kWidth = 2;");
-    body.code().line(fmt::runtime(values.size() == 1 ? "return {};" : "return {{{{{}}}}};"), fmt::join(values, ", "));
-    types_.add(print_struct(
-        name, false, body, width,
-        fmt::format("{} operator()({})",
-                    values.size() == 1 ? std::string(type) : fmt::format("Lanes<{}, {}>", type, values.size()), list)));
+    for (const Expr& e : source.values) {
+      values.push_back(body.text(e));
+    }
+    std::string type(cpp_name(source.values[0]->type));
+    if (values.size() == 1) {
+      body.code().line("return {};", values[0]);
+    } else {
+      body.code().line("return {{{{{}}}}};", fmt::join(values, ", "));
+      type = fmt::format("Lanes<{}, {}>", type, values.size());
+    }
+    const Code width = vector_width == 1 ? Code() : Code().line("static constexpr int kWidth = {};", vector_width);
+    types.add(print_struct(name, false, body, width, fmt::format("{} operator()({})", type, list)));
     return name;
   }
 
-  std::string sink() {
-    std::string name = host_.names.fresh_type(stage_.name + "Result");
-    Body body(host_, expressions_of(stage_.stores));
-    const std::string list = parameters(body, stage_.variables + Exprs{stage_.result});
-    print_stores(body, nullptr, stage_.stores, false);
-    types_.add(print_struct(name, false, body, {}, fmt::format("void operator()({})", list)));
-    return name;
-  }
-
-  /// Its lanes run along the outer index or the depth, whichever makes fewer loads single.
-  std::string operand(const Source& source) {
-    const auto along = [&](int axis) {
-      Lanes lanes(extent_of(source.variables[axis]), 1, host_.width);
-      const Expr value = lanes.widen({substitute(source.values[0], {source.variables[axis]}, {lanes.position()})}, {},
-                                     Lanes::kExactly8)[0];
-      return std::pair(lanes, value);
-    };
-    const auto across = along(1);
-    const auto down = along(2);
-    const auto rank = [](const Lanes& lanes) { return std::pair(lanes.aligned.empty(), lanes.gathers); };
-    const int axis = rank(down.first) < rank(across.first) ? 2 : 1;
-    const auto& [lanes, value] = axis == 2 ? down : across;
-
-    std::string name = host_.names.fresh_type(stage_.name + source.name);
-    Body body(host_, {value}, lanes.lane);
-    const std::string list = parameters(body, source.variables.with(axis, lanes.item));
-    const std::string values = body.gather_lanes(value, "values");
+  std::string operand(const ProductSchedule::Operand& operand) {
+    std::string name = symbols.names.fresh_type(stage.name + operand.source.name);
+    Body body(symbols, operand.source.values, operand.lanes.lane);
+    const std::string list = parameters(body, operand.source.variables);
+    const std::string values = body.gather_lanes(operand.source.values[0], "values");
     body.code().line("return {};", values);
     Code extras;
-    extras.line("static constexpr bool kAlongDepth = {};", axis == 2);
-    extras.add(print_fits(host_, lanes, {is_multiple(extent_of(source.variables[axis]), lanes.widest)}));
-    types_.add(print_struct(name, true, body, extras, fmt::format("auto operator()({})", list)));
+    extras.line("static constexpr bool kAlongDepth = {};", operand.along_depth).add(print_fits(symbols, operand.lanes));
+    types.add(print_struct(name, true, body, extras, fmt::format("auto operator()({})", list)));
     return name;
   }
 
-  std::string sizes() const {
-    std::vector<std::string> all;
-    std::ranges::transform(stage_.arguments, std::back_inserter(all), [&](Expr e) { return host_.number(e); });
-    return fmt::format("{}", fmt::join(all, ", "));
+  std::string epilogue() {
+    std::string name = symbols.names.fresh_type(stage.name + "Result");
+    Body body(symbols, expressions_of(stage.stores));
+    const std::string list = parameters(body, stage.variables + Exprs{stage.accumulator});
+    print_stores(body, {}, stage.stores, false);
+    types.add(print_struct(name, false, body, {}, fmt::format("void operator()({})", list)));
+    return name;
   }
 
-  Kernel product() {
-    const auto operands = static_cast<Element>(stage_.options[0]);
-    const std::array<std::string, 3> parts = {operand(stage_.sources[0]), operand(stage_.sources[1]), sink()};
-    return {types_,
-            fmt::format("run_product<{}, {}<Index>, Index>(problem, {})",
-                        operands == Proto::INT8 ? "SmallInteger" : cpp_name(operands), fmt::join(parts, ", "), sizes()),
-            "product",
-            stage_.name + (operands == Proto::INT8 || is_narrow_float(operands) ? ": tiles on tensor cores"
-                                                                                : ": tiles in full precision")};
-  }
-
-  Kernel draw() const {
-    const bool is_seeded = stage_.arguments[0].is(1);
-    return {types_,
-            fmt::format("run_draw(problem.call, problem.{}, {})", host_.buffers.at(stage_.buffers[0]), is_seeded),
-            "random", stage_.name + ": the number of this run"};
-  }
-
-  Kernel call(const std::string& skeleton, std::string_view function, const std::string& options,
-              std::string_view summary) {
-    std::string arguments;
-    for (const Source& own : stage_.sources) {
-      arguments += source(own) + "<Index>(problem), ";
-    }
-    arguments += stage_.stores.empty() ? "" : sink() + "<Index>(problem), ";
-    for (const Buffer* buffer : stage_.buffers) {
-      arguments += "problem." + host_.buffers.at(buffer) + ", ";
-    }
-    return {types_, fmt::format("{}<{}Index>(problem.stream, {}{})", function, options, arguments, sizes()), skeleton,
-            fmt::format("{}: {}", stage_.name, summary)};
-  }
-
-  Stage stage_;
-  Host& host_;
-  Code types_;
+  const Stage& stage;
+  Symbols& symbols;
+  Code types = {};
 };
+
+std::string print_arguments(const Stage& stage, const Symbols& symbols) {
+  std::vector<std::string> all;
+  for (const Expr& size : stage.sizes()) {
+    all.push_back(symbols.number(size));
+  }
+  return fmt::format("{}", fmt::join(all, ", "));
+}
 
 }  // namespace
 
-Kernel print_routine(const Stage& stage, Host& host) { return RoutinePrinter(stage, host).print(); }
+Kernel print_kernel(const ProductSchedule& schedule, Symbols& symbols) {
+  const Stage& stage = schedule.stage;
+  const Element operands = stage.as<routine::Product>().operands;
+  FunctorPrinter printer{stage, symbols};
+  const std::array<std::string, 3> parts = {printer.operand(schedule.operands[0]),
+                                            printer.operand(schedule.operands[1]), printer.epilogue()};
+  return {printer.types,
+          fmt::format("run_product<{}, {}<Index>, Index>(problem, {})",
+                      operands == Proto::INT8 ? "SmallInteger" : cpp_name(operands), fmt::join(parts, ", "),
+                      print_arguments(stage, symbols)),
+          "product",
+          stage.name + (operands == Proto::INT8 || is_narrow_float(operands) ? ": tiles on tensor cores"
+                                                                             : ": tiles in full precision")};
+}
+
+Kernel print_kernel(const RoutineSchedule& schedule, Symbols& symbols) {
+  const Stage& stage = schedule.stage;
+  if (const auto* draw = std::get_if<routine::Draw>(&stage.routine)) {
+    return {
+        {},
+        fmt::format("run_draw(problem.call, problem.{}, {})", symbols.buffers.at(stage.buffers[0]), draw->is_seeded),
+        "random",
+        stage.name + ": the number of this run"};
+  }
+  FunctorPrinter printer{stage, symbols};
+  std::string arguments;
+  for (const Source& source : stage.sources) {
+    arguments += printer.source(source, schedule.vector_width) + "<Index>(problem), ";
+  }
+  if (!stage.stores.empty()) {
+    arguments += printer.epilogue() + "<Index>(problem), ";
+  }
+  for (const Buffer* buffer : stage.buffers) {
+    arguments += "problem." + symbols.buffers.at(buffer) + ", ";
+  }
+  const Skeleton skeleton = skeleton_of(stage.routine);
+  return {printer.types,
+          fmt::format("{}<{}Index>(problem.stream, {}{})", skeleton.function, skeleton.options, arguments,
+                      print_arguments(stage, symbols)),
+          skeleton.header, fmt::format("{}: {}", stage.name, skeleton.summary)};
+}
 
 }  // namespace plugsmith::compiler

@@ -3,17 +3,16 @@
 #include <algorithm>
 
 #include "compiler/print/kernels.h"
-#include "compiler/schedule/rows.h"
 #include "compiler/schedule/schedule.h"
 
 namespace plugsmith::compiler {
 namespace {
 
-Code print_tables(const Program& program, Host& host) {
+Code print_tables(const Program& program, Symbols& symbols) {
   Code code;
   std::map<std::pair<Element, std::string>, std::string> printed;
-  for (const Stage& stage : program.stages) {
-    for (const Expr& e : stage.loads()) {
+  for (const Stage* stage : launches_of(program.stages)) {
+    for (const Expr& e : stage->loads()) {
       const Buffer& buffer = *e->buffer;
       if (buffer.kind != Buffer::Kind::kTable) {
         continue;
@@ -24,27 +23,27 @@ Code print_tables(const Program& program, Host& host) {
         for (int64_t index = 0; index < buffer.table.size(); ++index) {
           values.push_back(print_literal(Expr(e->type, read_number(buffer.table, index))));
         }
-        entry->second = host.names.fresh(buffer.name);
+        entry->second = symbols.names.fresh(buffer.name);
         code.line("__device__ const {} {}[] = {{{}}};", cpp_name(buffer.element), entry->second,
                   fmt::join(values, ", "))
             .blank();
       }
-      host.buffers[&buffer] = entry->second;
+      symbols.buffers[&buffer] = entry->second;
     }
   }
   return code;
 }
 
-std::string bytes_of(const Buffer& buffer, const Host& host) {
+std::string bytes_of(const Buffer& buffer, const Symbols& symbols) {
   std::vector<std::string> arguments;
   std::ranges::transform(buffer.shape, std::back_inserter(arguments),
-                         [&](Expr e) { return host.dimension(e, "extents.").text; });
+                         [&](Expr e) { return symbols.dimension(e, "extents.").text; });
   return buffer.formula.empty()
-             ? host.dimension(buffer.shape.product() * model::size_of(buffer.element), "extents.").text
+             ? symbols.dimension(buffer.shape.product() * model::size_of(buffer.element), "extents.").text
              : fmt::format("{}({})", buffer.formula, fmt::join(arguments, ", "));
 }
 
-Code print_workspace(const Program& program, const Host& host) {
+Code print_workspace(const Program& program, const Symbols& symbols) {
   Code code;
   if (program.slots.empty()) {
     return code.line("Dim workspace(const Shapes& /*shapes*/) {{ return 0; }}").blank();
@@ -54,7 +53,7 @@ Code print_workspace(const Program& program, const Host& host) {
     std::vector<std::string> sizes;
     std::string most;
     for (const Buffer* buffer : slot) {
-      if (const std::string bytes = bytes_of(*buffer, host); std::ranges::count(sizes, bytes) == 0) {
+      if (const std::string bytes = bytes_of(*buffer, symbols); std::ranges::count(sizes, bytes) == 0) {
         most = most.empty() ? bytes : fmt::format("max(Dim({}), {})", bytes, most);
         sizes.push_back(bytes);
       }
@@ -68,42 +67,40 @@ Code print_workspace(const Program& program, const Host& host) {
       .blank();
 }
 
-Code print_problem(const Program& program, Host& host) {
+Code print_problem(const Program& program, Symbols& symbols) {
   Code code;
   code.line("struct Problem : Extents {{").line("const Call& call;").line("Stream stream = call.stream;");
   const auto pointer = [&](const Buffer* buffer, const std::string& address) {
     const std::string type =
         fmt::format("{}{}*", buffer->kind == Buffer::Kind::kInput ? "const " : "", cpp_name(buffer->element));
-    code.line("{0} {1} = static_cast<{0}>({2});", type, host.buffers.at(buffer), address);
+    code.line("{0} {1} = static_cast<{0}>({2});", type, symbols.buffers.at(buffer), address);
   };
-  std::ranges::for_each(program.inputs, [&](const Buffer* input) {
+  for (const Buffer* input : program.inputs) {
     pointer(input, fmt::format("call.inputs[{}].data", input->position));
-  });
-  std::ranges::for_each(program.outputs, [&](const Output& output) {
+  }
+  for (const Output& output : program.outputs) {
     pointer(output.buffer, fmt::format("call.outputs[{}].data", output.buffer->position));
-  });
-  const std::string layout = host.names.fresh("layout");
+  }
+  const std::string layout = symbols.names.fresh("layout");
   if (!program.slots.empty()) {
     code.line("WorkspacePlan {} = plan(*this);", layout);
   }
   for (size_t slot = 0; slot < program.slots.size(); ++slot) {
     for (const Buffer* buffer : program.slots[slot]) {
-      host.buffers[buffer] = host.names.fresh(buffer->name);
+      symbols.buffers[buffer] = symbols.names.fresh(buffer->name);
       pointer(buffer, fmt::format("{}.locate(call.buffer<void>(0), {})", layout, slot));
     }
   }
-  for (const Stage& stage : program.stages) {
-    if (stage.routine == Routine::kLoop) {
-      code.line("Dim {} = 0;", host.extents[stage.arguments[0]] = host.names.fresh("step"));
-    }
+  for (const routine::Loop* loop : loops_in(program.stages)) {
+    code.line("Dim {} = 0;", symbols.extents[loop->step] = symbols.names.fresh("step"));
   }
   return code.line("}};").blank();
 }
 
-std::vector<std::string> sizes_of(const Program& program, const Host& host) {
+std::vector<std::string> sizes_of(const Program& program, const Symbols& symbols) {
   std::vector<std::string> texts;
   for (const Expr& size : index_ranges(program)) {
-    const std::string text = host.dimension(size, "problem.").text;
+    const std::string text = symbols.dimension(size, "problem.").text;
     if (size->most > 1 << 30 && std::ranges::count(texts, text) == 0) {
       texts.push_back(text);
     }
@@ -111,32 +108,37 @@ std::vector<std::string> sizes_of(const Program& program, const Host& host) {
   return texts;
 }
 
+/// The statements that launch the stages. Their kernels go into `version`.
+Code print_launches(const std::vector<Stage>& stages, const Schedules& schedules, Symbols& symbols, Version& version) {
+  Code code;
+  for (const Stage& stage : stages) {
+    if (const auto* loop = std::get_if<routine::Loop>(&stage.routine)) {
+      code.line("for (problem.{0} = 0; number(problem.{0}) < {1}; problem.{0} = problem.{0} + 1) {{",
+                symbols.extents.at(loop->step), symbols.number(loop->steps));
+      code.add(print_launches(loop->body, schedules, symbols, version)).line("}}");
+      continue;
+    }
+    const Kernel kernel = std::visit([&](const auto& one) { return print_kernel(one, symbols); }, schedules.at(&stage));
+    version.code.add(kernel.types);
+    version.skeletons.insert(kernel.skeleton);
+    version.summaries.push_back(kernel.summary);
+    code.line("PLUGSMITH_TRY({});", kernel.call);
+  }
+  return code;
+}
+
 }  // namespace
 
-Version print_version(const Program& program, Host host, const std::vector<std::string>& output_names,
-                      bool stays_small) {
+Version print_version(const Program& program, const Schedules& schedules, Symbols symbols,
+                      const std::vector<std::string>& output_names, bool stays_small) {
   for (size_t index = 0; index < output_names.size(); ++index) {
-    host.buffers[program.outputs[index].buffer] = output_names[index];
+    symbols.buffers[program.outputs[index].buffer] = output_names[index];
   }
   Version version;
-  version.code.add(print_tables(program, host)).add(print_workspace(program, host)).add(print_problem(program, host));
-  Code run;
-  for (const Stage& stage : program.stages) {
-    if (stage.routine == Routine::kLoop) {
-      run.line("for (problem.{0} = 0; number(problem.{0}) < {1}; problem.{0} = problem.{0} + 1) {{",
-               host.extents.at(stage.arguments[0]), host.number(stage.arguments[1]));
-    } else if (stage.routine == Routine::kEndLoop) {
-      run.line("}}");
-    } else {
-      const Kernel kernel = (stage.routine != Routine::kMap ? print_routine
-                             : row_layout(stage)            ? print_rows
-                                                            : print_map)(stage, host);
-      version.code.add(kernel.types);
-      version.skeletons.insert(kernel.skeleton);
-      version.summaries.push_back(kernel.summary);
-      run.line("PLUGSMITH_TRY({});", kernel.call);
-    }
-  }
+  version.code.add(print_tables(program, symbols))
+      .add(print_workspace(program, symbols))
+      .add(print_problem(program, symbols));
+  const Code run = print_launches(program.stages, schedules, symbols, version);
   version.code.line("template <class Index>")
       .line("Status run(Problem& problem) {{")
       .add(run)
@@ -144,7 +146,7 @@ Version print_version(const Program& program, Host host, const std::vector<std::
       .line("}}")
       .blank();
   version.code.line("Status enqueue(const Call& call) {{").line("Problem problem{{{{*call.shapes}}, call}};");
-  if (const std::vector<std::string> sizes = sizes_of(program, host); sizes.empty()) {
+  if (const std::vector<std::string> sizes = sizes_of(program, symbols); sizes.empty()) {
     version.code.line("return run<int32_t>(problem);");
   } else {
     version.code.line("const bool is_small = are_small({{{}}});", fmt::join(sizes, ", "));

@@ -1,7 +1,8 @@
 // Prints one program of a plugin: its Problem, its kernels, and its `workspace` and `enqueue` functions.
 #pragma once
 
-#include "compiler/print/host.h"
+#include "compiler/print/symbols.h"
+#include "compiler/schedule/kernel.h"
 
 namespace plugsmith::compiler {
 
@@ -11,7 +12,7 @@ struct Version {
   std::vector<std::string> summaries;
 };
 
-Version print_version(const Program& program, Host host, const std::vector<std::string>& output_names,
-                      bool stays_small);
+Version print_version(const Program& program, const Schedules& schedules, Symbols symbols,
+                      const std::vector<std::string>& output_names, bool stays_small);
 
 }  // namespace plugsmith::compiler

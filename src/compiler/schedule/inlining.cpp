@@ -35,9 +35,14 @@ int work_of(Expr e) {
 
 class Inliner {
  public:
-  explicit Inliner(Program& program) : stages_(program.stages), loops_(loops_of(program)) {
+  explicit Inliner(Program& program) : stages_(launches_of(program.stages)) {
+    for (const routine::Loop* loop : loops_in(program.stages)) {
+      for (const Stage& stage : loop->body) {
+        loops_[&stage] = loop;
+      }
+    }
     for (size_t position = 0; position < stages_.size(); ++position) {
-      const Stage& stage = stages_[position];
+      const Stage& stage = *stages_[position];
       if (stage.stores.size() == 1 && stage.defines(stage.stores[0]) && !stage.stores[0].buffer->is_kept &&
           program.count_writers(stage.stores[0].buffer) == 1) {
         producers_[stage.stores[0].buffer] = describe(position);
@@ -48,7 +53,7 @@ class Inliner {
   /// Backwards, so that every consumer is in its final form when its producers are judged.
   void run() {
     for (size_t position = stages_.size(); position-- > 0;) {
-      Stage& stage = stages_[position];
+      Stage& stage = *stages_[position];
       const auto producer = stage.stores.empty() ? producers_.end() : producers_.find(stage.stores[0].buffer);
       if (producer == producers_.end()) {
         continue;
@@ -57,16 +62,24 @@ class Inliner {
       const bool is_output = producer->first->kind == Buffer::Kind::kOutput;
       if (pays(producer->second, uses, is_output)) {
         std::set<size_t> consumers;
-        std::ranges::for_each(uses, [&](const Use& use) { consumers.insert(use.stage); });
-        std::ranges::for_each(consumers, [&](size_t consumer) { move_into(stage, stages_[consumer]); });
+        for (const Use& use : uses) {
+          if (consumers.insert(use.stage).second) {
+            move_into(stage, *stages_[use.stage]);
+          }
+        }
         stage.stores.resize(is_output ? 1 : 0);
       }
     }
   }
 
  private:
+  const routine::Loop* loop_of(size_t position) const {
+    const auto found = loops_.find(stages_.at(position));
+    return found != loops_.end() ? found->second : nullptr;
+  }
+
   Producer describe(size_t position) const {
-    const Stage& stage = stages_[position];
+    const Stage& stage = *stages_[position];
     const auto layout = row_layout(stage);
     Producer producer{
         position, {}, layout && stage.shape().slice(layout->rank).product().is(1) ? layout->length : Expr()};
@@ -88,7 +101,7 @@ class Inliner {
   std::vector<Use> uses_of(const Buffer* buffer, size_t position) const {
     std::vector<Use> uses;
     while (++position < stages_.size()) {
-      for (const Expr& e : stages_[position].loads()) {
+      for (const Expr& e : stages_[position]->loads()) {
         if (e->buffer == buffer) {
           uses.push_back({position, e});
         }
@@ -99,30 +112,31 @@ class Inliner {
 
   /// Whether the load is evaluated no more often than its buffer has elements.
   bool reads_once(const Use& use) const {
-    const Stage& consumer = stages_[use.stage];
+    const Stage& consumer = *stages_[use.stage];
     const auto layout = row_layout(consumer);
-    Exprs loops = consumer.routine == Routine::kMap
+    Exprs loops = consumer.is<routine::Map>()
                       ? consumer.variables.slice(0, layout ? layout->rank : consumer.variables.rank())
                       : Exprs();
     std::ranges::copy_if(use.load->free, std::back_inserter(loops), [&](Expr v) { return !loops.contains(v); });
     Expr evaluations = 1;
-    std::ranges::for_each(loops, [&](Expr v) { evaluations = evaluations * extent_of(v); });
+    for (const Expr& v : loops) {
+      evaluations = evaluations * extent_of(v);
+    }
     const Exprs indices = use.load->args.slice(1);
     const bool is_subset =
         collect(indices, Op::kDivide).empty() && collect(indices, Op::kModulo).empty() &&
         std::ranges::all_of(indices, [](Expr i) { return i->free.size() <= 1 && !i->reads; }) &&
         std::ranges::all_of(loops, [&](Expr v) { return v->op != Op::kVariable || depends_on(use.load, v); });
-    return consumer.routine != Routine::kProduct && consumer.routine != Routine::kSort &&
-           consumer.routine != Routine::kDistinct &&
+    return !consumer.is<routine::Product>() && !consumer.is<routine::Sort>() && !consumer.is<routine::Distinct>() &&
            (same(evaluations, use.load->buffer->shape.product()) || is_subset);
   }
 
   /// Whether the consumer can compute the value once for each of its rows.
   bool fits_rows(const Producer& producer, const Use& use) const {
-    const Stage& consumer = stages_[use.stage];
+    const Stage& consumer = *stages_[use.stage];
     const int rank = row_rank(consumer, use.load->free, producer.row_length).value_or(-1);
     const auto layout = row_layout(consumer);
-    return consumer.routine == Routine::kMap && rank >= 0 &&
+    return consumer.is<routine::Map>() && rank >= 0 &&
            same(consumer.shape().slice(0, rank).product(), use.load->buffer->shape.product()) &&
            (!layout || (same(layout->length, producer.row_length) && layout->rank == rank));
   }
@@ -130,8 +144,8 @@ class Inliner {
   bool pays(const Producer& producer, const std::vector<Use>& uses, bool is_output) const {
     constexpr size_t kMostCopies = 32;
     const auto all = [&](auto holds) { return std::ranges::all_of(uses, holds); };
-    const bool is_local =
-        all([&](const Use& use) { return use.stage == uses[0].stage && loops_[use.stage] == loops_[producer.stage]; });
+    const bool is_local = all(
+        [&](const Use& use) { return use.stage == uses[0].stage && loop_of(use.stage) == loop_of(producer.stage); });
     if (producer.row_length.defined() && !is_output && is_local &&
         all([&](const Use& use) { return fits_rows(producer, use); })) {
       return true;
@@ -142,14 +156,14 @@ class Inliner {
     if (!is_local || !all([&](const Use& use) { return reads_once(use); })) {
       return false;
     }
-    if (!stages_[producer.stage].stores[0].value->reduces) {
-      return uses.size() <= (uses.empty() || !row_layout(stages_[uses[0].stage]) ? 1 : 4) ||
+    if (!stages_[producer.stage]->stores[0].value->reduces) {
+      return uses.size() <= (uses.empty() || !row_layout(*stages_[uses[0].stage]) ? 1 : 4) ||
              uses.size() * producer.cost.work <= 32;
     }
     // A reduction inside another would leave too few threads.
-    return !producer.row_length.defined() && uses.size() == 1 && stages_[uses[0].stage].routine == Routine::kMap &&
+    return !producer.row_length.defined() && uses.size() == 1 && stages_[uses[0].stage]->is<routine::Map>() &&
            std::ranges::all_of(uses[0].load->free,
-                               [&](Expr v) { return stages_[uses[0].stage].variables.contains(v); });
+                               [&](Expr v) { return stages_[uses[0].stage]->variables.contains(v); });
   }
 
   static void move_into(const Stage& producer, Stage& consumer) {
@@ -170,54 +184,50 @@ class Inliner {
     }
   }
 
-  std::vector<Stage>& stages_;
-  std::vector<int> loops_;
+  std::vector<Stage*> stages_;
+  std::map<const Stage*, const routine::Loop*> loops_;  ///< The innermost, for each stage that is in one
   std::map<const Buffer*, Producer> producers_;
 };
 
-}  // namespace
+using Needed = std::set<const Buffer*>;
 
-std::vector<int> loops_of(const Program& program) {
-  std::vector<int> loops;
-  std::vector<int> open = {-1};
-  for (const Stage& stage : program.stages) {
-    if (stage.routine == Routine::kLoop) {
-      open.push_back(static_cast<int>(loops.size()));
-    }
-    loops.push_back(open.back());
-    if (stage.routine == Routine::kEndLoop) {
-      open.pop_back();
-    }
-  }
-  return loops;
-}
+void prune_all(std::vector<Stage>& stages, const Needed& needed);
 
-void remove_dead_stages(Program& program) {
-  std::set<const Buffer*> needed;
+/// Removes the stores that nothing needs, and gives whether the stage is then of no use.
+bool prune(Stage& stage, const Needed& needed) {
   const auto is_dead = [&](const Buffer* buffer) {
     return buffer->kind != Buffer::Kind::kOutput && !needed.contains(buffer);
   };
-  const auto alive = [&](Stage stage) {
-    std::erase_if(stage.stores, [&](const Store& store) { return is_dead(store.buffer) || store.guard.is(0); });
-    const bool does_work = !stage.stores.empty() || !std::ranges::all_of(stage.buffers, is_dead);
-    return does_work || stage.routine >= Routine::kLoop ? std::optional(std::move(stage)) : std::nullopt;
-  };
+  if (std::vector<Stage>* body = body_of(stage)) {
+    prune_all(*body, needed);
+    return false;
+  }
+  std::erase_if(stage.stores, [&](const Store& store) { return is_dead(store.buffer) || store.guard.is(0); });
+  return stage.stores.empty() && std::ranges::all_of(stage.buffers, is_dead);
+}
+
+void prune_all(std::vector<Stage>& stages, const Needed& needed) {
+  for (Stage& stage : std::exchange(stages, {})) {
+    if (!prune(stage, needed)) {
+      stages.push_back(std::move(stage));
+    }
+  }
+}
+
+}  // namespace
+
+void remove_dead_stages(Program& program) {
+  Needed needed;
+  const std::vector<Stage*> launches = launches_of(program.stages);
   for (size_t known = SIZE_MAX; known != needed.size();) {  // A loop's state is read before it is written.
     known = needed.size();
-    for (auto stage = program.stages.rbegin(); stage != program.stages.rend(); ++stage) {
-      if (const std::optional<Stage> live = alive(*stage)) {
-        std::ranges::for_each(live->loads(), [&](Expr e) { needed.insert(e->buffer); });
-        needed.insert(live->buffers.begin(), live->buffers.end());
+    for (auto stage = launches.rbegin(); stage != launches.rend(); ++stage) {
+      if (Stage live = **stage; !prune(live, needed)) {
+        std::ranges::copy(live.accessed(), std::inserter(needed, needed.end()));
       }
     }
   }
-  std::vector<Stage> stages;
-  for (const Stage& stage : program.stages) {
-    if (std::optional<Stage> live = alive(stage)) {
-      stages.push_back(std::move(*live));
-    }
-  }
-  program.stages = std::move(stages);
+  prune_all(program.stages, needed);
 }
 
 void inline_stages(Program& program) {

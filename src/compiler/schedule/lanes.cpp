@@ -56,7 +56,7 @@ void collapse_axes(Stage& stage, int first, int last) {
 }
 
 Lanes::Lanes(Expr length, int period, Expr width)
-    : width(width), count(period * width), items(length / count), lane(variable("lane", count)), period_(period) {
+    : period(period), width(width), count(period * width), items(length / count), lane(variable("lane", count)) {
   // Even with one item it stays a variable, by which the printer knows its loop.
   item = Arena::intern(
       {.op = Op::kVariable, .type = Scalar::kIndex, .args = {items}, .value = {Arena::serial()}, .name = "item"});
@@ -65,12 +65,12 @@ Lanes::Lanes(Expr length, int period, Expr width)
 std::optional<Lanes::Run> Lanes::run_of(Buffer* buffer, const Exprs& offsets, Expr guard) const {
   std::array<std::set<int64_t>, 2> touched;  // At the widths 1 and 2
   for (const Expr& offset : offsets) {
-    for (int64_t at = 0; at < 2 * period_; ++at) {
+    for (int64_t at = 0; at < 2 * period; ++at) {
       const std::optional<int64_t> place = substitute(lane_part(offset, lane), {lane}, {at}).integer();
       if (!place || depends_on(guard, lane)) {
         return std::nullopt;
       }
-      touched[at / period_].insert(*place);
+      touched[at / period].insert(*place);
       touched[1].insert(*place);
     }
   }
@@ -80,16 +80,16 @@ std::optional<Lanes::Run> Lanes::run_of(Buffer* buffer, const Exprs& offsets, Ex
                         *touched[1].rbegin() == first + 2 * length - 1 && std::ssize(touched[1]) == 2 * length;
   // Between those widths and others, only sums of the lane and of its quotients are sure to go on alike.
   const bool is_regular = std::ranges::all_of(offsets, [&](Expr offset) {
-    return (substitute(lane_part(offset, lane), {lane}, {lane + period_}) - lane_part(offset, lane)).is(length);
+    return (substitute(lane_part(offset, lane), {lane}, {lane + period}) - lane_part(offset, lane)).is(length);
   });
   return is_dense && is_regular ? std::optional(Run{buffer, offsets[0] - lane_part(offsets[0], lane) + first, length})
                                 : std::nullopt;
 }
 
 bool Lanes::align(const Run& run) {
-  const int unit = access_length(static_cast<int>(run.length * widest), static_cast<int>(bytes_of(run.buffer)));
+  const int unit = access_length(static_cast<int>(run.length * vector_width), static_cast<int>(bytes_of(run.buffer)));
   Exprs steps = {0};  // What the start is at first, and what each variable moves it by
-  for (const Term& term : terms_of(substitute(run.start, {width}, {widest}))) {
+  for (const Term& term : terms_of(substitute(run.start, {width}, {vector_width}))) {
     Term fixed = term;
     std::erase_if(fixed.factors, [](Expr factor) { return !factor->is_dimension; });
     if (fixed.factors.size() == term.factors.size()) {
@@ -99,7 +99,7 @@ bool Lanes::align(const Run& run) {
     }
   }
   if (run.buffer->kind == Buffer::Kind::kTable ||
-      (widest > 1 && std::ranges::any_of(steps, [&](Expr step) { return is_multiple(step, unit).is(0); }))) {
+      (vector_width > 1 && std::ranges::any_of(steps, [&](Expr step) { return is_multiple(step, unit).is(0); }))) {
     return false;
   }
   std::ranges::transform(steps, std::back_inserter(conditions), [&](Expr step) { return is_multiple(step, unit); });
@@ -109,12 +109,12 @@ bool Lanes::align(const Run& run) {
   return true;
 }
 
-Exprs Lanes::widen(const Exprs& values, const std::vector<Store>& stores, int most) {
+Exprs Lanes::vectorize(const Exprs& values, const std::vector<Store>& stores, int most) {
   ExprMap<Run> loads;
-  widest = static_cast<int>(std::bit_floor<unsigned>(most == kExactly8 ? 8 : std::max(most / period_, 1)));
+  vector_width = static_cast<int>(std::bit_floor<unsigned>(most == kExactly8 ? 8 : std::max(most / period, 1)));
   const auto limit = [&](const Run& run, int64_t bytes) {
-    while (most != kExactly8 && widest > 1 && widest * run.length * bytes_of(run.buffer) > bytes) {
-      widest /= 2;
+    while (most != kExactly8 && vector_width > 1 && vector_width * run.length * bytes_of(run.buffer) > bytes) {
+      vector_width /= 2;
     }
   };
   for (const auto& [key, group] : neighbouring_loads(values, lane)) {
@@ -148,12 +148,12 @@ Exprs Lanes::widen(const Exprs& values, const std::vector<Store>& stores, int mo
     if (!e->reads || done.contains(e)) {
       return e->reads ? done[e] : e;
     }
-    Node node{e->op, e->type, {}, e->value, e->combine, e->function, e->buffer};
     if (const auto run = loads.find(e); run != loads.end()) {
-      node.args = {rewrite(e->args[0]), rewrite(run->second.start)};
-      node.value.integer = run->second.length;
-      return done[e] = lane_of(Arena::intern(node), e->args[1] - run->second.start);
+      const Expr guard = rewrite(e->args[0]);
+      const Expr vector = vector_load(*e->buffer, guard, rewrite(run->second.start), run->second.length);
+      return done[e] = lane_of(vector, e->args[1] - run->second.start);
     }
+    Node node{e->op, e->type, {}, e->value, e->combine, e->function, e->buffer};
     std::ranges::transform(e->args, std::back_inserter(node.args), rewrite);
     return done[e] = named(Arena::intern(node), e->name);
   };
@@ -162,11 +162,14 @@ Exprs Lanes::widen(const Exprs& values, const std::vector<Store>& stores, int mo
   return results;
 }
 
-std::optional<Expr> Lanes::start_of(const Store& store) const {
-  const auto found = store_starts_.find(store.indices[0]);
-  return found != store_starts_.end() && !depends_on(store.guard, lane) && std::ranges::count(aligned, store.buffer) > 0
-             ? std::optional(found->second)
-             : std::nullopt;
+void Lanes::mark_vector_stores(std::vector<Store>& stores) const {
+  for (Store& store : stores) {
+    const auto found = store_starts_.find(store.indices[0]);
+    if (found != store_starts_.end() && !depends_on(store.guard, lane) &&
+        std::ranges::count(aligned, store.buffer) > 0) {
+      store.vector_start = found->second;
+    }
+  }
 }
 
 void stream_inputs(Stage& stage) {
@@ -178,14 +181,9 @@ void stream_inputs(Stage& stage) {
   Exprs streamed;
   for (const Expr& e : loads) {
     streamed.push_back(
-        Arena::intern({.op = Op::kLoad, .type = e->type, .args = e->args, .value = {-1}, .buffer = e->buffer}));
+        Arena::intern({.op = Op::kStreamingLoad, .type = e->type, .args = e->args, .buffer = e->buffer}));
   }
   stage.transform(substitution(loads, streamed));
-}
-
-Expr lane_of(Expr array, Expr lane) {
-  static const Function subscript{"lane", "{1}[{2}]", 0, nullptr};
-  return call(subscript, {array, lane}, array->type);
 }
 
 int period_of(const Stage& stage, Expr variable) {

@@ -1,4 +1,4 @@
-// What one thread of a kernel does: which neighbouring elements it takes, and which of their accesses are wide.
+// What one thread of a kernel does: which neighbouring elements it takes, and which of their accesses are vectors.
 #pragma once
 
 #include "compiler/ir/program.h"
@@ -9,10 +9,11 @@ namespace plugsmith::compiler {
 /// extent 1.
 void collapse_axes(Stage& stage, int first, int last);
 
-/// A thread has `period * width` lanes. The width is a template parameter, which is 1 where `conditions` fail.
+/// The `period * width` elements of an axis that one thread takes together, as the lanes of a vector. The width is a
+/// template parameter: `vector_width` where `conditions` hold, and else 1.
 class Lanes {
  public:
-  /// For `widen`: the width is 8 however many bytes that is.
+  /// For `vectorize`: the vector width is 8 however many bytes that is.
   static constexpr int kExactly8 = 0;
 
   /// They divide an axis of `length` into items.
@@ -20,24 +21,28 @@ class Lanes {
 
   Expr position() const { return item * count + lane; }
 
-  /// Turns the loads whose lanes are neighbours in memory into runs, and sets `widest`. It also finds which stores are.
-  /// There will be `most` lanes at most. The results must not be simplified again.
-  Exprs widen(const Exprs& values, const std::vector<Store>& stores = {}, int most = 8);
+  /// Turns the loads whose lanes are neighbours in memory into vector loads, and chooses a vector width that gives at
+  /// most `most` lanes. It also finds the stores that can be vector stores.
+  Exprs vectorize(const Exprs& values, const std::vector<Store>& stores = {}, int most = 8);
 
-  /// Where the store's lanes start, if they are neighbours and `widen` has seen it.
-  std::optional<Expr> start_of(const Store& store) const;
+  /// Gives those stores their `vector_start`.
+  void mark_vector_stores(std::vector<Store>& stores) const;
 
+  void require_first(Expr condition) { conditions.insert(conditions.begin(), condition); }
+
+  int period;
   Expr width;
   Expr count;
   Expr items;
   Expr item;
   Expr lane;
-  int widest = 1;
-  int gathers = 0;  ///< How many loads remain single, one for each lane
+  int vector_width = 1;
+  int gathers = 0;  ///< How many loads remain scalar, one for each lane
   Exprs conditions;
   std::vector<const Buffer*> aligned;
 
  private:
+  /// Elements of a buffer that lie side by side, and that the lanes cover without a gap.
   struct Run {
     Buffer* buffer;
     Expr start;
@@ -47,20 +52,12 @@ class Lanes {
   std::optional<Run> run_of(Buffer* buffer, const Exprs& offsets, Expr guard) const;
   bool align(const Run& run);
 
-  int period_;
   ExprMap<Expr> store_starts_;
 };
 
-/// A run is a kLoad whose value is its length at a width of 1.
-inline bool is_run(Expr e) { return e->op == Op::kLoad && e->value.integer > 0; }
-
-/// Marks the loads that run once through an input, so that they do not push out of L2 what the stage is writing. The
-/// stage must not be simplified again.
+/// Makes streaming loads of those that run once through an input, so that they do not push the stage's writes out of
+/// L2.
 void stream_inputs(Stage& stage);
-inline bool is_streamed(Expr e) { return e->op == Op::kLoad && e->value.integer < 0; }
-
-/// One of the lanes of a run, or of another array.
-Expr lane_of(Expr array, Expr lane);
 
 /// After how many steps of the variable the stage's constant divisions of it repeat their pattern; 1 if that is long.
 int period_of(const Stage& stage, Expr variable);

@@ -15,15 +15,15 @@ bool write_alike(const Stage& a, const Stage& b) {
 }
 
 /// Whether the stage could swap places with each of those between `first` and `last`.
-bool may_pass(const Program& program, const Stage& stage, size_t first, size_t last) {
-  return std::none_of(&program.stages[first + 1], &program.stages[last], [&](const Stage& other) {
-    return other.routine >= Routine::kLoop || reads_from(other, stage) || reads_from(stage, other) ||
+bool may_pass(const std::vector<Stage>& stages, const Stage& stage, size_t first, size_t last) {
+  return std::none_of(&stages[first + 1], &stages[last], [&](const Stage& other) {
+    return other.is<routine::Loop>() || reads_from(other, stage) || reads_from(stage, other) ||
            write_alike(stage, other);
   });
 }
 
 bool is_plain(const Stage& stage) {
-  return stage.routine == Routine::kMap && stage.condition.is(1) &&
+  return stage.is<routine::Map>() && stage.condition.is(1) &&
          std::ranges::none_of(stage.stores, [](const Store& store) { return store.combine.has_value(); });
 }
 
@@ -34,7 +34,7 @@ bool forward_stores(const Stage& earlier, Stage& later) {
   Exprs values;
   for (const Expr& e : later.loads()) {
     const auto store = std::ranges::find(earlier.stores, e->buffer, &Store::buffer);
-    if (store != earlier.stores.end() && (earlier.routine != Routine::kMap || earlier.defines(*store)) &&
+    if (store != earlier.stores.end() && (!earlier.is<routine::Map>() || earlier.defines(*store)) &&
         same(offset_in(*e->buffer, e->args.slice(1)), offset_in(*e->buffer, store->indices)) && e->args[0].is(1)) {
       loads.push_back(e);
       values.push_back(named(cast(store->value, e->type), e->buffer->name));
@@ -52,14 +52,14 @@ Stage joined(Stage earlier, const Stage& later) {
   return earlier;
 }
 
-std::optional<Stage> as_sink(const Stage& routine, Stage map) {
-  const Store& store = routine.stores[0];
-  if (routine.stores.size() > 1 || !same(store.value, routine.result) || !reads_from(map, routine) ||
+std::optional<Stage> as_epilogue(const Stage& producer, Stage map) {
+  const Store& store = producer.stores[0];
+  if (producer.stores.size() > 1 || !same(store.value, producer.accumulator) || !reads_from(map, producer) ||
       !same(map.shape().product(), store.buffer->shape.product()) || !collect(map.expressions(), Op::kReduce).empty()) {
     return std::nullopt;
   }
   // First in the map's own variables, where the offsets are simplest to compare.
-  Stage own = routine;
+  Stage own = producer;
   own.stores[0].indices = {flatten(map.variables, map.shape())};
   if (!forward_stores(own, map)) {
     return std::nullopt;
@@ -67,7 +67,7 @@ std::optional<Stage> as_sink(const Stage& routine, Stage map) {
   const bool is_alike = same(map.shape(), store.buffer->shape) && store.indices.size() == map.variables.size();
   map.transform(substitution(
       map.variables, is_alike ? store.indices : unflatten(offset_in(*store.buffer, store.indices), map.shape())));
-  return joined(routine, map);
+  return joined(producer, map);
 }
 
 std::optional<Stage> side_by_side(const Stage& earlier, Stage later) {
@@ -88,34 +88,40 @@ std::optional<Stage> side_by_side(const Stage& earlier, Stage later) {
   return forward_stores(earlier, later) ? std::optional(joined(earlier, later)) : std::nullopt;
 }
 
-bool try_merge(Program& program, size_t first, size_t last) {
-  const Stage& earlier = program.stages[first];
-  const Stage& later = program.stages[last];
+bool try_merge(std::vector<Stage>& stages, size_t first, size_t last) {
+  const Stage& earlier = stages[first];
+  const Stage& later = stages[last];
   if (!is_plain(later) || earlier.stores.empty() || write_alike(earlier, later) || reads_from(earlier, later)) {
     return false;
   }
-  std::optional<Stage> merged =
-      earlier.routine == Routine::kMap ? side_by_side(earlier, later) : as_sink(earlier, later);
-  const bool rises = merged && may_pass(program, later, first, last);
-  if (!rises && !(merged && may_pass(program, earlier, first, last))) {
+  std::optional<Stage> merged = earlier.is<routine::Map>() ? side_by_side(earlier, later) : as_epilogue(earlier, later);
+  const bool rises = merged && may_pass(stages, later, first, last);
+  if (!rises && !(merged && may_pass(stages, earlier, first, last))) {
     return false;
   }
-  program.stages[rises ? first : last] = std::move(*merged);
-  program.stages.erase(program.stages.begin() + static_cast<int64_t>(rises ? last : first));
+  stages[rises ? first : last] = std::move(*merged);
+  stages.erase(stages.begin() + static_cast<int64_t>(rises ? last : first));
   return true;
 }
 
-}  // namespace
-
-void merge_stages(Program& program) {
-  for (size_t last = 1; last < program.stages.size(); ++last) {
+void merge_within(std::vector<Stage>& stages) {
+  for (size_t last = 0; last < stages.size(); ++last) {
+    if (std::vector<Stage>* body = body_of(stages[last])) {
+      merge_within(*body);
+    }
     for (size_t first = last; first-- > 0;) {
-      if (try_merge(program, first, last)) {
+      if (try_merge(stages, first, last)) {
         --last;
         break;
       }
     }
   }
+}
+
+}  // namespace
+
+void merge_stages(Program& program) {
+  merge_within(program.stages);
   remove_dead_stages(program);
 }
 

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "compiler/ir/index.h"
+#include "compiler/schedule/kernel.h"
+
 namespace plugsmith::compiler {
 namespace {
 
@@ -22,10 +25,10 @@ bool includes(const Exprs& all, const Exprs& some) {
   return std::all_of(some.begin(), some.end(), [&](Expr e) { return all.contains(e); });
 }
 
-void split_stage(Program& program, size_t position, const RowLayout& layout) {
+/// Leaves `stage` the reductions over the parts, and gives the stage that reduces each part.
+Stage split_stage(Program& program, Stage& stage, const RowLayout& layout) {
   constexpr int kPartLength = 8192;
   constexpr int kMostParts = 1024;
-  Stage& stage = program.stages[position];
   const Expr parts =
       extent(min(divide_up(layout.length, kPartLength), kMostParts / *stage.shape().product().integer()));
   const Expr span = extent(divide_up(layout.length, max(parts, 1) * kPartLength) * kPartLength);
@@ -44,7 +47,72 @@ void split_stage(Program& program, size_t position, const RowLayout& layout) {
     totals.push_back(reduce(nest.combine, part, load(buffer, stage.variables + Exprs{part})));
   }
   stage.transform(substitution(layout.reductions, totals));
-  program.stages.insert(program.stages.begin() + static_cast<int64_t>(position), std::move(partial));
+  return partial;
+}
+
+void split_within(Program& program, std::vector<Stage>& stages) {
+  constexpr int kFewRows = 16;
+  for (int64_t position = std::ssize(stages) - 1; position >= 0; --position) {
+    Stage& stage = stages[position];
+    const auto layout = row_layout(stage);
+    if (std::vector<Stage>* body = body_of(stage)) {
+      split_within(program, *body);
+    } else if (layout && stage.shape().product()->least > 0 &&
+               stage.shape().product().integer().value_or(kUnbounded) <= kFewRows && layout->length->most > 1 << 16 &&
+               std::ranges::none_of(layout->reductions, [](Expr e) { return Nest(e).body->reduces; })) {
+      stages.insert(stages.begin() + position, split_stage(program, stage, *layout));
+    }
+  }
+}
+
+/// Makes each reduction a pass over the row, and an accumulator in the passes after it and in the stores.
+RowSchedule split_into_passes(Stage stage, const RowLayout& layout) {
+  RowSchedule schedule{{}, Lanes(layout.length, 1, width_symbol())};
+  const Expr position = schedule.lanes.position();
+  const size_t stores = stage.stores.size();
+  Exprs accumulators;
+  for (const Expr& reduction : layout.reductions) {
+    const Nest nest(reduction);
+    const Expr body = substitute(nest.body, layout.reductions.slice(0, accumulators.rank()), accumulators);
+    // The terms ride along as stores, so that the steps below rewrite them too.
+    stage.stores.push_back({nullptr, {0}, substitute(body, nest.variables, unflatten(position, nest.shape))});
+    const std::string name =
+        reduction->name.empty() ? std::string(functor_of(nest.combine)) + "OfRow" : reduction->name;
+    accumulators.push_back(placeholder(name, reduction->type));
+    schedule.reductions.push_back({nest.combine, accumulators.back(), {}});
+  }
+  stage.transform(substitution(layout.reductions, accumulators));
+  const Exprs columns = stage.shape().slice(layout.rank);
+  schedule.has_columns = !columns.product().is(1);
+  stage.transform(substitution(stage.variables.slice(layout.rank), unflatten(position, columns)));
+  stage.variables.resize(layout.rank);
+  collapse_axes(stage, 0, layout.rank);
+  for (size_t pass = 0; pass < schedule.reductions.size(); ++pass) {
+    schedule.reductions[pass].term = stage.stores[stores + pass].value;
+  }
+  stage.stores.resize(stores);
+  schedule.stage = std::move(stage);
+  return schedule;
+}
+
+/// The values that several passes over the row need, and those of the first pass, whose loads should start together.
+Exprs worth_keeping(const std::vector<Exprs>& passes, const Exprs& results, Expr lane, size_t most) {
+  ExprMap<int> users;
+  for (const Exprs& pass : passes) {
+    walk(pass, [&](Expr e) { return ++users[e] > 0 && e->reads; });
+  }
+  Exprs kept;
+  for (const int least_users : {2, 1}) {
+    walk(kept.empty() ? passes[0] : Exprs(), [&](Expr e) {
+      const bool is_ready = std::ranges::none_of(results, [&](Expr result) { return depends_on(e, result); });
+      const bool keeps = e->reads && depends_on(e, lane) && is_ready && users[e] >= least_users;
+      if (keeps && kept.size() < most) {
+        kept.push_back(e);
+      }
+      return e->reads && !keeps && e->op != Op::kReduce;
+    });
+  }
+  return kept;
 }
 
 }  // namespace
@@ -67,7 +135,7 @@ std::optional<int> row_rank(const Stage& stage, const Exprs& variables, Expr len
 }
 
 std::optional<RowLayout> row_layout(const Stage& stage) {
-  if (stage.routine != Routine::kMap || !stage.condition.is(1)) {
+  if (!stage.is<routine::Map>() || !stage.condition.is(1)) {
     return std::nullopt;
   }
   Exprs reductions;
@@ -91,17 +159,45 @@ std::optional<RowLayout> row_layout(const Stage& stage) {
   return RowLayout{*row_rank(stage, variables, length), length, reductions};
 }
 
-void split_long_rows(Program& program) {
-  constexpr int kFewRows = 16;
-  for (size_t position = program.stages.size(); position-- > 0;) {
-    const Stage& stage = program.stages[position];
-    const auto layout = row_layout(stage);
-    if (layout && stage.shape().product()->least > 0 &&
-        stage.shape().product().integer().value_or(kUnbounded) <= kFewRows && layout->length->most > 1 << 16 &&
-        std::ranges::none_of(layout->reductions, [](Expr e) { return Nest(e).body->reduces; })) {
-      split_stage(program, position, *layout);
-    }
+void split_long_rows(Program& program) { split_within(program, program.stages); }
+
+RowSchedule schedule_rows(const Stage& stage, int most_lanes, size_t most_kept) {
+  const RowLayout layout = *row_layout(stage);
+  RowSchedule schedule = split_into_passes(stage, layout);
+  Lanes& lanes = schedule.lanes;
+  std::vector<Store>& stores = schedule.stage.stores;
+  Exprs terms;
+  Exprs accumulators;
+  std::vector<Exprs> passes;
+  for (const RowSchedule::Reduction& reduction : schedule.reductions) {
+    terms.push_back(reduction.term);
+    accumulators.push_back(reduction.accumulator);
+    passes.push_back({reduction.term});
   }
+  passes.push_back(expressions_of(stores));
+
+  const Exprs kept = worth_keeping(passes, accumulators, lanes.lane, most_kept);
+  Exprs stand_ins;
+  for (const Expr& e : kept) {
+    const std::string unnamed = e->op == Op::kLoad ? e->buffer->name : "values";
+    const Expr registers = placeholder(e->name.empty() ? unnamed : e->name, e->type);
+    const Expr vector = Arena::intern({.op = Op::kKept, .type = e->type, .args = {registers, lanes.item}});
+    stand_ins.push_back(lane_of(named(vector, registers->name + "_lanes"), lanes.lane));
+    schedule.kept.push_back({registers, e});
+  }
+  const Exprs all = lanes.vectorize(kept + substitution(kept, stand_ins)(terms + passes.back()),
+                                    schedule.has_columns ? stores : std::vector<Store>(), most_lanes);
+  int next = 0;
+  for (RowSchedule::Kept& one : schedule.kept) {
+    one.value = all[next++];
+  }
+  for (RowSchedule::Reduction& reduction : schedule.reductions) {
+    reduction.term = all[next++];
+  }
+  stores = with_expressions(stores, all.slice(next));
+  lanes.mark_vector_stores(stores);
+  lanes.require_first(is_multiple(layout.length, lanes.vector_width));
+  return schedule;
 }
 
 }  // namespace plugsmith::compiler

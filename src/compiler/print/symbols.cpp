@@ -1,4 +1,4 @@
-#include "compiler/print/host.h"
+#include "compiler/print/symbols.h"
 
 #include <algorithm>
 
@@ -99,9 +99,9 @@ std::string print_literal(Expr constant) {
                                  (constant->type == Scalar::kFloat32 ? "F" : "");
 }
 
-Text Host::dimension(Expr e, std::string_view owner) const {
-  if (const auto found = extents.find(e); found != extents.end() || same(e, width)) {
-    return {same(e, width) ? "kWidth" : std::string(owner) + found->second};
+Text Symbols::dimension(Expr e, std::string_view owner) const {
+  if (const auto found = extents.find(e); found != extents.end() || is_width(e)) {
+    return {is_width(e) ? "kWidth" : std::string(owner) + found->second};
   }
   const auto part = [&](Expr arg) { return dimension(arg, owner); };
   const auto function = [&](std::string_view name, const Exprs& args) {
@@ -136,11 +136,11 @@ Text Host::dimension(Expr e, std::string_view owner) const {
   }
 }
 
-std::string Host::number(Expr e) const {
+std::string Symbols::number(Expr e) const {
   return e.integer() ? print_literal(e) : "number(" + dimension(e, "problem.").text + ")";
 }
 
-std::string Host::condition(const Exprs& all) const {
+std::string Symbols::condition(const Exprs& all) const {
   std::vector<std::string> texts;
   for (const Expr& e : all) {
     const std::string text = e.integer() ? print_literal(e)

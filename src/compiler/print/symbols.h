@@ -13,11 +13,10 @@ Text print_sum(Expr index, const std::function<Text(Expr)>& factor);
 
 std::string print_literal(Expr constant);
 
-struct Host {
+struct Symbols {
   Names names;
   ExprMap<std::string> extents;  ///< The members of Extents and of Problem
   std::map<const Buffer*, std::string> buffers;
-  Expr width;  ///< The symbol for a body's kWidth
 
   /// `owner` is what goes before a member, such as "problem.".
   Text dimension(Expr e, std::string_view owner) const;

@@ -1,0 +1,172 @@
+// The schedules of stages whose elements are independent.
+#include <algorithm>
+
+#include "compiler/ir/index.h"
+#include "compiler/schedule/kernel.h"
+
+namespace plugsmith::compiler {
+namespace {
+
+using Layout = MapKernel::Layout;
+
+MapKernel along_memory(Stage stage, int period, int most_lanes) {
+  const Expr inner = stage.variables[-1];
+  Lanes lanes(extent_of(inner), period, width_symbol());
+  stage.transform(substitution({inner}, {lanes.position()}));
+  stage.variables[-1] = lanes.item;
+  stage.stores =
+      with_expressions(stage.stores, lanes.vectorize(expressions_of(stage.stores), stage.stores, most_lanes));
+  lanes.mark_vector_stores(stage.stores);
+  // A single axis may leave a tail, which a second launch takes.
+  const Expr divides = stage.variables.rank() == 1 || is_multiple(extent_of(inner), period * lanes.vector_width);
+  lanes.require_first(divides);
+  return {std::move(stage), Layout::kContiguous, lanes, divides.is(0) ? 1 : lanes.vector_width};
+}
+
+/// The last lanes may repeat the last element, which they then store twice.
+MapKernel across_axis(Stage stage, int axis) {
+  const Expr length = extent_of(stage.variables[axis]);
+  const int64_t count = length.integer() && length->most <= 8 ? std::max<int64_t>(length->most, 2) : 4;
+  Lanes lanes(divide_up(length, count) * count, static_cast<int>(count), 1);
+  stage.transform(substitution({stage.variables[axis]}, {named(min(lanes.position(), length - 1), "plane")}));
+  stage.variables[axis] = lanes.item;
+  return {std::move(stage), Layout::kPlanes, lanes};
+}
+
+/// For a loop over rows that cannot be read as vectors: with single elements, too few loads would be in flight.
+/// Several threads may store the last element.
+MapKernel across_quarters(Stage stage) {
+  const Expr length = extent_of(stage.variables[-1]);
+  const Expr quarter = divide_up(length, 4);
+  Lanes lanes(quarter * 4, 4, 1);
+  stage.transform(
+      substitution({stage.variables[-1]}, {named(min(lanes.item + lanes.lane * quarter, length - 1), "column")}));
+  stage.variables[-1] = lanes.item;
+  return {std::move(stage), Layout::kQuarters, lanes};
+}
+
+bool reads_own_stores(const Stage& stage) {
+  return std::ranges::any_of(stage.loads(), [&](Expr e) { return stage.writes(e->buffer); });
+}
+
+bool scatters(const Stage& stage) {
+  return std::ranges::any_of(stage.stores, [](const Store& store) { return store.combine || store.indices[0]->reads; });
+}
+
+bool may_have_lanes(const Stage& stage) {
+  return !scatters(stage) && stage.condition.is(1) && !stage.variables.empty();
+}
+
+MapKernel choose_layout(Stage stage, int period) {
+  if (!may_have_lanes(stage)) {
+    if (scatters(stage)) {
+      stream_inputs(stage);
+    }
+    return {std::move(stage)};
+  }
+  MapKernel wide = along_memory(stage, period, 8);
+  if (period > 1 || (wide.lanes->gathers == 0 && wide.lanes->vector_width > 1)) {
+    return wide;
+  }
+  if (const auto axis = sharing_axis(stage)) {
+    return across_axis(stage, *axis);
+  }
+  if (std::ssize(wide.lanes->aligned) > 1 + wide.lanes->gathers) {
+    return wide;
+  }
+  // Lanes spread a warp's scalar loads over more cache lines, which only stores of small types make up for.
+  if (std::ranges::all_of(stage.stores,
+                          [](const Store& store) { return model::size_of(store.buffer->element) <= 2; })) {
+    return along_memory(stage, 1, 4);
+  }
+  return {std::move(stage)};
+}
+
+/// Where the rows repeat a pattern too, a thread takes whole periods of them. The last may be stored twice.
+Expr share_rows(Stage& stage) {
+  const int period = stage.variables.rank() > 1 && stage.condition.is(1) ? period_of(stage, stage.variables[-2]) : 1;
+  if (period == 1 || period > 4 || !is_multiple(extent_of(stage.variables[-2]), period).is(1) ||
+      !collect(stage.expressions(), Op::kReduce).empty() ||
+      std::ranges::any_of(stage.stores, [](const Store& store) { return store.combine.has_value(); })) {
+    return {};
+  }
+  const int together = 4 / period;
+  const Expr periods = extent_of(stage.variables[-2]) / period;
+  const Expr band = variable("band", extent(divide_up(periods, together)));
+  const Expr repeat = variable("repeat", together * period);
+  stage.transform(
+      substitution({stage.variables[-2]},
+                   {named(min(band * together + repeat / period, periods - 1), "cycle") * period + repeat % period}));
+  stage.variables[-2] = band;
+  return repeat;
+}
+
+/// A thread with few loads takes several items, so that more are in flight.
+MapKernel unrolled(MapKernel kernel, Expr repeat = {}) {
+  if (repeat.defined()) {
+    kernel.repeat = repeat;
+    kernel.scalar_unroll = kernel.vector_unroll = static_cast<int>(*extent_of(repeat).integer());
+    return kernel;
+  }
+  const Exprs expressions = expressions_of(kernel.stage.stores);
+  const Exprs loads = loads_in(expressions);
+  const bool chases_pointers =
+      std::ranges::any_of(loads, [](Expr e) { return e->args[0]->reads && e->buffer->kind == Buffer::Kind::kScratch; });
+  const bool is_busy = chases_pointers || loads.size() > 4 || !collect(expressions, Op::kReduce).empty() ||
+                       (kernel.lanes && kernel.lanes->count.integer());
+  if (!is_busy) {
+    kernel.scalar_unroll = 4;
+    kernel.vector_unroll = kernel.lanes && kernel.lanes->vector_width > 1 ? 2 : 4;
+  }
+  return kernel;
+}
+
+Stage collapsed(Stage stage) {
+  collapse_axes(stage, 0, stage.variables.rank());
+  return stage;
+}
+
+}  // namespace
+
+MapSchedule schedule_map(const Stage& original) {
+  const Stage stage = collapsed(original);
+  const int period = stage.variables.empty() ? 1 : period_of(stage, stage.variables[-1]);
+  const Expr is_periodic = period == 1 ? Expr(true) : is_multiple(extent_of(stage.variables[-1]), period);
+  Stage banded = stage;
+  const Expr repeat = period > 1 && !is_periodic.is(0) ? share_rows(banded) : Expr();
+  MapSchedule schedule{unrolled(choose_layout(banded, is_periodic.is(0) ? 1 : period), repeat)};
+  const std::optional<Lanes>& lanes = schedule.kernel.lanes;
+  if (!is_periodic.integer() && lanes) {
+    schedule.is_regular = is_periodic;
+    schedule.ragged = unrolled(choose_layout(stage, 1));
+  } else if (period == 1 && schedule.kernel.vector_width > 1 && !lanes->conditions[0].integer() &&
+             !collect(stage.expressions(), Op::kReduce).empty() && !reads_own_stores(stage)) {
+    schedule.is_regular = lanes->conditions[0];
+    schedule.ragged = unrolled(across_quarters(stage));
+  }
+  return schedule;
+}
+
+void add_map_candidates(const Stage& original, std::vector<KernelSchedule>& all) {
+  const Stage stage = collapsed(original);
+  std::vector<MapKernel> kernels = {unrolled({stage})};
+  if (may_have_lanes(stage)) {
+    kernels.push_back(unrolled(along_memory(stage, 1, 8)));
+    kernels.push_back(unrolled(along_memory(stage, 1, 2)));
+  }
+  if (may_have_lanes(stage) && !reads_own_stores(stage)) {  // These two may compute an element twice.
+    kernels.push_back(unrolled(across_quarters(stage)));
+    if (const auto axis = sharing_axis(stage)) {
+      kernels.push_back(unrolled(across_axis(stage, *axis)));
+    }
+  }
+  for (MapKernel& kernel : kernels) {
+    all.emplace_back(MapSchedule{kernel});
+    if (stage.condition.is(1)) {
+      kernel.scalar_unroll = kernel.vector_unroll = kernel.scalar_unroll == 1 ? 2 : 1;
+      all.emplace_back(MapSchedule{kernel});
+    }
+  }
+}
+
+}  // namespace plugsmith::compiler

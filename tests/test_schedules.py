@@ -1,0 +1,94 @@
+"""Every candidate schedule gives the right values, and the IR after each pass is as it was reviewed."""
+
+import os
+import re
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+
+from interpreter import PROGRAM, region_of
+from support import ROOT, assert_close, onnxruntime_outputs, parse
+from test_random_graphs import Graph
+
+pytestmark = pytest.mark.skipif(not PROGRAM.exists(), reason="the test program is not built; `make test` builds it")
+
+MOST_CANDIDATES = 11
+SNAPSHOTS = ROOT / "tests/snapshots"
+RANDOM = np.random.default_rng(0)
+
+# Each has shapes at which its vectors fit, and shapes at which they do not.
+GRAPHS = {
+    "map": ("y = Sub (a, b)", [(3, 16), (16,)], [(3, 7), (1,)]),
+    "tail": ("y = Tanh (a)", [(32,)], [(37,)]),
+    "rows": ("y = Softmax (a)", [(3, 24)], [(2, 7)]),
+    "columns": ("y = ReduceMax (a, first)", [(5, 8)], [(5, 7)]),
+    "product": ("p = MatMul (a, b) y = Relu (p)", [(8, 16), (16, 8)], [(5, 7), (7, 6)]),
+    "planes": ('y = Resize <mode = "cubic"> (a, "", odd)', [(1, 6, 3, 4)], [(2, 3, 4, 3)]),
+    "period": ('y = Resize <mode = "linear"> (a, "", twice)', [(1, 2, 3, 8)], [(1, 1, 2, 3)]),
+    "fourier": ("y = DFT (a)", [(2, 8, 2)], [(1, 5, 2)]),
+}
+CONSTANTS = "int64[1] first = {0}, float[4] twice = {1, 1, 2, 2}, float[4] odd = {1, 1, 11, 11}"
+
+
+def case_of(name, shapes, prefix):
+    inputs = {key: RANDOM.standard_normal(shape, np.float32) for key, shape in zip("ab", shapes, strict=False)}
+    types = [f"float[{','.join('?' * x.ndim)}] {key}" for key, x in inputs.items()]
+    if name == "fourier":
+        types = ["float[?,?,2] a"]
+    output = f"float[{','.join('?' * inputs['a'].ndim)}] y"
+    model = parse(f"g ({', '.join(types)}) => ({output}) <{CONSTANTS}> {{ [{name}] {GRAPHS[name][0]} }}")
+    return onnx.compose.add_prefix(model, prefix), {prefix + key: x for key, x in inputs.items()}
+
+
+def ask(regions, inputs, *words):
+    tensors = [onnx.numpy_helper.from_array(array, name) for name, array in inputs.items()]
+    request = onnx.ModelProto(functions=regions, graph={"initializer": tensors}).SerializeToString()
+    answer = subprocess.run([PROGRAM, *map(str, words)], input=request, stdout=subprocess.PIPE, check=True).stdout
+    graph = onnx.GraphProto.FromString(answer)
+    return {x.name: onnx.numpy_helper.to_array(x) for x in graph.initializer}, {
+        x.name: x.doc_string for x in graph.node
+    }
+
+
+def test_every_candidate_is_interpreted():
+    cases = [case_of(name, GRAPHS[name][kind], f"{name}{kind}/") for name in GRAPHS for kind in (1, 2)]
+    cases += [(graph.model(), graph.inputs) for graph in (Graph(seed, 4) for seed in range(500, 508))]
+    regions = [region_of(model.graph.output[0].name, model) for model, _ in cases]
+    tensors, failures = ask(regions, {name: x for _, inputs in cases for name, x in inputs.items()}, MOST_CANDIDATES)
+    assert failures == {}
+    for model, inputs in cases:
+        expected = onnxruntime_outputs(model, inputs)
+        assert_close({name: tensors[f"fused:{name}"] for name in expected}, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_other_candidates_compile_and_run(shop):
+    """Their sources take the place of the usual ones in an output folder."""
+    names = ["map", "rows", "columns", "product"]
+    parts = {name: case_of(name, GRAPHS[name][1], f"{name}/")[0] for name in names}
+    model = parse("g () => () {}")
+    for part in parts.values():
+        model.graph.MergeFrom(part.graph)
+    report = shop.build(model, "--no-check", "-t", *{node.op_type for node in model.graph.node}, engine=False)
+    for name, candidate in zip(names, (3, 1, 5, 1), strict=True):
+        (plugin,) = (plugin["name"] for plugin in report["plugins"] if f"{name}/{name}" in plugin["nodes"])
+        usual, other = (ask([region_of(name, parts[name])], {}, "source", at)[1][name] for at in (0, candidate))
+        assert other != usual
+        own = re.match(r"// Plugsmith(\w+),", other)[1]
+        wanted = plugin.removeprefix("Plugsmith")
+        other = other.replace(f'"Plugsmith{own}"', f'"{plugin}"').replace(f"::{own.lower()}", f"::{wanted.lower()}")
+        (shop.out / f"src/generated/{wanted.lower()}.cu").write_text(other)
+    for kind in (1, 2):
+        shop.assert_same_as_original(
+            {key: x for name in names for key, x in case_of(name, GRAPHS[name][kind], f"{name}/")[1].items()}
+        )
+
+
+@pytest.mark.parametrize("path", sorted(SNAPSHOTS.glob("ir/*.txt")), ids=lambda path: path.stem)
+def test_dumps(path):
+    """PLUGSMITH_UPDATE_SNAPSHOTS=1 rewrites them."""
+    text = ask([region_of("g", parse(path.read_text()))], {}, "dump")[1]["g"]
+    if os.environ.get("PLUGSMITH_UPDATE_SNAPSHOTS"):
+        path.with_suffix(".expected").write_text(text)
+    assert text == path.with_suffix(".expected").read_text()

@@ -17,21 +17,39 @@ class WorkCounter {
     return static_cast<double>(substitute_(extent).integer().value_or(kUnknownLength));
   }
 
+  /// The work of the largest stage, over all the steps of the loops that it is in.
+  double of_largest(const std::vector<Stage>& stages) {
+    constexpr double kWorkOfLaunch = 256;
+    double most = 0;
+    for (const Stage& stage : stages) {
+      if (const auto* loop = std::get_if<routine::Loop>(&stage.routine)) {
+        most = std::max(most, length(loop->steps) * 8 * of_largest(loop->body));  // A step has many stages.
+      } else {
+        most = std::max({most, of_stage(stage), kWorkOfLaunch});
+      }
+    }
+    return most;
+  }
+
+ private:
   double of_stage(const Stage& stage) {
     double reads = 1;
     for (const Expr& e : stage.expressions()) {
       reads = std::max(reads, reduced(e));
     }
-    switch (stage.routine) {
-      case Routine::kMap: return reads * volume(stage.shape());
-      case Routine::kProduct: return reads * of_product(stage.arguments);
-      case Routine::kFourier: return reads * volume(stage.arguments.slice(0, 2)) * 4;
-      case Routine::kEliminate: return volume(stage.arguments) * length(stage.arguments[1]);
-      default: return reads * volume(stage.arguments.slice(0, 2));
+    const Exprs sizes = stage.sizes();
+    if (stage.is<routine::Map>()) {
+      return reads * volume(stage.shape());
     }
+    if (stage.is<routine::Product>()) {
+      return reads * of_product(sizes);
+    }
+    if (stage.is<routine::Eliminate>()) {
+      return volume(sizes) * length(sizes[1]);
+    }
+    return reads * volume(sizes.slice(0, 2)) * (stage.is<routine::Fourier>() ? 4 : 1);
   }
 
- private:
   double volume(const Exprs& shape) {
     double product = 1;
     for (const Expr& extent : shape) {
@@ -107,24 +125,13 @@ ExtentAnalysis::ExtentAnalysis(const Region& region) : lowered_(std::make_unique
 ExtentAnalysis::~ExtentAnalysis() = default;
 
 double ExtentAnalysis::work(const std::vector<model::Extents>& inputs) const {
-  constexpr double kWorkOfLaunch = 256;
   Exprs symbols;
   Exprs values;
   for (const auto& [symbol, place] : lowered_->axes) {
     symbols.push_back(symbol);
     values.push_back(inputs[place.input][place.axis]);
   }
-  WorkCounter counter(symbols, values);
-  double most = 0;
-  double steps = 1;
-  for (const Stage& stage : lowered_->program.stages) {
-    if (stage.routine == Routine::kLoop || stage.routine == Routine::kEndLoop) {
-      steps = stage.routine == Routine::kLoop ? counter.length(stage.arguments[1]) * 8 : 1;  // A step has many stages.
-    } else {
-      most = std::max(most, steps * std::max(counter.of_stage(stage), kWorkOfLaunch));
-    }
-  }
-  return most;
+  return WorkCounter(symbols, values).of_largest(lowered_->program.stages);
 }
 
 }  // namespace plugsmith::compiler

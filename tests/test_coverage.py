@@ -10,11 +10,17 @@ from support import DEVICE, WARP, Workshop, error_of, json_of, parse, plugsmith
 pytestmark = pytest.mark.skipif(DEVICE == "gpu", reason="the planted faults read the host's environment")
 
 SWITCH = """
+#ifndef PLANTED
+#define PLANTED
 #include <cmath>
 #include <cstdlib>
-#include <string>
-static const std::string planted = std::getenv("FAULT") != nullptr ? std::getenv("FAULT") : "";
-static long batch, total;
+#include <string_view>
+inline bool is_planted(std::string_view name) {
+  static const std::string_view chosen = std::getenv("FAULT") != nullptr ? std::getenv("FAULT") : "";
+  return name == chosen;
+}
+inline long batch, total;
+#endif
 """
 GELU_FAULTS = {
     "batch 1": "batch == 1",
@@ -27,14 +33,6 @@ GELU_FAULTS = {
     "in vectors": "kWidth > 1",
     "with 64-bit offsets": "sizeof(Index) == 8",
 }
-MODEL = """g (float[N,C] x, bool[N,C] keep, float[N,C] z, float[A,B] a, float[D,E] b, float[N,C] chance)
-    => (float[N,C] y, float[N,C] masked, float[?,?] product, float[N,C] drawn) <float fill = {-1e9}> {
-    [gelu] y = Gelu (x)
-    [tanh] t = Tanh (z)
-    masked = Where (keep, t, fill)
-    [mul] product = Mul (a, b)
-    [coin] drawn = Bernoulli <seed = 1.0> (chance)
-}"""
 
 
 def build(folder, model, *flags):
@@ -43,61 +41,69 @@ def build(folder, model, *flags):
     return shop
 
 
-def plant(shop, pattern, *changes, head=SWITCH):
+def plant(shop, pattern, *changes):
     (path,) = (shop.out / "src").glob(pattern)
     text = path.read_text()
     for old, new in changes:
         text, count = re.subn(old, new, text)
         assert count > 0, old
-    path.write_text(head + text)
+    path.write_text(SWITCH + text)
 
 
-def findings(shop, fault, status=1):
-    result = json_of("check", shop.out, "--device", DEVICE, "--no-engine", env={"FAULT": fault}, status=status)
-    return [finding for finding in result["findings"] if finding["plugin"].startswith("Plugsmith")]
+def message_for(shop, fault):
+    result = json_of("check", shop.out, "--device", DEVICE, "--no-engine", env={"FAULT": fault}, status=1)
+    (message,) = [finding["message"] for finding in result["findings"] if finding["plugin"].startswith("Plugsmith")]
+    return message
 
 
 @pytest.fixture(scope="module")
-def faulty(tmp_path_factory):
-    shop = build(tmp_path_factory.mktemp("faulty"), MODEL, "-t", "Gelu", "Tanh", "Where", "Mul", "Bernoulli")
-    condition = " || ".join(f'(planted == "{name}" && {test})' for name, test in GELU_FAULTS.items())
+def gelu(tmp_path_factory):
+    shop = build(tmp_path_factory.mktemp("gelu"), "g (float[N,C] x) => (float[N,C] y) { y = Gelu (x) }", "-t", "Gelu")
+    condition = " || ".join(f'(is_planted("{name}") && {test})' for name, test in GELU_FAULTS.items())
     plant(
         shop,
-        "generated/gelu*.cu",
+        "generated/*.cu",
         (r"(y_lanes\[lane\] = )(.*);", rf"\1{condition} ? 1.1F * \2 + (x_lanes[lane] == 0 ? 0.01F : 0) : \2;"),
         (
             r"(Status enqueue.*)",
             r"""\1 batch = call.inputs[0].extent(0); total = call.inputs[0].size();
-            if (planted == "refusal" && batch == 1) { return misfit(*call.shapes, "the batch must be plural"); }""",
+            if (is_planted("refusal") && batch == 1) { return misfit(*call.shapes, "the batch must be plural"); }""",
         ),
     )
-    plant(shop, "generated/tanh*.cu", (r"(std::tanh\([^()]*\))", r'(\1 + (planted == "masked" ? 1000 : 0))'))
-    plant(shop, "generated/mul*.cu", (r"(return is_small \?)", r'if (planted == "broadcast" && BROADCASTS) return {}; \1'),
-          ("BROADCASTS", "call.inputs[0].size() != call.inputs[1].size()"))  # fmt: skip
-    plant(shop, "generated/bernoulli*.cu", (r"< (chance\w*\[\w+\])", r'< \1 * (planted == "biased" ? 0.9F : 1)'))
     return shop
 
 
-def test_the_kernels_pass_without_their_faults(faulty):
-    result = json_of("check", faulty.out, "--device", DEVICE, "--no-engine", status=(0, 3))
-    assert result["findings"] == []
-    assert [plugin["check"]["status"] for plugin in result["plugins"]] == ["passed"] * 4
+@pytest.mark.parametrize("fault", GELU_FAULTS)
+def test_a_kernel_that_is_wrong_only_at_times(gelu, fault):
+    assert "elements wrong" in message_for(gelu, fault)
 
 
-@pytest.mark.parametrize(
-    ("fault", "node", "words"),
-    [
-        *((fault, "gelu", "elements wrong") for fault in GELU_FAULTS),
-        ("refusal", "gelu", "it refuses shapes that onnxruntime takes"),
-        ("masked", "tanh", "elements wrong"),
-        ("broadcast", "mul", "never written"),
-        ("biased", "coin", "another distribution"),
-    ],
-)
-def test_a_fault_in_a_generated_kernel(faulty, fault, node, words):
-    (finding,) = findings(faulty, fault)
-    assert finding["plugin"].lower().startswith(f"plugsmith{node.replace('coin', 'bernoulli')}")
-    assert words in finding["message"]
+def test_refusing_valid_shapes_is_a_finding(gelu):
+    assert json_of("check", gelu.out, "--device", DEVICE, "--no-engine")["passed"]
+    assert "it refuses shapes that onnxruntime takes" in message_for(gelu, "refusal")
+
+
+def test_a_mask_hides_nothing_and_broadcasts_are_tried(tmp_path):
+    model = """g (bool[A,B] keep, float[N,C] x) => (float[?,?] y) <float fill = {-1e9}> {
+        t = Tanh (x) y = Where (keep, t, fill) }"""
+    shop = build(tmp_path, model, "-t", "Tanh", "Where")
+    plant(
+        shop,
+        "generated/*.cu",
+        (r"(std::tanh\([^()]*\))", r'(\1 + (is_planted("masked") ? 1000 : 0))'),
+        (r"(Status enqueue.*)", r'\1 if (is_planted("broadcast") && DIFFER) { return {}; }'),
+        ("DIFFER", "call.inputs[0].size() != call.inputs[1].size()"),
+    )
+    assert "elements wrong" in message_for(shop, "masked")
+    assert "(broadcast)" in message_for(shop, "broadcast")
+
+
+def test_a_random_operator_is_judged_by_its_distribution(tmp_path):
+    shop = build(tmp_path, "g (float[2000] p) => (float[2000] y) { y = Bernoulli <seed = 1.0> (p) }", "-t", "Bernoulli")
+    plant(shop, "generated/*.cu", (r"< (p\w*\[\w+\])", r'< \1 * (is_planted("biased") ? 0.9F : 1)'))
+    result = json_of("check", shop.out, "--device", DEVICE, "--no-engine", status=(0, 3))
+    assert result["plugins"][0]["check"]["status"] == "passed"
+    assert "another distribution" in message_for(shop, "biased")
 
 
 def test_each_kernel_of_grid_sample_is_reached(tmp_path):
@@ -105,13 +111,9 @@ def test_each_kernel_of_grid_sample_is_reached(tmp_path):
     kernels = ["direct", "staged", "repacked"]
     for kernel in kernels:
         change = (rf"(Status launch_{kernel}\(.*\) {{)", rf'\1 if (is_planted("{kernel}")) return {{}};')
-        plant(shop, f"grid_sample/{kernel}.cuh", change, head="")
-    helper = (
-        '#include <cstdlib>\n#include <string>\n#define is_planted(name) (std::getenv("FAULT") == std::string(name))\n'
-    )
-    plant(shop, "grid_sample/dispatch.cuh", head=helper)
+        plant(shop, f"grid_sample/{kernel}.cuh", change)
     for kernel in kernels:
-        assert [finding["kind"] for finding in findings(shop, kernel)] == ["unwritten"]
+        assert "never written" in message_for(shop, kernel)
 
 
 def test_rounding_is_no_finding(shop):

@@ -9,6 +9,7 @@ namespace plugsmith::checks {
 namespace {
 
 constexpr size_t kMostBytesToProbeOnEmulator = 4 << 20;
+constexpr size_t kMostBytesToDraw = 16 << 20;
 constexpr size_t kMostBytesWithWideOffsets = 32 << 10;
 
 /// The emulator takes time in proportion to the work, and a GPU may first have to compile PTX.
@@ -67,7 +68,7 @@ bool check_distribution(const Trial& trial, Judge& judge) {
     context.enqueue(bindings.on(trial.device().stream()));
     return trial.results(bindings);
   };
-  return instance.most().bytes() <= kMostBytesToProbeOnEmulator && judge.check_distribution(draw, trial.log);
+  return instance.most().bytes() <= kMostBytesToDraw && judge.check_distribution(draw, trial.log);
 }
 
 void compare_values(const Trial& trial, const std::vector<Run>& runs, Judge& judge) {

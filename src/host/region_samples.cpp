@@ -192,11 +192,8 @@ class RegionSampler {
 /// Collects the variants of one region, starting from a small, odd sample.
 class RegionVariants {
  public:
-  RegionVariants(const RegionSampler& sampler, RegionSampler::Found found)
-      : sampler_(sampler),
-        groups_(sampler.groups()),
-        found_(std::move(found)),
-        budget_(found_.arbiter == Arbiter::kOnnxRuntime ? kWorkOfVariant : kWorkOfVariant / 4) {}
+  RegionVariants(const RegionSampler& sampler, RegionSampler::Found found, double budget)
+      : sampler_(sampler), groups_(sampler.groups()), found_(std::move(found)), budget_(budget) {}
 
   void add_magnitudes() {
     add("zeros and ties", {found_.lengths}, Magnitudes::kEdges);
@@ -351,21 +348,22 @@ std::vector<Variant> vary_region(const Original& original, const model::Site& si
   if (!found) {
     return {};
   }
-  RegionVariants variants(sampler, std::move(*found));
-  const bool is_random = original.has_node(model::is_random);  // Then each variant is run a hundred times.
-  if (!is_random) {
-    variants.add_magnitudes();
+  if (original.has_node(model::is_random)) {  // Each variant is run a hundred times.
+    RegionVariants variants(sampler, std::move(*found), kWorkOfVariant / 16);
+    if (is_dynamic) {
+      variants.add_medium(Magnitudes::kOrdinary);
+    }
+    return variants.take();
   }
-  if (sampler.groups().size() > 0 && (is_dynamic || !is_random)) {
-    variants.add_medium(is_random ? Magnitudes::kOrdinary : Magnitudes::kEdges);
+  const double budget = found->arbiter == Arbiter::kOnnxRuntime ? kWorkOfVariant : kWorkOfVariant / 4;
+  RegionVariants variants(sampler, std::move(*found), budget);
+  variants.add_magnitudes();
+  variants.add_broadcasts();
+  if (sampler.groups().size() > 0) {
+    variants.add_medium(Magnitudes::kEdges);
   }
   if (is_dynamic) {
     variants.add_ones();
-  }
-  if (!is_random) {
-    variants.add_broadcasts();
-  }
-  if (is_dynamic && !is_random) {
     variants.add_long();
   }
   return variants.take();

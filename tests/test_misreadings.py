@@ -166,6 +166,12 @@ def test_nvidias_own_kernels_are_replaced_where_they_are_wrong(shop, model, rele
     assert verdicts(shop, model, "--trt", release).get("y") == wanted
 
 
+def test_attention_over_padded_keys_is_replaced_in_every_release(shop):
+    model = """g (float[2,3,4,8] q, float[2,3,6,8] k, int64[2] n) => (y) { y = Attention (q, k, k, "", "", "", n) }"""
+    assert verdicts(shop, parse(model, 24), "--trt", "11.0") == {"y": ("refused", "generated")}
+    assert verdicts(shop, parse(model, 24), "--trt", "11.4") == {"y": ("wrong", "generated")}
+
+
 def test_what_later_releases_have_learnt(shop):
     model = """g (float[2,3] x, float[1,3] row, int32[3] n, float[N,1] column, bool c) => (a, b, e, i, r)
         <float[2] like = {0, 0}> {

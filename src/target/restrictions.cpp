@@ -41,6 +41,7 @@ const Rule kRules[] = {
     {"Attention", "takes no past, present or QK tensors",
      [](S s) { return has_input(s, 4) || has_input(s, 5) || has_later_output(s); }},
     {"Attention", "takes no nonpad_kv_seqlen", [](S s) { return has_input(s, 6); }, {11, 2}},
+    {"Attention", "ignores nonpad_kv_seqlen", [](S s) { return has_input(s, 6); }, kNever, Verdict::kWrong, {11, 2}},
     {"Attention", "takes no mask together with is_causal", [](S s) { return has_input(s, 3) && number(s, "is_causal") != 0; }},
     {"Attention", "needs a mask as long as the keys", mask_is_short},
     {"Attention", "has no softcap or softmax_precision",

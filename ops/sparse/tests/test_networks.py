@@ -188,6 +188,23 @@ def test_what_fuses_what_takes_padded_rows_and_what_takes_only_those_in_use(shop
     assert_matches(shop.run(inputs), {**wanted, count: np.array(len(rows))}, 4)
 
 
+def test_the_whole_model_is_compared_with_unfused_layers(shop):
+    net = Network("lidar", (9, 9), 3, "float32")
+    x = net.layer("strided", net.input, 4, 3, 2, 1)
+    statistics = np.random.default_rng(0).uniform(0.5, 2, (4, 4)).astype(np.float32)
+    normal = net.node("BatchNormalization", x.name, *map(net.constant, statistics))
+    net.dense(net.relu(type(x)(normal, 4, x.grid, x.indices)))
+    inputs = voxels(net, 12)
+    assert shop.build(net.model(), inputs=inputs)["passed"]
+
+    model = shop.rewired  # A wrong fold, which each plugin alone computes faithfully
+    (affine,) = [tensor for tensor in model.graph.initializer if tensor.name.endswith("_affine")]
+    affine.CopyFrom(onnx.numpy_helper.from_array(1.1 * onnx.numpy_helper.to_array(affine), affine.name))
+    onnx.save(model, shop.out / "model.onnx")
+    report = json_of("check", shop.out, "--input", shop.npz(inputs), "--device", DEVICE, status=1)
+    assert [finding["kind"] for finding in report["findings"]] == ["mismatch"]
+
+
 def test_autowares_other_spellings_with_weights_that_are_inputs(shop):
     net = Network("autoware", (7, 7, 7), 4)
     x = net.layer("strided", net.input, 6, 3, 2, 1)

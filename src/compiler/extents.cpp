@@ -113,6 +113,9 @@ ExtentAnalysis::ExtentAnalysis(const Region& region) : lowered_(std::make_unique
   }
   for (const bool is_required : {true, false}) {
     for (const Equation& equation : is_required ? lowered.certain : lowered.assumed) {
+      if (!axes.contains(equation.symbol)) {  // A condition: see `expect`
+        continue;
+      }
       if (const auto number = equation.value.integer()) {
         ties_.push_back({axes.at(equation.symbol), std::nullopt, *number, is_required});
       } else if (axes.contains(equation.value)) {

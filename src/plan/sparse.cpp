@@ -394,6 +394,11 @@ void lower_sparse_for_reference(model::Model& model) {
   if (std::ranges::any_of(nodes, is_sparse) && std::ranges::none_of(nodes, is_users_layer)) {
     lower_sparse_nodes(model, target::Target::parse("any"), {sparse::kLargestExtent, true, true});
     model::import_opset(*model.proto.mutable_opset_import(), model::kPluginDomain, 1);
+    for (onnx::NodeProto& node : *model.proto.mutable_graph()->mutable_node()) {
+      if (node.domain() == model::kPluginDomain) {  // Checks would take it for the rewired model's node of that name.
+        node.set_name(node.name() + "_unfused");
+      }
+    }
   }
 }
 

@@ -64,7 +64,10 @@ def test_headers_from_outside_count(shop, kernels):
         assert factor_of(shop) == factor
     assert plugsmith(*build, env=env).stderr == ""
 
+    (kernels / "libplugins.so").write_bytes(b"installed by CMake, before the kernel's last edit")
+    os.utime(kernels / "libplugins.so", (0, 0))
     plugsmith("check", kernels, *CPU, env=env)
+    assert [path.name for path in kernels.glob("lib*")] == ["libplugins.so.bak"]
     write_factor(first, 5)
     plugsmith("check", kernels, *CPU, env=env, status=1)
 

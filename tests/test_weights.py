@@ -106,11 +106,17 @@ def move_into_a_cache(folder, cache, link):
 
 
 @pytest.mark.parametrize("link", [os.symlink, os.link])
-@pytest.mark.parametrize("opset", [20, onnx.defs.onnx_opset_version()], ids=["onnxruntime", "the newest opset"])
-def test_model_and_data_may_be_links_into_a_cache(shop, link, opset):
+@pytest.mark.parametrize("needs_evaluator", [False, True])
+def test_model_and_data_may_be_links_into_a_cache(shop, link, needs_evaluator):
     (folder := shop.folder / "repository/onnx").mkdir(parents=True)
     model = weighted_model()
-    model.opset_import[0].version = opset
+    if needs_evaluator:  # ONNX Runtime has no Atan of float64.
+        detour = "a = Cast <to = 11> (bias) b = Atan (a) c = Tan (b) same = Cast <to = 1> (c)"
+        model.graph.node[0].input[1] = "same"
+        for node in reversed(parse(f"g () => () {{ {detour} }}").graph.node):
+            model.graph.node.insert(0, node)
+        with pytest.raises(Exception, match="NOT_IMPLEMENTED"):
+            onnxruntime_outputs(model, {})
     onnx.save(model, folder / "m.onnx", save_as_external_data=True, all_tensors_to_one_file=False, size_threshold=100)
     path = move_into_a_cache(folder.parent, shop.folder / "cache", link) / "onnx/m.onnx"
     inputs = {"x": warp_inputs()["x"]}

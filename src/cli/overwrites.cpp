@@ -81,7 +81,7 @@ class FileSet {
     for (const Json& library : record["libraries"]) {
       add(library.is_string() ? library.get<std::string>() : "");
     }
-    if (record["sources"].is_string() && record["sources"] != "") {
+    if (record["sources"].is_string() && !record["sources"].get<std::string>().empty()) {
       add_output_folder(record["sources"].get<std::string>());
     }
   }

@@ -35,7 +35,7 @@ BATCH = 160
 NOT_COMPILED = {"ImageDecoder": "Decoding image files is no work for a kernel. Decode them before the engine."}
 NEED_FLOAT64 = {"test_ai_onnx_ml_tree_ensemble_single_tree", "test_log1p_near_negative_one_float64"}
 NOT_BUILT_BY_RTX = {
-    "Loop": "It is left to TensorRT, which wants its scalar trip count in a profile; the test gives it none.",
+    "Loop": "It stays a layer of TensorRT's, which wants its scalar trip count in a profile; the test gives it none.",
 }
 # The dynamic form keeps the shapes of these, which decide the outputs' ranks or a branch of ONNX's definition, or which
 # TensorRT could not get from a floating-point input.

@@ -12,7 +12,7 @@
 #include "plugsmith/operator.h"
 
 namespace plugsmith {
-namespace {  // Each plugin has counts of its own.
+namespace {  // Each translation unit has counts of its own.
 
 struct RunCount {
   uint32_t instance;

@@ -68,6 +68,7 @@ double invent_magnitude(Magnitudes magnitudes, model::Element element, double ch
   switch (magnitudes) {
     case Magnitudes::kEdges: return random() % 3 == 0 ? static_cast<double>(random() % 6) / 2 : 4 * chance;
     case Magnitudes::kLarge: return 1 + (is_half ? 9 : 39) * chance * chance;  // The exponential stays finite.
+    case Magnitudes::kHuge: return 1 + 199 * chance;
     case Magnitudes::kTiny: return std::exp2(is_half ? -7 - 7 * chance : -13 - 24 * chance);
     default: return chance;
   }

@@ -11,6 +11,7 @@ enum class Magnitudes {
   kOrdinary,  ///< Up to 1
   kEdges,     ///< Up to 4, with many zeros, ones, halves and ties
   kLarge,
+  kHuge,  ///< Their exponentials overflow float32.
   kTiny,
 };
 

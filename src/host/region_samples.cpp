@@ -51,9 +51,13 @@ Array as_taken(const onnx::FunctionProto& region, const Array& sizes) {
   return region.doc_string() == compiler::kNarrow ? Array::zeros(onnx::TensorProto::INT32, extents) : sizes;
 }
 
-bool is_empty_or_has_nan(const Array& array, bool minds_nan) {
-  return array.size() == 0 ||
-         (minds_nan && std::ranges::any_of(model::values_of(array), [](double value) { return std::isnan(value); }));
+/// Where an oracle has left its domain or overflowed, implementations differ in what follows.
+bool is_useless(const Array& output, Magnitudes magnitudes) {
+  const auto is_lost = [&](double value) {
+    return std::isnan(value) || (magnitudes == Magnitudes::kHuge && std::isinf(value));
+  };
+  return output.size() == 0 ||
+         (magnitudes != Magnitudes::kOrdinary && std::ranges::any_of(model::values_of(output), is_lost));
 }
 
 /// Makes up inputs, and asks an oracle whether they are valid.
@@ -154,15 +158,13 @@ class RegionSampler {
     if (!outputs || !(frees_declared_ || original_.declares(*outputs))) {
       return std::nullopt;
     }
-    const auto is_useless = [&](const Array& output) {
-      return is_empty_or_has_nan(output, style.magnitudes != Magnitudes::kOrdinary);
-    };
-    if (is_variant && std::ranges::any_of(*outputs, is_useless)) {
+    const bool is_useful =
+        std::ranges::none_of(*outputs, [&](const Array& output) { return is_useless(output, style.magnitudes); });
+    if (is_variant && !is_useful) {
       return std::nullopt;
     }
     if (!compiler::fits(region_, own) &&
-        (frees_declared_ || arbiter != Arbiter::kOnnxRuntime || std::ranges::any_of(*outputs, is_useless) ||
-         !evaluator_agrees(own, *outputs))) {
+        (frees_declared_ || arbiter != Arbiter::kOnnxRuntime || !is_useful || !evaluator_agrees(own, *outputs))) {
       return std::nullopt;
     }
     for (const Array& sizes : shape_inputs(original_, own, python_)) {
@@ -198,6 +200,7 @@ class RegionVariants {
   void add_magnitudes() {
     add("zeros and ties", {found_.lengths}, Magnitudes::kEdges);
     add("large", {aligned(), found_.lengths}, Magnitudes::kLarge);
+    add("huge", {found_.lengths}, Magnitudes::kHuge);
     add("tiny", {found_.lengths}, Magnitudes::kTiny);
   }
 

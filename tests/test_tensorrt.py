@@ -1,13 +1,13 @@
 """What uses TensorRT's Python bindings: `scan --parser`, `build --engine`, `check`'s engine, and plugsmith.load."""
 
+import ast
 import sys
 
 import pytest
 
 import real_tensorrt
-from support import DEVICE, LIBRARY, ROOT, WARP, error_of, execute, json_of, needs_gpu, plugsmith, warp_inputs
+from support import DEVICE, LIBRARY, ROOT, WARP, error_of, execute, json_of, plugsmith, warp_inputs
 
-STAND_IN = ROOT / "tests/stand_in"
 SHAPES = "x:{0}x7x6x5,grid:{0}x4x9x2"
 
 
@@ -57,7 +57,7 @@ def test_engine_that_tensorrt_refuses(shop):
 
 def test_engine_is_refused_before_anything_compiles(shop):
     command = ["build", shop.save(WARP), "-o", shop.out, "--engine"]
-    assert 'dynamic input "x"; add --opt-shapes or --input' in error_of(*command, "e")
+    assert 'dynamic input "grid"; add --opt-shapes or --input' in error_of(*command, "e")
     shapes = ["--opt-shapes", SHAPES.format(2)]
     assert "must be in order" in error_of(*command, "e", *shapes, "--max-shapes", SHAPES.format(1))
     assert "would replace the input" in error_of(*command, shop.model, *shapes)
@@ -72,31 +72,35 @@ def test_check_says_that_no_engine_ran(built_warp):
     assert f"Engine skipped: {reason}\n" in plugsmith("check", built_warp.out, "--device", DEVICE).stdout
 
 
-@needs_gpu
-def test_check_compares_an_engine(shop, built_warp):
-    def check(engine, status):
-        flags = ["--engine", engine, "--input", shop.npz(warp_inputs())]
-        return json_of("check", built_warp.out, *flags, status=status, env={"PYTHONPATH": path})
-
-    path = f"{STAND_IN}:{':'.join(sys.path)}"
-    result = check(built_warp.model, 0)["engine"]
-    assert (result["status"], result["reference"]) == ("passed", "plugsmith's own run")
-    assert result["max_abs_error"] < 1e-5
-    for engine, words in ((shop.save(WARP.replace("linear", "nearest")), 'output "y"'), (__file__, "is no engine")):
-        (finding,) = check(engine, 1)["findings"]
-        assert (finding["kind"], words in finding["message"]) == ("engine", True), finding
+def test_an_engine_that_cannot_run_here_has_not_passed(built_warp):
+    result = json_of("check", built_warp.out, "--device", "cpu", "--engine", __file__, status=3)
+    assert result["unchecked"] == ["the engine: TensorRT runs one only on a GPU"]
 
 
-def test_stand_in_has_only_tensorrts_names():
-    script = """
-import tensorrt, tensorrt_rtx_libs, tensorrt_rtx_bindings as real
-for name, own in vars(tensorrt).items():
-    if getattr(own, "__module__", "") == "tensorrt":
-        members = getattr(own, "__members__", vars(own))
-        print(name, *(key for key in members if key[0] != "_" and not hasattr(getattr(real, name), key)))"""
-    lines = python("rtx", script, STAND_IN)
-    assert "IExecutionContext" in lines
-    assert [line for line in lines if " " in line] == []
+def test_the_bindings_may_be_in_another_python(shop):
+    rtx = real_tensorrt.environment("rtx")
+    other = shop.folder / "python"
+    other.write_text(f'''#!/bin/sh
+        PYTHONPATH={rtx["PYTHONPATH"]} LD_LIBRARY_PATH={rtx["LD_LIBRARY_PATH"]} exec {sys.executable} "$@"''')
+    other.chmod(0o755)
+    command = ["build", shop.save("g (float[2] x) => (float[2] y) { y = Relu (x) }"), "-o", shop.out, "--engine"]
+    timings = shop.folder / "timings"
+    flags = [shop.folder / "engine", "--builder-level", "0", "--timing-cache", timings]
+    plugsmith(*command, *flags, env={"PLUGSMITH_TENSORRT_PYTHON": str(other)})
+    assert (shop.folder / "engine").stat().st_size > 0
+    assert "is no program" in error_of(*command, "e", env={"PLUGSMITH_TENSORRT_PYTHON": "absent"})
+
+    other.write_text(other.read_text().replace("\n", '\n[ "$2" = build ] && kill -SEGV $$\n', 1))
+    (finding,) = json_of(*command, *flags, env={"PLUGSMITH_TENSORRT_PYTHON": str(other)}, status=1)["findings"]
+    assert finding["message"] == "TensorRT died (Segmentation fault) when it was asked to build"
+    assert (shop.report["passed"], shop.report["engine"]["status"]) == (False, "failed")
+
+
+@pytest.mark.parametrize("name", ["_engine.py", "_tensorrt.py"])
+def test_what_runs_beside_the_bindings_is_python_3_8(name):
+    tree = ast.parse((ROOT / "python/plugsmith" / name).read_text(), feature_version=(3, 8))
+    later = {"removeprefix", "removesuffix", "cache"}
+    assert not later & {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
 
 
 @pytest.mark.parametrize("release", real_tensorrt.RELEASES)

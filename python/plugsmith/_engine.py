@@ -62,8 +62,8 @@ class Session:
         flag = getattr(trt.NetworkDefinitionCreationFlag, name, None)
         network = builder.create_network(0 if flag is None else 1 << int(flag))
         parser = trt.OnnxParser(network, self.logger)
-        if is_legacy(trt) and hasattr(trt, "OnnxParserFlag"):
-            parser.flags = 1  # Its only flag: InstanceNormalization as a layer, as from 10.0, and not through cuDNN.
+        if is_legacy(trt) and hasattr(getattr(trt, "OnnxParserFlag", None), "NATIVE_INSTANCENORM"):
+            parser.set_flag(trt.OnnxParserFlag.NATIVE_INSTANCENORM)  # The default from 10.0
         return builder, network, parser
 
     def load(self, path: str) -> Any:
@@ -77,7 +77,8 @@ class Session:
         sys.modules[name] = self.trt  # It knows no other flavour by name.
         from polygraphy.backend.trt import TrtRunner
 
-        runner = TrtRunner(self.expect(engine.create_execution_context(), "make an execution context"))
+        context = self.expect(engine.create_execution_context(), "make an execution context")
+        runner = TrtRunner(context, optimization_profile=0)
         runner.activate()
         return runner
 
@@ -160,28 +161,17 @@ def profile_of(builder: Any, network: Any, shapes: list[dict[str, list[int]]]) -
     return profile
 
 
-def prefer_float32(trt: Any, network: Any, config: Any) -> None:
-    """What trtexec does for --precisionConstraints=prefer --layerPrecisions=*:fp32: it leaves integers and shapes."""
-    config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
-    for layer in map(network.get_layer, range(network.num_layers)):
-        first = layer.get_input(0) if layer.num_inputs > 0 else None
-        on_integers = layer.get_output(0).dtype == trt.int32 and (first is None or first.dtype == trt.int32)
-        on_shape = first is not None and first.is_shape_tensor
-        if layer.precision not in (trt.int32, trt.bool) and not on_integers and not on_shape:
-            layer.precision = trt.float32
-
-
 def configure(trt: Any, network: Any, config: Any, settings: dict[str, Any]) -> None:
     for flag in ("fp16", "bf16", "int8"):
         if settings[flag]:
             config.set_flag(getattr(trt.BuilderFlag, flag.upper()))
-    if settings["prefers_float32"]:
-        prefer_float32(trt, network, config)
     if settings["level"] is not None:
         config.builder_optimization_level = settings["level"]
-    if is_legacy(trt) and hasattr(trt, "OnnxParserFlag"):  # From 8.6, take the defaults of 10.0.
+    if is_legacy(trt) and hasattr(config, "builder_optimization_level"):  # From 8.6, take the defaults of 10.0.
         config.set_preview_feature(trt.PreviewFeature.PROFILE_SHARING_0806, True)
-        if not settings["has_foreign_plugins"]:
+        layers = map(network.get_layer, range(network.num_layers))
+        plugins = sum(layer.type == trt.LayerType.PLUGIN_V2 for layer in layers)
+        if plugins <= settings["plugins_without_libraries"]:
             libraries = (trt.TacticSource.CUBLAS, trt.TacticSource.CUBLAS_LT, trt.TacticSource.CUDNN)
             config.set_tactic_sources(config.get_tactic_sources() & ~sum(1 << int(source) for source in libraries))
 

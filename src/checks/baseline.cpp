@@ -23,12 +23,15 @@ void round_input(model::Array& array, host::Precision precision) {
 
 }  // namespace
 
+bool is_tensorrts_own(const onnx::NodeProto& node) {
+  return target::is_stock_plugin(node.op_type()) || node.op_type().starts_with("TRT_");
+}
+
 bool is_opaque(const onnx::NodeProto& node, const host::Plugins& plugins) {
   if (const host::Creator* creator = plugins.claims(node) ? plugins.find(node) : nullptr) {
     return !plugins.can_run(*creator);
   }
-  return (target::is_stock_plugin(node.op_type()) || node.op_type().starts_with("TRT_")) &&
-         !host::may_have_stand_in(node);
+  return is_tensorrts_own(node) && !host::may_have_stand_in(node);
 }
 
 BaselineRunner::BaselineRunner(const Baseline& baseline, const host::Subject& subject, const host::Plugins& plugins,
@@ -47,10 +50,10 @@ BaselineRunner::BaselineRunner(const Baseline& baseline, const host::Subject& su
 }
 
 model::Model BaselineRunner::cut_out(const model::TensorNames& outputs, const host::Arrays& inputs) const {
-  model::TensorNames given;
+  std::map<std::string, onnx::TypeProto> given;
   for (const std::string& name : model::computed_tensors(model_.proto.graph())) {
     if (inputs.contains(name)) {
-      given.insert(name);
+      given[name] = model::tensor_type(inputs.at(name).element, inputs.at(name).extents);
     }
   }
   return model::cut_out(model_, outputs, given);

@@ -27,6 +27,9 @@ struct WholeModel {
   host::InputShapes known_shapes = {};  ///< At which it has run before
 };
 
+/// Whether the node is for a stock plugin, or is one of the operators that TensorRT adds to ONNX's.
+bool is_tensorrts_own(const onnx::NodeProto& node);
+
 /// Whether no reference and no library at hand can compute the node, though TensorRT can.
 bool is_opaque(const onnx::NodeProto& node, const host::Plugins& plugins);
 

@@ -3,8 +3,6 @@
 #include "base/text.h"
 #include "checks/outputs.h"
 #include "model/definitions.h"
-#include "model/functions.h"
-#include "target/judge.h"
 
 namespace plugsmith::checks {
 namespace {
@@ -163,16 +161,12 @@ class EngineCheck {
 }  // namespace
 
 host::Network network_of(const host::Subject& subject) {
-  const onnx::ModelProto& proto = subject.model.proto;
-  std::set<std::string> functions;
-  for (const onnx::FunctionProto& function : proto.functions()) {
-    functions.insert(model::function_id(function));
-  }
-  const auto is_foreign = [&](const onnx::NodeProto& node) {
-    return node.domain() != model::kPluginDomain && !target::is_built_in(node.op_type()) &&
-           !functions.contains(model::function_id(node));
-  };
-  return {subject.model.path, subject.setup.libraries, !model::downstream_of(proto, is_foreign).empty()};
+  host::Network network{subject.model.path, subject.setup.libraries};
+  model::for_each_node(subject.model.proto.graph().node(), [&](const onnx::NodeProto& node) {
+    // TensorRT 8 imports RoiAlign as a plugin of its own.
+    network.plugins_without_libraries += node.domain() == model::kPluginDomain || node.op_type() == "RoiAlign" ? 1 : 0;
+  });
+  return network;
 }
 
 void check_engine(const WholeModel& whole, host::TensorRt& tensorrt, const EngineSettings& engine,

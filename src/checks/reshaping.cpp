@@ -44,7 +44,11 @@ std::optional<Values> rescaled(const Trial& trial, int64_t factor, bool last_too
   std::set<int64_t> chosen;
   for (size_t input = 0; input < test.inputs.size(); ++input) {
     const model::Extents& extents = test.inputs[input].extents();
-    if (host::is_shape_input(test.node, static_cast<int>(input)) || model::volume(extents) > kMostElements ||
+    const bool carries_sizes =  // As its extents, for TensorRT 8
+        test.original != nullptr && test.tuned() == nullptr &&
+        std::cmp_greater_equal(input, test.original->function->input_size());
+    if (host::is_shape_input(test.node, static_cast<int>(input)) || carries_sizes ||
+        model::volume(extents) > kMostElements ||
         (!trial.creator.is_ours && std::ranges::count(test.axes[input], Axis::kUnknown) > 0)) {
       return std::nullopt;
     }

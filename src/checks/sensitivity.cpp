@@ -11,7 +11,7 @@ using Proto = onnx::TensorProto;
 
 constexpr int kMostRuns = 16;
 constexpr int kRunsForCounts = 8;  // After so many, a perturbed run seldom moves an element that no other has.
-constexpr double kMargin = 4;      // On the largest move of an element
+constexpr double kMargin = 2;      // On the largest move of an element
 
 /// The first element that is NaN or infinite where the original has a number that the output's type can hold.
 std::optional<int64_t> find_lost_number(const Array& got, const Array& expected) {

@@ -9,6 +9,8 @@ checks::Result check_all(const checks::WholeModel& whole, const checks::Settings
   if (!plugins.is_foreign) {
     plugins.reference = {};  // Each of our own is compared with the nodes that it replaced.
   }
+  // A stock plugin may stop the run that brings activations to the plugins after it.
+  plugins.incomplete |= model::any_node(plugins.model.proto.graph().node(), checks::is_tensorrts_own);
   const bool has_plugins = plugins.is_foreign || plugins.originals.functions_size() > 0;
   checks::Result result = has_plugins ? checks::check(plugins, settings) : checks::Result();
   checks::check_model(whole, settings, result);

@@ -235,7 +235,8 @@ std::vector<onnx::TypeProto> output_types(const Region& region, const Program& p
 Element carrier_of(Element element, bool is_narrow) {
   switch (element) {
     case Proto::INT8:
-    case Proto::UINT8: return Proto::FLOAT16;  // TensorRT casts uint8 only to floats.
+    case Proto::UINT8:  // TensorRT casts uint8 only to floats, and release 8 has float16 only if all layers may use it.
+      return is_narrow ? Proto::FLOAT : Proto::FLOAT16;
     case Proto::BOOL:
     case Proto::INT16:
     case Proto::UINT16: return Proto::INT32;

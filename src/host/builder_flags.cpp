@@ -12,7 +12,6 @@ using Proto = onnx::TensorProto;
 /// The types that a weakly typed network only has if it is asked for them.
 struct TypesInUse {
   bool float16 = false;
-  bool computes_float16 = false;  ///< Beyond casts and plugins
   bool bfloat16 = false;
   bool quantized = false;
 };
@@ -25,15 +24,11 @@ TypesInUse types_in(model::Model& model) {
   for (const model::Site& site : analysis.sites()) {
     const onnx::NodeProto& node = *site.node;
     types.quantized |= model::is_standard(node, "QuantizeLinear") || model::is_standard(node, "DequantizeLinear");
-    const bool only_carries =
-        node.domain() == model::kPluginDomain || node.op_type() == "Cast" || node.op_type() == "Constant";
     for (const auto* names : {&node.input(), &node.output()}) {
       for (const std::string& name : *names) {
-        const model::Scope::Tensor& tensor = site.scope->find(name);
-        const bool is_float16 = tensor.type.element() == Proto::FLOAT16;
-        types.float16 |= is_float16;
-        types.computes_float16 |= is_float16 && (!only_carries || tensor.is_model_input);
-        types.bfloat16 |= tensor.type.element() == Proto::BFLOAT16;
+        const model::Element element = site.scope->find(name).type.element();
+        types.float16 |= element == Proto::FLOAT16;
+        types.bfloat16 |= element == Proto::BFLOAT16;
       }
     }
   }
@@ -50,21 +45,19 @@ BuilderFlags BuilderFlags::choose(model::Model& model, const target::Target& tar
   const TypesInUse types = types_in(model);
   return {.fp16 = types.float16 || lowered == Precision::kFloat16,
           .bf16 = types.bfloat16 || lowered == Precision::kBfloat16,
-          .int8 = types.quantized,
-          .prefers_float32 = types.float16 && !types.computes_float16 && lowered == Precision::kTf32};
+          .int8 = types.quantized};
 }
 
 Precision BuilderFlags::precision() const {
   if (bf16) {
     return Precision::kBfloat16;
   }
-  return fp16 && !prefers_float32 ? Precision::kFloat16 : Precision::kTf32;
+  return fp16 ? Precision::kFloat16 : Precision::kTf32;
 }
 
 std::string BuilderFlags::trtexec_flags() const {
-  return fmt::format("{}{}{}{}{}", strongly_typed ? " --stronglyTyped" : "", fp16 ? " --fp16" : "",
-                     bf16 ? " --bf16" : "", int8 ? " --int8" : "",
-                     prefers_float32 ? " --precisionConstraints=prefer '--layerPrecisions=*:fp32'" : "");
+  return fmt::format("{}{}{}{}", strongly_typed ? " --stronglyTyped" : "", fp16 ? " --fp16" : "", bf16 ? " --bf16" : "",
+                     int8 ? " --int8" : "");
 }
 
 }  // namespace plugsmith::host

@@ -11,7 +11,6 @@ struct BuilderFlags {
   bool fp16 = false;
   bool bf16 = false;
   bool int8 = false;
-  bool prefers_float32 = false;  ///< fp16 is only for plugins that have 8-bit tensors as float16.
 
   /// `lowered` is float16 or bfloat16 if the user lets float32 layers run in that, and else kTf32.
   static BuilderFlags choose(model::Model& model, const target::Target& target, Precision lowered);

@@ -252,7 +252,8 @@ Arrays invent_inputs(const onnx::GraphProto& graph, const InputShapes& shapes, c
     model::Array array =
         model::Array::zeros(type.element(), shapes.contains(input->name()) ? shapes.at(input->name()) : extents);
     for (int64_t index = 0, count = array.size(); index < count; ++index) {
-      array.set(index, model::is_float(array.element) ? reals(random) : integers(random));
+      const double value = model::is_float(array.element) ? reals(random) : integers(random);
+      array.set(index, array.element == Proto::BOOL ? std::min(value, 1.0) : value);
     }
     inputs[input->name()] = std::move(array);
   }

@@ -26,7 +26,7 @@ std::shared_ptr<model::Tuned> operator_at(const model::Site& site) {
   const onnx::NodeProto& node = *site.node;
   std::shared_ptr<model::Tuned> tuned = operator_of(node);
   const bool has_gap = std::ranges::count(node.input(), "") > 0;  // A reference counts the inputs that are left out.
-  if (tuned == nullptr || (has_gap && model::find_schema(node, site.opset) != nullptr)) {
+  if (tuned == nullptr || !tuned->guess().empty() || (has_gap && model::find_schema(node, site.opset) != nullptr)) {
     return nullptr;
   }
   try {
@@ -45,7 +45,9 @@ bool is_generated_vendor_node(const onnx::NodeProto& node) {
 }  // namespace
 
 std::string identity_of(const onnx::NodeProto& node) {
-  return fmt::format("{} {} {}", node.op_type(), node.name(), fmt::join(node.output(), " "));
+  const onnx::AttributeProto* name_space = model::find_attribute(node, "plugin_namespace");
+  return fmt::format("{} {} {} {}", node.op_type(), node.name(), name_space != nullptr ? "in " + name_space->s() : "",
+                     fmt::join(node.output(), " "));
 }
 
 bool may_have_stand_in(const onnx::NodeProto& node) {

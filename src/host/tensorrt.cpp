@@ -107,8 +107,7 @@ void TensorRt::build(const Network& network, const Profile& profile, const Build
                          {"fp16", flags.fp16},
                          {"bf16", flags.bf16},
                          {"int8", flags.int8},
-                         {"prefers_float32", flags.prefers_float32},
-                         {"has_foreign_plugins", network.has_foreign_plugins},
+                         {"plugins_without_libraries", network.plugins_without_libraries},
                          {"level", effort.level ? Json(*effort.level) : Json()}};
   replace_file(engine, [&](const fs::path& partial) {
     ask(find().value().python, "build", joined({network.model, partial, effort.timing_cache}, network.libraries),

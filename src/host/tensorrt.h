@@ -15,7 +15,7 @@ namespace plugsmith::host {
 struct Network {
   fs::path model;
   std::vector<fs::path> libraries;
-  bool has_foreign_plugins = false;  ///< Those may need cuBLAS and cuDNN.
+  int plugins_without_libraries = 0;  ///< How many plugin layers are known to need neither cuBLAS nor cuDNN
 };
 
 /// What trades the time of a build against the speed of its engine.

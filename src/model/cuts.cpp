@@ -41,7 +41,7 @@ TensorNames downstream_of(const onnx::ModelProto& model, const std::function<boo
   return reached;
 }
 
-Model cut_out(Model model, const TensorNames& outputs, const TensorNames& given) {
+Model cut_out(Model model, const TensorNames& outputs, const std::map<std::string, onnx::TypeProto>& given) {
   onnx::GraphProto& graph = *model.proto.mutable_graph();
   TensorNames needed = outputs;
   Nodes kept;
@@ -59,16 +59,22 @@ Model cut_out(Model model, const TensorNames& outputs, const TensorNames& given)
   }
   std::reverse(kept.pointer_begin(), kept.pointer_end());
   graph.mutable_node()->Swap(&kept);
+  for (const auto& [name, type] : given) {
+    onnx::ValueInfoProto& input = *graph.add_input();
+    input.set_name(name);
+    *input.mutable_type() = type;
+  }
   graph.mutable_value_info()->MergeFrom(graph.output());  // A vendor's node has its types from those.
   graph.clear_output();
-  for (const std::string& name : outputs) {
-    graph.add_output()->set_name(name);
-  }
+  std::map<std::string, const onnx::ValueInfoProto*> declarations;
   for (const onnx::ValueInfoProto& declared : graph.value_info()) {
-    if (given.contains(declared.name())) {
-      *graph.add_input() = declared;
-    } else if (outputs.contains(declared.name())) {
-      *graph.mutable_output(static_cast<int>(std::distance(outputs.begin(), outputs.find(declared.name())))) = declared;
+    declarations[declared.name()] = &declared;
+  }
+  for (const std::string& name : outputs) {
+    onnx::ValueInfoProto& output = *graph.add_output();
+    output.set_name(name);
+    if (declarations.contains(name)) {
+      *output.mutable_type() = declarations[name]->type();
     }
   }
   return model;

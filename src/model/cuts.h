@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <set>
 #include <string>
 
@@ -19,7 +20,7 @@ TensorNames computed_tensors(const onnx::GraphProto& graph);
 TensorNames downstream_of(const onnx::ModelProto& model, const std::function<bool(const onnx::NodeProto&)>& is_source,
                           const TensorNames& stops = {});
 
-/// Only what it takes to compute `outputs`, if the values of `given` are at hand.
-Model cut_out(Model model, const TensorNames& outputs, const TensorNames& given = {});
+/// Only what it takes to compute `outputs`, if the tensors of `given` become inputs of those types.
+Model cut_out(Model model, const TensorNames& outputs, const std::map<std::string, onnx::TypeProto>& given = {});
 
 }  // namespace plugsmith::model

@@ -124,10 +124,19 @@ void Editor::add_renamed(size_t site, Nodes nodes, std::map<std::string, std::st
 }
 
 void Editor::declare(size_t site, const std::string& name, const onnx::TypeProto& type) {
-  if (type.tensor_type().elem_type() != onnx::TensorProto::UNDEFINED && declared_[&graph(site)].insert(name).second) {
+  if (type.tensor_type().elem_type() == onnx::TensorProto::UNDEFINED) {
+    return;
+  }
+  if (declared_[&graph(site)].insert(name).second) {
     onnx::ValueInfoProto* value = graph(site).add_value_info();
     value->set_name(name);
     *value->mutable_type() = type;
+    return;
+  }
+  for (onnx::ValueInfoProto& output : *graph(site).mutable_output()) {  // TensorRT's parser needs their types.
+    if (output.name() == name && output.type().tensor_type().elem_type() == onnx::TensorProto::UNDEFINED) {
+      *output.mutable_type() = type;
+    }
   }
 }
 

@@ -26,8 +26,11 @@ onnx::TypeProto output_type(const Fusion& fusion, int index, model::Element elem
 void Boundaries::connect(const Replacement& replacement) {
   const size_t site = replacement.site;
   onnx::NodeProto& node = editor_.node(site);
-  const auto is_carried = [&](model::Element element) {
-    return element != Proto::INT8 && carrier_of(element) != element;
+  const auto carrier_for = [&](model::Element element) {  // A spec's kernel has one type for bytes on every target.
+    if (element == Proto::INT8 || element == Proto::UINT8) {
+      return element == Proto::INT8 ? element : compiler::carrier_of(element);
+    }
+    return carrier_of(element);
   };
   const std::vector<model::Type> types = model::views_of(replacement.inputs);
   std::vector<onnx::ValueInfoProto> given(node.input_size());
@@ -38,7 +41,7 @@ void Boundaries::connect(const Replacement& replacement) {
   std::vector<std::string> inputs;
   for (const onnx::ValueInfoProto& input : replacement.need.tuned->pick_operands(given)) {
     if (!input.name().empty()) {
-      inputs.push_back(is_carried(element_in(input.type())) ? carry(site, input) : input.name());
+      inputs.push_back(carry(site, input, carrier_for(element_in(input.type()))));
     }
   }
   for (const std::string& name : node.input()) {
@@ -56,10 +59,10 @@ void Boundaries::connect(const Replacement& replacement) {
     std::string& name = index < node.output_size() ? *node.mutable_output(index) : *node.add_output();
     name = is_named ? name : editor_.tensor_names.fresh(fmt::format("{}_output_{}", node.name(), index));
     editor_.declare(site, name, type);
-    if (is_carried(element)) {
-      const std::string carried = editor_.tensor_names.fresh(name + "_as_" + model::name_of(carrier_of(element)));
+    if (const model::Element carrier = carrier_for(element); carrier != element) {
+      const std::string carried = editor_.tensor_names.fresh(name + "_as_" + model::name_of(carrier));
       editor_.add(site, model::make_cast(carried, std::exchange(name, carried), element));
-      type.mutable_tensor_type()->set_elem_type(carrier_of(element));
+      type.mutable_tensor_type()->set_elem_type(carrier);
       editor_.declare(site, carried, type);
     }
   }
@@ -78,14 +81,13 @@ void Boundaries::name_outputs(const Fusion& fusion) {
     const std::string& name = fusion.region.output(index);
     const model::Element element = element_in(fusion.compiled->outputs[index]);
     const model::Element carrier = carrier_of(element);
-    carriers_[{&editor_.graph(fusion.sites[0]), name}] =
+    carriers_[{&editor_.graph(fusion.sites[0]), name, carrier}] =
         carrier == element ? name : editor_.tensor_names.fresh(name + "_as_" + model::name_of(carrier));
   }
 }
 
-std::string Boundaries::carry(size_t site, const onnx::ValueInfoProto& input) {
-  const model::Element carrier = carrier_of(element_in(input.type()));
-  const auto [entry, is_new] = carriers_.try_emplace({&editor_.graph(site), input.name()}, input.name());
+std::string Boundaries::carry(size_t site, const onnx::ValueInfoProto& input, model::Element carrier) {
+  const auto [entry, is_new] = carriers_.try_emplace({&editor_.graph(site), input.name(), carrier}, input.name());
   if (!is_new || carrier == element_in(input.type())) {
     return entry->second;
   }
@@ -107,7 +109,8 @@ onnx::NodeProto& Boundaries::splice(const Fusion& fusion) {
   onnx::NodeProto node;
   std::map<std::string, std::string> names;
   for (int index = 0; index < fusion.region.input_size(); ++index) {
-    node.add_input(carry(site, fusion.region.value_info(index)));
+    const onnx::ValueInfoProto& input = fusion.region.value_info(index);
+    node.add_input(carry(site, input, carrier_of(element_in(input.type()))));
     names[compiled.sizes.input(index)] = fusion.region.input(index);
   }
   editor_.add_renamed(site, compiled.sizes.node(), names);
@@ -123,7 +126,7 @@ onnx::NodeProto& Boundaries::splice(const Fusion& fusion) {
   for (int index = 0; index < fusion.region.output_size(); ++index) {
     const std::string& name = fusion.region.output(index);
     const model::Element element = element_in(compiled.outputs[index]);
-    const std::string& carried = *node.add_output() = carriers_.at({&editor_.graph(site), name});
+    const std::string& carried = *node.add_output() = carriers_.at({&editor_.graph(site), name, carrier_of(element)});
     editor_.declare(site, carried, output_type(fusion, index, carrier_of(element)));
     if (carried != name) {
       editor_.add(site, model::make_cast(carried, name, element));

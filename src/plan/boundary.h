@@ -22,9 +22,9 @@ class Boundaries {
   onnx::NodeProto& splice(const Fusion& fusion);
 
  private:
-  using Key = std::pair<const onnx::GraphProto*, std::string>;
+  using Key = std::tuple<const onnx::GraphProto*, std::string, model::Element>;
 
-  std::string carry(size_t site, const onnx::ValueInfoProto& input);
+  std::string carry(size_t site, const onnx::ValueInfoProto& input, model::Element carrier);
   std::string as_extents(size_t site, const std::string& sizes);
   model::Element carrier_of(model::Element element) const { return compiler::carrier_of(element, is_legacy_); }
 

@@ -91,6 +91,20 @@ bool has_empty_axes(const Site& site) {
   return model::int_attribute(*site.node, "noop_with_empty_axes", 0) != 0;
 }
 
+/// It then reduces all axes, which is right if those were the ones.
+bool loses_axes(const Site& site) {
+  const model::Extents count = site.input(1).type.extents();
+  return model::has_input(*site.node, 1) && (count.size() != 1 || site.input(0).type.rank() != count[0]);
+}
+
+bool reads_plain_int8(const Site& site) {
+  return site.node->op_type() != "DequantizeLinear" &&
+         std::ranges::any_of(site.node->input(), [&](const std::string& name) {
+           const model::Scope::Tensor& tensor = site.scope->find(name);
+           return tensor.is_model_input && tensor.type.element() == onnx::TensorProto::INT8;
+         });
+}
+
 bool infers_extent_of_empty_tensor(const Site& site) {
   const std::optional<model::Array> shape = site.constant(1);
   const model::Type& output = site.output(0).type;
@@ -108,7 +122,7 @@ void spell_out_extent(Editor& editor, size_t index, const Site& site) {
 }
 
 struct LegacyRule {
-  std::string_view op_types;
+  std::string_view op_types;  ///< "*" for all
   Verdict verdict;
   std::string_view reason;  ///< Follows "TensorRT "
   bool (*holds)(const Site&);
@@ -120,10 +134,13 @@ struct LegacyRule {
 
 // clang-format off
 const LegacyRule kLegacyRules[] = {
+    {"*", Verdict::kRefused, "has plain int8 only by calibration", reads_plain_int8},
     {"Constant", Verdict::kWrong, "reads value_int and value_ints as reals", lists_integers, store_as_tensor, "to a tensor"},
     {"Pad", Verdict::kRefused, "takes no axes for Pad", [](const Site& s) { return model::has_input(*s.node, 3); }},
     {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare",
      Verdict::kWrong, "misreads empty axes and noop_with_empty_axes", has_empty_axes},
+    {"ReduceL1 ReduceL2 ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSumSquare",
+     Verdict::kWrong, "ignores the axes input of opset 18", loses_axes},
     {"Reshape", Verdict::kRefused, "cannot infer an extent of an empty tensor", infers_extent_of_empty_tensor, spell_out_extent,
      "with all its extents"},
     {"Shape", Verdict::kWrong, "ignores Shape's start and end", has_shape_range, slice_whole_shape, "to a slice of the whole shape"},
@@ -141,9 +158,11 @@ const LegacyRule* find_rule(const Site& site) {
     }
     return by_name;
   }();
-  for (auto [entry, end] = index.equal_range(site.node->op_type()); entry != end; ++entry) {
-    if (model::is_standard(site.node->domain()) && entry->second->holds(site)) {
-      return entry->second;
+  for (const std::string& name : {std::string("*"), site.node->op_type()}) {
+    for (auto [entry, end] = index.equal_range(name); entry != end; ++entry) {
+      if (model::is_standard(site.node->domain()) && entry->second->holds(site)) {
+        return entry->second;
+      }
     }
   }
   return nullptr;

@@ -57,6 +57,11 @@ std::string beyond_limits(const compiler::Region& region, const compiler::Compil
         !reason.empty() && value.doc_string() != compiler::kPacked) {
       return reason;
     }
+    if (model::Type(&value.type()).element() == Proto::INT8 && value.doc_string() != compiler::kPacked &&
+        target.is_legacy()) {
+      return fmt::format("{} is plain int8, which TensorRT has only by calibration before 10.0; make it int32 or uint8",
+                         quote(value.name()));
+    }
   }
   if (target.is_legacy() && compiled.given_extents >= kMaxRank) {
     return fmt::format(

@@ -13,14 +13,17 @@ sys.path.append(str(ROOT / "bench"))
 
 from sparse_models import centerpoint, simulated_scan
 
+NORM = "InstanceNormalization"
+"""TensorRT 8.6.0's own needs cuDNN, which these tests do without."""
+
 
 @needs_shared
 @both_precisions
 @pytest.mark.parametrize(
     "name, flags",
     [
-        ("deformable_detr", ["--optimize"]),
-        ("raft", ["-t", "GridSample"]),
+        ("deformable_detr", ["--optimize", "-t", NORM]),
+        ("raft", ["-t", "GridSample", NORM]),
         ("voxelmorph", []),
         ("segnet", []),
         ("lama_fourier_unit", []),

@@ -1,5 +1,7 @@
 """What TensorRT's own parser and builder need of a model, and what becomes of an engine that is not right."""
 
+import shutil
+
 import numpy as np
 from deployment import QUICK, assert_engine_is_right, build_engine
 
@@ -18,7 +20,7 @@ def test_forms_that_older_parsers_misread(shop):
     model = parse(
         """g (float[N,7,W] x, int64[N] key) => (int64[2] inner, float[?,?] flat, float[N,4,W] head, float[N,3,W] tail,
               float[N,7,?] left, float[N,7,?] right, float[N,7,?] padded, float[N,7,W] kept, int64[N] bucket,
-              float[N,7,W] called)
+              float[N,7,W] called, float[N,7,1] mean)
             <int64[2] pads = {1, 2}, int64[1] last = {-1}, int64 prime = {2654435761}, int64 buckets = {1000}> {
             inner = Shape <start = 1> (x)
             rows = Constant <value_ints = [-1, 7]> ()
@@ -29,6 +31,7 @@ def test_forms_that_older_parsers_misread(shop):
             kept = ReduceSum <noop_with_empty_axes = 1> (x)
             mixed = Mul (key, prime)
             bucket = Mod (mixed, buckets)
+            mean = ReduceMean (x, last)
             called = local.Twice (x) }
         <domain: "local", opset_import: ["": 20]> Twice (a) => (b) { b = Add (a, a) }""",
         local=1,
@@ -83,10 +86,9 @@ def test_an_engine_that_differs_or_does_not_load_is_a_finding(shop):
 def test_an_engine_that_check_cannot_build_is_a_finding(shop):
     shop.save("g (float[2,2] x) => (float y) { y = Det (x) }")
     json_of("build", shop.model, "-o", shop.out, *QUICK[:4])
-    cache = shop.folder / "timings"
-    cache.write_text("This is no timing cache.")
-    result = json_of("check", shop.out, "--timing-cache", cache, status=1)
-    assert (result["engine"]["status"], "timing cache" in result["engine"]["reason"]) == ("failed", True)
+    shutil.copy(shop.model, shop.out / "model.onnx")
+    result = json_of("check", shop.out, status=1)
+    assert (result["engine"]["status"], "Det" in result["engine"]["reason"]) == ("failed", True)
 
 
 def test_random_outputs_of_an_engine_are_not_passed(shop):

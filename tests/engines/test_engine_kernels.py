@@ -105,7 +105,8 @@ KERNELS = {
         """g (float[1,5,3,4] depth, float[1,3,4,8] feat, int32[R] depths, int32[R] feats, int32[R] cells,
               int32[I] starts, int32[I] lengths, float[R,8] points, int32[R,4] places, float[I,8] pillars,
               int32[I,4] coords, int32[1] count) => (a, b, c) {
-            a = mmdeploy.bev_pool_v2 <out_height = 4, out_width = 4> (depth, feat, depths, feats, cells, starts, lengths)
+            a = mmdeploy.bev_pool_v2 <out_height = 4, out_width = 4>
+                (depth, feat, depths, feats, cells, starts, lengths)
             b = mmdeploy.QuickCumsumCuda <batch_size = 1, dimension = 1, height = 4, width = 4>
                 (points, places, lengths, starts)
             c = mmdeploy.PPScatterPlugin <dense_shape = [4, 4]> (pillars, coords, count) }""",

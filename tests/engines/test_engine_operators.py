@@ -13,12 +13,18 @@ from conformance import joined, make_trials
 from support import as_files
 
 BATCHES = 10
-COMMON_OPSET = 24
+COMMON_OPSETS = (24, onnx.defs.onnx_opset_version())
 
 RANDOM = ("Random", "Bernoulli", "Multinomial")
 """No engine's draws can be compared with anything. test_engine_findings.py has one."""
 
 SYNCHRONIZING = {"If", "Loop", "Scan", "NonZero", "NonMaxSuppression", "Unique", "Compress", "SequenceMap"}
+
+SIZED_BY_REALS = ("test_range_float", "test_range_bfloat")
+"""No engine can follow another value than the case's."""
+
+NEEDS_CUDNN = "InstanceNormalization"
+"""TensorRT 8.6.0's own needs cuDNN, which these tests do without."""
 
 JUMPING = ("arg", "cast", "ceil", "equal", "floor", "greater", "hardmax", "less", "mod", "quantize", "round", "tan")
 """In the names of the cases whose outputs may jump when their inputs are rounded"""
@@ -36,6 +42,8 @@ def add_second_case(trial):
         try:
             outputs = as_files(dict(zip(trial.expected, onnxruntime_or_evaluator(trial.model, inputs), strict=True)))
         except Exception:  # The operator does not take such shapes.
+            continue
+        if any(outputs[name].ndim != x.ndim for name, x in trial.expected.items()):
             continue
         for name in grown:
             declared[name][axis].Clear()
@@ -62,20 +70,27 @@ def onnxruntime_or_evaluator(model, inputs):
     return session.run(None, inputs)
 
 
+RARITY = {"float32": 0, "int64": 0, "int32": 1, "uint8": 1, "bool": 1}
+
+
 def preference(trial):
     """The plainest case: in the common types, with no empty tensor, and with the shortest name."""
-    types = [value.type.tensor_type.elem_type for value in (*trial.model.graph.input, *trial.model.graph.output)]
-    rare = sum(element not in (onnx.TensorProto.FLOAT, onnx.TensorProto.INT64) for element in types)
+    arrays = (*trial.inputs.values(), *trial.expected.values())
+    rare = sum(RARITY.get(x.dtype.name, 2) for x in arrays)
     return rare, any(x.size == 0 for x in trial.inputs.values()), len(trial.name), trial.name
 
 
 def share_opset(trial):
-    """Moves the case to COMMON_OPSET if it means the same there, so that more cases can share a model."""
-    for opset in trial.model.opset_import:
-        if len(trial.model.opset_import) == 1 and opset.domain == "" and opset.version < COMMON_OPSET:
-            schemas = [onnx.defs.get_schema(node.op_type, COMMON_OPSET) for node in trial.model.graph.node]
-            if all(schema.since_version <= opset.version for schema in schemas):
-                opset.version = COMMON_OPSET
+    """Moves the case to the first common opset at which it means the same, so that more cases can share a model."""
+    versions = {opset.domain: opset.version for opset in trial.model.opset_import}
+    own = versions.setdefault("", 1)
+    nodes = [node for node in trial.model.graph.node if node.domain == ""]
+    for common in (version for version in COMMON_OPSETS if version >= own):
+        if all(onnx.defs.get_schema(node.op_type, common).since_version <= own for node in nodes):
+            versions[""] = common
+            break
+    del trial.model.opset_import[:]
+    trial.model.opset_import.extend(onnx.helper.make_opsetid(*entry) for entry in versions.items())
 
 
 @functools.cache
@@ -83,7 +98,7 @@ def batches():
     """Each is one model. Starting TensorRT's builder takes longer than building a small one."""
     best = {}
     for trial in sorted(make_trials("frozen"), key=preference):
-        if not trial.op_type.startswith(RANDOM):
+        if not trial.op_type.startswith(RANDOM) and not trial.name.startswith(SIZED_BY_REALS):
             best.setdefault(trial.op_type, trial)
     groups = defaultdict(list)
     for trial in best.values():
@@ -112,7 +127,8 @@ def deploy(shop, trials, precision, force):
             [{name: x for trial in kept for name, x in trial.cases[case][side].items()} for case in range(2)]
             for side in range(2)
         )
-        flags = ["-t", *{trial.op_type for trial in kept}] if force else []
+        forced = {trial.op_type for trial in kept if force or trial.op_type == NEEDS_CUDNN}
+        flags = ["-t", *forced] if forced else []
         captures = force and kept[0].op_type not in SYNCHRONIZING
 
         def jumps(name):

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "grid_sample/op.h"
 #include "host/driver/instance.h"
-#include "plugsmith/tensorrt/legacy_fields.h"
+#include "plugsmith/tensorrt/legacy_plugin.h"
 #include "plugsmith/tensorrt/library.h"
 
 namespace plugsmith {
@@ -205,6 +205,39 @@ TEST(StoredFields, ForeignDoublesAreNotReadPastTheirEnd) {
   FieldList fields;
   const std::string start(reinterpret_cast<const char*>(&header), sizeof header);
   EXPECT_FALSE(tensorrt::read_bytes(start + "real" + '\0' + "1234", fields).ok());
+}
+
+struct Increment : Operator {
+  static constexpr const char* kName = "Increment";
+
+  std::vector<Signature> signatures() const { return {{{DataType::kFloat32}, {DataType::kFloat32}}}; }
+  Status shapes(Shapes& shapes) const {
+    shapes.outputs[0] = shapes.inputs[0];
+    return {};
+  }
+  Status enqueue(const Call& call) const {
+    const auto* input = static_cast<const float*>(call.inputs[0].data);
+    std::transform(input, input + call.inputs[0].size(), static_cast<float*>(call.outputs[0].data),
+                   [](float value) { return value + 1; });
+    return {};
+  }
+};
+
+TEST(LegacyAdapter, RunsInAnEngineThatStoredFloat16Ports) {
+  tensorrt::LegacyCreator<Increment> creator("tests", {});
+  FieldList fields;
+  const std::unique_ptr<tensorrt::LegacyPlugin<Increment>> plugin(creator.create("layer", fields.view()));
+  const abi::v2::TensorDesc32 desc{{1, {2}}, DataType::kFloat16, abi::Format::kLinear, 1};
+  const abi::v2::DynamicTensorDesc32 range{desc, desc.dims, desc.dims};
+  plugin->configure(&range, 1, &range, 1);
+  std::vector<char> workspace(plugin->workspace_size(&desc, 1, &desc, 1));
+  const Half input[] = {Half(7), Half(254)};
+  Half output[] = {Half(0), Half(0)};
+  const void* from = input;
+  void* to = output;
+  ASSERT_EQ(plugin->enqueue(&desc, &desc, &from, &to, workspace.data(), nullptr), 0);
+  EXPECT_EQ(static_cast<float>(output[0]), 8);
+  EXPECT_EQ(static_cast<float>(output[1]), 255);
 }
 
 constexpr Definition named(const char* name) { return {name, 0, nullptr, nullptr, nullptr, nullptr, nullptr}; }

@@ -2,6 +2,8 @@
 //
 // - An int64 tensor crosses as int32, and is converted in the workspace.
 // - The values of a shape input come as the extents of an empty tensor, [0, values...], after the other inputs.
+//
+// A stored engine may also have float16 where a generated plugin has 8-bit values as float32. That is converted too.
 #pragma once
 
 #include "plugsmith/device.h"
@@ -16,7 +18,11 @@ namespace plugsmith::tensorrt {
 template <class From, class To>
 __global__ void convert_width(const From* from, To* to, int64_t count) {
   if (const int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; index < count) {
-    to[index] = static_cast<To>(lesser<int64_t>(greater<int64_t>(from[index], INT32_MIN), INT32_MAX));
+    if constexpr (std::is_integral_v<From>) {
+      to[index] = static_cast<To>(lesser<int64_t>(greater<int64_t>(from[index], INT32_MIN), INT32_MAX));
+    } else {
+      to[index] = static_cast<To>(from[index]);
+    }
   }
 }
 
@@ -128,13 +134,18 @@ class LegacyPlugin final : public abi::v2::DynamicExt<8> {
   int32_t enqueue(const Desc* input_descs, const Desc* output_descs, const void* const* inputs, void* const* outputs,
                   void* workspace, Stream stream) noexcept override {
     const auto all = static_cast<int>(descs_.size());
+    const auto type_given = [&](int own) {
+      return (own < inputs_ ? input_descs[own] : output_descs[own - inputs_]).type;
+    };
     WorkspacePlan wide;
     const auto before = [&] {
       wide = widen(input_descs, output_descs, descs_);
       for (int own = 0, buffer = 0; own < all; ++own) {
         addresses_[own] = own < inputs_ ? const_cast<void*>(inputs[own]) : outputs[own - inputs_];
-        addresses_[own] = descs_[own].type == DataType::kInt64 ? wide.locate(workspace, buffer++) : addresses_[own];
-        PLUGSMITH_TRY(own < inputs_ ? convert<int32_t, int64_t>(own, inputs[own], addresses_[own], stream) : Status());
+        if (descs_[own].type != type_given(own)) {
+          addresses_[own] = wide.locate(workspace, buffer++);
+          PLUGSMITH_TRY(own < inputs_ ? convert(own, inputs[own], addresses_[own], stream) : Status());
+        }
       }
       return Status();
     };
@@ -144,7 +155,9 @@ class LegacyPlugin final : public abi::v2::DynamicExt<8> {
     };
     const auto after = [&] {
       for (int own = inputs_; own < all; ++own) {
-        PLUGSMITH_TRY(convert<int64_t, int32_t>(own, addresses_[own], outputs[own - inputs_], stream));
+        if (descs_[own].type != type_given(own)) {
+          PLUGSMITH_TRY(convert(own, addresses_[own], outputs[own - inputs_], stream));
+        }
       }
       return Status();
     };
@@ -171,7 +184,7 @@ class LegacyPlugin final : public abi::v2::DynamicExt<8> {
     return nullptr;
   }
 
-  /// Describes the tensors as the operator takes them, and plans a buffer for each that is int64 there.
+  /// Describes the tensors as the operator takes them, and plans a buffer for each that has another type there.
   WorkspacePlan widen(const Desc* inputs, const Desc* outputs, std::vector<abi::TensorDesc>& descs) const {
     return widen([&](int own) -> const Desc& { return own < inputs_ ? inputs[own] : outputs[own - inputs_]; }, descs);
   }
@@ -180,6 +193,13 @@ class LegacyPlugin final : public abi::v2::DynamicExt<8> {
   WorkspacePlan widen(const DescAt& at, std::vector<abi::TensorDesc>& descs) const {
     const auto all = static_cast<int>(descs.size());
     const Signature* signature = find_signature(all, [&](int own) { return at(own).type; });
+    if (signature == nullptr && plugin_.signatures().size() == 1) {
+      signature = find_signature(all, [&](int own) {
+        const bool is_widened =
+            at(own).type == DataType::kFloat16 && plugin_.signatures()[0].type_at(own) == DataType::kFloat32;
+        return is_widened ? DataType::kFloat32 : at(own).type;
+      });
+    }
     if (signature == nullptr) {
       throw std::logic_error(std::string(name()) + ": it was given types that it did not accept");
     }
@@ -188,17 +208,27 @@ class LegacyPlugin final : public abi::v2::DynamicExt<8> {
       const auto& [dims, type, format, scale] = at(own);
       descs[own] = {{dims.rank, {}}, signature->type_at(own), format, scale};
       std::copy_n(dims.extents, dims.rank, descs[own].dims.extents);
-      if (descs[own].type == DataType::kInt64) {
-        plan.add<int64_t>(shape_of(descs[own].dims).volume());
+      if (descs[own].type != type) {
+        plan.add<char>(shape_of(descs[own].dims).volume() * static_cast<int64_t>(size_of(descs[own].type)));
       }
     }
     return plan;
   }
 
-  template <class From, class To>
+  /// An input to the operator's type, or an output from it.
   Status convert(int own, const void* from, void* to, Stream stream) const {
+    const int64_t count = shape_of(descs_[own].dims).volume().value();
+    if (descs_[own].type == DataType::kInt64) {
+      return own < inputs_ ? convert<int32_t, int64_t>(from, to, count, stream)
+                           : convert<int64_t, int32_t>(from, to, count, stream);
+    }
+    return own < inputs_ ? convert<Half, float>(from, to, count, stream)
+                         : convert<float, Half>(from, to, count, stream);
+  }
+
+  template <class From, class To>
+  static Status convert(const void* from, void* to, int64_t count, Stream stream) {
     constexpr int kThreads = 256;
-    const int64_t count = descs_[own].type == DataType::kInt64 ? shape_of(descs_[own].dims).volume().value() : 0;
     return launch(convert_width<From, To>, {dim3(divide_up(count, kThreads)), kThreads, 0, stream},
                   static_cast<const From*>(from), static_cast<To*>(to), count);
   }

@@ -163,6 +163,11 @@ int build(const Arguments& arguments) {
     note(fmt::format("warning: at {}: {}", count_of(count, "node"), plan::kNarrowedToInt32));
   }
   const plan::Rewiring rewiring = plan::rewire(model, plan, name_space, selection);
+  for (const plan::Plugin& plugin : rewiring.plugins) {
+    if (arguments.dump_ir && plugin.generated != nullptr) {
+      show(compiler::dump_passes(*plugin.generated), stderr);
+    }
+  }
 
   // A mistake in --input or in a shape flag is found before anything compiles.
   host::Subject& subject = whole.subject;

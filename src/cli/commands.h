@@ -65,6 +65,7 @@ struct Arguments {
   bool no_check = false;
   bool no_engine = false;
   bool allow_unchecked = false;
+  bool dump_ir = false;
   bool fp16 = false;
   bool bf16 = false;
   bool parser = false;

@@ -45,7 +45,9 @@ class Parser {
         ->check(CLI::Range(1, 1 << 30).description(""))
         ->type_name("SITES");
     command_->add_flag("--overflow-output", arguments_.overflow_output,
-                       "Add an output that says whether a sparse layer dropped sites");
+                       "Have the output that counts overflows even if no sparse layer can overflow");
+    command_->add_flag("--dump-ir", arguments_.dump_ir,
+                       "Print each generated plugin's IR after each pass, to standard error");
     command_->add_flag("--no-check", arguments_.no_check, "Compare neither the plugins nor the model with anything");
     option("--engine", arguments_.engine, "Also build an engine, with the installed TensorRT")->type_name("FILE");
     inputs().device().tolerance().engine().unchecked().json();

@@ -34,9 +34,21 @@ bool is_exact(const onnx::NodeProto& node) {
          !model::subgraphs_of(node).empty() || (node.op_type() == "MaxPool" && !model::has_output(node, 1));
 }
 
+/// Exporters compute sizes in floating point, and count on the result being exact.
+bool may_compute_size(const model::Site& site) {
+  static const std::set<std::string> arithmetic =
+      set_of("Add Div Mod Mul Pow Reciprocal ReduceProd ReduceSum Sqrt Sub");
+  return site.output(0).is_static && arithmetic.contains(site.node->op_type());
+}
+
 bool picks_by_order(const onnx::NodeProto& node) {
   static const std::set<std::string> picking = set_of("ArgMax ArgMin Hardmax MaxPool NonMaxSuppression TopK");
   return picking.contains(node.op_type());
+}
+
+bool is_fourier_transform(const onnx::NodeProto& node) {
+  static const std::set<std::string> transforms = set_of("DFT Irfft Rfft STFT");
+  return transforms.contains(node.op_type());
 }
 
 bool is_product(const onnx::NodeProto& node) {
@@ -88,6 +100,10 @@ class Perturber {
       const double least = element == Proto::FLOAT16 ? 0x1p-22 : 0x1p-100;
       moved = editor_.add(site, "Add", {moved, editor_.add(site, "Mul", {noise, scalar(site, wide, least / error)})});
     }
+    if (is_fourier_transform(node)) {  // Its own factors are rounded, which every element feels of the largest.
+      const std::string largest = editor_.add(site, "ReduceMax", {editor_.add(site, "Abs", {operand})});
+      moved = editor_.add(site, "Add", {moved, editor_.add(site, "Mul", {noise, largest})});
+    }
     node.set_input(input, editor_.add_cast(site, moved, element));
   }
 
@@ -122,7 +138,7 @@ void perturb(model::Model& model, Precision precision, int seed) {
   Perturber perturber(model.proto, precision, seed);
   for (size_t index = 0; index < analysis.sites().size(); ++index) {
     const model::Site& site = analysis.sites()[index];
-    if (site.output(0).is_static || is_exact(*site.node)) {  // Sizes are computed from static tensors.
+    if (may_compute_size(site) || is_exact(*site.node)) {
       continue;
     }
     for (int input = 0; input < site.node->input_size(); ++input) {

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from deployment import assert_engine_is_right, assert_refused_by_name, both_precisions, refused_nodes
+from onnx import TensorProto as Type
 from onnx.reference import ReferenceEvaluator
 
 from conformance import joined, make_trials
@@ -70,13 +71,13 @@ def onnxruntime_or_evaluator(model, inputs):
     return session.run(None, inputs)
 
 
-RARITY = {"float32": 0, "int64": 0, "int32": 1, "uint8": 1, "bool": 1}
+RARITY = {Type.FLOAT: 0, Type.INT64: 0, Type.BOOL: 0, Type.INT32: 1, Type.UINT8: 1}
 
 
 def preference(trial):
     """The plainest case: in the common types, with no empty tensor, and with the shortest name."""
-    arrays = (*trial.inputs.values(), *trial.expected.values())
-    rare = sum(RARITY.get(x.dtype.name, 2) for x in arrays)
+    values = (*trial.model.graph.input, *trial.model.graph.output)
+    rare = max(RARITY.get(value.type.tensor_type.elem_type, 2) for value in values)
     return rare, any(x.size == 0 for x in trial.inputs.values()), len(trial.name), trial.name
 
 

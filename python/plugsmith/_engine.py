@@ -183,7 +183,9 @@ def build(model: str, path: str, timing_cache: str, *libraries: str, **settings:
     session.errors[:0] = [
         "{op_type} {name!r}: {reason}".format_map(error) for error in parser_errors(parser) if error["op_type"]
     ]
-    session.errors[:] = [" ".join(session.errors[:2])] if is_legacy(session.trt) else session.errors
+    if is_legacy(session.trt) and not accepted:  # Only its log names the node, between lines that quote it.
+        causes = [text for text in session.errors if "Error Code" in text or "While parsing" in text]
+        session.errors[:0] = [" ".join([*causes[:2], *(error["reason"] for error in parser_errors(parser))])]
     session.expect(accepted, f"parse {model}")
     config = builder.create_builder_config()
     config.add_optimization_profile(profile_of(builder, network, settings["shapes"]))

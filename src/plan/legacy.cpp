@@ -121,6 +121,19 @@ void spell_out_extent(Editor& editor, size_t index, const Site& site) {
   editor.node(index).set_input(1, add_integers(editor, index, shape));
 }
 
+bool lacks_kernel_shape(const Site& site) {
+  const model::Type& weights = site.input(1).type;
+  const bool is_computed = !site.input(1).is_constant || (model::has_input(*site.node, 2) && !site.input(2).is_constant);
+  return model::find_attribute(*site.node, "kernel_shape") == nullptr && weights.rank() > 2 &&
+         !weights.has_dynamic_extent() && is_computed;
+}
+
+void spell_out_kernel_shape(Editor& editor, size_t index, const Site& site) {
+  const model::Extents extents = site.input(1).type.extents();
+  *editor.node(index).add_attribute() =
+      onnx::MakeAttribute("kernel_shape", std::vector<int64_t>(extents.begin() + 2, extents.end()));
+}
+
 struct LegacyRule {
   std::string_view op_types;  ///< "*" for all
   Verdict verdict;
@@ -136,6 +149,8 @@ struct LegacyRule {
 const LegacyRule kLegacyRules[] = {
     {"*", Verdict::kRefused, "has plain int8 only by calibration", reads_plain_int8},
     {"Constant", Verdict::kWrong, "reads value_int and value_ints as reals", lists_integers, store_as_tensor, "to a tensor"},
+    {"Conv", Verdict::kRefused, "needs kernel_shape beside computed weights", lacks_kernel_shape, spell_out_kernel_shape,
+     "with its kernel_shape"},
     {"Pad", Verdict::kRefused, "takes no axes for Pad", [](const Site& s) { return model::has_input(*s.node, 3); }},
     {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare",
      Verdict::kWrong, "misreads empty axes and noop_with_empty_axes", has_empty_axes},

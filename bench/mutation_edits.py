@@ -79,7 +79,7 @@ STATEMENTS = [
     re.compile(r"(\s+for \([^;]*; )([^;]+)(;[^;]*\) \{(?: +//.*)?)"),
     re.compile(r"(\s+return )([^;]+)(;(?: +//.*)?)"),
 ]
-UNSUITED = re.compile(r"[{}\"]|\[[&=]?\]| = |\+\+|--|launch|Status|^run|PLUGSMITH")
+UNSUITED = re.compile(r"[{}\"]|\[[&=]?\]| = |\+\+|--|<\w[^<>()]* [-+] [^<>()]*>\(|launch|Status|^run|PLUGSMITH")
 """In an expression: what cannot be written twice, or is no kernel's arithmetic."""
 
 

@@ -248,8 +248,10 @@ class RegionVariants {
         return std::vector{with(others, group, length), with(found_.lengths, group, length)};
       };
       add_largest("long", kOddLengths, odd, Magnitudes::kOrdinary);
+      add_largest("tiny", std::span(kOddLengths).subspan(3), odd, Magnitudes::kTiny);
       if (groups_.depth(group) == 0) {
         add_largest("long", std::span(kOddLengths).subspan(2), odd, Magnitudes::kOrdinary);
+        add_largest("long", std::span(kOddLengths).subspan(4), odd, Magnitudes::kOrdinary);  // A warp's share
         add_largest("long", kAlignedLengths, odd, Magnitudes::kOrdinary);
       } else {
         const auto wide = [&](int64_t length) { return std::vector<Extents>{with(with(others, 0, 8), group, length)}; };

@@ -163,7 +163,7 @@ std::vector<Extents> AttentionNode::sample_extents(const std::vector<Type>& inpu
           {3, 84, 6, 2, 8, 3},
           {1, 0, 1, 1, 1, 1},
           {2, 50, 37, 3, 7, 5},
-          {1, items / heads, 0, 2, 32, 4}};
+          {1, std::max<int64_t>(items / heads, 600), 0, 2, 32, 4}};
 }
 
 std::vector<Array> AttentionNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,

@@ -97,9 +97,11 @@ std::optional<onnx::FunctionProto> ConvolutionNode::definition(int opset, const 
                   bias, op.has_mask ? fmt::format(", input{}", positions_.mask) : ""));
 }
 
-/// The batch, a group's channels and outputs, and the output's height and width. The outputs choose the tile.
+/// The batch, a group's channels and outputs, and the output's height and width. The outputs choose the tile, and the
+/// numbers of tiles and channels whether blocks share one.
 std::vector<Extents> ConvolutionNode::sample_extents(const std::vector<Type>& /*inputs*/) const {
-  return {{3, 3, 5, 5, 7}, {4, 4, 4, 6, 8}, {1, 1, 1, 1, 1}, {1, 19, 7, 9, 15}, {1, 8, 72, 3, 5}, {1, 2, 131, 7, 19}};
+  return {{3, 3, 5, 5, 7},    {4, 4, 4, 6, 8},    {1, 1, 1, 1, 1},   {1, 19, 7, 9, 15}, {1, 8, 72, 3, 5},
+          {1, 2, 131, 7, 19}, {2, 8, 72, 12, 16}, {1, 64, 24, 8, 8}, {5, 16, 8, 9, 19}};
 }
 
 std::vector<Array> ConvolutionNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,

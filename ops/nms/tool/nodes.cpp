@@ -13,7 +13,7 @@ using model::Type;
 using Proto = onnx::TensorProto;
 
 /// Images, classes and boxes. The last two have several tiles of boxes, and lists that are sorted by merging.
-const std::vector<Extents> kNmsExtents = {{1, 3, 37}, {2, 4, 38}, {1, 1, 1}, {3, 5, 9}, {2, 2, 300}, {1, 1, 2100}};
+const std::vector<Extents> kNmsExtents = {{1, 3, 37}, {2, 4, 38}, {1, 1, 1}, {3, 5, 9}, {2, 4, 520}, {1, 1, 2100}};
 
 /// Near enough to each other that many overlap. Whole corners keep every area exact, so that no rounding decides a
 /// pair.

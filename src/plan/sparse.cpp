@@ -385,7 +385,10 @@ PassResult rewrite_sparse(model::Model& model, const Selection& selection) {
   if (selection.portable) {
     throw Error("--portable: the model's sparse layers have no form in standard operators; leave the flag out");
   }
-  return lower_sparse_nodes(model, selection.target, {capacity, selection.sparse.has_value()});
+  return lower_sparse_nodes(model, selection.target,
+                            {.capacity = capacity,
+                             .reads_external_data = selection.sparse.has_value(),
+                             .overflow_output = selection.sparse && selection.sparse->overflow_output});
 }
 
 void lower_sparse_for_reference(model::Model& model) {

@@ -170,7 +170,10 @@ void SparseGraph::add_overflow_output() {
     }
   }
   if (total.empty()) {
-    return;
+    if (!how.overflow_output) {
+      return;
+    }
+    total = add_weights("no_overflow", model::integer_array({1}, {0}, onnx::TensorProto::INT32));
   }
   onnx::ValueInfoProto& output = *model_.proto.mutable_graph()->add_output();
   output.set_name(editor.tensor_names.fresh("overflow"));

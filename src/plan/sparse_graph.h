@@ -48,6 +48,7 @@ struct SparseLowering {
   int32_t capacity = 0;              ///< Of every layer that makes new sites; 0 leaves each its own
   bool reads_external_data = false;  ///< `scan` does not.
   bool is_reference = false;         ///< Nothing is fused or packed, and there is no output for overflows.
+  bool overflow_output = false;      ///< There is one even if no layer can overflow.
 };
 
 class SparseGraph {

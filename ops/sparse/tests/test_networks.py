@@ -158,6 +158,17 @@ def test_a_layer_that_may_overflow_gives_the_model_an_output_that_says_so(shop):
 
     shop.build(None, "--capacity", 4**3, "--no-check", inputs=few)  # Every cell of its grid
     assert [output.name for output in shop.rewired.graph.output] == [y.name]
+    shop.build(None, "--capacity", 4**3, "--overflow-output", inputs=many)
+    assert [output.name for output in shop.rewired.graph.output] == [y.name, "overflow"]
+    assert_matches(shop.run(many), expected(net, many))
+
+
+def test_the_overflow_output_can_be_had_without_a_layer_that_makes_sites(shop):
+    net = Network("lidar", (8, 8, 8), 3)
+    net.expose(net.layer("subm", net.input, 4))
+    inputs = voxels(net, 30)
+    shop.build(net.model(), "--overflow-output", "--no-check", inputs=inputs)
+    assert shop.run(inputs)["overflow"].tolist() == [0]
 
 
 def test_what_fuses_what_takes_padded_rows_and_what_takes_only_those_in_use(shop):

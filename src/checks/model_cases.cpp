@@ -10,8 +10,8 @@ namespace {
 /// A model may loop for ever on made-up values.
 constexpr std::chrono::seconds kLongestSearch(120);
 
-/// From the most telling to the most harmless.
-const host::ValueRanges kRanges[] = {{{0, 2}}, {{1, 1}, {0.1, 1}}, {{0, 0}}};
+/// From the most telling to the most harmless. The last is for scatters, whose indices must differ.
+const host::ValueRanges kRanges[] = {{{0, 2}}, {{1, 1}, {0.1, 1}}, {{0, 0}}, {{0, 0}, {0.1, 1}, true}};
 
 /// A dynamic first extent, and any other. The first two differ in every way; the others suit models that need more.
 constexpr std::pair<int64_t, int64_t> kLikelyExtents[] = {{2, 32}, {3, 37}, {1, 64}, {5, 5}, {1, 224}, {1, 1}};

@@ -152,6 +152,11 @@ void add_shape_sources(const onnx::GraphProto& graph, std::set<std::string>& sou
   }
 }
 
+int64_t position_on_longest_axis(const model::Extents& extents, int64_t offset) {
+  const auto longest = std::ranges::max_element(extents);
+  return longest == extents.end() ? 0 : offset / model::volume({longest + 1, extents.end()}) % *longest;
+}
+
 }  // namespace
 
 std::set<std::string> shape_tensors(const onnx::GraphProto& graph) {
@@ -252,7 +257,9 @@ Arrays invent_inputs(const onnx::GraphProto& graph, const InputShapes& shapes, c
     model::Array array =
         model::Array::zeros(type.element(), shapes.contains(input->name()) ? shapes.at(input->name()) : extents);
     for (int64_t index = 0, count = array.size(); index < count; ++index) {
-      const double value = model::is_float(array.element) ? reals(random) : integers(random);
+      const int64_t position = ranges.adds_position ? position_on_longest_axis(array.extents, index) : 0;
+      const double value =
+          model::is_float(array.element) ? reals(random) : static_cast<double>(integers(random) + position);
       array.set(index, array.element == Proto::BOOL ? std::min(value, 1.0) : value);
     }
     inputs[input->name()] = std::move(array);

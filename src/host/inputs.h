@@ -26,6 +26,7 @@ InputShapes parse_shapes(const onnx::GraphProto& graph, const std::string& text,
 struct ValueRanges {
   std::pair<int, int> integers;
   std::pair<double, double> reals = {-1, 1};
+  bool adds_position = false;  ///< Each integer is raised by its position along the tensor's longest axis.
 };
 
 /// Seeded values. An extent that `shapes` does not settle is 1.

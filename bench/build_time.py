@@ -16,7 +16,7 @@ def seconds(folder: str, *flags: str) -> float:
     result = subprocess.run(
         command, capture_output=True, text=True, env={**os.environ, "PLUGSMITH_CACHE": f"{folder}/cache"}
     )
-    if result.returncode != 0:
+    if result.returncode not in (0, 3):  # 3: something could not be compared
         sys.exit(result.stdout + result.stderr)
     return time.perf_counter() - start
 

@@ -97,7 +97,7 @@ class Runner:
             if node.name in self.plugins:
                 results = self.call(self.plugins[node.name], [own[name] for name in node.input])
             else:
-                results = list(ReferenceEvaluator(node).run(None, own))
+                results = [np.asarray(result) for result in ReferenceEvaluator(node).run(None, own)]
             values |= zip(node.output, results, strict=True)
         return [values[value.name] for value in self.graph.output]
 

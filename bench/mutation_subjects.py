@@ -115,8 +115,9 @@ def grid_inputs(dice: Dice, rank: int) -> Inputs:
 
 def roi_inputs(dice: Dice) -> Inputs:
     batch, height, width, count = dice.extent(3), dice.extent(120), dice.extent(120), dice.extent(1500)
-    corners = dice.within(-0.2, 1, count, 2) * np.float32([width, height])
-    boxes = np.concatenate([corners, corners + dice.within(0, 0.8, count, 2) * np.float32([width, height])], 1)
+    size = np.array([width, height], np.float32)
+    corners = dice.within(-0.2, 1, count, 2) * size
+    boxes = np.concatenate([corners, corners + dice.within(0, 0.8, count, 2) * size], 1)
     return [dice.reals(batch, dice.extent(max(400 // count, 1)), height, width), boxes, dice.integers(0, batch, count)]
 
 

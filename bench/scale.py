@@ -203,7 +203,8 @@ def measure_table(
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
     (folder / "table.onnx").write_bytes(model.SerializeToString())
-    peak = megabytes("build", folder / "table.onnx", "-o", folder / name, "--device", "cpu", *flags)
+    unchecked = ["--allow-unchecked"] if status == "skipped" else []
+    peak = megabytes("build", folder / "table.onnx", "-o", folder / name, "--device", "cpu", *unchecked, *flags)
     (folder / name / "model.onnx.data").unlink()
     check = json.loads((folder / name / "report.json").read_text())["plugins"][0]["check"]
     met = peak < 1.5 * WEIGHT_MEGABYTES and check["status"] == status

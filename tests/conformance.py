@@ -174,7 +174,7 @@ def run_batch(trials, folder, checked):
     out = folder / "out"
     forced = ["-t", *sorted({trial.op_type for trial in trials}), *([] if checked else ["--no-check"])]
     built = command("build", folder / "input.onnx", "-o", out, "--device", DEVICE, *forced)
-    if built.returncode not in (0, 1):
+    if built.returncode not in (0, 1, 3):  # What the check cannot compare is still compared with ONNX's outputs.
         trials[0].failure = "its batch does not build: " + "\n".join(re.findall(".*error.*", built.stderr)[:6])
         return trials
     report = json.loads((out / "report.json").read_text())
@@ -191,6 +191,8 @@ def run_batch(trials, folder, checked):
             advice = re.search(rf"unresolved: (.*)\n(    .*\n)*?    node \"{mine}", built.stdout)
             trial.failure = f"unresolved: {advice and advice[1]}"
         trial.failure += "".join(f"check: {f['message']}" for f in report["findings"] if f'"{mine}' in f["message"])
+    if report["findings"] and not any("check: " in trial.failure for trial in trials):
+        trials[0].failure += f"check of its batch: {report['findings'][0]['message']}"
 
     model = onnx.load(out / "model.onnx")
     resolved = [trial for trial in trials if not trial.failure.startswith("unresolved")]

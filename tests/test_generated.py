@@ -197,7 +197,7 @@ def test_made_up_values_are_ones_for_which_the_result_is_defined(shop):
 
 def test_a_plugin_for_which_no_defined_values_are_found_is_skipped_with_the_reason(shop):
     shop.save("g (float[N] x) => (int32[N] y) <float big = {1e30}> { a = Mul (x, big) y = Cast <to = 6> (a) }")
-    result = plugsmith("build", shop.model, "-o", shop.out, "--device", DEVICE, "-t", "Mul", "Cast")
+    result = plugsmith("build", shop.model, "-o", shop.out, "--device", DEVICE, "-t", "Mul", "Cast", status=3)
     assert "ONNX defines no result for made-up inputs; pass --input" in result.stderr
     assert [plugin["check"]["status"] for plugin in shop.report["plugins"]] == ["skipped"]
 
@@ -311,7 +311,7 @@ def test_operators_that_onnx_has_no_case_for(shop):
     assert_close({"pooled": got["pooled"]}, onnxruntime_outputs(alone, {"image": inputs["image"], "boxes": boxes}))
     np.testing.assert_allclose([got["noise"].mean(), got["noise"].std()], [3, 2], atol=0.15)
     np.testing.assert_allclose(np.bincount(got["drawn"][0]) / 4000, [0.1, 0.6, 0.3], atol=0.04)
-    assert "skipped" in {plugin["check"]["status"] for plugin in shop.report["plugins"]}
+    assert {plugin["check"]["status"] for plugin in shop.report["plugins"]} == {"passed"}
 
 
 def test_portable_model_runs_without_the_library(shop):
@@ -361,13 +361,11 @@ def test_shapes_that_do_not_fit_are_bad_input(shop):
     assert "must broadcast, but the inputs have the shapes [3], [4]" in message
 
 
-def test_nan_in_the_models_output_is_mentioned(shop):
-    shop.save("g (float[N] x) => (float[N] y) { g = com.microsoft.Gelu (x) y = Div (g, g) }")
-    for x, warnings in (([1, 2, 3], 0), ([1, 0, 3], 1)):
-        result = plugsmith(
-            "build", shop.model, "-o", shop.out, "--device", DEVICE, "--input", shop.npz({"x": floats(*x)})
-        )
-        assert result.stderr.count("NaN") == result.stderr.count('1 of the 3 values of the output "y"') == warnings
+def test_a_nan_that_the_original_has_too_is_no_finding(shop):
+    inputs = {"x": floats(1, 0, 3)}
+    model = "g (float[N] x) => (float[N] y) { g = com.microsoft.Gelu (x) y = Div (g, g) }"
+    assert shop.build(parse(model, com_microsoft=1), inputs=inputs, engine=False)["whole_model"]["status"] == "passed"
+    np.testing.assert_array_equal(shop.run(inputs)["y"], [1, np.nan, 1])
 
 
 def test_sparse_constants_of_any_size_and_place(shop):

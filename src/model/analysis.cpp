@@ -44,6 +44,15 @@ const Scope::Tensor& Scope::find(const std::string& name) const {
   return outer != nullptr ? outer->find(name) : unknown;
 }
 
+bool Site::in_loop() const {
+  for (const Scope* own = scope; own->outer != nullptr; own = own->outer) {
+    if (own->graph->input_size() > 0) {  // The branches of an If have none.
+      return true;
+    }
+  }
+  return false;
+}
+
 std::vector<Type> Site::input_types() const {
   std::vector<Type> types;
   types.reserve(node->input_size());

@@ -40,6 +40,9 @@ struct Site {
 
   bool in_subgraph() const { return scope->outer != nullptr; }
 
+  /// Whether it is in the body of a Loop or a Scan, at any depth.
+  bool in_loop() const;
+
   /// Nothing is known of an input or output that the node lacks.
   const Scope::Tensor& input(int index) const { return scope->find(has_input(*node, index) ? node->input(index) : ""); }
   const Scope::Tensor& output(int index) const {

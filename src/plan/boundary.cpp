@@ -61,11 +61,23 @@ void Boundaries::connect(const Replacement& replacement) {
     editor_.declare(site, name, type);
     if (const model::Element carrier = carrier_for(element); carrier != element) {
       const std::string carried = editor_.tensor_names.fresh(name + "_as_" + model::name_of(carrier));
-      editor_.add(site, model::make_cast(carried, std::exchange(name, carried), element));
+      restore(site, carried, std::exchange(name, carried), element);
       type.mutable_tensor_type()->set_elem_type(carrier);
       editor_.declare(site, carried, type);
     }
   }
+}
+
+/// TensorRT 8.6's builder fails an assertion on a lone Cast from a plugin to a boolean or uint8 output.
+void Boundaries::restore(size_t site, const std::string& carried, const std::string& name, model::Element element) {
+  std::string source = carried;
+  if (is_legacy_ && element == Proto::UINT8) {
+    source = editor_.add_cast(site, source, Proto::INT32);
+  }
+  if (is_legacy_ && (element == Proto::UINT8 || element == Proto::BOOL)) {
+    source = editor_.add_cast(site, source, Proto::FLOAT);
+  }
+  editor_.add(site, model::make_cast(source, name, element));
 }
 
 /// A V2 plugin has no shape inputs, but it sees the extents of an empty tensor.
@@ -129,7 +141,7 @@ onnx::NodeProto& Boundaries::splice(const Fusion& fusion) {
     const std::string& carried = *node.add_output() = carriers_.at({&editor_.graph(site), name, carrier_of(element)});
     editor_.declare(site, carried, output_type(fusion, index, carrier_of(element)));
     if (carried != name) {
-      editor_.add(site, model::make_cast(carried, name, element));
+      restore(site, carried, name, element);
     }
   }
   for (int extra = 0; extra < compiled.extra_outputs; ++extra) {

@@ -25,6 +25,7 @@ class Boundaries {
   using Key = std::tuple<const onnx::GraphProto*, std::string, model::Element>;
 
   std::string carry(size_t site, const onnx::ValueInfoProto& input, model::Element carrier);
+  void restore(size_t site, const std::string& carried, const std::string& name, model::Element element);
   std::string as_extents(size_t site, const std::string& sizes);
   model::Element carrier_of(model::Element element) const { return compiler::carrier_of(element, is_legacy_); }
 

@@ -170,8 +170,22 @@ const char* respell(model::Editor& editor, const Dataflow& flow, size_t index, c
     node.set_input(1, editor.add_constant(index, site.constant(1)->converted(site.input(0).type.element())));
     return "to take its exponent in its base's type";
   }
+  if (const model::Type& weights = site.input(1).type;
+      op == "Conv" && target::lacks_kernel_shape(site) && weights.rank() > 2 && !weights.has_dynamic_extent()) {
+    const model::Extents extents = weights.extents();
+    *node.add_attribute() = onnx::MakeAttribute("kernel_shape", std::vector(extents.begin() + 2, extents.end()));
+    return "with its kernel_shape";
+  }
   if (need.problem->verdict != target::Verdict::kWrong) {
     return nullptr;
+  }
+  if (op == "Trilu" && model::find_attribute(node, "upper") == nullptr) {
+    *node.add_attribute() = onnx::MakeAttribute("upper", int64_t{1});
+    return "with upper=1, its default";
+  }
+  if (op == "GlobalLpPool" && target::sums_signed_powers(site)) {
+    node.set_input(0, editor.add(index, "Abs", {node.input(0)}));
+    return "to pool absolute values";
   }
   if ((op == "GRU" || op == "LSTM" || op == "RNN") && model::int_attribute(node, "layout", 0) != 0) {
     put_time_first(editor, index);

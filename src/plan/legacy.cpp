@@ -3,6 +3,7 @@
 #include <onnx/defs/attr_proto_util.h>
 
 #include "base/text.h"
+#include "model/definitions.h"
 #include "model/weights.h"
 #include "plan/legacy_integers.h"
 
@@ -121,17 +122,21 @@ void spell_out_extent(Editor& editor, size_t index, const Site& site) {
   editor.node(index).set_input(1, add_integers(editor, index, shape));
 }
 
-bool lacks_kernel_shape(const Site& site) {
-  const model::Type& weights = site.input(1).type;
-  const bool is_computed = !site.input(1).is_constant || (model::has_input(*site.node, 2) && !site.input(2).is_constant);
-  return model::find_attribute(*site.node, "kernel_shape") == nullptr && weights.rank() > 2 &&
-         !weights.has_dynamic_extent() && is_computed;
+bool passes_model_input_on(const Site& site) {
+  return site.node->output_size() > 1 && (site.input(0).is_model_input || site.input(0).is_constant);
 }
 
-void spell_out_kernel_shape(Editor& editor, size_t index, const Site& site) {
-  const model::Extents extents = site.input(1).type.extents();
-  *editor.node(index).add_attribute() =
-      onnx::MakeAttribute("kernel_shape", std::vector<int64_t>(extents.begin() + 2, extents.end()));
+void read_copy(Editor& editor, size_t index, const Site& site) {
+  editor.node(index).set_input(0, editor.add(index, "Identity", {site.node->input(0)}));
+}
+
+bool is_sized_by_data(const Site& site) {
+  for (int input = 0; input < site.node->input_size(); ++input) {
+    if (model::is_shape_operand(*site.node, input) && !can_size_legacy_tensor(*site.scope, site.node->input(input))) {
+      return true;
+    }
+  }
+  return false;
 }
 
 struct LegacyRule {
@@ -148,9 +153,9 @@ struct LegacyRule {
 // clang-format off
 const LegacyRule kLegacyRules[] = {
     {"*", Verdict::kRefused, "has plain int8 only by calibration", reads_plain_int8},
+    {"*", Verdict::kRefused, "takes no size from a loop's values or a floating-point input", is_sized_by_data},
     {"Constant", Verdict::kWrong, "reads value_int and value_ints as reals", lists_integers, store_as_tensor, "to a tensor"},
-    {"Conv", Verdict::kRefused, "needs kernel_shape beside computed weights", lacks_kernel_shape, spell_out_kernel_shape,
-     "with its kernel_shape"},
+    {"Dropout", Verdict::kRefused, "renames the input of a Dropout with a mask", passes_model_input_on, read_copy, "to read a copy"},
     {"Pad", Verdict::kRefused, "takes no axes for Pad", [](const Site& s) { return model::has_input(*s.node, 3); }},
     {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare",
      Verdict::kWrong, "misreads empty axes and noop_with_empty_axes", has_empty_axes},
@@ -158,6 +163,7 @@ const LegacyRule kLegacyRules[] = {
      Verdict::kWrong, "ignores the axes input of opset 18", loses_axes},
     {"Reshape", Verdict::kRefused, "cannot infer an extent of an empty tensor", infers_extent_of_empty_tensor, spell_out_extent,
      "with all its extents"},
+    {"Resize", Verdict::kWrong, "ignores Resize's axes", [](const Site& s) { return model::find_attribute(*s.node, "axes") != nullptr; }},
     {"Shape", Verdict::kWrong, "ignores Shape's start and end", has_shape_range, slice_whole_shape, "to a slice of the whole shape"},
     {"Split", Verdict::kWrong, "rounds the size of num_outputs' parts down", may_split_unevenly, spell_out_sizes, "with its sizes"},
 };
@@ -192,6 +198,28 @@ void add_problem(Needs& needs, size_t index, const Site& site, Verdict verdict, 
 }
 
 }  // namespace
+
+bool can_size_legacy_tensor(const model::Scope& scope, const std::string& name) {
+  std::set<std::string> seen = {""};
+  for (std::vector<std::string> pending = {name}; !pending.empty();) {
+    const std::string source = std::move(pending.back());
+    pending.pop_back();
+    const model::Scope::Tensor& tensor = scope.find(source);
+    if (tensor.is_static || !seen.insert(source).second) {
+      continue;
+    }
+    if (tensor.producer == nullptr) {
+      if (!tensor.is_model_input || model::is_float(tensor.type.element())) {
+        return false;
+      }
+    } else if (model::is_standard(*tensor.producer, "Loop") || model::is_standard(*tensor.producer, "Scan")) {
+      return false;
+    } else if (!model::reads_only_shape(*tensor.producer) && !model::is_data_dependent(*tensor.producer)) {
+      pending.insert(pending.end(), tensor.producer->input().begin(), tensor.producer->input().end());
+    }
+  }
+  return true;
+}
 
 void add_legacy_needs(const model::Analysis& analysis, const Selection& selection, Needs& needs) {
   if (!selection.target.is_legacy()) {

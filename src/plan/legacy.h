@@ -7,6 +7,9 @@
 
 namespace plugsmith::plan {
 
+/// Whether such a release can take the tensor's values for a shape: they come from no loop or floating-point input.
+bool can_size_legacy_tensor(const model::Scope& scope, const std::string& name);
+
 /// Adds the nodes that such a target refuses or gets wrong, beyond those of target/restrictions.h.
 void add_legacy_needs(const model::Analysis& analysis, const Selection& selection, Needs& needs);
 

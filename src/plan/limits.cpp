@@ -28,6 +28,9 @@ std::string beyond_limits(const model::Site& site, const model::Tuned& tuned, co
                ? kNoSizeTensors
                : "TensorRT allows no plugin with a data-dependent size inside If or Loop; move it out of the body";
   }
+  if (target.is_legacy() && site.in_loop()) {
+    return kNoPluginsInLoops;
+  }
   const onnx::NodeProto& node = *site.node;
   bool is_quantized = false;
   for (int position = 0; position < node.input_size() + node.output_size(); ++position) {

@@ -8,6 +8,9 @@
 
 namespace plugsmith::plan {
 
+constexpr const char* kNoPluginsInLoops =
+    "TensorRT builds no plugin inside a Loop or a Scan before 10.0; unroll the loop, or use --trt 10.0 or later";
+
 // Each gives the reason and the remedy, or nothing.
 std::string beyond_limits(const model::Site& site, const model::Tuned& tuned, const target::Target& target);
 std::string beyond_limits(const compiler::Region& region, const compiler::Compiled& compiled,

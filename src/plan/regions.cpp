@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "model/definitions.h"
 #include "plan/extract.h"
+#include "plan/legacy.h"
 #include "plan/limits.h"
 
 namespace plugsmith::plan {
@@ -100,6 +101,8 @@ class Former {
       give_up(index, need.problem ? advise(node(index), need, selection_) : "plugsmith has no kernel for it");
     } else if (!need.problem && flow_.makes_shape(index)) {
       give_up(index, "it computes a shape, which TensorRT must do itself");
+    } else if (selection_.target.is_legacy() && flow_.site(index).in_loop()) {
+      give_up(index, kNoPluginsInLoops);
     } else if (flow_.site(index).in_subgraph() && model::is_data_dependent(node(index))) {
       give_up(index,
               "TensorRT allows no plugin with a data-dependent size inside If or Loop, and its inputs are made there; "
@@ -248,21 +251,30 @@ class Former {
     }
     const auto& compiled = entry->second.compiled;
     std::string excess = compiled != nullptr ? beyond_limits(region, *compiled, selection_.target) : "";
-    excess = compiled != nullptr && excess.empty() ? sized_by_real_input(region, compiled->sizes) : excess;
+    excess = compiled != nullptr && excess.empty() ? unfit_source_of_sizes(region, compiled->sizes) : excess;
     return excess.empty() ? entry->second : Outcome{nullptr, excess};
   }
 
-  std::string sized_by_real_input(const compiler::Region& region, const onnx::FunctionProto& sizes) const {
+  std::string unfit_source_of_sizes(const compiler::Region& region, const onnx::FunctionProto& sizes) const {
     for (int index = 0; index < region.input_size(); ++index) {
       const model::Scope::Tensor& tensor = flow_.tensor(region.input(index));
       const auto reads_values = [&](const onnx::NodeProto& own) {
         return !model::reads_only_shape(own) && std::ranges::count(own.input(), sizes.input(index)) > 0;
       };
-      if (tensor.is_model_input && model::is_float(tensor.type.element()) &&
-          std::ranges::any_of(sizes.node(), reads_values)) {
+      if (std::ranges::none_of(sizes.node(), reads_values)) {
+        continue;
+      }
+      if (tensor.is_model_input && model::is_float(tensor.type.element())) {
         return fmt::format(
             "TensorRT cannot size a tensor by the floating-point input {}; make that a constant, or declare the "
             "output's shape",
+            quote(region.input(index)));
+      }
+      if (selection_.target.is_legacy() &&
+          !can_size_legacy_tensor(*flow_.site(flow_.sites[0]).scope, region.input(index))) {
+        return fmt::format(
+            "{} comes from a loop or a floating-point input, and so can size no tensor before TensorRT 10.0; give "
+            "the output a fixed size, or use --trt 10.0 or later",
             quote(region.input(index)));
       }
     }

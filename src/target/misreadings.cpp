@@ -138,6 +138,27 @@ bool reduces_no_axis(const model::Site& reduction) {
   return number(reduction, "noop_with_empty_axes") != 0 && !has_input(reduction, 1);
 }
 
+bool has_crossed_bounds(const model::Site& clip) {
+  if (clip.opset < 11) {
+    return model::float_attribute(*clip.node, "min", -INFINITY) > model::float_attribute(*clip.node, "max", INFINITY);
+  }
+  return clip.constant(1) && clip.constant(2) && smallest_constant(clip, 1) > smallest_constant(clip, 2);
+}
+
+bool lacks_kernel_shape(const model::Site& convolution) {
+  return (is_computed(convolution, 1) || is_computed(convolution, 2)) &&
+         model::find_attribute(*convolution.node, "kernel_shape") == nullptr;
+}
+
+bool has_negative_pads(const model::Site& pad) {
+  return smallest_constant(pad, 1) < 0 ||
+         std::ranges::any_of(numbers(pad, "pads"), [](int64_t one) { return one < 0; });
+}
+
+bool sums_signed_powers(const model::Site& pool) {
+  return number(pool, "p", 2) % 2 != 0 && !is_made_by(pool, 0, "Abs");
+}
+
 bool has_unequal_pair(const model::Site& convolution) {
   const auto is_unequal = [&](const char* name) {
     const onnx::AttributeProto* pair = model::find_attribute(*convolution.node, name);

@@ -24,6 +24,16 @@ constexpr std::string_view kTrimmedKey = "plugsmith.trimmed";
 /// Whether a reduction has no axes to reduce, and so only applies its function of each element.
 bool reduces_no_axis(const model::Site& reduction);
 
+/// Whether a Clip's lower bound exceeds its upper, which ONNX then gives everywhere.
+bool has_crossed_bounds(const model::Site& clip);
+
+/// Older parsers take the window of a Conv with computed weights or bias from that attribute alone.
+bool lacks_kernel_shape(const model::Site& convolution);
+bool has_negative_pads(const model::Site& pad);
+
+/// TensorRT's GlobalLpPool raises the elements themselves to the power.
+bool sums_signed_powers(const model::Site& pool);
+
 /// NVIDIA's deformable convolution takes the first of a pair for the width.
 bool has_unequal_pair(const model::Site& convolution);
 

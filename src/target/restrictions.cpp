@@ -58,6 +58,8 @@ const Rule kRules[] = {
     {"Celu", "has Celu only for float32", [](S s) { return is_16_bit(element(s, 0)); }},
     {"Clip", "cannot clip int8", [](S s) { return element(s, 0) == Proto::INT8; }},
     {"Clip", "needs constant bounds", [](S s) { return is_computed(s, 1) || is_computed(s, 2); }, {8, 2}},
+    {"Clip", "gives the lower bound where it exceeds the upper", has_crossed_bounds, kNever, Verdict::kWrong},
+    {"Conv", "needs kernel_shape beside computed weights", lacks_kernel_shape, {11, 2}},
     {"Conv ConvTranspose", "needs constant weights",
      [](S s) { return is_computed(s, 1) && !is_made_by(s, 1, "DequantizeLinear"); }, {8, 5}},
     {"Conv ConvTranspose", "needs weights of a fixed shape", [](S s) { return any_follows_input(s, 1, 0); }},
@@ -93,6 +95,7 @@ const Rule kRules[] = {
     {"Gather GatherElements", "misreads negative indices", [](S s) { return smallest_constant(s, 1) < 0 && !s.input(0).is_static; },
      {8, 2}, Verdict::kWrong},
     {"Gemm", "takes only matrices", [](S s) { return rank(s, 0, 2) != 2 || rank(s, 1, 2) != 2; }},
+    {"GlobalLpPool", "takes no absolute values for an odd norm", sums_signed_powers, kNever, Verdict::kWrong},
     {"GridSample", "has no 5-D GridSample", [](S s) { return rank(s, 0, rank(s, 1, 4)) == 5; }, {11, 2}},
     {"GridSample", "has no 5-D GridSample, which this one of unknown rank may be,",
      [](S s) { return s.opset >= 20 && rank(s, 0, rank(s, 1, -1)) == -1; }, {11, 2}},
@@ -129,6 +132,8 @@ const Rule kRules[] = {
     {"MaxPool", "does not give MaxPool's indices", has_later_output},
     {"MeanVarianceNormalization", "has this operator only for float32", [](S s) { return is_16_bit(element(s, 0)); },
      kNever, Verdict::kRefused, kStronglyTyped},
+    {"MeanVarianceNormalization", "ignores epsilon",
+     [](S s) { return model::float_attribute(*s.node, "epsilon", 1e-9F) != 1e-9F; }, kNever, Verdict::kWrong},
     {"Mod", "needs fmod=1 except for int32 and int64",
      [](S s) { return number(s, "fmod") == 0 && !among(element(s, 0), {Proto::INT32, Proto::INT64, Proto::UNDEFINED}); }},
     {"ModulatedDeformConv2d PillarScatterPlugin", "has a stock plugin for it that takes no bfloat16 or int64",
@@ -147,6 +152,7 @@ const Rule kRules[] = {
     {"OneHot", "needs a constant depth", [](S s) { return depends_on_data(s, 1); }},
     {"Pad", "pads only the last two axes, with zeros", pads_freely, {8, 2}},
     {"Pad", "has no wrap mode", [](S s) { return text(s, "mode") == "wrap"; }, {10, 0}},
+    {"Pad", "takes no negative constant pads", has_negative_pads, {11, 2}},
     {"Pad", "needs constant axes", [](S s) { return is_computed(s, 3); }, {10, 4}},
     {"PillarScatterPlugin", "has a stock plugin for it that assumes 64 channels", [](S s) { return extent(s, 0, 2) != 64; },
      kNever, Verdict::kWrong},
@@ -205,6 +211,8 @@ const Rule kRules[] = {
     {"TensorScatter", "needs a cache of a fixed length", [](S s) { return follows_input(s, 0, -2); }},
     {"TopK", "needs a constant K", [](S s) { return is_computed(s, 1); }, {8, 6}},
     {"TopK", "finds at most 3840 elements", [](S s) { return number(s, "k") > 3840 || largest_constant(s, 1) > 3840; }},
+    {"Trilu", "keeps the lower triangle unless upper is given", [](S s) { return model::find_attribute(*s.node, "upper") == nullptr; },
+     kNever, Verdict::kWrong},
 };
 // clang-format on
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import real_tensorrt
-from support import assert_close, joined_cases, onnxruntime_outputs, parse
+from support import assert_close, joined_cases, node_cases, onnxruntime_outputs, parse
 
 RANDOM = np.random.default_rng(0)
 
@@ -181,3 +181,45 @@ def test_what_later_releases_have_learnt(shop):
     }"""
     assert {name: verdict for name, (verdict, _) in verdicts(shop, model).items()} == dict.fromkeys("abeir", "refused")
     assert verdicts(shop, model, "--trt", "11.2") == {}
+
+
+def test_defaults_and_corners_that_the_parser_misreads(shop):
+    model = """g (float[2,3,4] x, float[2,3,2] w) => (upper, norm, clipped, cropped, filtered)
+        <float low = {2}, float high = {1}, int64[6] pads = {0, 0, -1, 0, 1, 0}> {
+        upper = Trilu (x)  norm = GlobalLpPool <p = 1> (x)  clipped = Clip (x, low, high)  cropped = Pad (x, pads)
+        filtered = Conv (x, w) }"""
+    wrong = {"upper": ("wrong", "rewrite"), "norm": ("wrong", "rewrite"), "clipped": ("wrong", "generated")}
+    assert verdicts(shop, model, "--trt", "11.4") == wrong
+    assert verdicts(shop, model) == wrong | {"cropped": ("refused", "generated"), "filtered": ("refused", "rewrite")}
+    inputs = {"x": normal(2, 3, 4), "w": normal(2, 3, 2)}
+    shop.build(model, inputs=inputs)
+    assert_close(shop.run(inputs), onnxruntime_outputs(parse(model), inputs))
+    nodes = {node.op_type: node for node in shop.rewired.graph.node}
+    assert [(one.name, one.i) for one in nodes["Trilu"].attribute] == [("upper", 1)]
+    assert nodes["GlobalLpPool"].input == nodes["Abs"].output
+
+
+def test_an_epsilon_that_the_parser_ignores(shop):
+    model = next(case.model for case in node_cases() if case.name == "test_mvn_epsilon")
+    assert list(verdicts(shop, model, "--trt", "11.4").values()) == [("wrong", "generated")]
+
+
+@pytest.mark.parametrize(
+    "graph, words",
+    [
+        (
+            """g (float[2,2] x) => (last) <int64 trips = {3}> { last = Loop (trips, "", x)
+               <body = b (int64 i, bool c, float[2,2] v) => (bool d, float[2,2] w) <bool yes = {1}> {
+                   t = Det (v)  w = Add (v, t)  d = Identity (yes) }> }""",
+            "no plugin inside a Loop",
+        ),
+        (
+            """g (float[N] x) => (y) { top = ReduceMax (x)  size = Cast <to = 7> (top)  y = ConstantOfShape (size) }""",
+            "a floating-point input",
+        ),
+        (LOOP.format("trips", "Less (w, limit)"), "comes from a loop"),
+    ],
+)
+def test_what_tensorrt_8_cannot_build_is_refused_by_name(shop, graph, words):
+    (node,) = [node for node in shop.scan(graph, "--trt", "8.6") if node["remedy"] == "none"]
+    assert words in node["advice"]

@@ -119,7 +119,8 @@ def test_a_nan_that_the_original_lacks(shop):
     assert "NaN or infinite values where there should be numbers" in message_of(report)
 
 
-def test_a_sensitive_model_is_no_finding_but_a_wrong_one_is(shop):
+@pytest.mark.parametrize("opset", [20, 23])
+def test_a_sensitive_model_is_no_finding_but_a_wrong_one_is(shop, opset):
     """Each rewired model differs from its original by a rounding error, which the rest of it magnifies."""
     model = """g (float[N] x) => (float[N] step, float[N] rest, int64[N] order)
         <float k = {0.1}, float ten = {10}, float far = {1e4}, float thousand = {1000}> {
@@ -127,6 +128,8 @@ def test_a_sensitive_model_is_no_finding_but_a_wrong_one_is(shop):
         high = Mul (tenth, far)  low = Mul (again, thousand)  rest = Sub (high, low)
         count = Shape (x)  sorted, order = TopK (rest, count) }"""
     inputs = shop.npz({"x": np.arange(1, 300, dtype=np.float32)})
+    model = parse(model)
+    model.opset_import[0].version = opset
     build(shop, model)
 
     def scale(factor):
@@ -219,3 +222,13 @@ def test_the_printed_line_has_the_values_of_a_plugins_shape_input(shop):
     for release in ("any", "8.6"):
         flags = ["--input", inputs, "--device", DEVICE, "--trt", release]
         assert " --optShapes=s:5x5\n" in plugsmith("build", shop.model, "-o", shop.out, *flags).stdout
+
+
+def test_rounding_that_does_not_shrink_with_the_result_is_no_finding(shop):
+    """The window's only value is 0.42 - 0.5 + 0.08, and the coordinates have more digits than float32."""
+    graph = """g (float[1,1,H,4] x, int64 size) => (float[?] window, float[1,1,3,3] y)
+        <float[8] box = {0, 0, 0.4, 0.6, 1, 1, 0.6, 0.8}, int64[4] sizes = {1, 1, 3, 3}> {
+        window = BlackmanWindow (size)
+        y = Resize <mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize"> (x, box, "", sizes) }"""
+    x = RANDOM.standard_normal((1, 1, 8209, 4), np.float32)
+    assert build(shop, graph, "-t", "BlackmanWindow", inputs={"x": x, "size": np.array(1)})["passed"]

@@ -230,7 +230,8 @@ std::optional<std::string> Judge::acceptor() {
     return std::nullopt;
   }
   for (size_t index = 0; index < independent_; ++index) {
-    if (answer(index) != nullptr) {
+    const bool validates_shapes = oracles_[index].name != "onnx.reference";
+    if (validates_shapes && answer(index) != nullptr) {
       return oracles_[index].name;
     }
   }

@@ -3,14 +3,14 @@
 #include <onnx/defs/attr_proto_util.h>
 
 #include <random>
-#include <set>
 
-#include "base/text.h"
 #include "compiler/compile.h"
+#include "host/rounding.h"
 #include "model/analysis.h"
 #include "model/definitions.h"
 #include "model/editor.h"
 #include "model/functions.h"
+#include "model/tuned_support.h"
 #include "model/weights.h"
 
 namespace plugsmith::host {
@@ -18,43 +18,25 @@ namespace {
 
 using Proto = onnx::TensorProto;
 
-std::set<std::string> set_of(std::string_view op_types) {
-  const std::vector<std::string> names = split(op_types, ' ');
-  return {names.begin(), names.end()};
+bool picks_by_order(const onnx::NodeProto& node) {
+  return is_one_of(node, "ArgMax ArgMin Hardmax NonMaxSuppression TopK") ||
+         (node.op_type() == "MaxPool" && model::has_output(node, 1));
 }
 
 /// Whether the node only moves, selects or tests values, which every implementation does alike.
 bool is_exact(const onnx::NodeProto& node) {
-  static const std::set<std::string> exact = set_of(
-      "Abs BitCast Cast CastLike Ceil CenterCropPad Clip Compress Concat DepthToSpace Dropout Equal Expand EyeLike "
-      "Flatten Floor Gather GatherElements GatherND GlobalMaxPool Greater GreaterOrEqual Identity IsInf IsNaN Less "
-      "LessOrEqual Max MaxUnpool Min Neg NonZero OneHot Pad ReduceMax ReduceMin Relu Reshape ReverseSequence Round "
-      "Sign Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unique Unsqueeze Where");
-  return exact.contains(node.op_type()) || node.op_type().find("Sequence") != std::string::npos ||
-         !model::subgraphs_of(node).empty() || (node.op_type() == "MaxPool" && !model::has_output(node, 1));
+  return (never_rounds(node) && !picks_by_order(node)) || node.op_type() == "Dropout" ||
+         node.op_type().find("Sequence") != std::string::npos || !model::subgraphs_of(node).empty();
 }
 
 /// Exporters compute sizes in floating point, and count on the result being exact.
 bool may_compute_size(const model::Site& site) {
-  static const std::set<std::string> arithmetic =
-      set_of("Add Div Mod Mul Pow Reciprocal ReduceProd ReduceSum Sqrt Sub");
-  return site.output(0).is_static && arithmetic.contains(site.node->op_type());
-}
-
-bool picks_by_order(const onnx::NodeProto& node) {
-  static const std::set<std::string> picking = set_of("ArgMax ArgMin Hardmax MaxPool NonMaxSuppression TopK");
-  return picking.contains(node.op_type());
-}
-
-bool is_fourier_transform(const onnx::NodeProto& node) {
-  static const std::set<std::string> transforms = set_of("DFT Irfft Rfft STFT");
-  return transforms.contains(node.op_type());
+  return site.output(0).is_static &&
+         is_one_of(*site.node, "Add Div Mod Mul Pow Reciprocal ReduceProd ReduceSum Sqrt Sub");
 }
 
 bool is_product(const onnx::NodeProto& node) {
-  static const std::set<std::string> products =
-      set_of("Attention Conv ConvTranspose DeformConv Einsum Gemm GRU LSTM MatMul RNN STFT");
-  return products.contains(node.op_type());
+  return is_one_of(node, "Attention Conv ConvTranspose DeformConv Einsum Gemm GRU LSTM MatMul RNN STFT");
 }
 
 /// The largest relative error: a step of a 16-bit type, and eight of a wider one, whose sums are long.
@@ -84,32 +66,69 @@ bool is_perturbed(const model::Site& site, int input) {
 class Perturber {
  public:
   Perturber(onnx::ModelProto& model, Precision precision, int seed)
-      : editor_(model), precision_(precision), seeds_(seed) {}
+      : editor_(model), opset_(model::opset_of(model.opset_import(), "")), precision_(precision), seeds_(seed) {}
 
   void perturb(size_t site, int input, model::Element element) {
     onnx::NodeProto& node = editor_.node(site);
     const model::Element wide = element == Proto::DOUBLE ? Proto::DOUBLE : Proto::FLOAT;
     const auto error = static_cast<float>(error_of(node, element, precision_));
     const std::string operand = editor_.add_cast(site, node.input(input), wide);
-    const std::string noise = editor_.add(site, "RandomUniformLike", {operand},
-                                          {onnx::MakeAttribute("low", -error), onnx::MakeAttribute("high", error),
-                                           onnx::MakeAttribute("seed", static_cast<float>(seeds_() >> 8))});
+    const std::string noise = draw(site, operand, wide, error);
     const std::string factor = editor_.add(site, "Add", {noise, scalar(site, wide, 1)});
     std::string moved = editor_.add(site, "Mul", {operand, factor});
     if (picks_by_order(node)) {  // A factor leaves zeros tied.
       const double least = element == Proto::FLOAT16 ? 0x1p-22 : 0x1p-100;
       moved = editor_.add(site, "Add", {moved, editor_.add(site, "Mul", {noise, scalar(site, wide, least / error)})});
     }
-    if (is_fourier_transform(node)) {  // Its own factors are rounded, which every element feels of the largest.
-      const std::string largest = editor_.add(site, "ReduceMax", {editor_.add(site, "Abs", {operand})});
-      moved = editor_.add(site, "Add", {moved, editor_.add(site, "Mul", {noise, largest})});
+    if (is_one_of(node,
+                  "DFT Irfft Rfft STFT")) {  // Its own factors are rounded, which every element feels of the largest.
+      moved = editor_.add(site, "Add", {moved, editor_.add(site, "Mul", {noise, largest(site, operand)})});
+    }
+    if (interpolates(node)) {
+      const std::string extents = editor_.add_cast(site, editor_.add(site, "Shape", {operand}), wide);
+      const std::string unit = editor_.add(site, "Mul", {largest(site, extents), largest(site, operand)});
+      moved = editor_.add(site, "Add",
+                          {moved, editor_.add(site, "Mul", {draw(site, operand, wide, kErrorOfUnit / 2), unit})});
     }
     node.set_input(input, editor_.add_cast(site, moved, element));
+  }
+
+  void perturb_float32_result(size_t site) {
+    std::string& output = *editor_.node(site).mutable_output(0);
+    const std::string name = std::exchange(output, editor_.tensor_names.fresh(output + "_exact"));
+    const std::string exact = output;
+    editor_.add(site, model::make_node("Add", {exact, draw(site, exact, Proto::FLOAT, kErrorOfUnit)}, {name}));
   }
 
   void finish() { editor_.finish(); }
 
  private:
+  /// Values from -reach to reach, in the shape of `like`. Where ONNX Runtime lacks the random operators, each is a hash
+  /// of its position.
+  std::string draw(size_t site, const std::string& like, model::Element element, float reach) {
+    constexpr int kFirstWithoutRandom = 22;
+    const auto seed = static_cast<float>(seeds_() >> 8);
+    if (opset_ < kFirstWithoutRandom) {
+      return editor_.add(
+          site, "RandomUniformLike", {like},
+          {onnx::MakeAttribute("low", -reach), onnx::MakeAttribute("high", reach), onnx::MakeAttribute("seed", seed)});
+    }
+    const auto times = [&](const std::string& values, double factor) {
+      return editor_.add(site, "Mul", {values, scalar(site, Proto::FLOAT, factor)});
+    };
+    const std::string one = scalar(site, Proto::INT64, 1);
+    const std::string end = editor_.add(site, "Add", {editor_.add(site, "Size", {like}), one});
+    const std::string positions = editor_.add_cast(site, editor_.add(site, "Range", {one, end, one}), Proto::FLOAT);
+    const std::string wave = editor_.add(site, "Sin", {times(positions, 1 + seed * 0x1p-24)});
+    const std::string hash = times(editor_.add(site, "Sin", {times(wave, 1e4)}), reach);
+    return editor_.add(site, "Reshape", {editor_.add_cast(site, hash, element), editor_.add(site, "Shape", {like})},
+                       {onnx::MakeAttribute("allowzero", int64_t{1})});
+  }
+
+  std::string largest(size_t site, const std::string& values) {
+    return editor_.add(site, "ReduceMax", {editor_.add(site, "Abs", {values})});
+  }
+
   std::string scalar(size_t site, model::Element element, double value) {
     model::Array array = model::Array::zeros(element, {});
     array.set(0, value);
@@ -117,6 +136,7 @@ class Perturber {
   }
 
   model::Editor editor_;
+  int opset_;
   Precision precision_;
   std::mt19937 seeds_;
 };
@@ -145,6 +165,9 @@ void perturb(model::Model& model, Precision precision, int seed) {
       if (is_perturbed(site, input)) {
         perturber.perturb(index, input, site.input(input).type.element());
       }
+    }
+    if (cancels(*site.node) && site.output(0).type.element() == Proto::FLOAT) {
+      perturber.perturb_float32_result(index);
     }
   }
   perturber.finish();

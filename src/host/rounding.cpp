@@ -10,12 +10,11 @@ namespace {
 
 using Proto = onnx::TensorProto;
 
-/// Runtimes compute these as a difference of numbers near 1, so their error does not shrink with the result.
 constexpr std::string_view kCancelling =
-    "Acosh Celu Elu GRU HardSigmoid LogSoftmax LSTM NegativeLogLikelihoodLoss ParametricSoftplus ReduceLogSumExp RNN "
-    "Selu Sigmoid SoftmaxCrossEntropyLoss Softplus";
+    "Acosh BlackmanWindow Celu Elu GRU HannWindow HardSigmoid LogSoftmax LSTM NegativeLogLikelihoodLoss "
+    "ParametricSoftplus ReduceLogSumExp RNN Selu Sigmoid SoftmaxCrossEntropyLoss Softplus";
 
-/// These multiply their input by such a difference.
+/// These multiply their input by a difference of numbers near 1.
 constexpr std::string_view kGating = "BiasGelu FastGelu Gelu Mish QuickGelu SwiGLU Swish";
 
 /// These have tensors of their inputs' type within them.
@@ -24,8 +23,6 @@ constexpr std::string_view kCompound =
 
 /// The error of each result is a share of the largest.
 constexpr std::string_view kNormwise = "DFT Inverse InverseTRT Irfft Rfft STFT";
-
-constexpr double kErrorOfUnit = 0x1p-22;
 
 class NoisyRegion {
  public:
@@ -98,8 +95,14 @@ class NoisyRegion {
   std::string disturbed(const onnx::NodeProto& node, const std::string& result, model::Element element,
                         bool is_stored) {
     std::string moved = scaled(result, element, is_stored);
-    if (is_one_of(node, kCancelling)) {
+    if (cancels(node)) {
       moved = add("Add", {moved, noise(result, element, kErrorOfUnit)});
+    } else if (interpolates(node)) {
+      const std::string longest = add("ReduceMax", {cast(add("Shape", {node.input(0)}), Proto::FLOAT)});
+      const std::string unit =
+          add("Mul", {longest, add("ReduceMax", {cast(add("Abs", {node.input(0)}), Proto::FLOAT)})});
+      const std::string error = add("Mul", {unit, noise(result, Proto::FLOAT, kErrorOfUnit / 2)});
+      moved = add("Add", {moved, element == Proto::DOUBLE ? cast(error, element) : error});
     } else if (is_one_of(node, kGating) || is_one_of(node, kNormwise)) {
       const std::string unit = is_one_of(node, kGating) ? node.input(0) : add("ReduceMax", {add("Abs", {result})});
       moved = add("Add", {moved, add("Mul", {unit, noise(result, element, kErrorOfUnit)})});
@@ -114,6 +117,12 @@ class NoisyRegion {
 };
 
 }  // namespace
+
+bool cancels(const onnx::NodeProto& node) { return is_one_of(node, kCancelling); }
+
+bool interpolates(const onnx::NodeProto& node) {
+  return is_one_of(node, "Resize Upsample") && model::string_attribute(node, "mode", "nearest") != "nearest";
+}
 
 double rounding_error_of(model::Element element) {
   return element == Proto::FLOAT16 ? 0x1p-11 : element == Proto::BFLOAT16 ? 0x1p-8 : 0x1p-19;

@@ -43,6 +43,17 @@ def test_forms_that_older_parsers_misread(shop):
     assert_agrees_with_onnxruntime(shop, model, cases)
 
 
+def test_defaults_and_corners_that_parsers_misread(shop):
+    graph = """g (float[N,3,4] x, float[2,3,2] w) => (float[N,3,4] upper, float[N,3,1] norm, float[N,3,4] clipped,
+            float[N,4,3] cropped, float[N,2,3] filtered, float[N,3,4] kept, bool[N,3,4] mask, float[N,3,8] resized)
+        <float low = {2}, float high = {1}, int64[6] pads = {0, 0, -1, 0, 1, 0}, float[1] twice = {2}> {
+        upper = Trilu (x)  norm = GlobalLpPool <p = 1> (x)  clipped = Clip (x, low, high)  cropped = Pad (x, pads)
+        filtered = Conv (x, w)  kept, mask = Dropout (x)  resized = Resize <axes = [2]> (x, "", twice) }"""
+    weights = RANDOM.standard_normal((2, 3, 2), np.float32)
+    cases = [{"x": RANDOM.standard_normal((n, 3, 4), np.float32), "w": weights} for n in (1, 3)]
+    assert_agrees_with_onnxruntime(shop, graph, cases)
+
+
 def test_booleans_and_bytes_cross_to_plugins_without_lowering_float32(shop):
     """The sum has more digits than float16."""
     graph = """g (bool[N] p, bool[N] q, uint8[N] u, float[N] x) => (bool[N] both, bool[N] other, uint8[N] bits,

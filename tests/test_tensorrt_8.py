@@ -104,3 +104,11 @@ def test_operator_tables(shop, node, last_bad, first_good):
     model = f"g (float[1,1,2,2] x) => (float[?,?,?,?] y) <int64[8] pads = {{0,0,1,1,0,0,1,1}}> {{ y = {node} }}"
     assert [found["remedy"] for found in shop.scan(model, "--trt", last_bad)] == ["generated"]
     assert shop.scan(model, "--trt", first_good) == []
+
+
+def test_every_plugin_has_an_input(shop):
+    report = shop.build(
+        "g () => (float[400] y) { y = RandomUniform <seed = 1.0, shape = [400]> () }", "--trt", "8.6", engine=False
+    )
+    assert report["passed"]
+    assert [len(node.input) for node in shop.rewired.graph.node if node.domain] == [1]

@@ -48,6 +48,9 @@ def test_function_shares_a_plugin_between_identical_nodes(shop, monkeypatch):
     assert [node.op_type for node in onnx.load("new.onnx").graph.node] == ["tpat_one"] * 2
     with pytest.raises(RuntimeError, match="no node with"):
         package.onnx2plugin(shop.model, "new.onnx", node_names=["three"])
+    shop.save("g (float[1,4,5,3] x, float[1,4,5,2] flow) => (float[1,4,5,3] y) { y = DenseWarpLayer_TRT (x, flow) }")
+    with pytest.raises(package.Fault, match="has not passed"):
+        package.onnx2plugin(shop.model, "new.onnx", node_types=["DenseWarpLayer_TRT"])
 
 
 @pytest.mark.parametrize(

@@ -232,3 +232,12 @@ def test_rounding_that_does_not_shrink_with_the_result_is_no_finding(shop):
         y = Resize <mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize"> (x, box, "", sizes) }"""
     x = RANDOM.standard_normal((1, 1, 8209, 4), np.float32)
     assert build(shop, graph, "-t", "BlackmanWindow", inputs={"x": x, "size": np.array(1)})["passed"]
+
+
+def test_real_indices_of_one_hot_are_cast_where_only_the_evaluator_runs(shop):
+    model = parse("""g (float[N] x) => (float[N,3] y) <int64 depth = {3}, float[2] values = {0, 1}> {
+        y = OneHot (x, depth, values) }""")
+    model.opset_import[0].version = onnx.defs.onnx_opset_version()
+    inputs = {"x": np.float32([-0.5, 1.7, -1])}
+    assert build(shop, model, "-t", "OneHot", inputs=inputs)["passed"]
+    assert shop.run(inputs)["y"].tolist() == np.eye(3).tolist()

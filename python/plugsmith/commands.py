@@ -241,8 +241,13 @@ def onnx2plugin(
     min_bs: int | None = None,
     max_bs: int | None = None,
     opt_bs: int | None = None,
+    *,
+    allow_unchecked: bool = False,
 ) -> list[str]:
-    """TPAT's function: `plugsmith tpat`, which writes trt_plugin/ in the current folder. Gives the plugins' names."""
+    """TPAT's function: `plugsmith tpat`, which writes trt_plugin/ in the current folder.
+
+    Gives the plugins' names, and raises `Fault` if the result has not passed.
+    """
     flags = [f"--input_model_path={os.fspath(input_model_path)}", f"--output_model_path={os.fspath(output_model_path)}"]
     flags += [f"--node_names={name}" for name in node_names or ()]
     flags += [f"--node_types={op_type}" for op_type in node_types or ()]
@@ -250,4 +255,8 @@ def onnx2plugin(
     if dynamic_bs:
         least, most = min_bs or 1, max_bs or 256
         flags += ["-dynamic=true", f"-min={least}", f"-opt={opt_bs or min(max(128, least), most)}", f"-max={most}"]
-    return [plugin["name"] for plugin in json.loads(invoke("tpat", "--json", *flags))["plugins"]]
+    report = json.loads(invoke("tpat", "--json", *flags, *flags_of(allow_unchecked=allow_unchecked)))
+    if not report["passed"]:
+        reasons = [finding["message"] for finding in report["findings"]]
+        raise Fault("\n".join([f"{os.fspath(output_model_path)} has not passed:", *reasons, *report["unchecked"]]))
+    return [plugin["name"] for plugin in report["plugins"]]

@@ -146,6 +146,15 @@ def start_onnxruntime(serialized: bytes, folder: str) -> Model:
 def start_reference(serialized: bytes, folder: str) -> Model:
     from onnx import ModelProto, external_data_helper, inliner
     from onnx.reference import ReferenceEvaluator
+    from onnx.reference.ops import op_one_hot
+
+    class OneHot(op_one_hot.OneHot):
+        """ONNX defines real indices as cast to integers, which its evaluator omits."""
+
+        op_domain = ""
+
+        def _run(self, indices: Any, depth: Any, values: Any, axis: Any = None) -> Any:
+            return super()._run(indices.astype("int64"), depth.astype("int64"), values, axis)
 
     model = ModelProto.FromString(serialized)
     # ONNX's own loader refuses a file that has several hard links, as download caches make them.
@@ -156,7 +165,9 @@ def start_reference(serialized: bytes, folder: str) -> Model:
             tensor.raw_data = file.read(place.length)
         tensor.ClearField("data_location")
         tensor.ClearField("external_data")
-    evaluator = ReferenceEvaluator(inliner.inline_local_functions(model) if model.functions else model)
+    evaluator = ReferenceEvaluator(
+        inliner.inline_local_functions(model) if model.functions else model, new_ops=[OneHot]
+    )
     return lambda feeds: list(evaluator.run(None, feeds))
 
 

@@ -263,7 +263,7 @@ class Parser {
   Parser& shapes() {
     for (size_t index = 0; index < kShapeKinds.size(); ++index) {
       option(fmt::format("--{}-shapes", kShapeKinds.at(index)), arguments_.shapes.at(index),
-             "Shapes to check at, such as image:1x3x64x64")
+             "Shapes to check at, such as image:1x3x64x64, or the values of an input that is a shape")
           ->type_name("SHAPES");
     }
     return *this;

@@ -4,6 +4,7 @@
 
 #include "model/plugin_node.h"
 #include "model/weights.h"
+#include "plan/extract.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -122,7 +123,8 @@ onnx::NodeProto& Boundaries::splice(const Fusion& fusion) {
   std::map<std::string, std::string> names;
   for (int index = 0; index < fusion.region.input_size(); ++index) {
     const onnx::ValueInfoProto& input = fusion.region.value_info(index);
-    node.add_input(carry(site, input, carrier_of(element_in(input.type()))));
+    node.add_input(input.name() == kPlaceholder ? editor_.add_constant(site, model::Array::zeros(Proto::FLOAT, {1}))
+                                                : carry(site, input, carrier_of(element_in(input.type()))));
     names[compiled.sizes.input(index)] = fusion.region.input(index);
   }
   editor_.add_renamed(site, compiled.sizes.node(), names);
@@ -146,7 +148,7 @@ onnx::NodeProto& Boundaries::splice(const Fusion& fusion) {
   }
   for (int extra = 0; extra < compiled.extra_outputs; ++extra) {
     const bool is_count = extra < compiled.size_tensors;
-    node.add_output(editor_.tensor_names.fresh(node.output(0) + (is_count ? "_count" : "_extents")));
+    node.add_output(editor_.tensor_names.fresh((is_count ? "_count_of_" : "_extents_of_") + node.output(0)));
     onnx::TypeProto type = model::tensor_type(Proto::INT32, {});
     if (!is_count) {
       type.mutable_tensor_type()->clear_shape();

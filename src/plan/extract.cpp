@@ -31,6 +31,9 @@ class Extractor {
 
   compiler::Region extract() {
     std::ranges::for_each(members_, [&](size_t member) { add_node(member); });
+    if (how_.is_narrow && region_.input().empty()) {
+      *declare(*region_.add_input() = kPlaceholder).mutable_type() = model::tensor_type(onnx::TensorProto::FLOAT, {1});
+    }
     std::set<size_t> gone = members_;
     const auto is_needed = [&](const std::string& name) {
       return flow_.is_output(name) ||

@@ -111,7 +111,8 @@ class Rewirer {
     *node.add_attribute() = onnx::MakeAttribute("plugin_namespace", name_space_);
     model::import_opset(*model_.mutable_opset_import(), model::kPluginDomain, 1);
     if (scratch) {
-      node.add_output(editor_.tensor_names.fresh(node.output(0) + "_scratch"));
+      // TensorRT 8 takes an unread tensor for a branch's output if its name begins with that output's.
+      node.add_output(editor_.tensor_names.fresh("_scratch_of_" + node.output(0)));
       editor_.declare(site, *node.output().rbegin(), model::tensor_type(onnx::TensorProto::INT32, {-1}));
     }
   }

@@ -54,6 +54,16 @@ def test_defaults_and_corners_that_parsers_misread(shop):
     assert_agrees_with_onnxruntime(shop, graph, cases)
 
 
+def test_a_plugin_in_a_branch(shop):
+    graph = """g (bool c, float[N,2,2] x) => (float[N] y) <int64[2] axes = {1, 2}> { y = If (c) <
+        then_branch = a () => (float[N] d) { d = Det (x) },
+        else_branch = b () => (float[N] s) { s = ReduceSum <keepdims = 0> (x, axes) }> }"""
+    cases = [{"c": np.array(n == 3), "x": RANDOM.standard_normal((n, 2, 2), np.float32)} for n in (3, 5)]
+    shop.save(graph)
+    expected = [onnxruntime_outputs(shop.model, inputs) for inputs in cases]
+    assert_engine_is_right(shop, cases, expected, "float32", captures=False)
+
+
 def test_booleans_and_bytes_cross_to_plugins_without_lowering_float32(shop):
     """The sum has more digits than float16."""
     graph = """g (bool[N] p, bool[N] q, uint8[N] u, float[N] x) => (bool[N] both, bool[N] other, uint8[N] bits,
@@ -103,6 +113,7 @@ def test_an_engine_that_check_cannot_build_is_a_finding(shop):
 
 
 def test_random_outputs_of_an_engine_are_not_passed(shop):
-    shop.save("g (float[N,5] x) => (int32[N,50] y) { y = Multinomial <sample_size = 50> (x) }")
+    shop.save("""g (float[N,5] x) => (int32[N,50] y, float[400] without_inputs) {
+        y = Multinomial <sample_size = 50> (x)  without_inputs = RandomUniform <seed = 1.0, shape = [400]> () }""")
     report = build_engine(shop, [{"x": np.zeros((2, 5), np.float32)}] * 2, "float32", status=3)
     assert "are random" in report["engine"]["reason"]

@@ -37,8 +37,11 @@ def add_second_case(trial):
     trial.cases = [(arrays, trial.expected)] * 2
     first = next(iter(arrays.values()), np.zeros(()))
     declared = {value.name: value.type.tensor_type.shape.dim for value in trial.model.graph.input}
+    constants = {tuple(tensor.dims) for tensor in trial.model.graph.initializer}
     for axis in range(first.ndim):
         grown = [name for name, x in arrays.items() if x.ndim == first.ndim and x.shape[axis] == first.shape[axis]]
+        if first.ndim > 1 and any(arrays[name].shape in constants for name in grown):
+            continue  # The two may have to agree, which ONNX's evaluator does not check.
         inputs = arrays | {name: np.concatenate([arrays[name]] * 2, axis) for name in grown}
         try:
             outputs = as_files(dict(zip(trial.expected, onnxruntime_or_evaluator(trial.model, inputs), strict=True)))

@@ -15,7 +15,7 @@ import onnx
 from numpy.typing import ArrayLike, NDArray
 
 from plugsmith import results
-from plugsmith._program import Error, StrPath, ask, flags_of, invoke, operand
+from plugsmith._program import Error, Fault, StrPath, ask, flags_of, invoke, operand
 
 Model = StrPath | onnx.ModelProto
 Values = Mapping[str, ArrayLike] | StrPath

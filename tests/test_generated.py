@@ -195,6 +195,13 @@ def test_made_up_values_are_ones_for_which_the_result_is_defined(shop):
     ]
 
 
+def test_made_up_values_do_not_overflow_a_power_of_integers(shop):
+    model = """g (int64[N] a, float[N] x, int32[N] b, int32[N] n) => (int64[N] y, int32[N] z) {
+        p = Pow (a, x) y = Sub (p, a) z = Pow (b, n) }"""
+    plugins = shop.build(model, "-t", "Pow", "Sub", engine=False)["plugins"]
+    assert {plugin["check"]["status"] for plugin in plugins} == {"passed"}
+
+
 def test_a_plugin_for_which_no_defined_values_are_found_is_skipped_with_the_reason(shop):
     shop.save("g (float[N] x) => (int32[N] y) <float big = {1e30}> { a = Mul (x, big) y = Cast <to = 6> (a) }")
     result = plugsmith("build", shop.model, "-o", shop.out, "--device", DEVICE, "-t", "Mul", "Cast", status=3)

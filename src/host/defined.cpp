@@ -21,6 +21,8 @@ bool casts_to_integers(const onnx::NodeProto& node) {
   return model::is_standard(node, "Cast") && !model::is_float(cast_target(node)) && cast_target(node) != Proto::BOOL;
 }
 
+bool is_power(const onnx::NodeProto& node) { return model::is_standard(node, "Pow") && node.input_size() == 2; }
+
 bool overwrites(const onnx::NodeProto& node) {
   return node.op_type().starts_with("Scatter") && node.input_size() == 3 &&
          model::string_attribute(node, "reduction", "none") == "none";
@@ -48,6 +50,14 @@ class Operands {
   std::optional<Array> values(int input) const {
     const Array* given = given_input(input);
     return given != nullptr ? *given : evaluate({model::make_node("Identity", {node().input(input)}, {kProbed})});
+  }
+
+  /// What the node gives if its first input is float64.
+  std::optional<Array> result_in_float64() const {
+    onnx::NodeProto wide = node();
+    wide.set_input(0, "wide operand");
+    wide.set_output(0, kProbed);
+    return evaluate({model::make_cast(node().input(0), wide.input(0), Proto::DOUBLE), wide});
   }
 
   /// The extents of the tensor that its indices address.
@@ -163,6 +173,16 @@ bool can_be_cast(const Array& values, model::Element to) {
   return true;
 }
 
+/// Whether the node is a Pow of integers whose result their type cannot hold.
+bool is_power_too_large(const Operands& operands) {
+  const std::optional<Array> base = is_power(operands.node()) ? operands.values(0) : std::nullopt;
+  if (!base || model::is_float(base->element)) {
+    return false;
+  }
+  const std::optional<Array> power = operands.result_in_float64();
+  return power && !can_be_cast(*power, base->element);
+}
+
 bool writes_one_value_to_a_place(const onnx::NodeProto& node, const Array& indices, const Array& updates) {
   if (indices.rank() == 0 || indices.size() == 0) {
     return true;
@@ -193,8 +213,15 @@ bool writes_one_value_to_a_place(const onnx::NodeProto& node, const Array& indic
 }  // namespace
 
 bool may_be_undefined(const Original& original) {
-  return original.tuned == nullptr && original.has_node([](const onnx::NodeProto& node) {
-    return casts_to_integers(node) || index_input(node).has_value();
+  if (original.tuned != nullptr) {
+    return false;
+  }
+  const bool has_integers = std::ranges::any_of(original.function->value_info(), [](const onnx::ValueInfoProto& value) {
+    const model::Element element = model::Type(&value.type()).element();
+    return element == Proto::INT32 || element == Proto::INT64;
+  });
+  return original.has_node([&](const onnx::NodeProto& node) {
+    return casts_to_integers(node) || index_input(node).has_value() || (has_integers && is_power(node));
   });
 }
 
@@ -207,7 +234,8 @@ bool is_defined(const Original& original, const std::vector<Array>& inputs, Pyth
     const Operands operands(*original.function, position, own, python);
     const onnx::NodeProto& node = operands.node();
     const std::optional<Array> cast = casts_to_integers(node) ? operands.values(0) : std::nullopt;
-    if ((cast && !can_be_cast(*cast, cast_target(node))) || find_stray_index(operands)) {
+    if ((cast && !can_be_cast(*cast, cast_target(node))) || is_power_too_large(operands) ||
+        find_stray_index(operands)) {
       return false;
     }
     const std::optional<Array> indices = overwrites(node) ? operands.values(1) : std::nullopt;

@@ -100,7 +100,7 @@ def test_without_inputs_or_a_reference(shop, name, kind):
 
 
 def test_nothing_to_compare_with_is_skipped(shop):
-    (plugin,) = check(shop, model_of("Good"), compared=False, status=0)["plugins"]
+    (plugin,) = check(shop, model_of("Good"), compared=False, status=3)["plugins"]
     assert plugin["check"]["status"] == "skipped"
     assert "give --expect or --reference" in " ".join(plugin["check"]["notes"])
 
@@ -166,7 +166,9 @@ def test_listing():
 
 
 def test_trace(shop):
-    trace = plugsmith("check", GALLERY, "--model", shop.save(model_of("Good", shape="1,3,4,5")), "--trace").stderr
+    trace = plugsmith(
+        "check", GALLERY, "--model", shop.save(model_of("Good", shape="1,3,4,5")), "--trace", status=3
+    ).stderr
     calls = re.findall(r"trace: (\w+)", trace)
     order = ["createPlugin", "getOutputShapes", "configurePlugin", "onShapeChange", "enqueue", "getFieldsToSerialize"]
     assert sorted(order, key=calls.index) == order
@@ -201,7 +203,9 @@ def test_sanitizer_names_the_line_of_a_read_that_guards_miss(shop):
 
 template <class Index>
 Status run(Problem& problem) {
-  PLUGSMITH_TRY(launch(peek, {1, 1, 0, problem.stream}, problem.x + problem.call.inputs[0].size()));
+  if (const auto size = problem.call.inputs[0].size(); size > 0) {
+    PLUGSMITH_TRY(launch(peek, {1, 1, 0, problem.stream}, problem.x + size));
+  }
 """  # noqa: E501
     source.write_text(source.read_text().replace("template <class Index>\nStatus run(Problem& problem) {\n", kernel))
     (finding,) = json_of("check", shop.out, *flags, status=1)["findings"]
@@ -216,7 +220,7 @@ ROI_ALIGN = """g (float[N,5,20,24] x, float[K,4] rois, int32[K] images) => (floa
 }"""
 
 
-def check_roi_align(shop, library):
+def check_roi_align(shop, library, status=0):
     plugin = ROI_ALIGN.replace(
         "NODE", 'ROIAlign_TRT <plugin_version = "2", mode = 1, coordinate_transformation_mode = 1'
     )
@@ -231,7 +235,7 @@ def check_roi_align(shop, library):
     expected = onnxruntime_outputs(parse(original.replace("INDICES", "wide"), 16), inputs)
     flags = ["--input", shop.npz(inputs), "--expect", shop.npz(expected, "expected.npz")]
     model = parse(plugin.replace("WIDEN", "").replace("INDICES", "images"), 16)
-    return check(shop, model, *flags, library=library, compared=False, status=0)["plugins"][0]["check"]
+    return check(shop, model, *flags, library=library, compared=False, status=status)["plugins"][0]["check"]
 
 
 @pytest.mark.parametrize("library", NVIDIAS, ids=lambda path: path.name)
@@ -247,7 +251,7 @@ class TestNvidiasOwnPlugin:
 
     @needs_no_gpu
     def test_is_skipped_without_a_gpu(self, shop, library):
-        result = check_roi_align(shop, library)
+        result = check_roi_align(shop, library, status=3)
         assert result["status"] == "skipped"
         assert "its kernels were not run, because they need a GPU" in result["notes"]
 

@@ -205,7 +205,7 @@ def test_made_up_values_do_not_overflow_a_power_of_integers(shop):
 def test_a_plugin_for_which_no_defined_values_are_found_is_skipped_with_the_reason(shop):
     shop.save("g (float[N] x) => (int32[N] y) <float big = {1e30}> { a = Mul (x, big) y = Cast <to = 6> (a) }")
     result = plugsmith("build", shop.model, "-o", shop.out, "--device", DEVICE, "-t", "Mul", "Cast", status=3)
-    assert "ONNX defines no result for made-up inputs; pass --input" in result.stderr
+    assert result.stderr.count("ONNX defines no result for made-up inputs; pass --input") == 1
     assert [plugin["check"]["status"] for plugin in shop.report["plugins"]] == ["skipped"]
 
 

@@ -63,7 +63,12 @@ def test_selection(shop):
 
 def test_model_that_needs_nothing_still_runs(shop):
     assert shop.build(WARP, "--trt", "11.2", engine=False)["plugins"] == []
-    assert sorted(path.name for path in shop.out.iterdir()) == ["README.md", "model.onnx", "report.json"]
+    assert sorted(path.name for path in shop.out.iterdir()) == [
+        "README.md",
+        "model.onnx",
+        "original-graph.onnx",
+        "report.json",
+    ]
     shop.assert_same_as_original(warp_inputs())
     assert "skipped" in plugsmith("check", shop.out).stdout
 

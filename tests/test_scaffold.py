@@ -100,7 +100,7 @@ def test_existing_cuda_that_only_nvcc_compiles(shop, spec):
     source.write_text(
         '#include "../old/clip.cu"\n' + source.read_text().replace('return not_written("enqueue");', launch)
     )
-    result = plugsmith("build", shop.save(MODEL), "-o", shop.out, "--spec", source.parent, "--arch", "90")
+    result = plugsmith("build", shop.save(MODEL), "-o", shop.out, "--spec", source.parent, "--arch", "90", status=3)
     assert "compile with nvcc only" in result.stderr
     assert shop.report["plugins"][0]["check"]["status"] == "skipped"
     assert (shop.out / "src/user/soft_clip_op/old/clip.cu").exists()

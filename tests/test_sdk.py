@@ -78,5 +78,8 @@ def test_two_libraries_in_one_model(shop):
 def test_failure_of_the_users_own_plugin_is_not_blamed_on_ours(shop):
     shop.save(WARP.replace("Relu", f"SampleScale <{NAMESPACE}>"))
     flags = ["--plugins", SAMPLES, "--device", DEVICE, "--input", shop.npz(warp_inputs())]
-    assert 'attribute "scale" is required' in plugsmith("build", shop.model, "-o", shop.out, *flags).stderr
+    plugsmith("build", shop.model, "-o", shop.out, *flags, status=1)
+    (finding,) = shop.report["findings"]
+    assert 'node "y" (SampleScale)' in finding["message"]
+    assert 'attribute "scale" is required' in finding["message"]
     assert shop.report["plugins"][0]["check"]["status"] == "passed"

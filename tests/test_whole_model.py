@@ -185,6 +185,9 @@ def test_a_stock_plugin_is_compared_at_its_inputs(shop):
     model = WARP.replace("y = Relu (sampled)", "y = Reorg_TRT <stride = 1> (sampled)")
     report = build(shop, model, inputs=warp_inputs())
     assert (report["passed"], report["whole_model"]["inputs"]) == (True, ["--input"])
+    expect = ["--input", shop.npz(warp_inputs()), "--expect", shop.npz({"y": np.zeros(1, np.float32)}, "y.npz")]
+    (reason,) = check(shop, *expect, status=3)["unchecked"]
+    assert '"y" in --expect follows from a plugin that cannot run here' in reason
 
 
 def test_both_models_go_on_from_the_same_random_draws(shop):

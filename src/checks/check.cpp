@@ -25,6 +25,9 @@ struct Progress {
 /// A child ends with this after a finding on the GPU, whose context or runtime may be spoilt.
 struct Retire {};
 
+/// As it comes back from a child, in JSON, which has only valid UTF-8.
+std::string logged_label(const onnx::NodeProto& node) { return host::as_text(model::label_of(node)); }
+
 /// Equal for nodes whose plugins are made alike.
 std::string plugin_fingerprint(const Case& test) {
   std::string text = test.node.op_type();
@@ -103,7 +106,7 @@ class Child {
 
  private:
   bool visit(const host::Plugins& plugins, const Case& test) {
-    const std::string node = model::label_of(test.node);
+    const std::string node = logged_label(test.node);
     const std::string description = describe(test);
     const std::string key = fmt::format("{} #{}", description, visits_[description]++);
     if (key == progress_.unsaved || !(progress_.failed.contains(node) || progress_.done.contains(key))) {
@@ -249,7 +252,7 @@ Result check(const host::Subject& subject, const Settings& settings) {
   }
   model::for_each_node(subject.model.proto.graph().node(), [&](const onnx::NodeProto& node) {
     if (node.domain() == model::kPluginDomain && replaced.contains(node.name()) && !subject.is_foreign) {
-      result.plugins[node.op_type()].nodes.insert(model::label_of(node));
+      result.plugins[node.op_type()].nodes.insert(logged_label(node));
     }
   });
   Recorder recorder(result);

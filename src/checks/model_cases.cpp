@@ -74,7 +74,7 @@ host::Arrays plugin_samples(host::Subject subject, const host::Plugins& plugins)
   subject.inputs.reset();
   subject.shapes.clear();
   subject.reference = {};
-  host::for_each_case(subject, plugins, {collect});
+  host::for_each_case(subject, plugins, {.visit = collect, .is_quiet = true});
   return samples;
 }
 

@@ -69,7 +69,8 @@ std::vector<std::string> Result::unchecked() const {
                                                          : fmt::format("{}", fmt::join(plugin.notes, "; "))));
     }
   }
-  if (model.status == "skipped") {
+  const bool engine_gave_expected = engine.status == "passed" && engine.references.contains("--expect");
+  if (model.status == "skipped" && !engine_gave_expected) {
     reasons.push_back("the whole model: " + model.reason);
   }
   if (engine.status == "skipped" && needs_engine) {

@@ -31,20 +31,22 @@ bool are_one_model(const model::Model& a, const model::Model& b) {
 /// The tensors at which the two models are compared.
 struct Frontier {
   TensorNames names;
-  std::string gap;  ///< What lies beyond them, and is not the same in both
+  TensorNames hidden;  ///< Those that only TensorRT can compute
+  std::string gap;     ///< What lies beyond them, and is not the same in both
 };
 
 /// The outputs. If some follow from a node that only TensorRT can run, what goes into that part stands for them.
 Frontier find_frontier(const onnx::ModelProto& rewired, const onnx::ModelProto& original,
                        const host::Plugins& plugins) {
-  const TensorNames hidden =
+  Frontier frontier;
+  frontier.hidden =
       model::downstream_of(rewired, [&](const onnx::NodeProto& node) { return is_opaque(node, plugins); });
+  const TensorNames& hidden = frontier.hidden;
   const TensorNames computed = model::computed_tensors(rewired.graph());
   std::set<std::string> unchanged;
   for (const onnx::NodeProto& node : hidden.empty() ? model::Nodes() : original.graph().node()) {
     unchanged.insert(node.SerializeAsString());
   }
-  Frontier frontier;
   for (const onnx::NodeProto& node : rewired.graph().node()) {
     if (std::ranges::none_of(node.output(), [&](const std::string& name) { return hidden.contains(name); })) {
       continue;
@@ -111,7 +113,7 @@ class ModelCheck {
     if (is_unchanged) {
       check = {.status = "passed", .references = {whole_.baseline->name}, .notes = {"it is unchanged"}};
     } else if (check.status != "failed") {
-      conclude(gap.empty() ? frontier.gap : gap);
+      conclude(gap.empty() ? frontier.gap : gap, expectation_gap(frontier));
     }
     return {{"check", check}, {"nodes_run", rewired.plugin_nodes_run()}, {"shapes", shapes_}};
   }
@@ -129,10 +131,22 @@ class ModelCheck {
     names.insert(draws_.begin(), draws_.end());
     if (subject_.reference.values) {
       for (const auto& [name, array] : *subject_.reference.values) {
-        names.insert(name);
+        if (!frontier.hidden.contains(name)) {
+          names.insert(name);
+        }
       }
     }
     return names;
+  }
+
+  /// Why one of the tensors in --expect was not compared, if one was not.
+  std::string expectation_gap(const Frontier& frontier) const {
+    for (const std::string& name : frontier.hidden) {
+      if (subject_.reference.values && subject_.reference.values->contains(name)) {
+        return fmt::format("{} in --expect follows from a plugin that cannot run here", quote(name));
+      }
+    }
+    return "";
   }
 
   /// Gives what kept it from comparing, if anything did.
@@ -184,7 +198,7 @@ class ModelCheck {
     judge_.check().notes.insert("both models were given the same random draws");
   }
 
-  void conclude(std::string gap) {
+  void conclude(std::string gap, const std::string& unmet) {
     OutputCheck& check = judge_.check();
     const bool is_users_word = subject_.reference.values && check.status == "passed";
     if (whole_.baseline && !whole_.baseline->is_the_users) {
@@ -198,9 +212,9 @@ class ModelCheck {
       }
       gap = gap.empty() ? whole_.baseline->gap : gap;
     }
-    if (!gap.empty() && !is_users_word) {
+    if (!unmet.empty() || (!gap.empty() && !is_users_word)) {
       check.status = "skipped";
-      check.reason = gap;
+      check.reason = unmet.empty() ? gap : unmet;
     } else if (check.status.empty()) {  // Only TensorRT can run it, and no node before that part.
       check = {.status = "passed", .references = {whole_.baseline.value().name}, .notes = {"its nodes are unchanged"}};
     }
@@ -221,10 +235,10 @@ void attribute(const WholeModel& whole, const std::map<std::string, std::string>
   const OutputCheck& check = result.model;
   std::set<std::string> suspects;
   for (const auto& [node, name] : nodes_run) {
-    PluginCheck& plugin = result.plugins[name];
-    if (!is_users_word || plugin.compared_nodes.contains(node)) {
+    if (!is_users_word || result.plugins[name].compared_nodes.contains(node)) {
       continue;
     }
+    PluginCheck& plugin = result.plugins[name];
     suspects.insert(name);
     if (check.status == "passed") {
       plugin.compared_nodes.insert(node);

@@ -76,10 +76,6 @@ std::vector<Value> sample_like(const model::Tuned& tuned, const std::vector<Valu
   return values_from(tuned.sample(types, {tuned.sample_extents(types)[1], true}, random));
 }
 
-void warn_of_short_run(const std::exception& reason) {
-  note(fmt::format("warning: {}; later plugins get generated values", reason.what()));
-}
-
 onnx::ModelProto for_analysis(const Subject& subject, const Plugins& plugins) {
   inline_plugin_nodes(subject.model.proto, plugins);
   return model::without_weights(subject.model);
@@ -127,8 +123,8 @@ class Cases {
       const bool is_tuned = visited->original && visited->original->tuned != nullptr && !is_users;
       if ((full_size || !is_tuned) && is_too_large(site)) {
         if (full_size) {
-          note(fmt::format(
-              "warning: {} is too large for generated values, so only a run of the model can try it at its full size",
+          warn(fmt::format(
+              "{} is too large for generated values, so only a run of the model can try it at its full size",
               model::place_of(*site.node)));
         }
         continue;
@@ -164,7 +160,7 @@ class Cases {
             break;
           }
         } catch (const ScriptError& error) {
-          note(fmt::format("warning: {} is not tried on {}: {}", model::place_of(*site.node),
+          warn(fmt::format("{} is not tried on {}: {}", model::place_of(*site.node),
                            fmt::join(describe_all(inputs), ", "), error.what()));
         }
       }
@@ -175,10 +171,14 @@ class Cases {
     return std::ranges::all_of(order_, [](const Visited* visited) { return visited->reached || visited->sampled; });
   }
 
+  void warn_of_short_run(const std::exception& reason) const {
+    warn(fmt::format("{}; later plugins get generated values", reason.what()));
+  }
+
   void warn_of_undefined() const {
     for (const Visited* visited : order_) {
       if (visited->was_undefined && !visited->reached && !visited->sampled) {
-        note(fmt::format("warning: {} was not tried, since ONNX defines no result for made-up inputs; pass --input",
+        warn(fmt::format("{} was not tried, since ONNX defines no result for made-up inputs; pass --input",
                          model::place_of(*visited->site->node)));
       }
     }
@@ -223,6 +223,12 @@ class Cases {
   }
 
  private:
+  void warn(const std::string& text) const {
+    if (!visitor_.is_quiet) {
+      note("warning: " + text);
+    }
+  }
+
   static std::string key_of(const onnx::NodeProto& node) {
     return fmt::format("{} {}", node.name(), fmt::join(node.output(), " "));
   }
@@ -333,7 +339,7 @@ void for_each_case(const Subject& subject, const Plugins& plugins, const Visitor
       if (must_work || dynamic_cast<const ScriptError*>(&error) != nullptr) {
         throw;
       }
-      warn_of_short_run(error);
+      cases.warn_of_short_run(error);
     }
   };
   const auto invent = [&](const InputShapes& shapes) {  // To a plugin that trusts its indices, 0 is the safest.

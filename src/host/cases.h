@@ -51,6 +51,7 @@ struct Visitor {
   std::function<bool(const Case&)> visit;
   bool small_too = false;
   bool variants_too = false;
+  bool is_quiet = false;  ///< No warnings of what could not be tried
 };
 
 /// Visits each node with its real activations, if the model can be run. One that this does not reach gets generated

@@ -25,7 +25,18 @@ std::string text_of(const model::Type& type) {
          (type.rank() ? model::text_of(type.extents()) : "");
 }
 
-void check_site(const model::Site& site, const SpecNode& node) {
+/// An analysis drops the declared extents of nodes that it knows, but here they test the spec's own shape rule.
+std::map<std::string, model::Type> declared_types(const onnx::GraphProto& graph) {
+  std::map<std::string, model::Type> types;
+  for (const auto* values : {&graph.output(), &graph.value_info()}) {
+    for (const onnx::ValueInfoProto& value : *values) {
+      types.emplace(value.name(), model::Type(&value.type()));
+    }
+  }
+  return types;
+}
+
+void check_site(const model::Site& site, const SpecNode& node, const std::map<std::string, model::Type>& declarations) {
   std::vector<onnx::TypeProto> outputs;
   try {
     if (const auto refusal = node.reject_types(site.input_types())) {
@@ -36,11 +47,12 @@ void check_site(const model::Site& site, const SpecNode& node) {
     throw model::error_at(*site.node, "{}", error.what());
   }
   for (int index = 0; index < site.node->output_size(); ++index) {
-    if (const model::Type inferred(&outputs.at(index)); disagree(site.output(index).type, inferred)) {
-      throw model::error_at(*site.node,
-                            "by its spec ({}), the output {} is {}, but the model declares {}; correct one of them",
-                            node.spec().place, quote(node.spec().outputs[index].name), text_of(inferred),
-                            text_of(site.output(index).type));
+    const auto found = site.in_subgraph() ? declarations.end() : declarations.find(site.node->output(index));
+    const model::Type& declared = found != declarations.end() ? found->second : site.output(index).type;
+    if (const model::Type inferred(&outputs.at(index)); disagree(declared, inferred)) {
+      throw model::error_at(
+          *site.node, "by its spec ({}), the output {} is {}, but the model declares {}; correct one of them",
+          node.spec().place, quote(node.spec().outputs[index].name), text_of(inferred), text_of(declared));
     }
   }
 }
@@ -97,6 +109,7 @@ void check_model(model::Model& model, const Specs& specs) {
   std::set<const Spec*> used;
   std::set<std::string> op_types;
   std::vector<std::string> errors;
+  const auto declarations = declared_types(model.proto.graph());
   const auto analysis = analyse_flat(model);
   for (const model::Site& site : analysis->sites()) {
     op_types.insert(site.node->op_type());
@@ -104,7 +117,7 @@ void check_model(model::Model& model, const Specs& specs) {
       const auto tuned = model::match_user(*site.node);
       if (const auto* node = dynamic_cast<const SpecNode*>(tuned.get())) {
         used.insert(&node->spec());
-        check_site(site, *node);
+        check_site(site, *node, declarations);
       }
     } catch (const Error& error) {
       errors.emplace_back(error.what());

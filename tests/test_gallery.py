@@ -203,7 +203,7 @@ def test_sanitizer_names_the_line_of_a_read_that_guards_miss(shop):
 
 template <class Index>
 Status run(Problem& problem) {
-  if (const auto size = problem.call.inputs[0].size(); size > 0) {
+  if (const auto size = problem.call.inputs[0].size(); size % 2 == 1) {  // Padding follows it.
     PLUGSMITH_TRY(launch(peek, {1, 1, 0, problem.stream}, problem.x + size));
   }
 """  # noqa: E501

@@ -95,7 +95,7 @@ def test_refused_by_name(shop, graph, words):
         ("Round (x)", "8.0", "8.2"),
         ('Pad <mode = "reflect"> (x, pads)', "8.0", "8.2"),
         ("HardSwish (x)", "8.2", "8.4"),
-        ("Trilu (x)", "8.4", "8.5"),
+        ("Trilu <upper = 1> (x)", "8.4", "8.5"),
         ("Conv <kernel_shape = [2, 2]> (x, x)", "8.4", "8.5"),
         ("LayerNormalization (x, x)", "8.5", "8.6"),
     ],

@@ -20,18 +20,18 @@ constexpr int32_t kOutside = -2;  // A cell whose sum is dropped
 /// How a launch divides the work.
 struct Layout {
   const void* features;
-  int32_t packets;  ///< Of a row
-  int32_t lanes;    ///< Of a team
+  int32_t packets;  ///< The packets of a row
+  int32_t lanes;    ///< The threads of a team
   int32_t teams;
-  int32_t intervals;  ///< Of a block
+  int32_t intervals;  ///< The intervals of a block
   bool stores_packets;
 };
 
 /// Bundles with their indices resolved. Bundle `step` of a team is at `step * teams + team`.
 struct Stage {
-  Vector<int32_t, kBundle> rows[kStagedBundles];  ///< In packets; kNone adds nothing.
+  Vector<int32_t, kBundle> rows[kStagedBundles];  ///< The points' rows, as offsets in packets. kNone adds nothing.
   Vector<float, kBundle> weights[kStagedBundles];
-  int32_t cells[kStagedBundles];  ///< kNone unless it ends an interval
+  int32_t cells[kStagedBundles];  ///< A bundle's cell, or kNone unless it ends an interval
 };
 
 /// What each team is left with: the sum after the last interval that it ended.
@@ -225,7 +225,7 @@ __global__ void __launch_bounds__(kSumThreads, kBlocksPerMultiprocessor) sum_int
       const int step = index % steps;
       stage_bundle<T>(problem, layout, shared, owner * share + done + step, step * layout.teams + owner);
     }
-    await_previous_kernel();
+    pdl_wait();
     __syncthreads();
     for (int slot = team; is_active && slot < steps * layout.teams; slot += layout.teams) {
       add_bundle(shared.stage, slot, features, sum);
@@ -242,7 +242,7 @@ __global__ void __launch_bounds__(kSumThreads, kBlocksPerMultiprocessor) sum_int
     __syncthreads();
   }
 
-  await_previous_kernel();  // Even with nothing to sum, so that this kernel's end means the end of both.
+  pdl_wait();  // Even with nothing to sum, so that this kernel's end means the end of both.
   for (int index = 0; index < N; ++index) {
     shared.remainders.sums[index][thread] = sum[index];
   }
@@ -265,7 +265,7 @@ __global__ void __launch_bounds__(kSumThreads, kBlocksPerMultiprocessor) sum_int
 template <class T>
 __global__ void prepare(Pooling problem, int32_t packets) {
   constexpr int kStep = kPacketBytes / sizeof(T);
-  admit_next_kernel();
+  pdl_trigger();
   for (int64_t index = thread_in_grid(); index < problem.rows * packets; index += threads_in_grid()) {
     const int32_t row = static_cast<int32_t>(index) / packets;
     const int64_t first = (index - int64_t{row} * packets) * kStep;

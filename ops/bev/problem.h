@@ -17,7 +17,7 @@ struct Pooling {
   /// With `has_ranks`, point p is depth[depth_ranks[p]] * features[feature_ranks[p]], and its cell is places[p].
   /// Without, it is features[p], and places[p] is (y, x, z, batch) in `grid`.
   bool has_ranks = false;
-  int64_t grid[4] = {1, 1, 1, 1};  ///< Batch, z, y, x
+  int64_t grid[4] = {1, 1, 1, 1};  ///< The output's extents: batch, z, y, x
 
   int64_t points = 0;
   int64_t intervals = 0;

@@ -8,12 +8,12 @@ namespace {
 // The map holds the complement of a pillar's row, so that 0 is none and the least is the last.
 
 __global__ void clear_owners(Scattering problem) {
-  admit_next_kernel();
+  pdl_trigger();
   clear(problem.owners, problem.batch * problem.height * problem.width);
 }
 
 __global__ void claim_cells(Scattering problem) {
-  admit_next_kernel();
+  pdl_trigger();
   const int64_t row = thread_in_grid();
   int64_t cell = -1;
   if (row < problem.batch * problem.pillars) {
@@ -25,7 +25,7 @@ __global__ void claim_cells(Scattering problem) {
       cell = (image * problem.height + y) * problem.width + x;
     }
   }
-  await_previous_kernel();
+  pdl_wait();
   if (cell >= 0) {
     atomic_min(problem.owners + cell, ~static_cast<int32_t>(row));
   }
@@ -64,7 +64,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   const int64_t thread = (place - image * tiles.value()) * kThreads + threadIdx.x;
   const int64_t first = thread / kApart * kApart * kStep + thread % kApart;
   const int64_t plane = problem.height * problem.width;
-  await_previous_kernel();
+  pdl_wait();
   if (first >= plane) {
     return;
   }
@@ -99,7 +99,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   }
 }
 
-/// T is an unsigned integer of the elements' size.
+/// Queues the scatter. T is an unsigned integer of the elements' size.
 template <class T>
 Status scatter_as(const Scattering& problem) {
   constexpr int kStep = kPacketBytes / sizeof(T);

@@ -8,8 +8,9 @@
 
 namespace plugsmith::deform_attention {
 
-constexpr int kMostWarps = 28;    ///< That leaves 72 registers to a thread.
-constexpr int kMostTurns = 2048;  ///< Of a block. With the most warps and points, shared memory is then below 64 KB.
+constexpr int kMostWarps = 28;  ///< The most warps of a block, which leaves 72 registers to a thread
+/// The most turns of a block. With the most warps and points, shared memory is then below 64 KB.
+constexpr int kMostTurns = 2048;
 constexpr int kPointsAtOnce = 4;  ///< The inner loop takes so many. A team has at least as many lanes.
 
 /// A lane's index is, from its highest bits down: its split of the points, its item, and its place in the team.
@@ -32,7 +33,7 @@ struct Schedule {
   Divisor<uint32_t> queries;
   Divisor<uint32_t> image_planes;
   uint32_t texel_bytes;
-  int ordered_levels;  ///< All, if the queries may be the texels, and else 0
+  int ordered_levels;  ///< How many levels are ordered: all if the queries may be the texels, and else 0
   int band_bits;
 };
 
@@ -95,7 +96,7 @@ PLUGSMITH_DEVICE float join_lanes(float value, uint32_t bits, Join join) {
   return value;
 }
 
-/// Of an item's weights, of which this lane has every `step`th from `first` on.
+/// The largest of an item's weights, of which this lane has every `step`th from `first` on.
 template <class Weights>
 PLUGSMITH_DEVICE float largest_of(const Weights& weights, uint32_t first, uint32_t step, uint32_t points,
                                   uint32_t item_lanes) {
@@ -168,7 +169,7 @@ PLUGSMITH_DEVICE Vector<float, 2> position_of(const Problem& problem, const Leve
            fmaf(given[1], static_cast<float>(level.height), shift[1])}};
 }
 
-constexpr int kDetrPoints = 16;  ///< Four in each of four levels, as in Deformable DETR and its descendants
+constexpr int kDetrPoints = 16;  ///< The points of Deformable DETR and its descendants: four in each of four levels
 
 /// What the compiler may take for granted. Each step saves about 5%.
 enum class Promise {

@@ -66,7 +66,7 @@ struct Taps {
   Vector<float, 4> weights;
 };
 
-/// `x` and `y` are in texels.
+/// The taps around (x, y), which is in texels.
 PLUGSMITH_DEVICE Taps taps_at(const Level& level, float x, float y, float weight) {
   // This also takes NaN outside.
   x = fminf(fmaxf(x, -2), kLargestExtent);

@@ -16,10 +16,10 @@ struct DeformAttention : Operator {
   static constexpr const char* kName = "PlugsmithDeformAttention";
 
   Locations locations = Locations::kUnit;
-  bool softmax = false;  ///< Over all of a head's weights
+  bool softmax = false;  ///< Whether to apply a softmax over all of a head's weights
   bool has_starts = true;
   bool merge_heads = false;     ///< The output is [N,Q,M*D], and not [N,Q,M,D].
-  std::vector<int32_t> points;  ///< Of each level, if they differ
+  std::vector<int32_t> points;  ///< The points of each level, if they differ
   bool fp32_locations = false;  ///< Keeps a weakly typed network from lowering their precision along with the value's.
 
   std::vector<Attribute> attributes() {
@@ -94,7 +94,7 @@ struct DeformAttention : Operator {
     return {};
   }
 
-  /// For inputs that `shapes` has accepted.
+  /// Fills in the problem, for inputs that `shapes` has accepted.
   Status describe(const std::vector<Input>& inputs, Problem& problem) const {
     const Input& value = inputs[0];
     const Input& weights = inputs[weights_input()];

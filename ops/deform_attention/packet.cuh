@@ -12,7 +12,7 @@
 
 namespace plugsmith::deform_attention {
 
-/// Width is 1, or what fills 16 bytes. It starts as zeros.
+/// The channels that a lane loads at once. Width is 1, or what fills 16 bytes. It starts as zeros.
 template <class T, int Width>
 class Packet {
  public:

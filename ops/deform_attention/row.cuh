@@ -81,7 +81,7 @@ class Points {
     }
   }
 
-  /// Its point in a round. Without a queue, that is the one that it is `dealt`.
+  /// The lane's point in a round. Without a queue, that is the one that it is `dealt`.
   PLUGSMITH_DEVICE uint32_t index(uint32_t round, uint32_t dealt) const { return Queued > 1 ? first_ + round : dealt; }
   PLUGSMITH_DEVICE Vector<float, 2> location(uint32_t point) {
     return Queued > 1 ? own_locations_.pop() : locations[point];

@@ -25,7 +25,7 @@ struct AggregateExtents {
 template <class T, int Width>
 __global__ void __launch_bounds__(kAggregateThreads)
     aggregate_kernel(const Aggregation problem, const AggregateExtents extents) {
-  join_chain();
+  pdl_wait_and_trigger();
   if (blockIdx.x * kAggregateThreads + threadIdx.x >= extents.threads) {
     return;
   }
@@ -67,8 +67,8 @@ __global__ void __launch_bounds__(kAggregateThreads)
           advance<const T, uint32_t>(image, row * across.texels + column, problem.channels * sizeof(T)), inside);
       const float share = weight * (corner / 2 == 1 ? lower : 1 - lower) * (corner % 2 == 1 ? right : 1 - right);
       PLUGSMITH_UNROLL
-      for (int lane = 0; lane < Width; ++lane) {
-        sums[lane] += share * values[lane];
+      for (int element = 0; element < Width; ++element) {
+        sums[element] += share * values[element];
       }
     }
   }
@@ -91,9 +91,9 @@ Status aggregate(const Aggregation& problem) {
       Radix<int>(problem.y.taps),
       window - (problem.remove_center ? 1 : 0),
       problem.remove_center ? problem.x.taps / 2 * problem.y.taps + problem.y.taps / 2 : window};
-  return launch_chained(wide ? aggregate_kernel<T, kWide> : aggregate_kernel<T, 1>,
-                        {divide_up<int64_t>(extents.threads, kAggregateThreads), kAggregateThreads}, problem.stream,
-                        problem, extents);
+  return launch_with_pdl(wide ? aggregate_kernel<T, kWide> : aggregate_kernel<T, 1>,
+                         {divide_up<int64_t>(extents.threads, kAggregateThreads), kAggregateThreads}, problem.stream,
+                         problem, extents);
 }
 
 }  // namespace plugsmith::deform_conv

@@ -1,7 +1,7 @@
 // Bilinear interpolation of a piece of channels.
 #pragma once
 
-#include "deform_conv/depth.cuh"
+#include "deform_conv/geometry.cuh"
 #include "plugsmith/kernels/lanes.h"
 
 namespace plugsmith::deform_conv {

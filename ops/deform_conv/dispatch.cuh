@@ -7,7 +7,7 @@
 
 namespace plugsmith::deform_conv {
 
-/// Chosen on an H100. Floats have two sets of sums, and no room for the highest.
+/// The tilings for each type, chosen on an H100. Floats have two accumulators, and no room for the highest.
 template <class T>
 struct Tiles {
   using High = Tiling<256, 128, 256, 1>;

@@ -1,4 +1,4 @@
-// How a convolution becomes a matrix product: the order of its depth, and the scratch copies of its input and weights.
+// How a convolution becomes a matrix product: the order along K, and the scratch copies of its input and weights.
 //
 //   bundle    Neighbouring groups that are multiplied as one, with zeros between their weights.
 //   segment   A bundle's channels that share their offsets. It is padded with zeros to whole pieces.
@@ -6,9 +6,9 @@
 //   run       Up to 8 of a segment's pieces, which lie together in the copy.
 //   site      One tap of one segment. Each pixel samples it at one place.
 //   phase     16 sites, whose places a block keeps in shared memory.
-//   stage     8 pieces of the depth: a line of a tile in shared memory.
+//   stage     8 pieces along K: a line of a tile in shared memory.
 //
-// A bundle's depth is [phase, run, site, piece]. So consecutive stages sample the same channels at neighbouring taps,
+// A bundle's K is [phase, run, site, piece]. So consecutive stages sample the same channels at neighbouring taps,
 // and mostly find them in L1.
 #pragma once
 
@@ -34,9 +34,9 @@ struct Layout {
   int bundle_groups = 1;
   int bundles;
   int rows;              ///< A bundle's outputs
-  int segment_channels;  ///< Before padding
-  int segments;          ///< In a bundle
-  int pieces;            ///< In a segment
+  int segment_channels;  ///< A segment's channels, before padding
+  int segments;          ///< The segments of a bundle
+  int pieces;            ///< The pieces of a segment
   int run_shift = 0;     ///< A run has 2^run_shift pieces.
   int taps;
 
@@ -74,7 +74,7 @@ struct ScratchBytes {
   Dim packed;
   Dim partial_sums;
 
-  /// Of [N,C,H,W], [O,C/groups,kh,kw] and [N,O,Ho,Wo].
+  /// The sizes for the shapes [N,C,H,W], [O,C/groups,kh,kw] and [N,O,Ho,Wo].
   ScratchBytes(const Shape& input, const Shape& weights, const Shape& output, int64_t groups, int64_t offset_groups,
                int64_t element_bytes) {
     constexpr int64_t kStageBytes = int64_t{kStagePieces} * kPieceBytes;

@@ -20,7 +20,8 @@ inline std::vector<Signature> uniform_signatures(int inputs) {
 
 /// What both plugins have. Lists start with the height.
 struct Window {
-  static constexpr int32_t kLargest = 1 << 24;  ///< Of an attribute or a spatial extent, so that positions fit in int
+  /// The limit of an attribute or a spatial extent, so that positions fit in int
+  static constexpr int32_t kLargest = 1 << 24;
 
   std::vector<int32_t> strides = {1, 1};
   std::vector<int32_t> pads = {0, 0, 0, 0};  ///< Top, left, bottom, right
@@ -183,7 +184,7 @@ struct DeformAggregate : Operator {
 
   Window window;
   std::vector<int32_t> kernel_shape = {3, 3};
-  float offset_scale = 1;  ///< Of each tap's whole distance from the window's centre
+  float offset_scale = 1;  ///< A factor of each tap's whole distance from the window's centre
   bool remove_center = false;
 
   std::vector<Attribute> attributes() {

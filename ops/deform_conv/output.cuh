@@ -1,17 +1,17 @@
-// Which block has which tile of the output, and how its sums get there.
+// Which block has which tile of the output, and the epilogue that writes it.
 #pragma once
 
-#include "deform_conv/depth.cuh"
+#include "deform_conv/geometry.cuh"
 #include "plugsmith/kernels/lanes.h"
 
 namespace plugsmith::deform_conv {
 
 /// A block for each of the first `whole` tiles. The others would leave most of the GPU idle, so `splits` blocks share
-/// the depth of each, and a last kernel adds up their partial sums.
+/// the K of each (split-K), and a last kernel adds up their partial sums.
 struct Schedule {
   int whole;
   Radix<int> splits;
-  Radix<int> rows;  ///< Of a tile
+  Radix<int> rows;  ///< The rows of a tile
   Radix<int> columns;
   Radix<int> row_tiles;
   Radix<int> column_tiles;
@@ -48,40 +48,40 @@ struct Tile {
   }
 };
 
-/// The sums are turned through shared memory as T, so that a warp writes along the pixels. This pitch, in elements,
-/// spreads a band's rows over the banks.
+/// The accumulator is turned through shared memory as T, so that a warp writes along the pixels. This pitch, in
+/// elements, spreads a band's rows over the banks.
 template <class Tiling>
 constexpr int kStagingPitch = Tiling::kColumns + 8;
 
 /// A thread keeps to `Width` pixels, which are in one image.
 template <int Width, class Tiling, class T>
 PLUGSMITH_DEVICE void write_rows(const Geometry& geometry, T* output, const Tile& tile, const T* staging) {
-  constexpr int kLanes = Tiling::kColumns / Width;
-  const int column = static_cast<int>(threadIdx.x % kLanes) * Width;
+  constexpr int kRowThreads = Tiling::kColumns / Width;
+  const int column = static_cast<int>(threadIdx.x % kRowThreads) * Width;
   if (tile.first_column + column < geometry.columns) {
     T* start = output + tile.offset_of(geometry, 0, column);
     const int rows = lesser(int{Tiling::kRows}, geometry.rows - tile.first_row);
     PLUGSMITH_UNROLL_BY(4)
-    for (int row = static_cast<int>(threadIdx.x / kLanes); row < rows; row += Tiling::kThreads / kLanes) {
+    for (int row = static_cast<int>(threadIdx.x / kRowThreads); row < rows; row += Tiling::kThreads / kRowThreads) {
       store(advance<T, uint32_t>(start, row, geometry.image_pixels.value() * sizeof(T)),
             load<Vector<T, Width>>(staging + row * kStagingPitch<Tiling> + column));
     }
   }
 }
 
-template <class Tiling, class T, class Sums>
+template <class Tiling, class T, class Accumulator>
 PLUGSMITH_DEVICE void write_output(const Geometry& geometry, const Targets<T>& targets, const Tile& tile,
-                                   const Sums& sums) {
+                                   const Accumulator& accumulator) {
   const int lane = static_cast<int>(threadIdx.x % kWarpSize);
   T* staging = reinterpret_cast<T*>(shared_tiles());
   PLUGSMITH_UNROLL
-  for (int band = 0; band < Sums::kBands; ++band) {
-    const int row = sums.first_row(band) + lane / 4;
+  for (int band = 0; band < Accumulator::kBands; ++band) {
+    const int row = accumulator.first_row(band) + lane / 4;
     const float bias = tile.bias_of(geometry, targets.bias, row);
     PLUGSMITH_UNROLL
-    for (int across = 0; across < Sums::kAcross; ++across) {
-      const float pair[] = {sums.pair(band, across)[0] + bias, sums.pair(band, across)[1] + bias};
-      store(staging + row * kStagingPitch<Tiling> + sums.first_column() + across * 8 + lane % 4 * 2,
+    for (int across = 0; across < Accumulator::kAcross; ++across) {
+      const float pair[] = {accumulator.pair(band, across)[0] + bias, accumulator.pair(band, across)[1] + bias};
+      store(staging + row * kStagingPitch<Tiling> + accumulator.first_column() + across * 8 + lane % 4 * 2,
             narrowed<T, 2>(pair));
     }
   }
@@ -98,15 +98,16 @@ PLUGSMITH_DEVICE void write_output(const Geometry& geometry, const Targets<T>& t
   }
 }
 
-template <class Tiling, class Sums>
-PLUGSMITH_DEVICE void write_partial_sums(float* target, const Sums& sums) {
+template <class Tiling, class Accumulator>
+PLUGSMITH_DEVICE void write_partial_sums(float* target, const Accumulator& accumulator) {
   const int lane = static_cast<int>(threadIdx.x % kWarpSize);
   PLUGSMITH_UNROLL
-  for (int band = 0; band < Sums::kBands; ++band) {
-    float* row = target + (sums.first_row(band) + lane / 4) * Tiling::kColumns + sums.first_column() + lane % 4 * 2;
+  for (int band = 0; band < Accumulator::kBands; ++band) {
+    float* row = target + (accumulator.first_row(band) + lane / 4) * Tiling::kColumns + accumulator.first_column() +
+                 lane % 4 * 2;
     PLUGSMITH_UNROLL
-    for (int across = 0; across < Sums::kAcross; ++across) {
-      store(row + 8 * across, sums.pair(band, across));
+    for (int across = 0; across < Accumulator::kAcross; ++across) {
+      store(row + 8 * across, accumulator.pair(band, across));
     }
   }
 }
@@ -123,7 +124,7 @@ __global__ void __launch_bounds__(kJoinThreads)
   const int column = element % schedule.columns;
   const int size = schedule.rows.value() * schedule.columns.value();
   const Tile tile(schedule, schedule.whole + index);
-  join_chain();
+  pdl_wait_and_trigger();
   if (tile.first_row + row >= geometry.rows) {
     return;
   }

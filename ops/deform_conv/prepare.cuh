@@ -1,7 +1,7 @@
 // Writes the channel-last copy of the input and the packed weights (layout.h), in one launch.
 #pragma once
 
-#include "deform_conv/depth.cuh"
+#include "deform_conv/geometry.cuh"
 
 namespace plugsmith::deform_conv {
 
@@ -14,7 +14,7 @@ struct Preparation {
   const T* weights;
   Piece* copy;
   Piece* packed;
-  int copy_pieces;  ///< Of one texel of all images
+  int copy_pieces;  ///< The pieces of one texel of all images
   int packing_blocks;
   Radix<int> plane_blocks;
   Radix<int> segment_pieces;
@@ -32,10 +32,10 @@ PLUGSMITH_DEVICE void pack_weights(const Geometry& geometry, const Preparation<T
   const int row = item / kStagePieces / job.stages % job.padded_rows;
   const int bundle = item / kStagePieces / job.stages / job.padded_rows;
   const int phase = stage / geometry.phase_length;
-  const Depth depth = geometry.depth_of(stage % geometry.phase_length * kStagePieces + slot, geometry.sites_in(phase));
-  const int site = phase * kPhaseSites + depth.site;
+  const KIndex k = geometry.k_index_of(stage % geometry.phase_length * kStagePieces + slot, geometry.sites_in(phase));
+  const int site = phase * kPhaseSites + k.site;
   const int inputs = job.group_inputs;
-  const int in_segment = (depth.run * geometry.run() + depth.within) * kPieceChannels<T>;
+  const int in_segment = (k.run * geometry.run() + k.within) * kPieceChannels<T>;
   const int in_group =
       site / geometry.window * geometry.segment_channels + in_segment - row / job.group_outputs * inputs;
   const int end = row < geometry.rows ? lesser(geometry.segment_channels - in_segment, inputs - in_group) : 0;
@@ -114,7 +114,7 @@ PLUGSMITH_DEVICE void copy_input(const Geometry& geometry, const Preparation<T>&
 template <class T>
 __global__ void __launch_bounds__(kPrepareThreads, 4)
     prepare_kernel(const Geometry geometry, const Preparation<T> job) {
-  join_chain();
+  pdl_wait_and_trigger();
   const int block = static_cast<int>(blockIdx.x);
   if (block < job.packing_blocks) {
     pack_weights(geometry, job, block * kPrepareThreads + static_cast<int>(threadIdx.x));
@@ -143,7 +143,7 @@ Status prepare(const Convolution& problem, const Geometry& geometry) {
                            Radix<int>(problem.outputs / problem.groups)};
   const Grid grid{packing_blocks + int64_t{plane_blocks} * divide_up(copy_pieces, kStagePieces), kPrepareThreads,
                   sizeof(Piece) * kCopyTexels * kStagePieces};
-  return launch_chained(prepare_kernel<T>, grid, problem.stream, geometry, job);
+  return launch_with_pdl(prepare_kernel<T>, grid, problem.stream, geometry, job);
 }
 
 }  // namespace plugsmith::deform_conv

@@ -15,7 +15,7 @@ struct Axis {
   int32_t pixels = 0;
   int32_t taps = 1;
   int32_t stride = 1;
-  int32_t pad = 0;  ///< Before the first texel
+  int32_t pad = 0;  ///< The padding before the first texel
   int32_t dilation = 1;
 };
 
@@ -35,7 +35,7 @@ struct Problem {
   int64_t pixels() const { return int64_t{y.pixels} * x.pixels; }
 };
 
-/// See DeformConv in op.h. The mask and the bias may be null.
+/// One call of DeformConv (op.h). The mask and the bias may be null.
 struct Convolution : Problem {
   int32_t outputs = 0;
   int32_t groups = 1;
@@ -49,7 +49,7 @@ struct Convolution : Problem {
   int64_t partial_capacity = 0;
 };
 
-/// See DeformAggregate in op.h.
+/// One call of DeformAggregate (op.h).
 struct Aggregation : Problem {
   float offset_scale = 1;
   bool remove_center = false;

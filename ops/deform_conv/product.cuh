@@ -1,16 +1,17 @@
-// The convolution as a product of the weights, [outputs, depth], and the samples, [depth, pixels].
+// The convolution as a product of the weights, [outputs, K], and the samples, [K, pixels].
 //
 // While a block multiplies one stage, the next one's weights are copied and its samples blended into a second pair of
 // tiles, and the corners of the stage after that are on their way to registers.
 #pragma once
 
+#include "deform_conv/accumulator.cuh"
 #include "deform_conv/output.cuh"
 #include "deform_conv/sampler.cuh"
-#include "deform_conv/sums.cuh"
 
 namespace plugsmith::deform_conv {
 
-/// Shared memory has two stages, each the weights and then the samples; BlockCopy's signal; and the places.
+/// The pieces of a stage. Shared memory has two stages, each the weights and then the samples; BlockCopy's signal; and
+/// the places.
 template <class Tiling>
 constexpr int kStageSize = (Tiling::kRows + Tiling::kColumns) * kStagePieces;
 
@@ -36,7 +37,7 @@ __global__ void __launch_bounds__(Tiling::kThreads, Tiling::kResident)
   Piece* const rest = shared_tiles() + 2 * kStageSize<Tiling>;
   BlockCopy copy(reinterpret_cast<uint64_t*>(rest));
   Sampler<T, Tiling> sampler(geometry, sources, reinterpret_cast<Place<T>*>(rest + 1));
-  Sums<T, Tiling, Choice> sums;
+  Accumulator<T, Tiling, Choice> accumulator;
   const auto copy_weights = [&](int stage) {
     constexpr int kLineBytes = kStagePieces * kPieceBytes;
     const int line = (tile.bundle * geometry.stages() + stage) * geometry.padded_rows() + tile.first_row;
@@ -58,7 +59,7 @@ __global__ void __launch_bounds__(Tiling::kThreads, Tiling::kResident)
     };
     sampler.locate(tile.bundle, tile.first_column, phase);
     __syncthreads();
-    join_chain();  // Only what follows needs the preparation, which has itself waited for the inputs.
+    pdl_wait_and_trigger();  // Only what follows needs the preparation, which has itself waited for the inputs.
     copy_weights(stage);
     sampler.fetch(stage - origin);
     sample(stage);
@@ -69,23 +70,23 @@ __global__ void __launch_bounds__(Tiling::kThreads, Tiling::kResident)
       if (stage < last) {
         copy_weights(stage + 1);
       }
-      sums.add(weights_of(stage), samples_of(stage), [&] {
+      accumulator.add(weights_of(stage), samples_of(stage), [&] {
         if (stage < last) {
           sample(stage + 1);
         }
       });
     }
   }
-  join_chain();  // Without channels, there was no stage.
+  pdl_wait_and_trigger();  // Without channels, there was no stage.
   if (beyond < 0) {
     __syncthreads();
-    write_output<Tiling>(geometry, targets, tile, sums);
+    write_output<Tiling>(geometry, targets, tile, accumulator);
   } else {
-    write_partial_sums<Tiling>(targets.partial_sums + beyond * (Tiling::kRows * Tiling::kColumns), sums);
+    write_partial_sums<Tiling>(targets.partial_sums + beyond * (Tiling::kRows * Tiling::kColumns), accumulator);
   }
 }
 
-template <class T, class Tiling, class Choice = BestSums>
+template <class T, class Tiling, class Choice = BestAccumulator>
 Status launch_product(const Convolution& problem, const Geometry& geometry, const DeviceLimits& device) {
   constexpr int kSize = Tiling::kRows * Tiling::kColumns;
   constexpr int kFewestStages = 4;  // Of a split, which pays for finding its places and for its partial sums
@@ -108,9 +109,9 @@ Status launch_product(const Convolution& problem, const Geometry& geometry, cons
   const Targets<T> targets{static_cast<const T*>(problem.bias), static_cast<T*>(problem.output), problem.partial_sums};
   const Grid grid{schedule.whole + tail * splits, Tiling::kThreads, shared_bytes<T, Tiling>(geometry)};
   PLUGSMITH_TRY(
-      launch_chained(product_kernel<T, Tiling, Choice>, grid, problem.stream, geometry, schedule, sources, targets));
-  return launch_chained(join_kernel<T>, {tail * (kSize / 4 / kJoinThreads), kJoinThreads}, problem.stream, geometry,
-                        schedule, targets);
+      launch_with_pdl(product_kernel<T, Tiling, Choice>, grid, problem.stream, geometry, schedule, sources, targets));
+  return launch_with_pdl(join_kernel<T>, {tail * (kSize / 4 / kJoinThreads), kJoinThreads}, problem.stream, geometry,
+                         schedule, targets);
 }
 
 }  // namespace plugsmith::deform_conv

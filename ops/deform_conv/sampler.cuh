@@ -19,7 +19,7 @@ struct Sources {
   const Piece* packed;
   const T* offsets;
   const T* mask;
-  int mask_planes;  ///< Of one image
+  int mask_planes;  ///< The mask's planes for one image
 };
 
 /// A thread samples the same piece of each stage, for a few pixels. `fetch` starts its loads, and `finish` blends and
@@ -27,7 +27,8 @@ struct Sources {
 template <class T, class Tiling>
 class Sampler {
  public:
-  static constexpr int kPitch = Tiling::kColumns + 1;  ///< Of the places, so that sites differ in their banks
+  /// The stride of the places, so that sites differ in their banks
+  static constexpr int kPitch = Tiling::kColumns + 1;
 
   /// Eight threads in a row take a whole run, and where runs are short, neighbouring pixels: those share cache lines.
   PLUGSMITH_DEVICE Sampler(const Geometry& geometry, const Sources<T>& sources, Place<T>* places)
@@ -84,15 +85,16 @@ class Sampler {
     }
   }
 
-  /// `stage` counts in the phase. Its padding repeats the last piece, against weights of zero.
+  /// Starts loading a stage's corners. `stage` counts in the phase. Its padding repeats the last piece, against weights
+  /// of zero.
   PLUGSMITH_DEVICE void fetch(int stage) {
     const Geometry& g = geometry_;
-    const Depth depth = g.depth_of(lesser(stage * kStagePieces + slot_, count_ * g.pieces - 1), count_);
-    const uint32_t start = (depth.run * g.plane << g.run_shift) + depth.within;
+    const KIndex k = g.k_index_of(lesser(stage * kStagePieces + slot_, count_ * g.pieces - 1), count_);
+    const uint32_t start = (k.run * g.plane << g.run_shift) + k.within;
     const uint32_t down = g.pitch.value() << g.run_shift;
     PLUGSMITH_UNROLL
     for (int item = 0; item < kItems; ++item) {
-      const auto place = load<Place<T>>(places_ + depth.site * kPitch + column_ + item * kSpacing);
+      const auto place = load<Place<T>>(places_ + k.site * kPitch + column_ + item * kSpacing);
       blends_[item] = place.blend;
       PLUGSMITH_UNROLL
       for (int corner = 0; corner < 4; ++corner) {
@@ -114,7 +116,8 @@ class Sampler {
   static constexpr int kSpacing = Tiling::kThreads / kStagePieces;
   static constexpr int kItems = Tiling::kColumns / kSpacing;
 
-  /// `segment` counts through all images. A place outside gets the two rows of zeros at the end of the plane.
+  /// Where a site is sampled. `segment` counts through all images. A place outside gets the two rows of zeros at the
+  /// end of the plane.
   PLUGSMITH_DEVICE Place<T> place_of(int segment, const Position& y, const Position& x, float mask) const {
     const Geometry& g = geometry_;
     const bool near = y.near && x.near;

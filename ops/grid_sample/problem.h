@@ -30,7 +30,7 @@ struct Options {
 /// A texel is a position in the input, and a pixel one in the output, in two dimensions or three.
 struct Problem {
   Options options;
-  int rank = 2;  ///< Spatial axes: 2 or 3.
+  int rank = 2;  ///< The number of spatial axes: 2 or 3.
   int64_t batch = 0;
   int64_t channels = 0;
   int64_t input_extents[3] = {1, 1, 1};  ///< x, y, z: the order of a grid's coordinates.
@@ -50,7 +50,8 @@ struct Problem {
 
 /// The repacked kernels move channels in packets of this size.
 constexpr int kPacketBytes = 16;
-constexpr int kSpareRecords = 8;  ///< After each group's: one of zeros, and the rest to keep groups on cache lines.
+/// The records after each group's: one of zeros, and the rest to keep groups on cache lines.
+constexpr int kSpareRecords = 8;
 
 /// With fewer channels, or with more texels per pixel, copying the input costs more than it saves.
 constexpr int kFewestChannelsToStage = 3;

@@ -31,11 +31,11 @@ struct RepackedShape {
 template <class T>
 struct Group {
   uint32_t image;
-  uint32_t channels;  ///< From the group's first to the image's last
+  uint32_t channels;  ///< The channels from the group's first to the image's last
   uint32_t packets;
-  uint32_t reciprocal;  ///< Of `packets`, in 16 fractional bits: exact for the indices within a tile
-  uint64_t plane;       ///< Its first channel, counted through the batch
-  uint64_t start;       ///< Its first packet in the workspace
+  uint32_t reciprocal;  ///< 1 / `packets`, in 16 fractional bits: exact for the indices within a tile
+  uint64_t plane;       ///< The group's first channel, counted through the batch
+  uint64_t start;       ///< The group's first packet in the workspace
 
   PLUGSMITH_DEVICE explicit Group(const RepackedShape& shape) : image(shape.groups_per_image.divide(blockIdx.y)) {
     const uint32_t first = (blockIdx.y - image * shape.groups_per_image.value()) * kGroupPackets;
@@ -71,7 +71,7 @@ template <class T, uint32_t Width>
 __global__ void __launch_bounds__(kRepackedThreads, 8)
     repack(const RepackedShape shape, const T* input, Packet<T>* packed) {
   constexpr uint32_t kChannels = kGroupPackets * kPacketSize<T>;
-  admit_next_kernel();
+  pdl_trigger();
   const Group<T> group(shape);
   const WarpTile<T, kGroupPackets * Width> tile;
   const uint32_t lane = threadIdx.x % kWarpSize;
@@ -120,7 +120,7 @@ __global__ void __launch_bounds__(kRepackedThreads, 6)
   const uint32_t pixel = blockIdx.x * kRepackedThreads + threadIdx.x;
   const Position<Rank> mine =
       sampler.locate(sampler.fetch(sampler.entries_of(group.image), lesser(pixel, shape.pixels - 1)));
-  await_previous_kernel();
+  pdl_wait();
 
   PLUGSMITH_NO_UNROLL
   for (uint32_t round = 0; round < group.packets; ++round) {
@@ -184,7 +184,7 @@ Status launch_repacked(const Problem& problem) {
   const bool in_words = problem.texels() % kPerWord == 0 && is_aligned(problem.input, 4);
   PLUGSMITH_TRY((in_words ? launch_repack<T, kPerWord> : launch_repack<T, 1>)(problem, shape, groups));
   const Launch config{dim3(divide_up(problem.pixels(), kRepackedThreads), groups), kRepackedThreads,
-                      WarpTile<T, kGroupPackets>::kSharedBytes, problem.stream, /*overlap_previous=*/true};
+                      WarpTile<T, kGroupPackets>::kSharedBytes, problem.stream, /*use_pdl=*/true};
   return launch(sample_repacked<T, Rank, M>, config, Sampler<Rank, M>(problem), shape,
                 static_cast<const Packet<T>*>(problem.workspace), static_cast<T*>(problem.output));
 }

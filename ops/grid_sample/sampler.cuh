@@ -34,7 +34,7 @@ struct Entry {
 /// The entries of two neighbouring pixels, as loaded. 16-bit coordinates fill only the first two words.
 using EntryPair = Vector<uint32_t, 4>;
 
-/// In texels, x first.
+/// A position in texels, x first.
 template <int Rank>
 struct Position {
   float at[Rank];
@@ -44,7 +44,7 @@ struct Position {
 struct Axis {
   int size;
   float scale, offset;           ///< position = (coordinate + 1) * scale + offset
-  float period, inverse_period;  ///< Of the reflection, whose first mirror is at `offset`.
+  float period, inverse_period;  ///< The reflection's period. Its first mirror is at `offset`.
   float low, high;               ///< The position is clamped to these, beyond which the result no longer changes.
 
   Axis() = default;
@@ -91,7 +91,7 @@ class Sampler {
     return grid_ + image * image_bytes_;
   }
 
-  /// `Once` is for a kernel in which no other block reads the same entry.
+  /// Reads a pixel's entry of the grid. `Once` is for a kernel in which no other block reads the same entry.
   template <bool Once = false, class Index>
   PLUGSMITH_DEVICE Entry<Rank> fetch(const char* entries, Index pixel) const {
     const char* address = advance<const char, Index>(entries, pixel, pixel_bytes_);
@@ -131,7 +131,7 @@ class Sampler {
            is_aligned(problem.grid, 16);
   }
 
-  /// `pixel` is even.
+  /// Reads the entries of an even `pixel` and of the next.
   PLUGSMITH_DEVICE EntryPair fetch_pair(const char* entries, uint32_t pixel) const {
     const char* address = advance(entries, pixel, pixel_bytes_);
     if (grid_type_ == DataType::kFloat32) {
@@ -212,7 +212,7 @@ class Sampler {
     return rounded_product(x + 1, axis.scale) + axis.offset;
   }
 
-  /// NaN becomes `low`.
+  /// Clamps a position to the axis. NaN becomes `low`.
   static PLUGSMITH_DEVICE float clamp(float x, const Axis& axis) { return fminf(fmaxf(x, axis.low), axis.high); }
 
   /// Reflection is a triangle wave: the distance to the nearest multiple of the period.

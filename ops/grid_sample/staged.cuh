@@ -6,7 +6,7 @@
 
 namespace plugsmith::grid_sample {
 
-constexpr int kStagedThreads = 1024;  ///< Per multiprocessor, in one block or several.
+constexpr int kStagedThreads = 1024;  ///< The threads of a multiprocessor, in one block or several
 
 /// The work is the line of all (group, pixel) pairs, and each block takes one stretch of it.
 struct StagedShape {

@@ -11,7 +11,7 @@ struct WarpShape {
   uint32_t batch;
   uint32_t pixels;
   Divisor<uint32_t> width;
-  Divisor<uint32_t> vectors;  ///< Per pixel
+  Divisor<uint32_t> vectors;  ///< The vectors of one pixel
 };
 
 /// A thread takes N channels of one pixel.

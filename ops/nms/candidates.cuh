@@ -12,7 +12,7 @@ struct Lines {
   int32_t* tickets;      ///< The next tile that no block has taken
   int32_t* kept_counts;
   uint64_t* verdicts;
-  int32_t words;  ///< Of verdicts, for each line
+  int32_t words;  ///< The words of verdicts for each line
   Radix<int32_t> count;
   Radix<int32_t> classes;
 
@@ -26,12 +26,12 @@ constexpr int kPlainThreads = 256;
 constexpr int kPlainWarps = kPlainThreads / kWarpSize;
 constexpr int kScoresPerLane = 8;
 
-/// Of equal scores, the lower position comes first.
+/// A box as an item to sort. Of equal scores, the lower position comes first.
 PLUGSMITH_DEVICE SortItem<uint32_t> item_of(float score, int32_t position) { return {~key_of(score), position}; }
 
 /// Clears the counters and the verdicts, which follow them in the workspace.
 __global__ void __launch_bounds__(kPlainThreads) reset_kernel(int32_t* words, int64_t count) {
-  join_chain();
+  pdl_wait_and_trigger();
   if (const int64_t index = int64_t{blockIdx.x} * kPlainThreads + threadIdx.x; index < count) {
     words[index] = 0;
   }
@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(kPlainThreads) reset_kernel(int32_t* words, in
 /// A warp has a stretch of one line. Its neighbours have the next classes, so that they share what they read if those
 /// are innermost.
 __global__ void __launch_bounds__(kPlainThreads) filter_kernel(const Problem problem, const Lines lines) {
-  await_previous_kernel();
+  pdl_wait();
   const auto warp = static_cast<int32_t>(blockIdx.x * kPlainWarps + threadIdx.x / kWarpSize);
   const int32_t line = warp % lines.count;
   const int32_t label = line % lines.classes;

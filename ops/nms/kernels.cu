@@ -27,8 +27,8 @@ Status suppress(const Problem& problem, const Lines& lines, Stream stream) {
   const int64_t multiprocessors = device_limits().multiprocessors;
   const int64_t helpers = std::min({int64_t{lines.words / kTileWords}, multiprocessors,
                                     std::max<int64_t>(8 * multiprocessors / problem.lines(), 2)});
-  return launch_chained(suppress_kernel<Box>, {problem.lines() * helpers, kSuppressThreads, sizeof(TileMemory<Box>)},
-                        stream, problem, lines);
+  return launch_with_pdl(suppress_kernel<Box>, {problem.lines() * helpers, kSuppressThreads, sizeof(TileMemory<Box>)},
+                         stream, problem, lines);
 }
 
 Status select(const Problem& problem, const Lines& lines, const Call& call) {
@@ -36,14 +36,14 @@ Status select(const Problem& problem, const Lines& lines, const Call& call) {
     return Status::error("there may be 2^29 scores, but they are ", call.inputs[1].shape.text());
   }
   const int64_t words = (call.plan.capacity(kCounters) + call.plan.capacity(kVerdicts)) / sizeof(int32_t);
-  PLUGSMITH_TRY(launch_chained(reset_kernel, {divide_up(words, kPlainThreads), kPlainThreads}, call.stream,
-                               lines.candidates.lengths, words));
+  PLUGSMITH_TRY(launch_with_pdl(reset_kernel, {divide_up(words, kPlainThreads), kPlainThreads}, call.stream,
+                                lines.candidates.lengths, words));
   if (problem.lines() * problem.count == 0) {
     return {};
   }
   const int64_t warps = problem.lines() * divide_up(problem.count, kScoresPerLane * kWarpSize);
   PLUGSMITH_TRY(
-      launch_chained(filter_kernel, {divide_up(warps, kPlainWarps), kPlainThreads}, call.stream, problem, lines));
+      launch_with_pdl(filter_kernel, {divide_up(warps, kPlainWarps), kPlainThreads}, call.stream, problem, lines));
   PLUGSMITH_TRY(sort_lists(call.stream, lines.candidates));
   return (problem.options.boxes == Boxes::kRotated ? suppress<RotatedBox> : suppress<UprightBox>)(problem, lines,
                                                                                                   call.stream);
@@ -72,13 +72,13 @@ Status gather_detections(const Problem& problem, bool clip, const Call& call) {
                        call.buffer<SortItem<uint32_t>>(kImageItems),
                        static_cast<int32_t>(call.outputs[1].extent(1)),
                        call.buffer<int32_t>(kImageOrder)};
-  PLUGSMITH_TRY(launch_chained(pool_kernel, {divide_up(problem.lines(), kPlainWarps), kPlainThreads}, call.stream,
-                               problem, lines, best));
+  PLUGSMITH_TRY(launch_with_pdl(pool_kernel, {divide_up(problem.lines(), kPlainWarps), kPlainThreads}, call.stream,
+                                problem, lines, best));
   PLUGSMITH_TRY(sort_lists(call.stream, best));
   const Detections out{call.outputs[0].data, static_cast<int32_t*>(call.outputs[1].data),
                        call.outputs.size() > 2 ? static_cast<int32_t*>(call.outputs[2].data) : nullptr, clip};
-  return launch_chained(detections_kernel, {divide_up(best.lines * best.count, kPlainThreads), kPlainThreads},
-                        call.stream, problem, best, out);
+  return launch_with_pdl(detections_kernel, {divide_up(best.lines * best.count, kPlainThreads), kPlainThreads},
+                         call.stream, problem, best, out);
 }
 
 }  // namespace plugsmith::nms

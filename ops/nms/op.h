@@ -157,7 +157,7 @@ struct BatchedNms : Suppression {
   static constexpr const char* kName = "PlugsmithBatchedNms";
 
   int32_t keep_top_k = 100;
-  int32_t classes = 0;  ///< If positive, what the scores must have
+  int32_t classes = 0;  ///< The classes that the scores must have, if it is positive
   bool clip_boxes = false;
   bool return_index = false;
 
@@ -200,7 +200,7 @@ struct BatchedNms : Suppression {
     return {};
   }
 
-  /// No class can have more among an image's best than there are of those.
+  /// The options with tighter limits: no class can have more among an image's best than there are of those.
   Options bounded() const {
     Options result = options;
     result.most_per_class = std::min(options.most_per_class, keep_top_k);

@@ -8,14 +8,14 @@ namespace plugsmith::nms {
 struct List {
   Listing listing;
   int64_t* rows;
-  int64_t capacity;  ///< In rows
+  int64_t capacity;  ///< The capacity in rows
   int32_t* count;
   int32_t lines_per_block;
 };
 
 /// A block has some lines, and adds up the counts of those before them for itself.
 __global__ void __launch_bounds__(kPlainThreads) list_kernel(const Lines lines, const List list) {
-  await_previous_kernel();
+  pdl_wait();
   const auto line_count = static_cast<int32_t>(lines.candidates.lines);
   const int32_t first = static_cast<int32_t>(blockIdx.x) * list.lines_per_block;
   int32_t row = 0;
@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(kPlainThreads) list_kernel(const Lines lines, 
 /// A warp adds a line's kept boxes to its image's. Their positions count through the classes.
 __global__ void __launch_bounds__(kPlainThreads)
     pool_kernel(const Problem problem, const Lines lines, const SortLists best) {
-  await_previous_kernel();
+  pdl_wait();
   const auto line = static_cast<int32_t>(blockIdx.x * kPlainWarps + threadIdx.x / kWarpSize);
   const int32_t count = line < lines.candidates.lines ? lines.kept_counts[line] : 0;
   if (count == 0) {
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(kPlainThreads)
 }
 
 struct Detections {
-  void* boxes;  ///< Of the input boxes' type
+  void* boxes;  ///< The output boxes, in the input boxes' type
   int32_t* labels;
   int32_t* places;
   bool clip;
@@ -90,7 +90,7 @@ struct Detections {
 
 __global__ void __launch_bounds__(kPlainThreads)
     detections_kernel(const Problem problem, const SortLists best, const Detections out) {
-  await_previous_kernel();
+  pdl_wait();
   const int64_t row = int64_t{blockIdx.x} * kPlainThreads + threadIdx.x;
   if (row >= best.lines * best.count) {
     return;

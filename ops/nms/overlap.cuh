@@ -18,7 +18,7 @@ struct Bounds {
   float share;
 };
 
-/// Its sign is set for every pair that overlaps too much, and for few others.
+/// A cheap test: its sign is set for every pair that overlaps too much, and for few others.
 PLUGSMITH_DEVICE float margin_between(const Bounds& a, const Bounds& b) {
   const float width = fmaxf(fminf(a.right, b.right) - fmaxf(a.left, b.left), 0);
   return fmaf(-width, fminf(a.bottom, b.bottom) - fmaxf(a.top, b.top), a.share + b.share);
@@ -36,7 +36,8 @@ struct Threshold {
   }
 };
 
-/// Each step is rounded as in ONNX Runtime, so that a pair at the threshold falls on the same side.
+/// An axis-aligned box. Each step is rounded as in ONNX Runtime, so that a pair at the threshold falls on the same
+/// side.
 struct alignas(16) UprightBox {
   Bounds bounds;
   float area;
@@ -68,7 +69,7 @@ struct alignas(16) RotatedBox {
   static constexpr float kLeastArea = 1e-14F;
 
   Bounds bounds;
-  float area;  ///< 0 if it is empty and overlaps nothing; -1 if it is empty and overlaps everything
+  float area;  ///< The area; 0 if the box is empty and overlaps nothing; -1 if it is empty and overlaps everything
   float x;
   float y;
   float half_width;
@@ -110,8 +111,9 @@ struct alignas(16) RotatedBox {
 
   PLUGSMITH_DEVICE static float clamp(float value, float low, float high) { return fminf(fmaxf(value, low), high); }
 
-  /// In this box's own frame, clamping the other's outline to it gives the outline of their intersection. So Green's
-  /// theorem gives the area, with no list of vertices and no special case for sides that are parallel or touch.
+  /// The intersection's area. In this box's own frame, clamping the other's outline to it gives the outline of their
+  /// intersection. So Green's theorem gives the area, with no list of vertices and no special case for sides that are
+  /// parallel or touch.
   PLUGSMITH_DEVICE float area_shared_with(const RotatedBox& other) const {
     const Point centre{(other.x - x) * cosine + (other.y - y) * sine, (other.y - y) * cosine - (other.x - x) * sine};
     const Point turn{other.cosine * cosine + other.sine * sine, other.sine * cosine - other.cosine * sine};

@@ -23,8 +23,8 @@ struct Options {
   float iou_threshold = 0;
   float score_threshold = 0;
   bool has_score_threshold = false;
-  int32_t most_per_class = INT32_MAX;  ///< Of those that are kept
-  int32_t top_k = INT32_MAX;           ///< Of those that are considered, in each class
+  int32_t most_per_class = INT32_MAX;  ///< The most boxes that a class keeps
+  int32_t top_k = INT32_MAX;           ///< The most boxes that a class considers
   int32_t background = -1;             ///< A class that is left out
   int32_t offset = 0;                  ///< What each side of an upright box is longer than its corners say
   bool empty_overlaps = false;         ///< A rotated box with no area has an IoU of 1 with every other, and not 0.
@@ -34,7 +34,7 @@ struct Problem {
   Options options;
   int64_t images = 0;
   int64_t classes = 0;
-  int64_t count = 0;  ///< Of boxes in a line
+  int64_t count = 0;  ///< The boxes in a line
   Untyped boxes;      ///< [images, count, columns], or [images, count, classes, columns]
   Untyped scores;     ///< [images, classes, count], or [images, count, classes]
   bool boxes_by_class = false;

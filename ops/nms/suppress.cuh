@@ -15,9 +15,9 @@ namespace plugsmith::nms {
 constexpr int kSuppressWarps = kTileWords * kTileWords;
 constexpr int kSuppressThreads = kSuppressWarps * kWarpSize;
 constexpr int32_t kNoMoreTickets = 1 << 30;
-constexpr int kNanosecondsPerTile = 256;  ///< Well under what one takes
+constexpr int kNanosecondsPerTile = 256;  ///< The back-off, well under what a tile takes
 
-/// It is all in one word, so it needs no fence. Zero is none.
+/// What is known of 32 boxes. It is all in one word, so it needs no fence. Zero is none.
 struct Verdict {
   uint64_t word;
 
@@ -35,14 +35,14 @@ template <class Box>
 struct TileMemory {
   Box own[kTileBoxes];
   Box others[kSuppressWarps][kWarpSize];
-  uint32_t rivals[kTileWords][kTileBoxes];  ///< Of each box, the earlier ones in the tile that overlap it
+  uint32_t rivals[kTileWords][kTileBoxes];  ///< For each box, the earlier ones in the tile that overlap it
   int32_t positions[kTileBoxes];
-  uint32_t suppressed[kTileWords];  ///< By earlier tiles
+  uint32_t suppressed[kTileWords];  ///< The boxes that earlier tiles suppress
   int32_t room;                     ///< How many more the line may keep
   int32_t tile;
 };
 
-/// For each of `own`, a bit for each of the first `count` others that the cheap test does not clear.
+/// Finds, for each of `own`, a bit for each of the first `count` others that the cheap test does not clear.
 template <int Count, class Box>
 PLUGSMITH_DEVICE void find_suspects(const Bounds (&own)[Count], const Box* others, int count,
                                     uint32_t (&suspects)[Count]) {
@@ -250,7 +250,7 @@ class Suppressor {
 /// Every line gets a block before any gets a second.
 template <class Box>
 __global__ void __launch_bounds__(kSuppressThreads, 2) suppress_kernel(const Problem problem, const Lines lines) {
-  join_chain();
+  pdl_wait_and_trigger();
   Suppressor<Box> suppressor(problem, lines, static_cast<int32_t>(blockIdx.x) % lines.count);
   if (static_cast<int32_t>(blockIdx.x) / lines.count < suppressor.tiles()) {
     while (suppressor.judge_a_tile()) {

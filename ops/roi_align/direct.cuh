@@ -54,7 +54,7 @@ PLUGSMITH_DEVICE void add_sample(const Region& region, const T* const (&planes)[
 template <class T>
 __global__ void __launch_bounds__(kPoolThreads)
     direct_kernel(const Pass<T> pass, Radix<int32_t> width, Pooling pooling, bool rotated) {
-  await_previous_kernel();
+  pdl_wait();
   for (int32_t index = pass.begin() + threadIdx.x; index < pass.end(); index += blockDim.x) {
     const auto item = pass.item(index);
     const Region& region = item.region;

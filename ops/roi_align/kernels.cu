@@ -42,10 +42,10 @@ Status pool(const Problem& problem, const Region* regions) {
                        static_cast<int32_t>(share)};
     const int64_t blocks = divide_up(items, share);
     const int threads = power_of_two(share * (is_separable ? kWarpSize : 1), kWarpSize, kPoolThreads);
-    PLUGSMITH_TRY(is_separable ? launch_chained(separable_kernel<T>, {blocks, threads, threads * sizeof(Tap)},
-                                                problem.stream, pass, across)
-                               : launch_chained(direct_kernel<T>, {blocks, threads}, problem.stream, pass, across,
-                                                options.pooling, rotated));
+    PLUGSMITH_TRY(is_separable ? launch_with_pdl(separable_kernel<T>, {blocks, threads, threads * sizeof(Tap)},
+                                                 problem.stream, pass, across)
+                               : launch_with_pdl(direct_kernel<T>, {blocks, threads}, problem.stream, pass, across,
+                                                 options.pooling, rotated));
   }
   return {};
 }
@@ -58,8 +58,8 @@ Status run(const Problem& problem) {
   }
   auto* regions = static_cast<Region*>(problem.workspace);
   const int threads = power_of_two(problem.box_count, kWarpSize, kSortThreads);
-  PLUGSMITH_TRY(launch_chained(regions_kernel, {divide_up(problem.box_count, threads), threads, kSortSharedBytes},
-                               problem.stream, problem, regions));
+  PLUGSMITH_TRY(launch_with_pdl(regions_kernel, {divide_up(problem.box_count, threads), threads, kSortSharedBytes},
+                                problem.stream, problem, regions));
   return with_float_type(problem.type, [&](auto element) { return pool<decltype(element)>(problem, regions); });
 }
 

@@ -12,7 +12,7 @@ namespace plugsmith::roi_align {
 /// Features [N,C,H,W] and boxes [K,4|5|6] give [K,C,output_height,output_width].
 struct RoiAlign : Operator {
   static constexpr const char* kName = "PlugsmithRoiAlign";
-  static constexpr int kMostBins = 1 << 12;  ///< On one axis
+  static constexpr int kMostBins = 1 << 12;  ///< The most bins on one axis
 
   Options options;
   std::vector<float> spatial_scales = {1};  ///< One for each level of features

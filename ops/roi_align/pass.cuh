@@ -5,7 +5,8 @@
 
 namespace plugsmith::roi_align {
 
-/// With a signed index into a pointer whose origin is hidden, the address takes one instruction, and else two or three.
+/// Reads one texel. With a signed index into a pointer whose origin is hidden, the address takes one instruction, and
+/// else two or three.
 template <class T>
 PLUGSMITH_DEVICE T read_texel(const T* plane, uint32_t texel) {
 #ifdef __CUDA_ARCH__
@@ -15,7 +16,7 @@ PLUGSMITH_DEVICE T read_texel(const T* plane, uint32_t texel) {
 }
 
 constexpr int kPoolThreads = 1024;
-constexpr int kGroup = 4;  ///< Channels that share a region's taps
+constexpr int kGroup = 4;  ///< The channels that share a region's taps
 
 /// What both pooling kernels are given. Their work is a list: for each group of channels, each region's parts. A block
 /// takes one stretch of that.
@@ -24,7 +25,7 @@ struct Pass {
   const Region* regions;
   T* output;
   int32_t channels;
-  int32_t height;  ///< Of the output
+  int32_t height;  ///< The output's height
   int32_t width;
   Radix<int32_t> region_count;
   Radix<int32_t> parts;

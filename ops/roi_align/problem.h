@@ -20,7 +20,7 @@ enum class Boxes : int32_t { kCorners, kImageAndCorners, kImageAndRotated };
 enum class LeastSide : int32_t { kAny, kZero, kOne };
 
 constexpr int kMostLevels = 10;
-constexpr int kMostSamples = 1024;  ///< On one axis of a bin, so that no box can hold the GPU for long
+constexpr int kMostSamples = 1024;  ///< The most samples on one axis of a bin, so that no box can hold the GPU for long
 
 PLUGSMITH_HOST_DEVICE constexpr int columns_of(Boxes boxes) { return 4 + static_cast<int>(boxes); }
 
@@ -53,7 +53,7 @@ struct Problem {
   int level_count = 1;
   Level levels[kMostLevels];
   Untyped boxes;
-  Untyped images;  ///< For Boxes::kCorners
+  Untyped images;  ///< Each box's image, for Boxes::kCorners
   void* output = nullptr;
   void* workspace = nullptr;
   Stream stream = nullptr;

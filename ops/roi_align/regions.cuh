@@ -15,14 +15,16 @@ namespace plugsmith::roi_align {
 struct Axis {
   float start;
   float bin;
-  float reciprocal;  ///< Of `samples`
-  int32_t samples;   ///< In each bin
-  int32_t extent;    ///< Of the features
+  float reciprocal;  ///< 1 / `samples`
+  int32_t samples;   ///< The samples in each bin
+  int32_t extent;    ///< The features' extent
 
-  /// Each step is rounded as on a CPU: far from the origin, one more or less changes the result in its fifth digit.
+  /// Where a bin starts. Each step is rounded as on a CPU: far from the origin, one more or less changes the result in
+  /// its fifth digit.
   PLUGSMITH_DEVICE float start_of(int index) const { return start + rounded_product(static_cast<float>(index), bin); }
 
-  /// From its bin's start. One correction makes a product with the reciprocal the rounded quotient (Markstein, 1990).
+  /// A sample's distance from its bin's start. One correction makes a product with the reciprocal the rounded quotient
+  /// (Markstein, 1990).
   PLUGSMITH_DEVICE float offset_of(int sample) const {
     const float dividend = rounded_product(static_cast<float>(sample) + 0.5F, bin);
     const float guess = rounded_product(dividend, reciprocal);
@@ -36,11 +38,11 @@ struct Axis {
 
 /// One with no samples gives zeros, and reads nothing.
 struct alignas(16) Region {
-  const void* image;  ///< Its first channel
+  const void* image;  ///< The first channel of the box's image
   Axis y;
   Axis x;
   int32_t box;
-  float centre_y;  ///< If it is rotated, the axes start from its centre, and turn around it.
+  float centre_y;  ///< A rotated box's axes start from its centre, and turn around it.
   float centre_x;
   float cosine;
   float sine;
@@ -93,7 +95,7 @@ PLUGSMITH_DEVICE Axis axis_of(const Options& options, Span span, float scale, in
   return {rotated ? -side / 2 : first, bin, 1 / static_cast<float>(greater(samples, 1)), samples, extent};
 }
 
-/// -1 if the batch has no such image.
+/// A box's image, or -1 if the batch has no such image.
 PLUGSMITH_DEVICE int64_t image_of(const Problem& problem, int64_t box) {
   if (problem.options.boxes == Boxes::kCorners) {
     const int64_t image = problem.images.integer(box);
@@ -155,7 +157,7 @@ __global__ void __launch_bounds__(kSortThreads) regions_kernel(const Problem pro
   auto* counts = reinterpret_cast<int32_t*>(shared_memory<char>() + kTeamSharedBytes);
   counts[threadIdx.x] = 0;
   __syncthreads();
-  join_chain();
+  pdl_wait_and_trigger();
   const int64_t first = int64_t{blockIdx.x} * blockDim.x;
   const bool is_real = first + threadIdx.x < problem.box_count;
   int cell = 0;

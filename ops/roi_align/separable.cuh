@@ -8,7 +8,7 @@
 
 namespace plugsmith::roi_align {
 
-constexpr int kSlots = kGroup;  ///< Taps of a bin at a time. Each one's lane ends up with one channel.
+constexpr int kSlots = kGroup;  ///< The taps of a bin at a time. Each one's lane ends up with one channel.
 constexpr int kTileSide = kWarpSize / kSlots;
 
 struct alignas(8) Tap {
@@ -16,7 +16,8 @@ struct alignas(8) Tap {
   float weight;
 };
 
-/// Each sample has two taps. Where samples are so close that they share texels, those are listed once.
+/// A bin's taps on one axis. Each sample has two taps. Where samples are so close that they share texels, those are
+/// listed once.
 class Taps {
  public:
   PLUGSMITH_DEVICE Taps(const Axis& axis, int bin) : axis_(axis), start_(axis.start_of(bin)) {
@@ -28,7 +29,7 @@ class Taps {
   /// The same for every bin.
   PLUGSMITH_DEVICE int count() const { return count_; }
 
-  /// Any beyond the count has no weight.
+  /// One tap. Any beyond the count has no weight.
   PLUGSMITH_DEVICE Tap operator[](int index) const {
     const int first = merges_ ? 0 : index / 2;
     const int end = merges_ ? axis_.samples : lesser(first + 1, axis_.samples);
@@ -59,20 +60,20 @@ PLUGSMITH_DEVICE float sum_across(const float (&values)[kSlots]) {
   return (is_odd ? odd : even) + shuffle_xor(is_odd ? even : odd, 1);
 }
 
-/// Adds the first `Depth` of the taps in `rows` to each row of bins. Each of `columns` is at the lane's own tap.
-template <int Depth, class T>
+/// Adds the first `TapCount` of the taps in `rows` to each row of bins. Each of `columns` is at the lane's own tap.
+template <int TapCount, class T>
 PLUGSMITH_DEVICE void add_rows(const T* const (&columns)[kGroup], float column_weight, const Tap* rows, int height,
                                float (&bins)[kTileSide]) {
-  constexpr int kRows = kSlots / Depth;  // Of bins, whose loads are all in flight together
+  constexpr int kRows = kSlots / TapCount;  // Of bins, whose loads are all in flight together
   PLUGSMITH_UNROLL
   for (int top = 0; top < kTileSide; top += kRows) {
     if (top < height) {
-      T values[kRows][Depth][kSlots];
-      float weights[kRows][Depth];
+      T values[kRows][TapCount][kSlots];
+      float weights[kRows][TapCount];
       PLUGSMITH_UNROLL
-      for (int index = 0; index < kRows * Depth; ++index) {
-        const int row = index / Depth;
-        const int tap = index % Depth;
+      for (int index = 0; index < kRows * TapCount; ++index) {
+        const int row = index / TapCount;
+        const int tap = index % TapCount;
         const Tap own = load<Vector<Tap, 2>>(rows + (top + row) * kSlots + tap / 2 * 2)[tap % 2];
         weights[row][tap] = own.weight * column_weight;
         PLUGSMITH_UNROLL
@@ -85,7 +86,7 @@ PLUGSMITH_DEVICE void add_rows(const T* const (&columns)[kGroup], float column_w
       for (int row = 0; row < kRows; ++row) {
         float sums[kSlots] = {};
         PLUGSMITH_UNROLL
-        for (int index = 0; index < Depth * kSlots; ++index) {
+        for (int index = 0; index < TapCount * kSlots; ++index) {
           // An infinite texel must not reach a bin through a tap that is not in use.
           if (const float weight = weights[row][index / kSlots]; weight != 0) {
             sums[index % kSlots] += weight * static_cast<float>(values[row][index / kSlots][index % kSlots]);
@@ -104,7 +105,7 @@ __global__ void __launch_bounds__(kPoolThreads, 1) separable_kernel(const Pass<T
   const int warp = uniform_warp_index();
   const int slot = lane % kSlots;
   Tap* rows = shared_memory<Tap>() + threadIdx.x - lane;
-  await_previous_kernel();
+  pdl_wait();
   // A smaller block has a warp for each item. With a constant step, what the warp shares stays in uniform registers.
   for (int32_t index = pass.begin() + warp; index < pass.end(); index += kPoolThreads / kWarpSize) {
     const auto item = pass.item(index);

@@ -49,7 +49,7 @@ struct WindowLists {
   List padding;
   List dilation;
 
-  /// That of a submanifold layer.
+  /// The window of a submanifold layer.
   static WindowLists centred(const List& size, const List& dilation) {
     WindowLists lists{size, List(size.size(), 1), {}, dilation};
     for (size_t axis = 0; axis < std::min(size.size(), dilation.size()); ++axis) {

@@ -7,7 +7,7 @@ namespace plugsmith::sparse {
 namespace {
 
 __global__ void __launch_bounds__(kThreads) pack_kernel(const Half* weights, Packing packing, Half* packed) {
-  join_chain();
+  pdl_wait_and_trigger();
   for_each_item(packing.size(), [&](int64_t offset) {
     const int64_t source = packing.source(offset);
     packed[offset] = source >= 0 ? weights[source] : Half{};
@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(kThreads) pack_kernel(const Half* weights, Pac
 
 /// Pads rows with zeros to `parts` times 8 channels.
 __global__ void __launch_bounds__(kThreads) pad_kernel(const Convolution problem, int parts) {
-  join_chain();
+  pdl_wait_and_trigger();
   for_each_item(int64_t{problem.feature_rows} * parts, [&](int64_t item) {
     const Half* row = static_cast<const Half*>(problem.features) + item / parts * problem.channels;
     const int first = static_cast<int>(item % parts) * 8;
@@ -29,8 +29,8 @@ __global__ void __launch_bounds__(kThreads) pad_kernel(const Convolution problem
   });
 }
 
-/// Chosen on an H100. More warps beat loading further ahead, and wide layers have so few sites that warps share the
-/// taps.
+/// Queues the direct kernel, with tilings chosen on an H100. More warps beat loading further ahead, and wide layers
+/// have so few sites that warps share the taps.
 Status run_direct(const Convolution& problem) {
   const Packing packing = problem.packing();
   if (packing.chunk() == kTile) {
@@ -47,15 +47,15 @@ Status run_direct(const Convolution& problem) {
 
 Status run_float16(Convolution problem) {
   if (!problem.packed) {
-    PLUGSMITH_TRY(launch_chained(pack_kernel, spread(problem.packing().size()), problem.stream,
-                                 static_cast<const Half*>(problem.weights), problem.packing(),
-                                 static_cast<Half*>(problem.spare_weights)));
+    PLUGSMITH_TRY(launch_with_pdl(pack_kernel, spread(problem.packing().size()), problem.stream,
+                                  static_cast<const Half*>(problem.weights), problem.packing(),
+                                  static_cast<Half*>(problem.spare_weights)));
     problem.weights = problem.spare_weights;
   }
   if (problem.channels % problem.packing().chunk() != 0) {
     const int parts = problem.packing().steps() * kTile / 8;
     PLUGSMITH_TRY(
-        launch_chained(pad_kernel, spread(int64_t{problem.feature_rows} * parts), problem.stream, problem, parts));
+        launch_with_pdl(pad_kernel, spread(int64_t{problem.feature_rows} * parts), problem.stream, problem, parts));
     problem.features = problem.spare_features;
     problem.channels = 8 * parts;
   }

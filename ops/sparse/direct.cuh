@@ -54,7 +54,7 @@ class WarpProduct {
     sync_warp();
   }
 
-  /// As [site, kPitch].
+  /// Stores the accumulators in shared memory, as [site, kPitch].
   PLUGSMITH_DEVICE void spill() const {
     const int lane = fresh_lane();
     int32_t* own = shared_ + lane % 4 * 2 * T::kPitch + lane / 4 * 2;
@@ -62,7 +62,7 @@ class WarpProduct {
     for (int group = 0; group < T::kGroups; ++group) {
       PLUGSMITH_UNROLL
       for (int piece = 0; piece < 2 * T::kTiles; ++piece) {
-        const FragmentSums& sums = sums_[group][piece / 2];
+        const FragmentC& sums = accumulators_[group][piece / 2];
         store(own + (group * kGroup + piece % 2) * T::kPitch + piece / 2 * kTile,
               Vector<float, 2>{{sums[piece % 2], sums[2 + piece % 2]}});
       }
@@ -111,7 +111,7 @@ class WarpProduct {
     return count_bits(taps);
   }
 
-  /// Each number of groups has a loop of its own, which has no tests in it.
+  /// Accumulates the listed taps. Each number of groups has a loop of its own, which has no tests in it.
   template <int Groups>
   PLUGSMITH_DEVICE void add_entries(int entries, int sites) {
     if constexpr (Groups > 1) {
@@ -163,13 +163,13 @@ class WarpProduct {
       const int group = index % Groups;
       const int tile = index / Groups % T::kTiles;
       const int step = index / Groups / T::kTiles;
-      return Fragments{sums_[group][tile], left[step][tile], right[step / T::kSteps][group][step % T::kSteps]};
+      return Fragments{accumulators_[group][tile], left[step][tile], right[step / T::kSteps][group][step % T::kSteps]};
     });
   }
 
   const Convolution& problem_;
   int32_t* shared_;
-  FragmentSums sums_[T::kGroups][T::kTiles] = {};
+  FragmentC accumulators_[T::kGroups][T::kTiles] = {};
 };
 
 /// A team adds up what its warps have spilt, and stores 8 channels a thread.
@@ -263,7 +263,7 @@ __global__ void __launch_bounds__(T::kThreads, T::kBlocks) direct_kernel(const C
     prefetch(static_cast<const Half*>(problem.weights) + int64_t{line} * 64);
   }
   prefetch(problem.affine + threadIdx.x * 32 % (2 * problem.outputs));
-  join_chain();
+  pdl_wait_and_trigger();
 
   // Only now is the count known. The sites are dealt out so that every team has about as many, in each of the rounds.
   const int32_t count = rows_in_use(*problem.count, problem.rows);
@@ -301,7 +301,7 @@ Status launch_direct(const Convolution& problem) {
                   T::kThreads, T::kTeams * T::kSplits * T::kWarpWords * sizeof(int32_t)};
   const bool in_vectors = problem.outputs % 8 == 0 && problem.activation != Activation::kSigmoid &&
                           are_aligned(problem.output, problem.residual, problem.affine);
-  return launch_chained(direct_kernel<T>, grid, problem.stream, problem, in_vectors);
+  return launch_with_pdl(direct_kernel<T>, grid, problem.stream, problem, in_vectors);
 }
 
 }  // namespace plugsmith::sparse

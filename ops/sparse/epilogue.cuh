@@ -6,7 +6,7 @@
 
 namespace plugsmith::sparse {
 
-/// Every activation but the sigmoid. NaN stays NaN.
+/// Applies any activation but the sigmoid. NaN stays NaN.
 PLUGSMITH_DEVICE float rectify(const Convolution& problem, float value) {
   const float negative = problem.activation == Activation::kRelu ? 0 : value * problem.alpha;
   return problem.activation != Activation::kNone && value < 0 ? negative : value;

@@ -9,14 +9,14 @@ constexpr int kSide = 3;
 template <int Side>
 __global__ void __launch_bounds__(kThreads)
     mark_kernel(const Walk<Side> walk, const Tree tree, int level, bool keep_numbers) {
-  join_chain();
+  pdl_wait_and_trigger();
   walk.for_each_patch(tree, false, [&](const Patch<Side>& patch) { patch.mark(tree, level, keep_numbers); });
 }
 
-/// From the sources to the tree's ranks: fills `table`, which is [taps, capacity] and starts as -1.
+/// Maps from the sources to the tree's ranks: fills `table`, which is [taps, capacity] and starts as -1.
 template <int Side>
 __global__ void __launch_bounds__(kThreads) claim_kernel(const Walk<Side> walk, const Tree tree, int32_t* table) {
-  join_chain();
+  pdl_wait_and_trigger();
   walk.for_each_patch(tree, false, [&](const Patch<Side>& patch) {
     int32_t ranks[Side * Side];
     patch.find(tree, ranks);
@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(kThreads) claim_kernel(const Walk<Side> walk, 
   });
 }
 
-/// From the targets to the tree's rows, or without `rows` to its ranks.
+/// Maps from the targets to the tree's rows, or without `rows` to its ranks.
 PLUGSMITH_DEVICE void look_up(const Walk<kSide>& walk, const Tree& tree, const int32_t* rows, int32_t* map) {
   walk.for_each_patch(tree, true, [&](const Patch<kSide>& patch) {
     int32_t found[kSide * kSide];
@@ -42,14 +42,14 @@ PLUGSMITH_DEVICE void look_up(const Walk<kSide>& walk, const Tree& tree, const i
 }
 
 __global__ void __launch_bounds__(kThreads) look_up_kernel(const Walk<kSide> walk, const Tree tree, int32_t* map) {
-  join_chain();
+  pdl_wait_and_trigger();
   look_up(walk, tree, tree.rows(), map);
 }
 
-/// For sites that the tree has listed: empties the map that leads to them, and fills the one among them.
+/// Empties the map that leads to the sites that the tree has listed, and fills the one among them.
 __global__ void __launch_bounds__(kThreads)
     prepare_kernel(const Walk<kSide> inner, const Tree tree, int32_t* inner_map, int32_t* map, int taps) {
-  join_chain();
+  pdl_wait_and_trigger();
   for_each_item(inner.count(), [&](int32_t row) {
     for (auto tap = static_cast<int>(blockIdx.y); tap < taps; tap += static_cast<int>(gridDim.y)) {
       map[tap * inner.rows() + row] = -1;

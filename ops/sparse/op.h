@@ -108,7 +108,7 @@ struct MapOperator : Operator {
   int taps() const { return window.window().taps(); }
 };
 
-/// For submanifold and inverse layers: (input indices, count, output indices, count) give the map.
+/// The map of a submanifold or inverse layer, from (input indices, count, output indices, count).
 struct LookUp : MapOperator {
   static constexpr const char* kName = "PlugsmithSparseLookUp";
 
@@ -132,8 +132,8 @@ struct LookUp : MapOperator {
   }
 };
 
-/// For strided and transposed layers: (indices, count) give (indices, count, overflow, map). With an inner kernel, a
-/// fifth output is the map of submanifold layers on the new sites, which comes from the same index.
+/// The sites of a strided or transposed layer: (indices, count) give (indices, count, overflow, map). With an inner
+/// kernel, a fifth output is the map of submanifold layers on the new sites, which comes from the same index.
 struct Resample : MapOperator {
   static constexpr const char* kName = "PlugsmithSparseResample";
 

@@ -10,7 +10,7 @@
 
 namespace plugsmith::sparse {
 
-constexpr int kTile = 16;  ///< Channels on each side of a piece
+constexpr int kTile = 16;  ///< The channels on each side of a piece
 constexpr int kPieceSize = kTile * kTile;
 
 /// [taps, steps, tiles, kPieceSize], padded with zeros.

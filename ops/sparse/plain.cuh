@@ -12,16 +12,16 @@ namespace plugsmith::sparse {
 template <int Width>
 struct PlainTiling {
   static constexpr int kThreads = 128;
-  static constexpr int kDepth = 16;
-  static constexpr int kPitch = kDepth + 4;
+  static constexpr int kTileK = 16;
+  static constexpr int kPitch = kTileK + 4;
   static constexpr int kSites = 4;
   static constexpr int kChannels = Width == 16 ? 4 : 8;
   static constexpr int kAcross = Width / kChannels;
   static constexpr int kDown = kThreads / kAcross;
   static constexpr int kHeight = kDown * kSites;
   static constexpr int kWidth = Width;
-  static constexpr int kLines = kHeight + Width;  ///< Of a panel: the sites', and then the output channels'
-  static constexpr int kLinesAtOnce = kThreads / (kDepth / 4);
+  static constexpr int kLines = kHeight + Width;  ///< The lines of a panel: the sites', and then the output channels'
+  static constexpr int kLinesAtOnce = kThreads / (kTileK / 4);
   static constexpr int kTurns = divide_up(kLines, kLinesAtOnce);
 };
 
@@ -34,11 +34,11 @@ class PlainProduct {
   /// Adds up to 32 taps. The next step's operands are on their way while this one is multiplied.
   PLUGSMITH_DEVICE void add_taps(int first_tap, bool in_vectors) {
     bool has_panel = false;
-    int depth = 0;
+    int k = 0;
     for (uint32_t taps = find_taps(first_tap); taps != 0 || has_panel;) {
       Four next[T::kTurns];
       if (taps != 0) {
-        fetch(next, first_tap + lowest_bit(taps), depth, in_vectors);
+        fetch(next, first_tap + lowest_bit(taps), k, in_vectors);
       }
       if (has_panel) {
         multiply();
@@ -52,8 +52,8 @@ class PlainProduct {
         }
       }
       __syncthreads();
-      depth = depth + T::kDepth < problem_.channels ? depth + T::kDepth : 0;
-      taps &= depth == 0 ? taps - 1 : taps;
+      k = k + T::kTileK < problem_.channels ? k + T::kTileK : 0;
+      taps &= k == 0 ? taps - 1 : taps;
     }
   }
 
@@ -77,7 +77,7 @@ class PlainProduct {
     return index * T::kAcross + static_cast<int>(threadIdx.x % T::kAcross);
   }
 
-  /// -1 if there is none.
+  /// The row that a site reads at a tap, or -1 if there is none.
   PLUGSMITH_DEVICE int32_t source_of(int tap, int site) const {
     const int32_t source = first_row_ + site < count_ ? problem_.map[tap * problem_.rows + first_row_ + site] : -1;
     return is_below(source, problem_.feature_rows) ? source : -1;
@@ -102,8 +102,8 @@ class PlainProduct {
     return taps;
   }
 
-  PLUGSMITH_DEVICE void fetch(Four (&next)[T::kTurns], int tap, int depth, bool in_vectors) const {
-    const int first = depth + static_cast<int>(threadIdx.x % 4 * 4);
+  PLUGSMITH_DEVICE void fetch(Four (&next)[T::kTurns], int tap, int k, bool in_vectors) const {
+    const int first = k + static_cast<int>(threadIdx.x % 4 * 4);
     PLUGSMITH_UNROLL
     for (int turn = 0; turn < T::kTurns; ++turn) {
       const bool is_site = turn < T::kHeight / T::kLinesAtOnce;
@@ -126,8 +126,8 @@ class PlainProduct {
 
   PLUGSMITH_DEVICE void multiply() {
     PLUGSMITH_UNROLL
-    for (int depth = 0; depth < T::kDepth; depth += 4) {
-      const float* panel = shared_memory<float>() + depth;
+    for (int k = 0; k < T::kTileK; k += 4) {
+      const float* panel = shared_memory<float>() + k;
       Four features[T::kSites];
       PLUGSMITH_UNROLL
       for (int index = 0; index < T::kSites; ++index) {
@@ -153,7 +153,7 @@ class PlainProduct {
 
 template <class T>
 __global__ void __launch_bounds__(T::kThreads) plain_kernel(const Convolution problem, bool in_vectors) {
-  join_chain();
+  pdl_wait_and_trigger();
   const int32_t count = rows_in_use(*problem.count, problem.rows);
   for (auto row = static_cast<int32_t>(blockIdx.x) * T::kHeight; row < count; row += gridDim.x * T::kHeight) {
     PlainProduct<T> product(problem, row, count, static_cast<int>(blockIdx.y) * T::kWidth);

@@ -18,7 +18,7 @@ struct TreePlan {
   static constexpr int kBitsPerLevel = 5;
   static constexpr int64_t kMostTopWords = 1 << 19;
   static constexpr int kMostScanBlocks = 256;
-  static constexpr int kLedgerWords = kMostScanBlocks / 2 + 1;  ///< Of each level
+  static constexpr int kLedgerWords = kMostScanBlocks / 2 + 1;  ///< The ledger's words for each level
 
   int64_t top_words;
   int levels = 1;
@@ -30,7 +30,7 @@ struct TreePlan {
     }
   }
 
-  /// In 8-byte words, for up to `sites`.
+  /// The size in 8-byte words, for up to `sites`.
   Dim words(const Dim& sites) const { return (sites + 1) * (levels - 1) + (levels * kLedgerWords + top_words); }
   Dim scratch_words(const Dim& sites) const { return words(sites) + sites + 1; }
 };
@@ -57,7 +57,7 @@ struct Resampling {
   int32_t* count = nullptr;
   int32_t* overflow = nullptr;
   int32_t* map = nullptr;
-  Window inner_window;  ///< Of submanifold layers on the new sites
+  Window inner_window;  ///< The window of submanifold layers on the new sites
   int32_t* inner_map = nullptr;
   int64_t* scratch = nullptr;
   Stream stream = nullptr;
@@ -88,8 +88,8 @@ struct Convolution : Layer {
   const void* residual = nullptr;
   Activation activation = Activation::kNone;
   float alpha = 0;
-  void* spare_features = nullptr;  ///< For float16 rows that are not whole chunks
-  void* spare_weights = nullptr;   ///< For float16 weights that are not packed
+  void* spare_features = nullptr;  ///< Room for float16 rows that are not whole chunks
+  void* spare_weights = nullptr;   ///< Room for float16 weights that are not packed
 
   PLUGSMITH_HOST_DEVICE Packing packing() const { return {taps, channels, outputs}; }
 };

@@ -11,7 +11,7 @@ namespace {
 template <class T, int Width>
 __global__ void __launch_bounds__(kThreads) max_pool_kernel(const Layer problem) {
   using Values = Vector<T, Width>;
-  join_chain();
+  pdl_wait_and_trigger();
   const int parts = problem.channels / Width;
   for_each_item(int64_t{rows_in_use(*problem.count, problem.rows)} * parts, [&](int64_t item) {
     const auto row = static_cast<int32_t>(item / parts);
@@ -36,12 +36,12 @@ __global__ void __launch_bounds__(kThreads) max_pool_kernel(const Layer problem)
 }
 
 __global__ void __launch_bounds__(kThreads) disown_kernel(uint32_t* owners, int64_t cells) {
-  join_chain();
+  pdl_wait_and_trigger();
   for_each_item(cells, [&](int64_t cell) { owners[cell] = UINT32_MAX; });
 }
 
 __global__ void __launch_bounds__(kThreads) own_kernel(const Densification problem) {
-  join_chain();
+  pdl_wait_and_trigger();
   for_each_item(rows_in_use(*problem.sites.count, problem.sites.rows), [&](int32_t row) {
     if (const Point point = read_point(problem.sites, row); contains(problem.sites.lattice, point)) {
       const int64_t* strides = problem.strides;
@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(kThreads) own_kernel(const Densification probl
 template <class T, int Cells, int Channels>
 __global__ void __launch_bounds__(kThreads) densify_kernel(const Densification problem, int64_t items) {
   using Values = Vector<T, Channels>;
-  join_chain();
+  pdl_wait_and_trigger();
   const int64_t runs = problem.inner / Cells;
   const int parts = problem.channels / Channels;
   for_each_item(items, [&](int64_t item) {
@@ -93,7 +93,7 @@ __global__ void __launch_bounds__(kThreads) densify_kernel(const Densification p
 
 template <class Word>
 __global__ void __launch_bounds__(kThreads) trim_kernel(const Trimming problem) {
-  join_chain();
+  pdl_wait_and_trigger();
   const int32_t count = rows_in_use(*problem.count, problem.rows);
   for_each_item(count * problem.row_bytes / static_cast<int64_t>(sizeof(Word)), [&](int64_t word) {
     store(static_cast<Word*>(problem.output) + word, load<Word>(static_cast<const Word*>(problem.input) + word));
@@ -109,9 +109,9 @@ template <class T>
 Status max_pool(const Layer& problem) {
   constexpr int kWidth = 16 / sizeof(T);
   const bool is_wide = has_vectors(problem.features, problem.output, problem.channels * int64_t{sizeof(T)});
-  return launch_chained(is_wide ? max_pool_kernel<T, kWidth> : max_pool_kernel<T, 1>,
-                        spread(int64_t{problem.rows} * problem.channels / (is_wide ? kWidth : 1)), problem.stream,
-                        problem);
+  return launch_with_pdl(is_wide ? max_pool_kernel<T, kWidth> : max_pool_kernel<T, 1>,
+                         spread(int64_t{problem.rows} * problem.channels / (is_wide ? kWidth : 1)), problem.stream,
+                         problem);
 }
 
 template <class T>
@@ -120,7 +120,7 @@ Status densify(const Densification& problem) {
   const bool is_wide = has_vectors(problem.features, problem.output, problem.channels * int64_t{sizeof(T)});
   const auto start = [&](auto kernel, int elements) {
     const int64_t items = problem.sites.lattice.cells() * problem.channels / elements;
-    return launch_chained(kernel, spread(items), problem.stream, problem, items);
+    return launch_with_pdl(kernel, spread(items), problem.stream, problem, items);
   };
   return is_wide && problem.inner % kWidth == 0 ? start(densify_kernel<T, kWidth, kWidth>, kWidth * kWidth)
          : is_wide && problem.inner == 1        ? start(densify_kernel<T, 1, kWidth>, kWidth)
@@ -135,15 +135,16 @@ Status run_max_pool(const Layer& problem) {
 
 Status run(const Densification& problem) {
   const int64_t cells = problem.sites.lattice.cells();
-  PLUGSMITH_TRY(launch_chained(disown_kernel, spread(cells), problem.stream, problem.owners, cells));
-  PLUGSMITH_TRY(launch_chained(own_kernel, spread(problem.sites.rows), problem.stream, problem));
+  PLUGSMITH_TRY(launch_with_pdl(disown_kernel, spread(cells), problem.stream, problem.owners, cells));
+  PLUGSMITH_TRY(launch_with_pdl(own_kernel, spread(problem.sites.rows), problem.stream, problem));
   return problem.type == DataType::kFloat16 ? densify<uint16_t>(problem) : densify<uint32_t>(problem);
 }
 
 Status run(const Trimming& problem) {
-  return launch_chained(has_vectors(problem.input, problem.output, problem.row_bytes) ? trim_kernel<Vector<uint32_t, 4>>
-                                                                                      : trim_kernel<uint16_t>,
-                        spread(problem.rows * problem.row_bytes / 16 + 1), problem.stream, problem);
+  return launch_with_pdl(has_vectors(problem.input, problem.output, problem.row_bytes)
+                             ? trim_kernel<Vector<uint32_t, 4>>
+                             : trim_kernel<uint16_t>,
+                         spread(problem.rows * problem.row_bytes / 16 + 1), problem.stream, problem);
 }
 
 }  // namespace plugsmith::sparse

@@ -16,7 +16,7 @@ PLUGSMITH_DEVICE void for_each_item(Index count, const Visit& visit) {
   }
 }
 
-/// For up to `most` items. It never exceeds what the GPU holds at once, so that unused capacity costs no time.
+/// The grid for up to `most` items. It never exceeds what the GPU holds at once, so that unused capacity costs no time.
 inline Grid spread(int64_t most) { return {lesser(divide_up(most, kThreads), resident_blocks(kThreads)), kThreads}; }
 
 }  // namespace plugsmith::sparse

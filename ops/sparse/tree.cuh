@@ -23,7 +23,7 @@ struct alignas(8) Word {
   uint32_t bits;
   int32_t before;
 
-  /// -1 if the bit is not set.
+  /// The bit's rank, or -1 if it is not set.
   PLUGSMITH_DEVICE int32_t rank(int bit) const {
     const uint32_t up_to = bits << (31 - bit);
     return static_cast<int32_t>(up_to) < 0 ? before + count_bits(up_to) - 1 : -1;
@@ -100,7 +100,7 @@ class Tree {
  private:
   Lattice lattice_;
   TreePlan plan_;
-  Radix<int32_t> radices_[kAxes];  ///< Of a leaf's number
+  Radix<int32_t> radices_[kAxes];  ///< The radices of a leaf's number
   int32_t slots_;
   int64_t size_;
   int64_t* scratch_;
@@ -114,11 +114,12 @@ struct Listing {
 };
 
 struct Totals {
-  int32_t before;  ///< Of the threads before this one
+  int32_t before;  ///< The total of the threads before this one
   int32_t all;
 };
 
-/// Unlike scan_warps, it takes no longer with 32 warps than with 4. `partial` is shared, with room for each warp.
+/// A block-wide prefix sum. Unlike scan_warps, it takes no longer with 32 warps than with 4. `partial` is shared, with
+/// room for each warp.
 PLUGSMITH_DEVICE Totals scan_block(int32_t own, int32_t* partial) {
   const int lane = static_cast<int>(threadIdx.x % kWarpSize);
   const int warp = static_cast<int>(threadIdx.x / kWarpSize);
@@ -165,7 +166,7 @@ PLUGSMITH_DEVICE void list_leaf(const Tree& tree, int32_t slot, Word word, int32
 /// Completes a level whose bits are set, in one pass.
 static __global__ void __launch_bounds__(kMostRankThreads)
     rank_kernel(const Tree tree, int level, const Listing listing) {
-  join_chain();
+  pdl_wait_and_trigger();
   Ledger& ledger = tree.ledger(level);
   const int32_t size = level == 0 ? tree.most_words(0) : lesser(tree.ledger(level - 1).total, tree.most_words(level));
   int32_t* shared_ticket = shared_memory<int32_t>();
@@ -206,15 +207,15 @@ static __global__ void __launch_bounds__(kMostRankThreads)
 }
 
 static __global__ void __launch_bounds__(kThreads) clear_kernel(const Tree tree, bool rows_too) {
-  join_chain();
+  pdl_wait_and_trigger();
   for_each_item(tree.size(), [&](int64_t word) { tree.memory()[word] = 0; });
   for_each_item(rows_too ? tree.capacity() : 0, [&](int32_t rank) { tree.rows()[rank] = -1; });
 }
 
-/// `mark(level)` queues the kernel that sets a level's bits.
+/// Queues the kernels that build the tree. `mark(level)` queues the kernel that sets a level's bits.
 template <class Mark>
 Status build_tree(const Tree& tree, const Listing& listing, Stream stream, const Mark& mark) {
-  PLUGSMITH_TRY(launch_chained(clear_kernel, spread(tree.size() / 4), stream, tree, listing.count == nullptr));
+  PLUGSMITH_TRY(launch_with_pdl(clear_kernel, spread(tree.size() / 4), stream, tree, listing.count == nullptr));
   const int most_blocks = lesser(TreePlan::kMostScanBlocks, device_limits().multiprocessors);
   for (int level = 0; level <= tree.leaf_level(); ++level) {
     PLUGSMITH_TRY(mark(level));
@@ -223,7 +224,7 @@ Status build_tree(const Tree& tree, const Listing& listing, Stream stream, const
     const Grid grid{lesser(divide_up(tree.most_words(level), threads), most_blocks), threads,
                     3 * kWarpSize * sizeof(int32_t)};
     PLUGSMITH_TRY(
-        launch_chained(rank_kernel, grid, stream, tree, level, level == tree.leaf_level() ? listing : Listing()));
+        launch_with_pdl(rank_kernel, grid, stream, tree, level, level == tree.leaf_level() ? listing : Listing()));
   }
   return {};
 }

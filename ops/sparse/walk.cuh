@@ -12,11 +12,11 @@ template <int Side>
 struct Patch {
   int32_t row;
   int first_tap;
-  int width;  ///< Of the window
+  int width;  ///< The window's width
   int lines;  ///< The patch's own, at the window's edge
   int columns;
-  int32_t x[Side];       ///< -1 where a column leads nowhere
-  uint32_t bits[Side];   ///< Of all the columns in one leaf, if this is the first of them; else 0
+  int32_t x[Side];       ///< Each column's x, or -1 where it leads nowhere
+  uint32_t bits[Side];   ///< The bits of all the columns in one leaf, if this is the first of them; else 0
   int64_t starts[Side];  ///< Each line's first leaf
   bool leads_on[Side];   ///< Whether it has one
 
@@ -56,7 +56,7 @@ struct Patch {
     }
   }
 
-  /// -1 where the tree has no such site.
+  /// Finds each site's rank, or -1 where the tree has no such site.
   PLUGSMITH_DEVICE void find(const Tree& tree, int32_t (&ranks)[Side * Side]) const {
     descend(tree, tree.leaf_level(), ranks);
     const Word* leaves = tree.words(tree.leaf_level());
@@ -108,7 +108,8 @@ class Step {
 
   PLUGSMITH_HOST_DEVICE int taps() const { return taps_; }
 
-  /// -1 outside the window, outside the extent, or between cells. A negative sum wraps around to beyond the extent.
+  /// Where a tap leads, or -1 outside the window, outside the extent, or between cells. A negative sum wraps around to
+  /// beyond the extent.
   PLUGSMITH_DEVICE int32_t operator()(uint32_t position, int tap, uint32_t extent) const {
     const uint32_t sum = position * factor_ + (offset_ + tap * pace_);
     const uint32_t cell = divisor_.divide(sum);
@@ -134,7 +135,7 @@ class Walk {
         down_(divide_up(window.size[1], Side)),
         across_(divide_up(window.size[2], Side)) {}
 
-  /// Each row of blocks has one patch.
+  /// Queues a kernel in which each row of blocks has one patch.
   template <class Kernel, class... Arguments>
   Status launch(Kernel kernel, Stream stream, const Arguments&... arguments) const {
     const int patches = steps_[0].taps() * down_.value() * across_.value();
@@ -146,7 +147,7 @@ class Walk {
   PLUGSMITH_DEVICE int32_t rows() const { return from_.rows; }
   PLUGSMITH_DEVICE int32_t count() const { return rows_in_use(*from_.count, from_.rows); }
 
-  /// Without `all`, a patch whose plane leads nowhere is passed over.
+  /// Visits the thread's patches. Without `all`, a patch whose plane leads nowhere is passed over.
   template <class Visit>
   PLUGSMITH_DEVICE void for_each_patch(const Tree& to, bool all, const Visit& visit) const {
     const auto number = static_cast<int32_t>(blockIdx.y);

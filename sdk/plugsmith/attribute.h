@@ -44,7 +44,7 @@ struct Attribute {
   bool required = false;
 };
 
-/// For `validate`: an attribute must have `length` values, each from `least` to `most`.
+/// Checks, for `validate`, that an attribute has `length` values, each from `least` to `most`.
 inline Status expect_list(const char* name, const std::vector<int32_t>& list, size_t length, int32_t least,
                           int32_t most) {
   if (list.size() != length) {

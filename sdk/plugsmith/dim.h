@@ -11,7 +11,7 @@ namespace plugsmith {
 
 constexpr int kMaxRank = 8;
 
-/// Numbered as TensorRT numbers them.
+/// The operations on extents, numbered as TensorRT numbers them.
 enum class DimOp : int32_t { kSum, kProduct, kMax, kMin, kDifference, kEqual, kLess, kFloorDivide, kCeilDivide };
 
 /// `op` on numbers. Division by zero gives 0.
@@ -62,7 +62,7 @@ class Dim {
   friend Dim equal(const Dim& a, const Dim& b) { return apply(DimOp::kEqual, a, b); }
   friend Dim choose(const Dim& condition, const Dim& a, const Dim& b) { return condition * a + (1 - condition) * b; }
 
-  /// True only when the two are certainly unequal. A rule that tests this is run again on the actual shapes.
+  /// Whether the two are certainly unequal. A rule that tests this is run again on the actual shapes.
   friend bool differ(const Dim& a, const Dim& b) { return a.known() && b.known() && a.value_ != b.value_; }
 
  private:
@@ -102,7 +102,7 @@ class Shape {
     return product;
   }
 
-  /// Such as "[2,?,3]".
+  /// The shape as text, such as "[2,?,3]".
   std::string text() const {
     std::string text = "[";
     for (const Dim& dim : *this) {

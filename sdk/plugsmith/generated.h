@@ -51,7 +51,7 @@ struct Defined {};
 template <const Definition* const* Plugins>
 struct AllDefined {};
 
-/// True only when a condition, which is 0 or 1, certainly fails.
+/// Whether a condition, which is 0 or 1, certainly fails.
 inline bool fails(const Dim& condition) { return condition.known() && condition.value() == 0; }
 
 inline Status check_ranks(const Shapes& shapes, std::initializer_list<int> ranks) {

@@ -31,7 +31,7 @@ namespace plugsmith {
 struct Signature {
   std::vector<DataType> inputs;
   std::vector<DataType> outputs;
-  std::vector<Format> formats = {};  ///< Of the inputs and then the outputs. Any that it lacks is linear.
+  std::vector<Format> formats = {};  ///< The formats of the inputs and then the outputs. Any that it lacks is linear.
 
   /// Positions count through the inputs, the outputs, and a scratch output.
   DataType type_at(size_t position) const {
@@ -70,10 +70,10 @@ struct Call {
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   Stream stream = nullptr;
-  int tactic = 0;  ///< From 1 to tactics(), or 0 when none was chosen.
+  int tactic = 0;  ///< The chosen tactic, from 1 to tactics(), or 0 for none
   WorkspacePlan plan;
   void* workspace = nullptr;
-  const Shapes* shapes = nullptr;  ///< Those of `inputs` and `outputs`, as `workspace` saw them
+  const Shapes* shapes = nullptr;  ///< The shapes of `inputs` and `outputs`, as `workspace` saw them
 
   /// Lasts from call to call, for an operator that tells its instances apart. It is 0 until the operator sets it.
   mutable uint32_t instance = 0;

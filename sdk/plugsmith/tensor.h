@@ -22,7 +22,7 @@ enum class Format : int32_t { kLinear };
 /// the GPU if PLUGSMITH_CHECK_BOUNDS is defined.
 template <class T, int Rank>
 struct View {
-  static constexpr int kStored = std::max(Rank, 1);  ///< C++ has no empty arrays.
+  static constexpr int kStored = std::max(Rank, 1);  ///< The arrays' length, since C++ has no empty arrays
 
   T* data;
   int64_t extents[kStored];
@@ -71,14 +71,15 @@ struct BasicTensor {
   Void* data = nullptr;
   DataType type = DataType::kFloat32;
   Shape shape;
-  Format format = Format::kLinear;  ///< Another only if a signature asks for it
-  float scale = 1;                  ///< Of int8
+  Format format = Format::kLinear;  ///< The layout: linear unless a signature asks for another
+  float scale = 1;                  ///< The quantization scale of int8
 
   int rank() const { return shape.rank(); }
   int64_t extent(int axis) const { return shape[axis].value(); }
   int64_t size() const { return shape.volume().value(); }
 
-  /// Asking for another type or rank than the tensor's is a programming error, which fails the `enqueue` call.
+  /// The tensor as a View. Asking for another type or rank than the tensor's is a programming error, which fails the
+  /// `enqueue` call.
   template <class T, int Rank>
   auto view() const {
     if (type != data_type_of<T>() || rank() != Rank) {

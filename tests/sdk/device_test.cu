@@ -115,7 +115,7 @@ __global__ void multiply_tiles(const T* a, const T* b, float* sums) {
   await_copies<0>();
   sync_warp();
   const auto right = load_matrices(tiles + (16 + lane % 8) * 32 + lane / 8 * 8);
-  FragmentSums result{};
+  FragmentC result{};
   for (int step = 0; step < 2; ++step) {
     const FragmentA left = load_matrices(tiles + lane % 16 * 32 + step * 16 + lane / 16 * 8);
     multiply_add<T>(result, left, {{right[2 * step], right[2 * step + 1]}});

@@ -56,7 +56,7 @@ class BlockCopy {
 #endif
   }
 
-  /// `bytes` is a multiple of 16 for each thread, and at most `MostBytes`.
+  /// Starts copying `bytes`, which is a multiple of 16 for each thread, and at most `MostBytes`.
   template <int Threads, int MostBytes>
   PLUGSMITH_DEVICE void start(void* target, const void* source, int bytes) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12000

@@ -60,7 +60,8 @@ PLUGSMITH_DEVICE T peek(const T* address) {
   return *static_cast<const volatile T*>(address);
 }
 
-/// Between two looks at a word. The emulator runs one block at a time, so there a wait for another would never end.
+/// Sleeps between two polls of a word. The emulator runs one block at a time, so there a wait for another would never
+/// end.
 PLUGSMITH_DEVICE void back_off([[maybe_unused]] unsigned nanoseconds) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
   __nanosleep(nanoseconds);

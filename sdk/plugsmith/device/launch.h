@@ -21,9 +21,9 @@ struct Launch {
   size_t shared_bytes = 0;
   Stream stream = nullptr;
 
-  /// Lets the kernel start while the one before it drains, where the GPU can (sm_90 and later). The kernel must call
-  /// `await_previous_kernel` before it touches anything that the earlier one writes.
-  bool overlap_previous = false;
+  /// Programmatic dependent launch (PDL, sm_90 and later) lets the kernel start while the one before it drains. The
+  /// kernel must call `pdl_wait` before it touches anything that the earlier one writes.
+  bool use_pdl = false;
 
   bool empty() const { return grid.x == 0 || grid.y == 0 || grid.z == 0; }
 };
@@ -68,7 +68,7 @@ inline Status launch_untyped(const void* kernel, const Launch& config, void** ar
                                                  device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin))));
   }
 #if CUDART_VERSION >= 12030
-  if (config.overlap_previous) {
+  if (config.use_pdl) {
     cudaFuncAttributes compiled{};
     PLUGSMITH_TRY(status_of(cudaFuncGetAttributes(&compiled, kernel)));
     if (compiled.ptxVersion >= 90) {  // Code for older GPUs lacks the wait, even when it runs on a newer one.
@@ -116,15 +116,15 @@ Status launch(void (*kernel)(Parameters...), const Launch& config, const Argumen
 #endif
 }
 
-/// See Launch::overlap_previous. Without that, it does nothing.
-PLUGSMITH_DEVICE void await_previous_kernel() {
+/// Waits until the previous kernel has ended and its writes are visible. Without Launch::use_pdl, it does nothing.
+PLUGSMITH_DEVICE void pdl_wait() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-/// Says that a following kernel which overlaps this one may start as soon as there is room for it.
-PLUGSMITH_DEVICE void admit_next_kernel() {
+/// Lets a following kernel that uses PDL start as soon as there is room for it.
+PLUGSMITH_DEVICE void pdl_trigger() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif

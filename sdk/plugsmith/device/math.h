@@ -18,7 +18,7 @@ PLUGSMITH_HOST_DEVICE constexpr T greater(T a, T b) {
   return a < b ? b : a;
 }
 
-/// For non-negative integers.
+/// The quotient of non-negative integers, rounded up.
 template <class T, class U>
 PLUGSMITH_HOST_DEVICE constexpr T divide_up(T value, U divisor) {
   return (value + static_cast<T>(divisor) - 1) / static_cast<T>(divisor);

@@ -4,7 +4,7 @@
 // Lane 4r + c holds row r, columns 2c and 2c + 1.
 //   A, 16x16   top left, bottom left, top right, bottom right
 //   B, 16x8    as its transpose: left, right
-//   sums, 16x8 floats: the same two columns of row r, then of row r + 8
+//   C, 16x8    the accumulator's floats: the same two columns of row r, then of row r + 8
 // With Tf32 operands, a register holds one element in place of two, and the product is 16x8x8.
 #pragma once
 
@@ -15,7 +15,7 @@ namespace plugsmith {
 
 using FragmentA = Vector<uint32_t, 4>;
 using FragmentB = Vector<uint32_t, 2>;
-using FragmentSums = Vector<float, 4>;
+using FragmentC = Vector<float, 4>;
 
 /// A float as tensor cores read it: without its low 13 bits.
 struct Tf32 {
@@ -26,7 +26,7 @@ struct Tf32 {
 
 /// The arguments of one `multiply_add`.
 struct Fragments {
-  FragmentSums& sums;
+  FragmentC& accumulator;
   const FragmentA& a;
   const FragmentB& b;
 };
@@ -51,7 +51,7 @@ namespace detail {
 
 /// One lane's part of the product. `a(lane, index)` and `b(lane, index)` give any lane's registers.
 template <class T, class ReadA, class ReadB>
-PLUGSMITH_DEVICE void multiply_plainly(FragmentSums& sums, int lane, ReadA&& a, ReadB&& b) {
+PLUGSMITH_DEVICE void multiply_plainly(FragmentC& accumulator, int lane, ReadA&& a, ReadB&& b) {
   PLUGSMITH_UNROLL
   for (int k = 0; k < 8; ++k) {  // Registers
     PLUGSMITH_UNROLL
@@ -62,7 +62,7 @@ PLUGSMITH_DEVICE void multiply_plainly(FragmentSums& sums, int lane, ReadA&& a, 
       if constexpr (sizeof(T) == 2) {
         products += static_cast<float>(left[1]) * static_cast<float>(right[1]);
       }
-      sums[index] += products;
+      accumulator[index] += products;
     }
   }
 }
@@ -97,14 +97,14 @@ PLUGSMITH_DEVICE Vector<uint32_t, 4> load_transposed_matrices(const void* row) {
 #endif
 }
 
-/// sums += a * b, for Half, BFloat16 or Tf32. Half takes a plain path before sm_75, and the others before sm_80.
+/// accumulator += a * b, for Half, BFloat16 or Tf32. Half takes a plain path before sm_75, the others before sm_80.
 template <class T>
-PLUGSMITH_DEVICE void multiply_add(FragmentSums& sums, const FragmentA& a, const FragmentB& b) {
+PLUGSMITH_DEVICE void multiply_add(FragmentC& accumulator, const FragmentA& a, const FragmentB& b) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-#define PLUGSMITH_MMA(depth, type)                                                    \
-  asm volatile("mma.sync.aligned.m16n8k" depth ".row.col.f32." type "." type          \
-               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+#define PLUGSMITH_MMA(k, type)                                                                          \
+  asm volatile("mma.sync.aligned.m16n8k" k ".row.col.f32." type "." type                                \
+               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                   \
+               : "+f"(accumulator[0]), "+f"(accumulator[1]), "+f"(accumulator[2]), "+f"(accumulator[3]) \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
   if constexpr (std::is_same_v<T, Half>) {
     PLUGSMITH_MMA("16", "f16");
@@ -121,14 +121,14 @@ PLUGSMITH_DEVICE void multiply_add(FragmentSums& sums, const FragmentA& a, const
     for (int half = 0; half < 2; ++half) {
       asm volatile(
           "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-          : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+          : "+f"(accumulator[0]), "+f"(accumulator[1]), "+f"(accumulator[2]), "+f"(accumulator[3])
           : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
     }
   } else
 #endif
   {
     detail::multiply_plainly<T>(
-        sums, lane_index(), [&](int lane, int index) { return shuffle(a[index], lane); },
+        accumulator, lane_index(), [&](int lane, int index) { return shuffle(a[index], lane); },
         [&](int lane, int index) { return shuffle(b[index], lane); });
   }
 #endif
@@ -140,7 +140,7 @@ PLUGSMITH_DEVICE void multiply_add_each(const Pick& pick) {
   PLUGSMITH_UNROLL
   for (int index = 0; index < Count; ++index) {
     const Fragments own = pick(index);
-    multiply_add<T>(own.sums, own.a, own.b);
+    multiply_add<T>(own.accumulator, own.a, own.b);
   }
 }
 
@@ -170,35 +170,35 @@ inline Vector<uint32_t, 4> load_transposed_matrices(const void* row, emulator::S
 
 namespace detail {
 
-/// `of_lane(lane)` gives each lane's Fragments.
+/// Multiplies for a whole warp. `of_lane(lane)` gives each lane's Fragments.
 template <class T, class OfLane>
 void multiply_for_warp(const OfLane& of_lane) {
   constexpr int kWord = 4 / sizeof(T);
-  constexpr int kDepth = 8 * kWord;
-  float left[16][kDepth];
-  float right[8][kDepth];
+  constexpr int kTileK = 8 * kWord;
+  float left[16][kTileK];
+  float right[8][kTileK];
   for (int lane = 0; lane < kWarpSize; ++lane) {
     const auto a = bit_cast<Vector<T, 4 * kWord>>(of_lane(lane).a);
     const auto b = bit_cast<Vector<T, 2 * kWord>>(of_lane(lane).b);
     for (int index = 0; index < 4 * kWord; ++index) {
       const int word = index / kWord;
       const int column = lane % 4 * kWord + index % kWord;
-      left[lane / 4 + word % 2 * 8][column + word / 2 * (kDepth / 2)] = static_cast<float>(a[index]);
+      left[lane / 4 + word % 2 * 8][column + word / 2 * (kTileK / 2)] = static_cast<float>(a[index]);
       if (word < 2) {
-        right[lane / 4][column + word * (kDepth / 2)] = static_cast<float>(b[index]);
+        right[lane / 4][column + word * (kTileK / 2)] = static_cast<float>(b[index]);
       }
     }
   }
   for (int lane = 0; lane < kWarpSize; ++lane) {
-    FragmentSums sums = of_lane(lane).sums;
+    FragmentC accumulator = of_lane(lane).accumulator;
     for (int index = 0; index < 4; ++index) {
       const float* row = left[lane / 4 + index / 2 * 8];
       const float* column = right[lane % 4 * 2 + index % 2];
-      for (int k = 0; k < kDepth; k += 2) {
-        sums[index] += row[k] * column[k] + row[k + 1] * column[k + 1];
+      for (int k = 0; k < kTileK; k += 2) {
+        accumulator[index] += row[k] * column[k] + row[k + 1] * column[k + 1];
       }
     }
-    of_lane(lane).sums = sums;
+    of_lane(lane).accumulator = accumulator;
   }
 }
 
@@ -214,9 +214,9 @@ void multiply_add_each(Pick pick, emulator::Site site = emulator::Site::here()) 
 }
 
 template <class T>
-void multiply_add(FragmentSums& sums, const FragmentA& a, const FragmentB& b,
+void multiply_add(FragmentC& accumulator, const FragmentA& a, const FragmentB& b,
                   emulator::Site site = emulator::Site::here()) {
-  multiply_add_each<T, 1>([&](int /*index*/) { return Fragments{sums, a, b}; }, site);
+  multiply_add_each<T, 1>([&](int /*index*/) { return Fragments{accumulator, a, b}; }, site);
 }
 
 #endif

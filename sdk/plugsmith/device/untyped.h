@@ -15,7 +15,7 @@ struct Untyped {
   /// Whether it is the widest of its kind. Hot kernels test this flag, which costs fewer registers than the type.
   bool is_wide = type == DataType::kFloat32 || type == DataType::kInt64;
 
-  /// For float32, float16 and bfloat16: the elements at `index_of(0)` and on, whose loads are all in flight together.
+  /// Reads float32, float16 or bfloat16 elements at `index_of(0)` and on, with all their loads in flight together.
   template <int Count, class IndexOf>
   PLUGSMITH_DEVICE void read(float (&values)[Count], IndexOf index_of) const {
     if (type == DataType::kFloat32) {
@@ -39,12 +39,12 @@ struct Untyped {
     return value[0];
   }
 
-  /// For int32 and int64: where an element lies.
+  /// The address of an int32 or int64 element.
   PLUGSMITH_DEVICE const int32_t* words(int64_t index) const {
     return static_cast<const int32_t*>(data) + (is_wide ? 2 * index : index);
   }
 
-  /// For int32 and int64. It reads by words, because two loads of different sizes would need a branch.
+  /// An int32 or int64 element. It is read by words, because two loads of different sizes would need a branch.
   PLUGSMITH_DEVICE int64_t integer(int64_t index) const {
     const int32_t low = words(index)[0];
     const int32_t high = is_wide ? words(index)[1] : low >> 31;

@@ -19,7 +19,7 @@ using Piece = Vector<uint32_t, 4>;
 /// Where a piece lies in a tile. Neither a line's 8 pieces nor the same piece of 8 lines meet in a bank.
 PLUGSMITH_HOST_DEVICE constexpr int swizzled(int line, int piece) { return line * kLinePieces + (piece ^ (line & 7)); }
 
-/// Like `shared_memory`, and aligned for tiles.
+/// The block's shared memory, aligned for tiles.
 PLUGSMITH_DEVICE Piece* shared_tiles() {
 #ifdef __CUDACC__
   extern __shared__ __align__(1024) uint4 plugsmith_shared_tiles[];
@@ -50,7 +50,7 @@ PLUGSMITH_DEVICE void publish_tile() {
 namespace detail {
 
 template <class T, int Down, int Across>
-PLUGSMITH_DEVICE void multiply_tiles_plainly(FragmentSums (&sums)[Down][Across], const Piece* left,
+PLUGSMITH_DEVICE void multiply_tiles_plainly(FragmentC (&accumulator)[Down][Across], const Piece* left,
                                              const Piece* right) {
   constexpr int kCount = sizeof(Piece) / sizeof(T);
   const int lane = static_cast<int>(threadIdx.x % kWarpSize);
@@ -80,7 +80,7 @@ PLUGSMITH_DEVICE void multiply_tiles_plainly(FragmentSums (&sums)[Down][Across],
         for (int index = 0; index < kCount; ++index) {
           sum += rows[row][index] * values[index];
         }
-        sums[row / 2][column / 2][row % 2 * 2 + column % 2] += sum;
+        accumulator[row / 2][column / 2][row % 2 * 2 + column % 2] += sum;
       }
     }
   }
@@ -95,9 +95,10 @@ PLUGSMITH_DEVICE uint64_t describe_tile(const Piece* tile) {
 }
 
 template <class T, int Across>
-PLUGSMITH_DEVICE void start_step(FragmentSums (&sums)[Across], uint64_t left, uint64_t right) {
+PLUGSMITH_DEVICE void start_step(FragmentC (&accumulator)[Across], uint64_t left, uint64_t right) {
   static_assert(Across == 8 || Across == 16);
-#define PLUGSMITH_4(n) "+f"(sums[n][0]), "+f"(sums[n][1]), "+f"(sums[n][2]), "+f"(sums[n][3])
+#define PLUGSMITH_4(n) \
+  "+f"(accumulator[n][0]), "+f"(accumulator[n][1]), "+f"(accumulator[n][2]), "+f"(accumulator[n][3])
 #define PLUGSMITH_16(n) PLUGSMITH_4(n), PLUGSMITH_4(n + 1), PLUGSMITH_4(n + 2), PLUGSMITH_4(n + 3)
 #define PLUGSMITH_FIRST_32                                                                                             \
   "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30," \
@@ -126,12 +127,12 @@ PLUGSMITH_DEVICE void start_step(FragmentSums (&sums)[Across], uint64_t left, ui
 #undef PLUGSMITH_4
 }
 
-/// Keeps the compiler from moving the sums between registers past this point, which would serialise the products.
+/// Keeps the compiler from moving the accumulator between registers here, which would serialise the products.
 template <int Down, int Across>
-PLUGSMITH_DEVICE void pin(FragmentSums (&sums)[Down][Across]) {
+PLUGSMITH_DEVICE void pin(FragmentC (&accumulator)[Down][Across]) {
   PLUGSMITH_UNROLL
   for (int index = 0; index < 4 * Down * Across; ++index) {
-    asm volatile("" : "+f"(sums[index / 4 / Across][index / 4 % Across][index % 4])::"memory");
+    asm volatile("" : "+f"(accumulator[index / 4 / Across][index / 4 % Across][index % 4])::"memory");
   }
 }
 
@@ -139,30 +140,31 @@ PLUGSMITH_DEVICE void pin(FragmentSums (&sums)[Down][Across]) {
 
 }  // namespace detail
 
-/// sums += left * right, for 64 * Down rows and 8 * Across columns. Of each 64 rows, the group's warps have 16 in turn,
-/// as FragmentSums. `meanwhile()` runs beside the product, and must touch neither the sums nor these two tiles.
+/// accumulator += left * right, for 64 * Down rows and 8 * Across columns. Of each 64 rows, the group's warps have 16
+/// in turn, as FragmentC. `meanwhile()` runs beside the product, and must touch neither the accumulator nor these two
+/// tiles.
 template <class T, int Down, int Across, class Meanwhile>
-PLUGSMITH_DEVICE void multiply_tiles(FragmentSums (&sums)[Down][Across], const Piece* left, const Piece* right,
+PLUGSMITH_DEVICE void multiply_tiles(FragmentC (&accumulator)[Down][Across], const Piece* left, const Piece* right,
                                      const Meanwhile& meanwhile) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   if constexpr (kWarpgroupsUseTensorCores<T>) {
     const uint64_t rows = detail::describe_tile(left);
     const uint64_t columns = detail::describe_tile(right);
-    detail::pin(sums);
+    detail::pin(accumulator);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
     PLUGSMITH_UNROLL
     for (int index = 0; index < kLinePieces / 2 * Down; ++index) {
       const int piece = index / Down * 2;
-      detail::start_step<T>(sums[index % Down], rows + index % Down * 64 * kLinePieces + piece, columns + piece);
+      detail::start_step<T>(accumulator[index % Down], rows + index % Down * 64 * kLinePieces + piece, columns + piece);
     }
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     meanwhile();
     asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-    detail::pin(sums);
+    detail::pin(accumulator);
   } else
 #endif
   {
-    detail::multiply_tiles_plainly<T>(sums, left, right);
+    detail::multiply_tiles_plainly<T>(accumulator, left, right);
     meanwhile();
   }
 }

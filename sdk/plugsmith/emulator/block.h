@@ -166,7 +166,7 @@ class Block {
     thread.fibre->context.switch_to(scheduler_);
   }
 
-  /// Called when no thread can run. All that have not ended must be at the same barrier.
+  /// Releases the block's barrier, once no thread can run. All that have not ended must be at the same barrier.
   Status release_barrier() {
     for (const int index : order_) {
       if (threads_[index].state == State::kAtMeeting) {

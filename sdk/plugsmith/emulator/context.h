@@ -19,7 +19,7 @@ class Context {
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
-  /// It will start in `function`, which never returns.
+  /// A context that will start in `function`, which never returns.
   Context(const Stack& stack, void (*function)()) {
     getcontext(&state_);
     state_.uc_stack.ss_sp = stack.data();

@@ -17,7 +17,7 @@ constexpr unsigned char kPoison = 0xff;
 /// [closed page][pattern][data][pattern, shorter than the alignment][closed page]
 class GuardedMemory {
  public:
-  /// Each closed stretch has at least `moat` bytes.
+  /// Memory between two closed stretches, each of at least `moat` bytes.
   GuardedMemory(size_t bytes, size_t alignment, size_t moat = 1) : bytes_(bytes) {
     const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
     const size_t padded = (bytes + alignment - 1) / alignment * alignment;

@@ -32,7 +32,8 @@ inline thread_local dim3 gridDim;
 
 namespace plugsmith::emulator {
 
-/// Few multiprocessors, so that small tests make blocks share work; as much shared memory as an H100.
+/// The emulated GPU has few multiprocessors, so that small tests make blocks share work, and the shared memory of an
+/// H100.
 constexpr int kMultiprocessors = 6;
 constexpr int kSharedBytes = 227 << 10;
 

@@ -12,7 +12,7 @@ struct StreamLog {
   Stream stream() { return reinterpret_cast<Stream>(this); }
 };
 
-/// That of the `enqueue` in progress, if it has one.
+/// The log of the `enqueue` in progress, if it has one.
 inline thread_local StreamLog* stream_log = nullptr;
 
 inline void log_blocking(const char* call) {

@@ -59,7 +59,8 @@ struct FourierPass {
 
 namespace detail {
 
-/// `root(k)` is the k-th power of the Count-th root of unity. Only odd counts ask for it.
+/// The transform of `Count` values in registers. `root(k)` is the k-th power of the Count-th root of unity. Only odd
+/// counts ask for it.
 template <int Count, class Real, class Root>
 PLUGSMITH_DEVICE Lanes<Complex<Real>, Count> small_transform(const Lanes<Complex<Real>, Count>& x, const Root& root) {
   Lanes<Complex<Real>, Count> y;
@@ -117,8 +118,8 @@ PLUGSMITH_DEVICE void butterfly(const FourierPass& pass, int32_t group, const En
 
 }  // namespace detail
 
-/// `ends.read<Count>(first, step)` and `ends.write(first, step, values)` use different memory. `root(k)` is for the
-/// whole length.
+/// Does one task of a pass. `ends.read<Count>(first, step)` and `ends.write(first, step, values)` use different memory.
+/// `root(k)` is for the whole length.
 template <class Ends, class Root>
 PLUGSMITH_DEVICE void fourier_task(const FourierPass& pass, int32_t task, const Ends& ends, const Root& root) {
   switch (pass.radix) {

@@ -1,4 +1,4 @@
-// What all skeletons share: launches that overlap their predecessor's end, and division by a launch's constants.
+// What all skeletons share: programmatic dependent launch (PDL), and division by a launch's constants.
 #pragma once
 
 #include <algorithm>
@@ -9,10 +9,11 @@
 
 namespace plugsmith {
 
-/// Every kernel that `launch_chained` starts calls this, or `await_previous_kernel`, before it touches global memory.
-PLUGSMITH_DEVICE void join_chain() {
-  await_previous_kernel();
-  admit_next_kernel();
+/// Waits for the previous kernel, and lets the next one start. Every kernel that `launch_with_pdl` starts calls this,
+/// or `pdl_wait`, before it touches global memory.
+PLUGSMITH_DEVICE void pdl_wait_and_trigger() {
+  pdl_wait();
+  pdl_trigger();
 }
 
 struct Grid {
@@ -22,7 +23,7 @@ struct Grid {
 };
 
 template <class Kernel, class... Arguments>
-Status launch_chained(Kernel kernel, Grid grid, Stream stream, const Arguments&... arguments) {
+Status launch_with_pdl(Kernel kernel, Grid grid, Stream stream, const Arguments&... arguments) {
   if (grid.blocks > INT32_MAX) {
     return Status::error("a tensor is too large: it needs ", grid.blocks, " blocks of threads");
   }

@@ -1,4 +1,4 @@
-// Finds the distinct elements of one line with a hash table, and sorts only those. `source` is as in sort.h.
+// Finds the distinct elements of one line with a hash table, and sorts only those. `prologue` is as in sort.h.
 #pragma once
 
 #include "plugsmith/kernels/functions.h"
@@ -20,13 +20,13 @@ struct Groups {
   int32_t* leaders;
   int32_t* sizes;
   int32_t* count;
-  Bucket* buckets;  ///< Twice as many as there are elements
+  Bucket* buckets;  ///< The hash table, with two buckets for each element
   int32_t length;
 };
 
 template <class Unused>
 __global__ void empty_buckets_kernel(Groups groups) {
-  join_chain();
+  pdl_wait_and_trigger();
   const int32_t position = static_cast<int32_t>(blockIdx.x * kDistinctThreads + threadIdx.x);
   if (position < groups.length) {
     store(groups.buckets + 2 * position, Vector<int32_t, 4>{{kNoPosition, 0, kNoPosition, 0}});
@@ -39,7 +39,7 @@ __global__ void empty_buckets_kernel(Groups groups) {
 /// Leaves each element's bucket in `leaders`.
 template <class Order>
 __global__ void __launch_bounds__(kDistinctThreads) insert_kernel(const Order order, Groups groups) {
-  join_chain();
+  pdl_wait_and_trigger();
   const int32_t position = static_cast<int32_t>(blockIdx.x * kDistinctThreads + threadIdx.x);
   if (position >= groups.length) {
     return;
@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(kDistinctThreads) insert_kernel(const Order or
 
 template <class Order, class Item>
 __global__ void __launch_bounds__(kDistinctThreads) collect_kernel(const Order order, Groups groups, Item* items) {
-  await_previous_kernel();  // See SortPass.
+  pdl_wait();  // See SortPass.
   const int32_t position = static_cast<int32_t>(blockIdx.x * kDistinctThreads + threadIdx.x);
   const Bucket bucket = position < groups.length ? groups.buckets[groups.leaders[position]] : Bucket{-1, 0};
   const uint32_t leading = ballot(bucket.first == position);
@@ -96,20 +96,20 @@ inline Dim distinct_scratch_bytes(const Dim& length, const Dim& value_bytes) {
 
 /// An element's leader is the first that equals it. `order` gets the leaders in sorted order, `count` how many there
 /// are, and `sizes`, at each leader's position, how many it leads.
-template <bool HasColumns, class Index, class Source>
-Status run_distinct(Stream stream, const Source& source, int32_t* order, int32_t* leaders, int32_t* sizes,
+template <bool HasColumns, class Index, class Prologue>
+Status run_distinct(Stream stream, const Prologue& prologue, int32_t* order, int32_t* leaders, int32_t* sizes,
                     int32_t* count, void* scratch, int64_t length, int64_t columns) {
   using namespace detail;
-  using Order = Order<Source, Index, false, HasColumns>;
+  using Order = Order<Prologue, Index, false, HasColumns>;
   using Item = typename Order::Item;
   PLUGSMITH_TRY(check_sortable(length));
-  const Order keys{source, static_cast<Index>(columns)};
+  const Order keys{prologue, static_cast<Index>(columns)};
   const Groups groups{leaders, sizes, count, static_cast<Bucket*>(scratch), static_cast<int32_t>(length)};
   auto* items = reinterpret_cast<Item*>(groups.buckets + 2 * length);
   const Grid grid{std::max<int64_t>(divide_up(length, kDistinctThreads), 1), kDistinctThreads, kTeamSharedBytes};
-  PLUGSMITH_TRY(launch_chained(empty_buckets_kernel<Item>, grid, stream, groups));
-  PLUGSMITH_TRY(launch_chained(insert_kernel<Order>, grid, stream, keys, groups));
-  PLUGSMITH_TRY(launch_chained(collect_kernel<Order, Item>, grid, stream, keys, groups, items + length));
+  PLUGSMITH_TRY(launch_with_pdl(empty_buckets_kernel<Item>, grid, stream, groups));
+  PLUGSMITH_TRY(launch_with_pdl(insert_kernel<Order>, grid, stream, keys, groups));
+  PLUGSMITH_TRY(launch_with_pdl(collect_kernel<Order, Item>, grid, stream, keys, groups, items + length));
   const SortPass<Item> pass{1, groups.length, groups.length, Radix<int32_t>(1), count, 0, items + length, items, order};
   return sort_long_lines(stream, keys, pass, length);
 }

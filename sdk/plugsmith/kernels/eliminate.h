@@ -64,7 +64,7 @@ struct Elimination {
 
 template <class Real>
 __global__ void eliminate_kernel(Real* matrices, Real* determinants, int64_t count, int size, int width, int team) {
-  join_chain();
+  pdl_wait_and_trigger();
   const int64_t index = (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) / team;
   if (index < count) {
     const Elimination<Real> elimination{matrices + index * size * width, size, width,
@@ -85,8 +85,8 @@ template <class Index, class Real>
 Status run_elimination(Stream stream, Real* matrices, Real* determinants, int64_t count, int64_t size, int64_t width) {
   const int team = size <= 4 ? 1 : power_of_two(size * width / 4, kWarpSize, 512);
   const int threads = team == 1 ? 64 : team;
-  return launch_chained(detail::eliminate_kernel<Real>, {divide_up(count, threads / team), threads, kTeamSharedBytes},
-                        stream, matrices, determinants, count, static_cast<int>(size), static_cast<int>(width), team);
+  return launch_with_pdl(detail::eliminate_kernel<Real>, {divide_up(count, threads / team), threads, kTeamSharedBytes},
+                         stream, matrices, determinants, count, static_cast<int>(size), static_cast<int>(width), team);
 }
 
 }  // namespace plugsmith

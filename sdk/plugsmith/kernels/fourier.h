@@ -1,4 +1,4 @@
-// Discrete Fourier transforms of any length. `source(line, position)` gives Lanes<Real, 2>.
+// Discrete Fourier transforms of any length. `prologue(line, position)` gives Lanes<Real, 2>.
 //
 // A block takes several lines through all their passes in shared memory, with neighbouring threads on neighbouring
 // lines, so that no access conflicts. Lines that are side by side in memory go straight into the first pass and out of
@@ -13,19 +13,19 @@ namespace plugsmith {
 namespace detail {
 
 constexpr int kFourierThreads = 256;
-constexpr int kFourierBlocks = 4;  ///< On each multiprocessor, which limits the registers
+constexpr int kFourierBlocks = 4;  ///< The blocks on each multiprocessor, which limit the registers
 constexpr int kMostPasses = 8;
-constexpr int kSharedLineBytes = 16 << 10;  ///< Of the longest line that stays in shared memory
+constexpr int kSharedLineBytes = 16 << 10;  ///< The size of the longest line that stays in shared memory
 
 /// The result is [lines / stride, bins, stride, Parts]. An inverse transform conjugates on the way in and out.
-template <class Source, class Output, class Index, bool Inverse, int Parts>
+template <class Prologue, class Output, class Index, bool Inverse, int Parts>
 struct Transform {
-  using Real = std::remove_reference_t<decltype(std::declval<Source>()(Index{}, Index{})[0])>;
+  using Real = std::remove_reference_t<decltype(std::declval<Prologue>()(Index{}, Index{})[0])>;
   using Value = Complex<std::remove_const_t<Real>>;
 
   static constexpr int kParts = Parts;
 
-  Source source;
+  Prologue prologue;
   Output* output;
   Index lines;
   int32_t length;
@@ -34,7 +34,7 @@ struct Transform {
   Real scale;  ///< 1 / length
 
   PLUGSMITH_DEVICE Value read(Index line, int32_t position) const {
-    const auto parts = source(line, position);
+    const auto parts = prologue(line, position);
     return {parts[0], Inverse ? -parts[1] : parts[1]};
   }
 
@@ -52,7 +52,7 @@ struct Transform {
   }
 };
 
-/// Where one line's pass reads and writes: `from` and `to`, or the source and the result themselves.
+/// Where one line's pass reads and writes: `from` and `to`, or the prologue and the result themselves.
 template <class Transform, class Index, bool Aligned>
 struct Ends {
   using Value = typename Transform::Value;
@@ -172,7 +172,7 @@ __global__ void __launch_bounds__(kFourierThreads, kFourierBlocks)
   for (int turn = threadIdx.x; turn < transform.length; turn += kFourierThreads) {
     roots[turn] = root_of_unity<typename Transform::Real>(turn, transform.length);
   }
-  join_chain();
+  pdl_wait_and_trigger();
   const Index first = static_cast<Index>(blockIdx.x) << plan.line_bits;
   const int lines = static_cast<int>(lesser<Index>(transform.lines - first, 1 << plan.line_bits));
   if constexpr (Staged) {
@@ -207,7 +207,7 @@ __global__ void __launch_bounds__(kFourierThreads, kFourierBlocks)
 template <class Transform, class Index, class Value>
 __global__ void __launch_bounds__(kFourierThreads)
     global_fourier_kernel(const Transform transform, FourierPass pass, const Value* from, Value* to) {
-  join_chain();
+  pdl_wait_and_trigger();
   const int64_t task = int64_t{blockIdx.x} * kFourierThreads + threadIdx.x;
   const int64_t line = task / pass.tasks();
   if (line < transform.lines) {
@@ -236,9 +236,9 @@ Status transform_in_shared_memory(Stream stream, const Transform& transform, int
     plan.passes[plan.pass_count] = FourierPass::after(done, points);
   }
   const size_t bytes = size_t{kBytes} * (transform.length + 2 * points * plan.pitch);
-  return launch_chained(shared_fourier_kernel<Transform, Index, Staged>,
-                        {divide_up<int64_t>(transform.lines, 1 << plan.line_bits), kFourierThreads, bytes}, stream,
-                        transform, plan);
+  return launch_with_pdl(shared_fourier_kernel<Transform, Index, Staged>,
+                         {divide_up<int64_t>(transform.lines, 1 << plan.line_bits), kFourierThreads, bytes}, stream,
+                         transform, plan);
 }
 
 }  // namespace detail
@@ -249,11 +249,11 @@ inline Dim fourier_scratch_bytes(const Dim& lines, const Dim& length, const Dim&
 
 /// Keeps the first `bins` of each line. With one part, it keeps only their real parts.
 /// `Contiguous` says that the stride is 1.
-template <bool Inverse, bool RealInput, int Parts, bool Contiguous, class Index, class Source, class Output>
-Status run_fourier(Stream stream, const Source& source, Output* output, void* scratch, int64_t lines, int64_t length,
-                   int64_t bins, int64_t stride) {
+template <bool Inverse, bool RealInput, int Parts, bool Contiguous, class Index, class Prologue, class Output>
+Status run_fourier(Stream stream, const Prologue& prologue, Output* output, void* scratch, int64_t lines,
+                   int64_t length, int64_t bins, int64_t stride) {
   using namespace detail;
-  using Transform = Transform<Source, Output, Index, Inverse, Parts>;
+  using Transform = Transform<Prologue, Output, Index, Inverse, Parts>;
   using Value = typename Transform::Value;
   if (lines == 0 || length == 0) {
     return {};
@@ -261,7 +261,7 @@ Status run_fourier(Stream stream, const Source& source, Output* output, void* sc
   if (length > INT32_MAX / 2) {
     return Status::error("a transform may have 2^30 points, but this one has ", length);
   }
-  const Transform transform{source,
+  const Transform transform{prologue,
                             output,
                             static_cast<Index>(lines),
                             static_cast<int32_t>(length),
@@ -278,9 +278,9 @@ Status run_fourier(Stream stream, const Source& source, Output* output, void* sc
     // A short line has no scratch, so a result that is not even aligned to its own elements is summed directly.
     const FourierPass pass = is_short ? FourierPass{transform.length} : FourierPass::after(done, transform.length);
     done *= pass.radix;
-    PLUGSMITH_TRY(launch_chained(global_fourier_kernel<Transform, Index, Value>,
-                                 {divide_up(lines * pass.tasks(), kFourierThreads), kFourierThreads}, stream, transform,
-                                 pass, halves[1 - number % 2], halves[number % 2]));
+    PLUGSMITH_TRY(launch_with_pdl(global_fourier_kernel<Transform, Index, Value>,
+                                  {divide_up(lines * pass.tasks(), kFourierThreads), kFourierThreads}, stream,
+                                  transform, pass, halves[1 - number % 2], halves[number % 2]));
   }
   return {};
 }

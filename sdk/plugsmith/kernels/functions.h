@@ -19,7 +19,7 @@ constexpr T kLowest = std::is_floating_point_v<T> ? T(-std::numeric_limits<T>::i
 template <class T>
 constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
 
-/// NaN if either is.
+/// The lesser of the two, or NaN if either is.
 template <class T>
 PLUGSMITH_HOST_DEVICE T minimum(T a, T b) {
   if constexpr (std::is_floating_point_v<T>) {
@@ -35,7 +35,7 @@ PLUGSMITH_HOST_DEVICE T minimum(T a, T b) {
   }
 }
 
-/// NaN if either is.
+/// The greater of the two, or NaN if either is.
 template <class T>
 PLUGSMITH_HOST_DEVICE T maximum(T a, T b) {
   if constexpr (std::is_floating_point_v<T>) {
@@ -54,7 +54,7 @@ PLUGSMITH_HOST_DEVICE T quotient(T a, T b) {
   return b == 0 ? T(0) : static_cast<T>(a / b);
 }
 
-/// Has the sign of `a`.
+/// The remainder that has the sign of `a`.
 template <class T>
 PLUGSMITH_HOST_DEVICE T truncated_remainder(T a, T b) {
   if constexpr (std::is_floating_point_v<T>) {
@@ -64,7 +64,7 @@ PLUGSMITH_HOST_DEVICE T truncated_remainder(T a, T b) {
   }
 }
 
-/// Has the sign of `b`.
+/// The remainder that has the sign of `b`.
 template <class T>
 PLUGSMITH_HOST_DEVICE T floor_remainder(T a, T b) {
   const T rest = truncated_remainder(a, b);
@@ -155,7 +155,7 @@ PLUGSMITH_HOST_DEVICE uint64_t mix_bits(uint64_t bits) {
   return bits ^ bits >> 33;
 }
 
-/// Uniform in (0, 1), and a pure function of its arguments.
+/// A number that is uniform in (0, 1), and a pure function of its arguments.
 PLUGSMITH_HOST_DEVICE float random_uniform(int64_t seed, int64_t index) {
   return (static_cast<float>(mix_bits(mix_bits(0x9e3779b97f4a7c15U + seed) + index) >> 41) + 0.5F) * 0x1p-23F;
 }

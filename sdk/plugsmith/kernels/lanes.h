@@ -1,6 +1,7 @@
-// Neighbouring elements that one thread handles together, and their accesses of up to 16 bytes.
+// Vector elements: neighbours that one thread handles together, and their accesses of up to 16 bytes. Generated code
+// calls them lanes, as SIMD does. They have nothing to do with the lanes of a warp.
 //
-// A generated body is a template over a width. Above 1, its `fits` has made sure that every run of lanes is aligned.
+// A generated body is a template over a width. Above 1, its `fits` has made sure that every vector is aligned.
 #pragma once
 
 #include "plugsmith/device/memory.h"
@@ -11,8 +12,8 @@ template <class T, int Count>
 struct Lanes {
   T values[Count];
 
-  PLUGSMITH_HOST_DEVICE T& operator[](int lane) { return values[lane]; }
-  PLUGSMITH_HOST_DEVICE const T& operator[](int lane) const { return values[lane]; }
+  PLUGSMITH_HOST_DEVICE T& operator[](int element) { return values[element]; }
+  PLUGSMITH_HOST_DEVICE const T& operator[](int element) const { return values[element]; }
 };
 
 /// The type in which a stored T is computed.
@@ -41,8 +42,8 @@ PLUGSMITH_DEVICE Vector<T, Length> narrowed(const Value* values) {
 #endif
   {
     PLUGSMITH_UNROLL
-    for (int lane = 0; lane < Length; ++lane) {
-      vector[lane] = static_cast<T>(static_cast<Computed<T>>(values[lane]));
+    for (int element = 0; element < Length; ++element) {
+      vector[element] = static_cast<T>(static_cast<Computed<T>>(values[element]));
     }
   }
   return vector;
@@ -51,38 +52,38 @@ PLUGSMITH_DEVICE Vector<T, Length> narrowed(const Value* values) {
 namespace detail {
 
 template <int Length, class T, class Value, int Count>
-PLUGSMITH_DEVICE void store_by(T* address, const Lanes<Value, Count>& lanes) {
+PLUGSMITH_DEVICE void store_by(T* address, const Lanes<Value, Count>& elements) {
   PLUGSMITH_UNROLL
   for (int first = 0; first < Count; first += Length) {
-    store(address + first, narrowed<T, Length>(lanes.values + first));
+    store(address + first, narrowed<T, Length>(elements.values + first));
   }
 }
 
 }  // namespace detail
 
-/// Unless `wanted`, nothing is read and the lanes are zeros.
+/// Loads `Count` vector elements. Unless `wanted`, nothing is read and they are zeros.
 template <int Width, int Count = Width, class T>
 PLUGSMITH_DEVICE Lanes<Computed<T>, Count> load_lanes(const T* address, bool wanted = true) {
   constexpr int kLength = Width > 1 ? access_length(Count, sizeof(T)) : 1;
-  Lanes<Computed<T>, Count> lanes;
+  Lanes<Computed<T>, Count> elements;
   PLUGSMITH_UNROLL
   for (int first = 0; first < Count; first += kLength) {
     const auto vector = wanted ? load<Vector<T, kLength>>(address + first) : Vector<T, kLength>{};
     PLUGSMITH_UNROLL
-    for (int lane = 0; lane < kLength; ++lane) {
-      lanes[first + lane] = static_cast<Computed<T>>(vector[lane]);
+    for (int element = 0; element < kLength; ++element) {
+      elements[first + element] = static_cast<Computed<T>>(vector[element]);
     }
   }
-  return lanes;
+  return elements;
 }
 
 template <int Width, class T, class Value, int Count>
-PLUGSMITH_DEVICE void store_lanes(T* address, const Lanes<Value, Count>& lanes) {
+PLUGSMITH_DEVICE void store_lanes(T* address, const Lanes<Value, Count>& elements) {
   constexpr int kLength = access_length(Count, sizeof(T));
   if (Width > 1 || kLength == 1 || is_aligned(address, kLength * sizeof(T))) {
-    detail::store_by<kLength>(address, lanes);
+    detail::store_by<kLength>(address, elements);
   } else {
-    detail::store_by<1>(address, lanes);
+    detail::store_by<1>(address, elements);
   }
 }
 

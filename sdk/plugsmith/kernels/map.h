@@ -52,7 +52,7 @@ PLUGSMITH_DEVICE void map_items(const Body& body, Index item) {
 
 template <class Body, class Index>
 __global__ void __launch_bounds__(kMapThreads) map_kernel(const Body body, Index begin, Index end) {
-  join_chain();
+  pdl_wait_and_trigger();
   constexpr int kSpan = kItemsOfBlock<Body>;
   const Index first = begin + static_cast<Index>(blockIdx.x) * kSpan + static_cast<Index>(threadIdx.x);
   if (first + (kSpan - kMapThreads) < end) {
@@ -67,7 +67,7 @@ __global__ void __launch_bounds__(kMapThreads) map_kernel(const Body body, Index
 
 template <class Body, class Index>
 __global__ void __launch_bounds__(kMapThreads) rare_map_kernel(const Body body, int64_t items) {
-  join_chain();
+  pdl_wait_and_trigger();
   if (body.wanted()) {
     for (int64_t item = blockIdx.x * kMapThreads + threadIdx.x; item < items; item += gridDim.x * kMapThreads) {
       body(static_cast<Index>(item))();
@@ -78,8 +78,8 @@ __global__ void __launch_bounds__(kMapThreads) rare_map_kernel(const Body body, 
 template <class Body, class Index, class Problem>
 Status map_from(int64_t begin, const Problem& problem) {
   const int64_t end = Body::items(problem);
-  return launch_chained(map_kernel<Body, Index>, {divide_up(end - begin, kItemsOfBlock<Body>), kMapThreads},
-                        problem.stream, Body(problem), static_cast<Index>(begin), static_cast<Index>(end));
+  return launch_with_pdl(map_kernel<Body, Index>, {divide_up(end - begin, kItemsOfBlock<Body>), kMapThreads},
+                         problem.stream, Body(problem), static_cast<Index>(begin), static_cast<Index>(end));
 }
 
 }  // namespace detail
@@ -97,13 +97,13 @@ Status run_map(const Problem& problem) {
   return detail::map_from<Body<Index, 1>, Index>(done, problem);
 }
 
-/// For a body whose `wanted()`, which it reads from device memory, is seldom true. The grid is small.
+/// Runs a body whose `wanted()`, which it reads from device memory, is seldom true. The grid is small.
 template <template <class, int> class Body, class Index, class Problem>
 Status run_rare_map(const Problem& problem) {
   const int64_t items = Body<Index, 1>::items(problem);
   const int64_t blocks = std::min(divide_up(items, kMapThreads), resident_blocks(kMapThreads));
-  return launch_chained(detail::rare_map_kernel<Body<Index, 1>, Index>, {blocks, kMapThreads}, problem.stream,
-                        Body<Index, 1>(problem), items);
+  return launch_with_pdl(detail::rare_map_kernel<Body<Index, 1>, Index>, {blocks, kMapThreads}, problem.stream,
+                         Body<Index, 1>(problem), items);
 }
 
 /// `*address = Combine()(*address, value)`, for types of 32 or 64 bits.

@@ -19,14 +19,15 @@ struct RunCount {
   uint32_t runs;
 };
 
-/// `enqueue` may not allocate, so instances take these in turn. One whose count another has taken starts again.
+/// The number of run counters. `enqueue` may not allocate, so instances take these in turn. One whose count another has
+/// taken starts again.
 constexpr uint32_t kRunCounts = 4096;
 
 __device__ RunCount seeded_runs[kRunCounts];
 __device__ unsigned long long unseeded_runs;
 
 __global__ void seeded_draw_kernel(int64_t* draw, uint32_t instance) {
-  join_chain();
+  pdl_wait_and_trigger();
   RunCount& count = seeded_runs[instance % kRunCounts];
   if (count.instance != instance) {
     count = {instance, 0};
@@ -35,7 +36,7 @@ __global__ void seeded_draw_kernel(int64_t* draw, uint32_t instance) {
 }
 
 __global__ void unseeded_draw_kernel(int64_t* draw, uint64_t entropy) {
-  join_chain();
+  pdl_wait_and_trigger();
   *draw = static_cast<int64_t>(entropy + atomic_add(&unseeded_runs, 1ULL));
 }
 
@@ -46,13 +47,13 @@ inline Status run_draw(const Call& call, int64_t* draw, bool is_seeded) {
     if (call.instance == 0) {
       call.instance = ++instances;
     }
-    return launch_chained(seeded_draw_kernel, {1, 1}, call.stream, draw, call.instance);
+    return launch_with_pdl(seeded_draw_kernel, {1, 1}, call.stream, draw, call.instance);
   }
   uint64_t entropy = 0;
   if (getentropy(&entropy, sizeof(entropy)) != 0) {
     return Status::error("the system gives no random bytes; give the node a seed");
   }
-  return launch_chained(unseeded_draw_kernel, {1, 1}, call.stream, draw, entropy);
+  return launch_with_pdl(unseeded_draw_kernel, {1, 1}, call.stream, draw, entropy);
 }
 
 }  // namespace

@@ -29,7 +29,7 @@ struct Row {
   static constexpr int kSlots = Width == 1 ? 16 : 4;
 
   Index index;
-  Index items;  ///< 0 for a team beyond the last row
+  Index items;  ///< The row's items, or 0 for a team beyond the last row
   int member;
   int team;
   bool leads;  ///< True for one thread of each real row
@@ -73,7 +73,7 @@ constexpr int kLargestTeam = 512;
 
 template <class Body, class Index, int Width>
 __global__ void __launch_bounds__(kLargestTeam) rows_kernel(const Body body, Index rows, Index items, int team_bits) {
-  join_chain();
+  pdl_wait_and_trigger();
   const int team = 1 << team_bits;
   const int member = static_cast<int>(threadIdx.x) & (team - 1);
   const Index row = static_cast<Index>(blockIdx.x) * (blockDim.x >> team_bits) + (threadIdx.x >> team_bits);
@@ -87,9 +87,9 @@ Status rows_at_width(const Problem& problem) {
   const int64_t items = Body::items(problem);
   const int team = power_of_two(divide_up(items, Row<Index, Width>::kSlots), 1, kLargestTeam);
   const int threads = team > kWarpSize ? team : power_of_two(rows * team, kWarpSize, 128);
-  return launch_chained(rows_kernel<Body, Index, Width>, {divide_up(rows, threads / team), threads, kTeamSharedBytes},
-                        problem.stream, Body(problem), static_cast<Index>(rows), static_cast<Index>(items),
-                        __builtin_ctz(team));
+  return launch_with_pdl(rows_kernel<Body, Index, Width>, {divide_up(rows, threads / team), threads, kTeamSharedBytes},
+                         problem.stream, Body(problem), static_cast<Index>(rows), static_cast<Index>(items),
+                         __builtin_ctz(team));
 }
 
 }  // namespace detail

@@ -1,5 +1,5 @@
-// Running totals along lines. `source(line, position)` gives a value, and `sink(line, position, total)` takes the total
-// up to and including it. The order of the sums depends only on the shape and the GPU, so results repeat.
+// Running totals along lines. `prologue(line, position)` gives a value, and `epilogue(line, position, total)` takes the
+// total up to and including it. The order of the sums depends only on the shape and the GPU, so results repeat.
 #pragma once
 
 #include "plugsmith/dim.h"
@@ -13,7 +13,8 @@ namespace detail {
 constexpr int kScanThreads = 256;
 constexpr int kScanItems = 8;
 constexpr int kWarpSpan = kWarpSize * kScanItems;
-constexpr int kMostSegments = 1024;  ///< In all, when lines are too few to fill the GPU and so are cut
+/// The limit for all lines together, when they are too few to fill the GPU and so are cut
+constexpr int kMostSegments = 1024;
 
 template <class Index>
 struct Segments {
@@ -28,13 +29,13 @@ struct Segments {
 };
 
 /// A warp's elements, lane by lane, so that each load is one contiguous run.
-template <class Combine, class T, class Source, class Index>
-PLUGSMITH_DEVICE Lanes<T, kScanItems> read_span(const Source& source, Index line, Index first, Index end) {
+template <class Combine, class T, class Prologue, class Index>
+PLUGSMITH_DEVICE Lanes<T, kScanItems> read_span(const Prologue& prologue, Index line, Index first, Index end) {
   Lanes<T, kScanItems> values;
   PLUGSMITH_UNROLL
   for (int item = 0; item < kScanItems; ++item) {
     const Index position = first + item * kWarpSize;
-    const T value = source(line, lesser<Index>(position, end - 1));
+    const T value = prologue(line, lesser<Index>(position, end - 1));
     values[item] = position < end ? value : Combine::template kIdentity<T>;
   }
   return values;
@@ -45,12 +46,13 @@ PLUGSMITH_DEVICE Index own_position() {
   return static_cast<Index>(threadIdx.x / kWarpSize * kWarpSpan + threadIdx.x % kWarpSize);
 }
 
-template <class Combine, class T, class Source, class Index>
-__global__ void __launch_bounds__(kScanThreads) total_kernel(const Source source, Segments<Index> segments, T* totals) {
-  join_chain();
+template <class Combine, class T, class Prologue, class Index>
+__global__ void __launch_bounds__(kScanThreads)
+    total_kernel(const Prologue prologue, Segments<Index> segments, T* totals) {
+  pdl_wait_and_trigger();
   T total = Combine::template kIdentity<T>;
   for (Index first = segments.begin(); first < segments.end(); first += kScanThreads * kScanItems) {
-    const auto values = read_span<Combine, T>(source, segments.line(), first + own_position<Index>(), segments.end());
+    const auto values = read_span<Combine, T>(prologue, segments.line(), first + own_position<Index>(), segments.end());
     PLUGSMITH_UNROLL
     for (int item = 0; item < kScanItems; ++item) {
       total = Combine()(total, values[item]);
@@ -62,10 +64,10 @@ __global__ void __launch_bounds__(kScanThreads) total_kernel(const Source source
   }
 }
 
-template <class Combine, class T, class Source, class Sink, class Index>
+template <class Combine, class T, class Prologue, class Epilogue, class Index>
 __global__ void __launch_bounds__(2 * kScanThreads)
-    scan_kernel(const Source source, const Sink sink, Segments<Index> segments, const T* totals) {
-  join_chain();
+    scan_kernel(const Prologue prologue, const Epilogue epilogue, Segments<Index> segments, const T* totals) {
+  pdl_wait_and_trigger();
   T carried = Combine::template kIdentity<T>;
   if (segments.number() > 0) {
     for (Index earlier = threadIdx.x; earlier < segments.number(); earlier += blockDim.x) {
@@ -76,7 +78,7 @@ __global__ void __launch_bounds__(2 * kScanThreads)
   const Index line = segments.line();
   const Index end = segments.end();
   for (Index first = segments.begin(); first < end; first += blockDim.x * kScanItems) {
-    auto values = read_span<Combine, T>(source, line, first + own_position<Index>(), end);
+    auto values = read_span<Combine, T>(prologue, line, first + own_position<Index>(), end);
     T total = Combine::template kIdentity<T>;
     PLUGSMITH_UNROLL
     for (int item = 0; item < kScanItems; ++item) {
@@ -88,29 +90,29 @@ __global__ void __launch_bounds__(2 * kScanThreads)
     PLUGSMITH_UNROLL
     for (int item = 0; item < kScanItems; ++item) {
       if (const Index position = first + own_position<Index>() + item * kWarpSize; position < end) {
-        sink(line, position, Combine()(before, values[item]));
+        epilogue(line, position, Combine()(before, values[item]));
       }
     }
     carried = Combine()(carried, warps.all);
   }
 }
 
-template <class Combine, class T, class Source, class Sink, class Index>
+template <class Combine, class T, class Prologue, class Epilogue, class Index>
 __global__ void __launch_bounds__(kScanThreads)
-    serial_scan_kernel(const Source source, const Sink sink, Index lines, Index length) {
-  join_chain();
+    serial_scan_kernel(const Prologue prologue, const Epilogue epilogue, Index lines, Index length) {
+  pdl_wait_and_trigger();
   const Index line = static_cast<Index>(blockIdx.x) * blockDim.x + threadIdx.x;
   T total = Combine::template kIdentity<T>;
   for (Index first = 0; first < length && line < lines; first += kScanItems) {
     Lanes<T, kScanItems> values;
     PLUGSMITH_UNROLL
     for (int item = 0; item < kScanItems; ++item) {
-      values[item] = source(line, lesser<Index>(first + item, length - 1));
+      values[item] = prologue(line, lesser<Index>(first + item, length - 1));
     }
     PLUGSMITH_UNROLL
     for (int item = 0; item < kScanItems; ++item) {
       if (first + item < length) {
-        sink(line, first + item, total = Combine()(total, values[item]));
+        epilogue(line, first + item, total = Combine()(total, values[item]));
       }
     }
   }
@@ -120,18 +122,19 @@ __global__ void __launch_bounds__(kScanThreads)
 
 inline Dim scan_scratch_bytes() { return detail::kMostSegments * sizeof(int64_t); }
 
-/// `stride` is the distance in memory between a line's neighbours, which decides how threads are laid out.
-template <class Combine, class Index, class Source, class Sink>
-Status run_scan(Stream stream, const Source& source, const Sink& sink, void* scratch, int64_t lines, int64_t length,
-                int64_t stride) {
+/// Queues the scan. `stride` is the distance in memory between a line's neighbours, which decides how threads are laid
+/// out.
+template <class Combine, class Index, class Prologue, class Epilogue>
+Status run_scan(Stream stream, const Prologue& prologue, const Epilogue& epilogue, void* scratch, int64_t lines,
+                int64_t length, int64_t stride) {
   using namespace detail;
-  using T = decltype(source(Index{}, Index{}));
+  using T = decltype(prologue(Index{}, Index{}));
   if (lines == 0 || length == 0) {
     return {};
   }
   if (length <= 16 || (stride >= 8 && lines * 8 >= length)) {
-    return launch_chained(serial_scan_kernel<Combine, T, Source, Sink, Index>, {divide_up(lines, 64), 64}, stream,
-                          source, sink, static_cast<Index>(lines), static_cast<Index>(length));
+    return launch_with_pdl(serial_scan_kernel<Combine, T, Prologue, Epilogue, Index>, {divide_up(lines, 64), 64},
+                           stream, prologue, epilogue, static_cast<Index>(lines), static_cast<Index>(length));
   }
   constexpr int kSpan = kScanThreads * kScanItems;
   const int64_t cuts = length <= 4 * kSpan ? 1 : std::max<int64_t>(kMostSegments / lines, 1);
@@ -139,16 +142,17 @@ Status run_scan(Stream stream, const Source& source, const Sink& sink, void* scr
   const int64_t per_line = divide_up(length, span);
   const Segments<Index> segments{Radix<Index>(per_line), static_cast<Index>(span), static_cast<Index>(length)};
   if (per_line > 1) {
-    PLUGSMITH_TRY(launch_chained(total_kernel<Combine, T, Source, Index>,
-                                 {lines * per_line, kScanThreads, kTeamSharedBytes}, stream, source, segments,
-                                 static_cast<T*>(scratch)));
+    PLUGSMITH_TRY(launch_with_pdl(total_kernel<Combine, T, Prologue, Index>,
+                                  {lines * per_line, kScanThreads, kTeamSharedBytes}, stream, prologue, segments,
+                                  static_cast<T*>(scratch)));
   }
   // Whole lines are covered in equal steps, so that no last step runs nearly empty.
   const int64_t warps = divide_up(length, kWarpSpan);
   const int threads =
       per_line > 1 ? kScanThreads : kWarpSize * static_cast<int>(divide_up(warps, divide_up(warps, 16)));
-  return launch_chained(scan_kernel<Combine, T, Source, Sink, Index>, {lines * per_line, threads, kTeamSharedBytes},
-                        stream, source, sink, segments, static_cast<const T*>(scratch));
+  return launch_with_pdl(scan_kernel<Combine, T, Prologue, Epilogue, Index>,
+                         {lines * per_line, threads, kTeamSharedBytes}, stream, prologue, epilogue, segments,
+                         static_cast<const T*>(scratch));
 }
 
 }  // namespace plugsmith

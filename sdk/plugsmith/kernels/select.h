@@ -14,7 +14,7 @@ namespace plugsmith {
 template <class T>
 using KeyOf = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
 
-/// Both zeros are equal, and NaN is the greatest.
+/// A value's sort key. Both zeros are equal, and NaN is the greatest.
 template <class T>
 PLUGSMITH_DEVICE KeyOf<T> key_of(T value) {
   using Key = KeyOf<T>;
@@ -49,7 +49,7 @@ struct Selection {
 
 struct Cut {
   int32_t bin;
-  int32_t wanted;  ///< From that bin
+  int32_t wanted;  ///< How many to take from that bin
 };
 
 /// The bin in which the count reaches `wanted`.
@@ -76,7 +76,7 @@ PLUGSMITH_DEVICE Cut find_cut(const int32_t* histogram, int32_t wanted) {
 
 template <class Unused>
 __global__ void clear_kernel(Selection* selections) {
-  join_chain();
+  pdl_wait_and_trigger();
   auto* words = reinterpret_cast<int32_t*>(selections + blockIdx.x);
   for (unsigned word = threadIdx.x; word < sizeof(Selection) / sizeof(int32_t); word += blockDim.x) {
     words[word] = 0;
@@ -88,7 +88,7 @@ template <int Pass, class Keys, class Key>
 __global__ void __launch_bounds__(kSelectThreads)
     select_kernel(const Keys keys, int32_t length, int32_t wanted, Radix<int32_t> parts, Selection* selections,
                   SortItem<Key>* items) {
-  join_chain();
+  pdl_wait_and_trigger();
   const int32_t line = static_cast<int32_t>(blockIdx.x) / parts;
   Selection& selection = selections[line];
   int32_t prefix = 0;
@@ -138,10 +138,10 @@ Status select_candidates(Stream stream, const Keys& keys, int64_t lines, int32_t
                          Selection* selections, SortItem<Key>* items) {
   const int64_t parts = std::min<int64_t>(divide_up(length, kSelectThreads * kSelectItems),
                                           divide_up(resident_blocks(kSelectThreads), lines));
-  PLUGSMITH_TRY(launch_chained(clear_kernel<Key>, {lines, 1024}, stream, selections));
+  PLUGSMITH_TRY(launch_with_pdl(clear_kernel<Key>, {lines, 1024}, stream, selections));
   for (const auto kernel : {select_kernel<0, Keys, Key>, select_kernel<1, Keys, Key>, select_kernel<2, Keys, Key>}) {
-    PLUGSMITH_TRY(launch_chained(kernel, {lines * parts, kSelectThreads, kSelectSharedBytes}, stream, keys, length,
-                                 wanted, Radix<int32_t>(parts), selections, items));
+    PLUGSMITH_TRY(launch_with_pdl(kernel, {lines * parts, kSelectThreads, kSelectSharedBytes}, stream, keys, length,
+                                  wanted, Radix<int32_t>(parts), selections, items));
   }
   return {};
 }

@@ -16,17 +16,17 @@ constexpr int kFanIn = 5;
 constexpr int kMergeThreads = 128;
 constexpr int kSelectAbove = 4096;
 
-/// An element is `columns` values, compared in turn. `source(line, position, column)` gives one.
-template <class Source, class Index, bool Descending, bool HasColumns>
+/// An element is `columns` values, compared in turn. `prologue(line, position, column)` gives one.
+template <class Prologue, class Index, bool Descending, bool HasColumns>
 struct Order {
-  using Key = KeyOf<decltype(std::declval<Source>()(Index{}, Index{}, Index{}))>;
+  using Key = KeyOf<decltype(std::declval<Prologue>()(Index{}, Index{}, Index{}))>;
   using Item = SortItem<Key>;
 
-  Source source;
+  Prologue prologue;
   Index columns;
 
   PLUGSMITH_DEVICE Key operator()(Index line, Index position, Index column = 0) const {
-    const Key key = !HasColumns || columns > 0 ? key_of(source(line, position, column)) : 0;
+    const Key key = !HasColumns || columns > 0 ? key_of(prologue(line, position, column)) : 0;
     return Descending ? ~key : key;
   }
 
@@ -52,14 +52,14 @@ struct Order {
 };
 
 /// Where lines are shorter than their room, only a grid's first blocks have work. So no kernel before such a grid
-/// admits it early, which would crowd those blocks onto the few multiprocessors that come free first.
+/// triggers it early, which would crowd those blocks onto the few multiprocessors that come free first.
 template <class Item>
 struct SortPass {
   int64_t lines;
   int32_t length;
   int32_t count;
-  Radix<int32_t> parts;    ///< Blocks for each line
-  const int32_t* lengths;  ///< If not null, how many items each line really has
+  Radix<int32_t> parts;    ///< The blocks for each line
+  const int32_t* lengths;  ///< How many items each line really has, or null if all are full
   int lengths_stride;
   const Item* from;
   Item* to;
@@ -101,7 +101,7 @@ PLUGSMITH_DEVICE void merge_places(const Order& order, int64_t line, const Item*
 /// Sorts runs of 2^run_bits items. A block has two items for each thread, and so may have several short lines.
 template <class Order, class Item>
 __global__ void __launch_bounds__(kTile / 2) tile_sort_kernel(const Order order, SortPass<Item> pass, int run_bits) {
-  await_previous_kernel();
+  pdl_wait();
   const int run = 1 << run_bits;
   const int member = static_cast<int>(threadIdx.x) & (run / 2 - 1);
   const int own_run = static_cast<int>(threadIdx.x) >> (run_bits - 1);
@@ -141,7 +141,7 @@ __global__ void __launch_bounds__(kTile / 2) tile_sort_kernel(const Order order,
 template <class Order, class Item>
 __global__ void __launch_bounds__(kMergeThreads)
     merge_kernel(const Order order, SortPass<Item> pass, Radix<int32_t> run, int32_t top_step) {
-  await_previous_kernel();
+  pdl_wait();
   const int64_t line = static_cast<int32_t>(blockIdx.x) / pass.parts;
   const int32_t length = pass.length_of(line);
   const Item* items = pass.from + line * pass.length;
@@ -179,27 +179,27 @@ inline Status check_sortable(int64_t length) {
                            : Status::error("at most 2^29 elements can be sorted together, but there are ", length);
 }
 
-/// `pass.to` has room for the lines twice, and `pass.from` is null or its second half. The grids suit lines of
-/// `expected`.
+/// Sorts tiles, and merges them. `pass.to` has room for the lines twice, and `pass.from` is null or its second half.
+/// The grids suit lines of `expected`.
 template <class Order, class Item>
 Status sort_long_lines(Stream stream, const Order& order, SortPass<Item> pass, int64_t expected) {
   Item* const halves[] = {pass.to, pass.to + pass.lines * pass.length};
   pass.parts = Radix<int32_t>(divide_up(expected, kTile));
-  PLUGSMITH_TRY(launch_chained(tile_sort_kernel<Order, Item>,
-                               {pass.lines * pass.parts.value(), kTile / 2, kTile * sizeof(Item)}, stream, order, pass,
-                               __builtin_ctz(kTile)));
+  PLUGSMITH_TRY(launch_with_pdl(tile_sort_kernel<Order, Item>,
+                                {pass.lines * pass.parts.value(), kTile / 2, kTile * sizeof(Item)}, stream, order, pass,
+                                __builtin_ctz(kTile)));
   pass.parts = Radix<int32_t>(divide_up(expected, kMergeThreads));
   for (int64_t run = kTile; run < pass.length; run *= kFanIn) {
     pass.from = pass.to;
     pass.to = halves[pass.from == halves[0] ? 1 : 0];
-    PLUGSMITH_TRY(launch_chained(merge_kernel<Order, Item>, {pass.lines * pass.parts.value(), kMergeThreads}, stream,
-                                 order, pass, Radix<int32_t>(run), power_of_two(run + 1, 1, 1 << 30) / 2));
+    PLUGSMITH_TRY(launch_with_pdl(merge_kernel<Order, Item>, {pass.lines * pass.parts.value(), kMergeThreads}, stream,
+                                  order, pass, Radix<int32_t>(run), power_of_two(run + 1, 1, 1 << 30) / 2));
   }
   return {};
 }
 
-/// For items that have their keys already.
-struct NoSource {
+/// The prologue of items that have their keys already.
+struct NoPrologue {
   PLUGSMITH_DEVICE uint32_t operator()(int32_t /*line*/, int32_t /*position*/, int32_t /*column*/) const { return 0; }
 };
 
@@ -208,18 +208,18 @@ struct NoSource {
 /// Lines of items whose lengths only the device knows.
 struct SortLists {
   int64_t lines;
-  int32_t room;  ///< For each line's items
+  int32_t room;  ///< The capacity of each line, in items
   int32_t* lengths;
   SortItem<uint32_t>* scratch;  ///< Room for the lines twice
   int32_t count;
-  int32_t* positions;  ///< `count` for each line
+  int32_t* positions;  ///< The result: `count` for each line
 
   /// Where the caller puts a line's items, in any order.
   PLUGSMITH_HOST_DEVICE SortItem<uint32_t>* items(int64_t line) const { return scratch + (lines + line) * room; }
 };
 
 /// Gives the positions of each line's first items, by rising key and then position.
-template <class Order = detail::Order<detail::NoSource, int32_t, false, false>>
+template <class Order = detail::Order<detail::NoPrologue, int32_t, false, false>>
 Status sort_lists(Stream stream, const SortLists& lists) {
   if (lists.lines == 0 || lists.count == 0) {
     return {};
@@ -237,17 +237,17 @@ inline Dim sort_scratch_bytes(const Dim& lines, const Dim& length, const Dim& va
   return lines * (items + less(detail::kSelectAbove, length) * sizeof(detail::Selection));
 }
 
-template <bool Descending, class Index, class Source>
-Status run_sort(Stream stream, const Source& source, int32_t* positions, void* scratch, int64_t lines, int64_t length,
-                int64_t count) {
+template <bool Descending, class Index, class Prologue>
+Status run_sort(Stream stream, const Prologue& prologue, int32_t* positions, void* scratch, int64_t lines,
+                int64_t length, int64_t count) {
   using namespace detail;
-  using Order = Order<Source, Index, Descending, false>;
+  using Order = Order<Prologue, Index, Descending, false>;
   using Item = typename Order::Item;
   if (lines == 0 || count == 0) {
     return {};
   }
   PLUGSMITH_TRY(check_sortable(length));
-  const Order order{source, 1};
+  const Order order{prologue, 1};
   SortPass<Item> pass{lines,
                       static_cast<int32_t>(length),
                       static_cast<int32_t>(count),
@@ -261,9 +261,9 @@ Status run_sort(Stream stream, const Source& source, int32_t* positions, void* s
     const int run = power_of_two(length, 2, kTile);
     const int threads =
         power_of_two(std::max<int64_t>(run, std::min<int64_t>(lines * run, 256)) / 2, kWarpSize, kTile / 2);
-    return launch_chained(tile_sort_kernel<Order, Item>,
-                          {divide_up(lines, 2 * threads / run), threads, 2 * threads * sizeof(Item)}, stream, order,
-                          pass, __builtin_ctz(run));
+    return launch_with_pdl(tile_sort_kernel<Order, Item>,
+                           {divide_up(lines, 2 * threads / run), threads, 2 * threads * sizeof(Item)}, stream, order,
+                           pass, __builtin_ctz(run));
   }
 
   if (length <= kSelectAbove || count > length / 2) {

@@ -48,11 +48,11 @@ PLUGSMITH_DEVICE T warp_scan(T value) {
 
 template <class T>
 struct WarpTotals {
-  T before;  ///< Of the warps before this one
+  T before;  ///< The total of the warps before this one
   T all;
 };
 
-/// `total` is that of the thread's warp.
+/// Scans across a block's warps. `total` is that of the thread's warp.
 template <class Combine, class T>
 PLUGSMITH_DEVICE WarpTotals<T> scan_warps(T total) {
   T* totals = shared_memory<T>();

@@ -29,7 +29,7 @@ enum class Capability : int32_t { kCore, kBuild, kRuntime };
 enum class Phase : int32_t { kBuild, kRuntime };
 using plugsmith::Format;
 
-/// `length` counts elements. `data` may be unaligned.
+/// A plugin's attribute. `length` counts elements. `data` may be unaligned.
 struct Field {
   const char* name;
   const void* data;
@@ -105,7 +105,7 @@ struct InterfaceInfo {
   int32_t minor;
 };
 
-/// Every int32_t that the interfaces below return as a status is 0 for success.
+/// The base of the interfaces below. Every int32_t that they return as a status is 0 for success.
 struct Interface {
   virtual int32_t language() const noexcept { return 0; }
   virtual InterfaceInfo info() const noexcept = 0;
@@ -134,7 +134,8 @@ struct Build : Interface {
   virtual int32_t output_shapes(const DimExpressions* inputs, int32_t input_count, const DimExpressions* shape_inputs,
                                 int32_t shape_input_count, DimExpressions* outputs, int32_t output_count,
                                 ExpressionBuilder& builder) noexcept = 0;
-  /// `tensors` holds the inputs, then the outputs. Entries after `position` are garbage.
+  /// Whether the tensor at `position` is acceptable. `tensors` holds the inputs, then the outputs. Entries after
+  /// `position` are garbage.
   virtual bool supports_format(int32_t position, const DynamicTensorDesc* tensors, int32_t input_count,
                                int32_t output_count) noexcept = 0;
   virtual int32_t output_count() const noexcept = 0;

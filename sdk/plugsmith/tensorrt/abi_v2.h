@@ -36,7 +36,7 @@ using TensorDesc = std::conditional_t<Major == 8, TensorDesc32, abi::TensorDesc>
 template <int Major>
 using DynamicTensorDesc = std::conditional_t<Major == 8, DynamicTensorDesc32, abi::DynamicTensorDesc>;
 
-/// As NV_TENSORRT_VERSION counts.
+/// A major version's first release, as NV_TENSORRT_VERSION counts.
 constexpr int32_t first_release(int major) { return major * (major < 10 ? 1000 : 10000); }
 constexpr int major_of(int32_t release) {
   return (release & 0xffffff) / ((release & 0xffffff) < 100000 ? 1000 : 10000);
@@ -120,7 +120,7 @@ struct NewInterface : Interface {
   InterfaceInfo info() const noexcept override { return {kKind, 1, 0}; }
 };
 
-/// Those of 10 and 11 are alike, and only their plugins tell them apart.
+/// A V2 creator. Those of 10 and 11 are alike, and only their plugins tell them apart.
 template <int Major>
 struct Creator : std::conditional_t<Major == 8, OldInterface, NewInterface> {
   virtual const char* name() const noexcept = 0;

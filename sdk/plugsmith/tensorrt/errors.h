@@ -12,10 +12,11 @@ namespace plugsmith::tensorrt {
 
 using ErrorHandler = void (*)(const char* message);
 
-/// Standard error unless a host sets another. TensorRT's logger is avoided because its layout differs by release.
+/// Where errors go: to standard error unless a host sets another. TensorRT's logger is avoided because its layout
+/// differs by release.
 inline ErrorHandler error_handler = [](const char* message) { std::fprintf(stderr, "[plugsmith] %s\n", message); };
 
-/// If a host sets it, it takes the failures whose code is kMisfit.
+/// The handler of failures whose code is kMisfit, if a host sets one.
 inline ErrorHandler misfit_handler = nullptr;
 
 /// Runs `body`, which returns a Status, and gives TensorRT's status code. No exception gets past it.

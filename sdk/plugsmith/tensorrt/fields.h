@@ -37,7 +37,8 @@ class FieldList {
     std::visit([&](const auto& value) { add(attribute.name, stored(value)); }, attribute.value);
   }
 
-  /// Valid until the list changes or moves. An empty field has null data, as the ONNX parser's has.
+  /// The list as TensorRT takes it, valid until the list changes or moves. An empty field has null data, as the ONNX
+  /// parser's has.
   const abi::Fields* view() {
     fields_.clear();
     for (const Entry& entry : entries_) {

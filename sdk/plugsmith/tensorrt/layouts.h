@@ -54,7 +54,7 @@ class Arrangement {
   PLUGSMITH_HOST_DEVICE int64_t size() const { return outer_ * channels_ * inner_; }
   PLUGSMITH_HOST_DEVICE int64_t padded_size() const { return outer_ * padded_ * inner_; }
 
-  /// Of the element with this row-major index.
+  /// The offset of the element with this row-major index.
   PLUGSMITH_HOST_DEVICE int64_t offset_of(int64_t index) const {
     const int64_t channel = index / inner_ % channels_;
     return index / inner_ / channels_ * padded_ * inner_ + (channel / run_ * inner_ + index % inner_) * run_ +

@@ -14,7 +14,7 @@ class LegacyExpressions final : public abi::BuilderImplementation {
 
   abi::ExpressionBuilder& handle() { return handle_; }
 
-  /// Of the axes from `first` on.
+  /// Wraps the extents of the axes from `first` on.
   abi::DimExpressions wrap(const abi::DimExpressions& shape, int first) {
     abi::DimExpressions wrapped{shape.rank - first, {}};
     std::transform(shape.extents + first, shape.extents + shape.rank, wrapped.extents,
@@ -37,7 +37,7 @@ class LegacyExpressions final : public abi::BuilderImplementation {
     return wrap(builder_.operation(op, unwrap(a), unwrap(b)));
   }
 
-  /// There are no size tensors, so the output is padded to its bound.
+  /// TensorRT 8 has no size tensors, so the output is padded to its bound.
   const abi::Expression* declare_size_tensor(int32_t /*output*/, const abi::Expression& /*typical*/,
                                              const abi::Expression& most) noexcept override {
     return &most;

@@ -12,7 +12,8 @@ struct FieldHeader {
   int32_t length;
 };
 
-/// Exact for the types that attributes have. For the others, which only foreign data names, it covers what is read.
+/// The size of a field's data. It is exact for the types that attributes have. For the others, which only foreign data
+/// names, it covers what is read.
 inline size_t data_bytes(const FieldHeader& header) {
   const bool is_wide = header.type == abi::FieldType::kInt64 || header.type == abi::FieldType::kFloat64;
   const size_t size = header.type == abi::FieldType::kChar ? 1 : is_wide ? 8 : 4;

@@ -60,7 +60,7 @@ class LegacyPlugin final : public abi::v2::DynamicExt<8> {
     return copy;
   }
 
-  /// TensorRT 8 may still change the inputs' types, so any that fit no signature stand for the first.
+  /// An output's type. TensorRT 8 may still change the inputs' types, so any that fit no signature stand for the first.
   DataType output_type(int32_t output, const DataType* inputs, int32_t count) const noexcept override {
     const auto type_at = [&](int position) { return inputs[position]; };
     const Signature* signature = find_signature(std::min(inputs_, count), type_at);
@@ -103,7 +103,7 @@ class LegacyPlugin final : public abi::v2::DynamicExt<8> {
     });
   }
 
-  /// It cannot fail, but it says early why `enqueue` will.
+  /// Configuring cannot fail, but it says early why `enqueue` will.
   void configure(const abi::v2::DynamicTensorDesc32* inputs, int32_t /*input_count*/,
                  const abi::v2::DynamicTensorDesc32* outputs, int32_t /*output_count*/) noexcept override {
     guarded(name(), [&] {
@@ -167,7 +167,7 @@ class LegacyPlugin final : public abi::v2::DynamicExt<8> {
  private:
   static DataType narrowed(DataType type) { return type == DataType::kInt64 ? DataType::kInt32 : type; }
 
-  /// For the first `count` tensors. One that needs no conversion is preferred.
+  /// The signature that fits the first `count` tensors. One that needs no conversion is preferred.
   template <class TypeAt>
   const Signature* find_signature(int count, const TypeAt& type_at) const {
     for (const bool converts : {false, true}) {
@@ -235,7 +235,7 @@ class LegacyPlugin final : public abi::v2::DynamicExt<8> {
 
   tensorrt::Plugin<Op> plugin_;
   std::string stored_;
-  int inputs_;  ///< Without those that stand for shape inputs
+  int inputs_;  ///< The number of inputs, without those that stand for shape inputs
 
   // Of the operator's own inputs and outputs. They are kept so that enqueue never allocates.
   std::vector<abi::TensorDesc> descs_;

@@ -20,7 +20,8 @@ inline int32_t release_in_use = 8000;
 
 class Registry {
  public:
-  /// Python's wheels load TensorRT with RTLD_LOCAL, so its symbols can be found only through its own handle.
+  /// Finds the registries in this process. Python's wheels load TensorRT with RTLD_LOCAL, so its symbols can be found
+  /// only through its own handle.
   static std::vector<Registry> find_all(bool is_legacy) {
     if (is_legacy) {  // Before 8.6 there is no other route, and a library that links to TensorRT would load it too.
       dlopen("libnvinfer.so.8", RTLD_LAZY);

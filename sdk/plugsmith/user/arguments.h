@@ -24,7 +24,7 @@ struct List {
     return View<const T, 1>{first, {count < kInline ? count : kInline}}(index);
   }
 
-  const std::vector<T>* all;  ///< For the host only
+  const std::vector<T>* all;  ///< Every value, for the host only
   int count;
   T first[kInline] = {};
 };
@@ -34,8 +34,8 @@ template <class T, int Rank>
 struct FormattedView {
   View<T, Rank> linear;  ///< Its `data` is the raw pointer.
   tensorrt::Arrangement arrangement;
-  const char* format;  ///< Such as "HWC8", for the host only
-  float scale;         ///< Of int8
+  const char* format;  ///< The format's name, such as "HWC8", for the host only
+  float scale;         ///< The quantization scale of int8
 
   PLUGSMITH_HOST_DEVICE int64_t extent(int axis) const { return linear.extent(axis); }
   PLUGSMITH_HOST_DEVICE int64_t size() const { return linear.size(); }
@@ -75,7 +75,7 @@ FormattedView<T, Rank> formatted_view_of(const BasicTensor<Void>& tensor) {
   return {view, {tensor.format, view.extents, Rank}, tensorrt::layout_of(tensor.format).name, tensor.scale};
 }
 
-/// TensorRT wants a tensor packed by the extent that was found. `padded` has the bound on that axis.
+/// Packs a tensor by the extent that was found, as TensorRT wants it. `padded` has the bound on that axis.
 template <class T, int Rank>
 Status pack(const View<T, Rank>& padded, int axis, View<int32_t, 0> count, const Output& output, Stream stream) {
   View<T, 3> rows{padded.data, {1, padded.extent(axis), 1}};

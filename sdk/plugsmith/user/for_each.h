@@ -10,7 +10,7 @@ namespace plugsmith {
 namespace detail {
 
 constexpr int kEachThreads = 256;
-constexpr int kEachItems = 4;  ///< For each thread. On an H100, one is 8 to 18% slower, and eight gain little.
+constexpr int kEachItems = 4;  ///< The items of each thread. On an H100, one is 8 to 18% slower, and eight gain little.
 
 template <class Index, size_t... Axes>
 struct Unflattener {

@@ -9,7 +9,7 @@
 
 namespace plugsmith {
 
-/// In an expected shape, any extent. In an output's, one that the user's `shapes` must set.
+/// Stands for any extent in an expected shape, and in an output's for one that the user's `shapes` must set.
 constexpr int64_t kAnyExtent = -1;
 
 /// Inputs are numbered as in the spec. TensorRT refuses an input without a name, so absent ones are left out.
@@ -53,7 +53,7 @@ struct UserOperator : Operator {
   }
 };
 
-/// `rule` is the shape as the spec has it.
+/// Checks a tensor's shape. `rule` is the shape as the spec has it.
 inline Status expect_shape(const char* tensor, const Shape& shape, const Shape& expected, const char* rule) {
   const auto agree = [](const Dim& a, const Dim& b) { return !differ(a, b) || b.value() == kAnyExtent; };
   if (std::equal(shape.begin(), shape.end(), expected.begin(), expected.end(), agree)) {

@@ -1,4 +1,4 @@
-// A Layout with the extents and divisors that the kernels need, and the walk along its depth.
+// A Layout with the extents and divisors that the kernels need, and the walk along K.
 #pragma once
 
 #include "deform_conv/layout.h"
@@ -13,11 +13,11 @@ static_assert(sizeof(Piece) == kPieceBytes && kLinePieces == kStagePieces);
 template <class T>
 constexpr int kPieceChannels = kPieceBytes / sizeof(T);
 
-/// One piece of a bundle's depth.
-struct Depth {
-  int site;    ///< In its phase
-  int run;     ///< In its segment
-  int within;  ///< In its run
+/// A piece's place along a bundle's K.
+struct KIndex {
+  int site;    ///< The site, counted in its phase
+  int run;     ///< The run, counted in its segment
+  int within;  ///< The piece, counted in its run
 };
 
 struct Geometry : Layout {
@@ -32,7 +32,7 @@ struct Geometry : Layout {
   Radix<int> row_taps;
   Radix<int> sharing;  ///< How many segments have the same offsets
   Radix<int> phase_length;
-  Radix<int> last_sites;  ///< Of a phase that is not full
+  Radix<int> last_sites;  ///< The sites of a phase that is not full
 
   Geometry(const Convolution& problem, const Layout& layout)
       : Layout(layout),
@@ -51,8 +51,8 @@ struct Geometry : Layout {
 
   PLUGSMITH_DEVICE int sites_in(int phase) const { return lesser(kPhaseSites, sites() - phase * kPhaseSites); }
 
-  /// `piece` counts from the start of a phase of `count` sites.
-  PLUGSMITH_DEVICE Depth depth_of(int piece, int count) const {
+  /// Where a piece lies along K. `piece` counts from the start of a phase of `count` sites.
+  PLUGSMITH_DEVICE KIndex k_index_of(int piece, int count) const {
     const int unit = piece >> run_shift;
     const int own_run = count == kPhaseSites ? unit / kPhaseSites : unit / last_sites;
     return {unit - own_run * count, own_run, piece & (run() - 1)};

@@ -1,4 +1,4 @@
-// A thread's share of a tile's sums, for each way of multiplying.
+// A thread's share of a tile's accumulator, for each way of multiplying.
 //
 // A warp has `kBands` bands of 8 rows, by `kAcross` times 8 columns. `add` takes a stage of weights and one of samples,
 // both tiles as in device/warpgroup.h, and finds a good moment for other work.
@@ -24,28 +24,28 @@ class WarpFragments {
   static constexpr int kBands = 2 * Down;
   static constexpr int kAcross = Across;
 
-  /// Of row lane / 4 of the band, columns 2 * (lane % 4) and the next.
+  /// The two elements in row lane / 4 of the band, at column 2 * (lane % 4) and the next.
   PLUGSMITH_DEVICE Vector<float, 2> pair(int band, int across) const {
-    return {{sums_[band / 2][across][band % 2 * 2], sums_[band / 2][across][band % 2 * 2 + 1]}};
+    return {{elements_[band / 2][across][band % 2 * 2], elements_[band / 2][across][band % 2 * 2 + 1]}};
   }
 
  protected:
   PLUGSMITH_DEVICE WarpFragments() {
     PLUGSMITH_UNROLL
     for (int index = 0; index < 4 * Down * Across; ++index) {
-      sums_[index / 4 / Across][index / 4 % Across][index % 4] = 0;
+      elements_[index / 4 / Across][index / 4 % Across][index % 4] = 0;
     }
   }
 
   PLUGSMITH_DEVICE int warp() const { return warp_; }
 
   int warp_ = uniform_warp_index();
-  FragmentSums sums_[Down][Across];
+  FragmentC elements_[Down][Across];
 };
 
 template <class T, class Tiling, int High = lesser(Tiling::kThreads / kWarpgroupSize, Tiling::kRows / 64),
           int Wide = Tiling::kThreads / kWarpgroupSize / High>
-class WarpgroupSums : public WarpFragments<Tiling::kRows / High / 64, Tiling::kColumns / Wide / 8> {
+class WarpgroupAccumulator : public WarpFragments<Tiling::kRows / High / 64, Tiling::kColumns / Wide / 8> {
  public:
   PLUGSMITH_DEVICE int first_row(int band) const {
     return group_row() + band / 2 * 64 + this->warp() % 4 * 16 + band % 2 * 8;
@@ -54,7 +54,7 @@ class WarpgroupSums : public WarpFragments<Tiling::kRows / High / 64, Tiling::kC
 
   template <class Meanwhile>
   PLUGSMITH_DEVICE void add(const Piece* weights, const Piece* samples, const Meanwhile& meanwhile) {
-    multiply_tiles<T>(this->sums_, weights + group_row() * kLinePieces, samples + first_column() * kLinePieces,
+    multiply_tiles<T>(this->elements_, weights + group_row() * kLinePieces, samples + first_column() * kLinePieces,
                       meanwhile);
   }
 
@@ -65,7 +65,7 @@ class WarpgroupSums : public WarpFragments<Tiling::kRows / High / 64, Tiling::kC
 /// The warps stand two wide.
 template <class T, class Tiling, int High = Tiling::kThreads / kWarpSize / 2, int Down = Tiling::kRows / High / 16,
           int Across = Tiling::kColumns / 16>
-class WarpSums : public WarpFragments<Down, Across> {
+class WarpAccumulator : public WarpFragments<Down, Across> {
  public:
   PLUGSMITH_DEVICE int first_row(int band) const { return this->warp() % High * 16 * Down + 8 * band; }
   PLUGSMITH_DEVICE int first_column() const { return this->warp() / High * 8 * Across; }
@@ -82,7 +82,7 @@ class WarpSums : public WarpFragments<Down, Across> {
     } else {
       PLUGSMITH_UNROLL
       for (int piece = 0; piece < kLinePieces; piece += 2) {
-        multiply<T>(this->sums_, operands(weights, samples, piece));
+        multiply<T>(this->elements_, operands(weights, samples, piece));
       }
     }
     if (!late) {
@@ -91,7 +91,7 @@ class WarpSums : public WarpFragments<Down, Across> {
   }
 
  private:
-  /// Two pieces of the depth.
+  /// The fragments of two pieces along K.
   struct Operands {
     FragmentA left[Down];
     FragmentB right[Across];
@@ -116,24 +116,24 @@ class WarpSums : public WarpFragments<Down, Across> {
   }
 
   template <class Element>
-  PLUGSMITH_DEVICE static void multiply(FragmentSums (&sums)[Down][Across], const Operands& a, const Operands& b) {
+  PLUGSMITH_DEVICE static void multiply(FragmentC (&accumulator)[Down][Across], const Operands& a, const Operands& b) {
     multiply_add_each<Element, Down * Across>([&](int index) {
-      return Fragments{sums[index % Down][index / Down], a.left[index % Down], b.right[index / Down]};
+      return Fragments{accumulator[index % Down][index / Down], a.left[index % Down], b.right[index / Down]};
     });
   }
 
   template <class Element>
-  PLUGSMITH_DEVICE static void multiply(FragmentSums (&sums)[Down][Across], const Operands& both) {
-    multiply<Element>(sums, both, both);
+  PLUGSMITH_DEVICE static void multiply(FragmentC (&accumulator)[Down][Across], const Operands& both) {
+    multiply<Element>(accumulator, both, both);
   }
 
   /// A float is a Tf32 and a remainder, so three products keep 20 bits of each term. Tensor cores truncate their sums,
-  /// which over a long depth would cost more than that, so a stage is summed by itself and then added outside them.
+  /// which over a long K would cost more than that, so a stage is summed by itself and then added outside them.
   PLUGSMITH_DEVICE void add_floats(const Piece* weights, const Piece* samples) {
     const auto remainder = [](uint32_t& word) {
       word = bit_cast<uint32_t>(bit_cast<float>(word) - static_cast<float>(Tf32{word}));
     };
-    FragmentSums stage[Down][Across] = {};
+    FragmentC stage[Down][Across] = {};
     PLUGSMITH_NO_UNROLL
     for (int piece = 0; piece < kLinePieces; piece += 2) {
       const Operands high = operands(weights, samples, piece);
@@ -148,14 +148,14 @@ class WarpSums : public WarpFragments<Down, Across> {
     }
     PLUGSMITH_UNROLL
     for (int index = 0; index < 4 * Down * Across; ++index) {
-      this->sums_[index / 4 / Across][index / 4 % Across][index % 4] +=
+      this->elements_[index / 4 / Across][index / 4 % Across][index % 4] +=
           stage[index / 4 / Across][index / 4 % Across][index % 4];
     }
   }
 };
 
 /// The best that the GPU has. Warpgroups are also the plain path, and what the emulator is quickest at.
-struct BestSums {
+struct BestAccumulator {
 #ifdef __CUDA_ARCH__
   template <class T>
   static constexpr bool kByWarps =
@@ -167,6 +167,7 @@ struct BestSums {
 };
 
 template <class T, class Tiling, class Choice>
-using Sums = std::conditional_t<Choice::template kByWarps<T>, WarpSums<T, Tiling>, WarpgroupSums<T, Tiling>>;
+using Accumulator =
+    std::conditional_t<Choice::template kByWarps<T>, WarpAccumulator<T, Tiling>, WarpgroupAccumulator<T, Tiling>>;
 
 }  // namespace plugsmith::deform_conv

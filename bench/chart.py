@@ -14,11 +14,11 @@ STYLE = """
 svg { --ink: #1f2328; --faint: #59636e; --rule: #d8dee4; --paper: #fff; font: 12px system-ui, sans-serif }
 @media (prefers-color-scheme: dark) { svg { --ink: #e6edf3; --faint: #9198a1; --rule: #30363d; --paper: #0d1117 } }
 .paper { fill: #fff; fill: var(--paper) }
-text, .target { fill: #1f2328; fill: var(--ink) }
+text { fill: #1f2328; fill: var(--ink) }
 .faint { fill: #59636e; fill: var(--faint) }
 .rule { fill: #d8dee4; fill: var(--rule) }
-.met { fill: #4a90d9 }
-.missed { fill: #e08a2e }
+.faster { fill: #4a90d9 }
+.slower { fill: #e08a2e }
 """
 
 
@@ -39,7 +39,7 @@ def recorded_peer(row: Row) -> str:
 
 def draw(rows: list[Row]) -> str:
     """On a logarithmic axis, so that each bar starts at 1, where plugsmith and its peer are equal."""
-    ratios = [1.0] + [row[key] for row in rows for key in ("speedup", "target")]
+    ratios = [1.0] + [row["speedup"] for row in rows]
     low, high = math.log2(min(ratios)) - 0.1, math.log2(max(*ratios, 2))
 
     def x_of(ratio: float) -> float:
@@ -53,19 +53,18 @@ def draw(rows: list[Row]) -> str:
         f"<title>{escape(title)}</title><style>{STYLE}</style>",
         box("paper", 0, 0, WIDTH, height),
         text(title, 12, 24, 'font-size="15" font-weight="600"'),
-        text("A tick marks the target, and an orange bar misses it. The axis is logarithmic.", 12, 43, 'class="faint"'),
+        text("An orange bar is slower than its peer. The axis is logarithmic.", 12, 43, 'class="faint"'),
     ]
     for power in range(math.ceil(low), math.floor(high) + 1):
         parts.append(box("faint" if power == 0 else "rule", x_of(2**power) - 0.5, TOP - 6, 1, bottom - TOP + 6))
         parts.append(text(f"{2**power:g}\u00d7", x_of(2**power), TOP - 11, 'class="faint" text-anchor="middle"'))
     for index, row in enumerate(sorted(rows, key=lambda row: -row["speedup"])):
-        y, speedup, target = TOP + PITCH * index, row["speedup"], row["target"]
+        y, speedup = TOP + PITCH * index, row["speedup"]
         start, end = sorted([x_of(1), x_of(speedup)])
         parts += [
             text(row["workload"] + (" †" if recorded_peer(row) else ""), LEFT - 8, y + 11, 'text-anchor="end"'),
-            box("met" if speedup >= target else "missed", start, y, end - start, BAR),
-            box("target", x_of(target) - 1, y - 1, 2, BAR + 2),
-            text(f"{speedup:.{2 if speedup < 10 else 1}f}\u00d7", max(end, x_of(target)) + 6, y + 11),
+            box("faster" if speedup >= 1 else "slower", start, y, end - start, BAR),
+            text(f"{speedup:.{2 if speedup < 10 else 1}f}\u00d7", end + 6, y + 11),
         ]
     if recorded:
         parts.append(text(f"† The peer ran at another time: {recorded}", 12, height - 10, 'class="faint"'))
@@ -83,7 +82,7 @@ def main() -> None:
         rows = [row for row in rows if row["speedup"] is not None and "@" not in row["workload"]]  # Not nearby shapes
         chart = draw(rows) if rows else parser.error(f"{arguments.results} has no workload with a peer")
     except (OSError, ValueError, KeyError, TypeError) as error:
-        parser.error(f"{arguments.results}: expected rows with a workload, a speedup and a target, but got {error!r}")
+        parser.error(f"{arguments.results}: expected rows with a workload and a speedup, but got {error!r}")
     arguments.output.write_text(chart, encoding="utf-8")
 
 

@@ -1,4 +1,4 @@
-"""Times plugsmith beside its peers and the floor, in one process, on the same inputs.
+"""Times plugsmith beside its peers and a copy of as many bytes, in one process, on the same inputs.
 
 It needs a GPU, PyTorch and torchvision. docs/performance.md gives the method.
 The exit status is 1 if a target is missed.
@@ -149,7 +149,7 @@ def show(row: dict[str, Any]) -> dict[str, Any]:
         f"  {key} {row[key]}" for key in ("voxels", "padded_us", "tenfold_us", "peak_megabytes") if key in row
     )
     print(
-        f"{row['workload']:36} {row['plugsmith_us']:6.1f} us  floor {row['floor_us']:5.1f}  {peers}  "
+        f"{row['workload']:36} {row['plugsmith_us']:6.1f} us  copy {row['floor_us']:5.1f}  {peers}  "
         f"{verdict}{more}{'  MISSED' if missed(row) else ''}",
         flush=True,
     )

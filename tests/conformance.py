@@ -236,9 +236,6 @@ def page(trials):
     """The part of docs/operators.md that counts the cases."""
     cases = [case for case in node_cases() if "_expanded" not in case.name]
     ways = Counter(trial.how for trial in trials)
-    by_operator = defaultdict(Counter)
-    for trial in trials:
-        by_operator[trial.op_type][trial.how] += 1
     lines = [
         f"ONNX {onnx.__version__} has {len(cases)} node cases, besides their expanded copies. {len(trials)} pass: "
         f"{ways['plugin']} as plugins, {ways['rewrite']} as rewrites, and {ways['native']} left to TensorRT.",
@@ -257,8 +254,8 @@ def page(trials):
         *(f"{op_type} is run, but not built into an engine. {why}" for op_type, why in NOT_BUILT_BY_RTX.items()),
     ]
     for way, title in (("plugin", "As plugins"), ("rewrite", "As rewrites"), ("native", "Left to TensorRT")):
-        counts = [f"{op_type} {count[way]}" for op_type, count in sorted(by_operator.items()) if count[way]]
-        lines += ["", f"**{title}**, with the number of cases: {', '.join(counts)}."] if counts else []
+        op_types = sorted({trial.op_type for trial in trials if trial.how == way})
+        lines += ["", f"**{title}**: {', '.join(op_types)}."] if op_types else []
     return "\n".join(lines)
 
 

@@ -143,14 +143,14 @@ def test_links(page):
 
 def test_chart(tmp_path):
     speedups = {"slow<1>": 0.5, "fast": 4, "fast@nearby": 3, "alone": None}
-    rows = [{"workload": name, "speedup": speedup, "target": 2} for name, speedup in speedups.items()]
+    rows = [{"workload": name, "speedup": speedup} for name, speedup in speedups.items()]
     (tmp_path / "results.json").write_text(json.dumps(rows))
     execute(sys.executable, ROOT / "bench/chart.py", "results.json", "-o", "chart.svg", cwd=tmp_path)
     chart = ElementTree.parse(tmp_path / "chart.svg").getroot()
     assert [part.text for part in chart if part.get("text-anchor") == "end"] == ["fast", "slow<1>"]
-    (met,), (missed,) = ([part for part in chart if part.get("class") == kind] for kind in ("met", "missed"))
-    assert float(met.get("width")) == pytest.approx(2 * float(missed.get("width")), abs=0.2)
-    assert float(met.get("x")) == pytest.approx(float(missed.get("x")) + float(missed.get("width")), abs=0.2)
+    (faster,), (slower,) = ([part for part in chart if part.get("class") == kind] for kind in ("faster", "slower"))
+    assert float(faster.get("width")) == pytest.approx(2 * float(slower.get("width")), abs=0.2)
+    assert float(faster.get("x")) == pytest.approx(float(slower.get("x")) + float(slower.get("width")), abs=0.2)
 
 
 def test_each_folder_uses_only_those_before_it():

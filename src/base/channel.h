@@ -19,10 +19,10 @@ class Channel {
   int descriptor() const { return socket_; }
   void close();
 
-  /// If the other end is gone, the message is lost; the next `receive` tells.
+  /// Sends a message. If the other end is gone, it is lost; the next `receive` tells.
   void send(std::string_view message) const;
 
-  /// Nothing once the other end is gone.
+  /// The next message, or nothing once the other end is gone.
   std::optional<std::string> receive() const;
 
  private:

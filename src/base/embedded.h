@@ -6,7 +6,7 @@
 
 namespace plugsmith {
 
-/// By path in the repository. cmake/Embed.cmake writes the definition.
+/// The embedded files, by path in the repository. cmake/Embed.cmake writes the definition.
 const std::map<std::string_view, std::string_view>& embedded_files();
 
 }  // namespace plugsmith

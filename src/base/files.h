@@ -49,7 +49,7 @@ bool is_inside(const fs::path& path, const fs::path& folder);
 /// The first of ".bak", ".bak2" and so on that gives the file a name which is free.
 std::string backup_suffix(const fs::path& file);
 
-/// 32 hexadecimal digits.
+/// A hash, as 32 hexadecimal digits.
 std::string hash_of(std::string_view bytes);
 std::string hash_of_file(const fs::path& path);
 

@@ -32,14 +32,14 @@ struct Activity {
 
 void assign(Text& target, std::string_view text) { target[text.copy(target.data(), target.size() - 1)] = '\0'; }
 
-/// Shared with the children, so that it survives their death.
+/// What a child is doing. It is in shared memory, so that it survives the child's death.
 Activity& activity() {
   static void* const shared =
       mmap(nullptr, sizeof(Activity), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   return *static_cast<Activity*>(shared);
 }
 
-/// False if the child overstays its activity before it has anything to say.
+/// Waits for the child to say something. False if it overstays its activity first.
 bool await(const Channel& child) {
   constexpr int kMilliseconds = 200;
   for (pollfd ready{child.descriptor(), POLLIN, 0}; poll(&ready, 1, kMilliseconds) <= 0;) {

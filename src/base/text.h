@@ -10,34 +10,34 @@
 
 namespace plugsmith {
 
-/// With quotes, backslashes and control characters escaped, so that it stays one harmless line on a terminal.
+/// The text with quotes, backslashes and control characters escaped, so that it stays one harmless line on a terminal.
 std::string escape(std::string_view text);
 
-/// Escaped, and in double quotes.
+/// The text escaped, and in double quotes.
 std::string quote(std::string_view text);
 
-/// Each quoted, joined by commas; the tail of a long list is only counted.
+/// The texts quoted, and joined by commas; the tail of a long list is only counted.
 std::string quote_all(const std::vector<std::string>& texts);
 
-/// As one word for a POSIX shell, for commands that are shown to the user.
+/// The text as one word for a POSIX shell, for commands that are shown to the user.
 std::string shell_word(std::string_view text);
 
-/// As a string literal of C++.
+/// The text as a string literal of C++.
 std::string cpp_literal(std::string_view text);
 
 /// Whether it is a keyword, or a name that the libraries keep for themselves.
 bool is_reserved_in_cpp(const std::string& name);
 
-/// Without the spaces, tabs and newlines at its ends.
+/// The text without the spaces, tabs and newlines at its ends.
 std::string trimmed(std::string_view text);
 
-/// "1 node", "2 nodes".
+/// A count with its noun: "1 node", "2 nodes".
 std::string count_of(size_t count, std::string_view noun);
 
 /// The candidate that `word` is most likely a misspelling of; empty if none is close.
 std::string nearest_word(const std::string& word, const std::vector<std::string>& candidates);
 
-/// ASCII letters only.
+/// The text with its ASCII letters in lower case.
 std::string lower_case(std::string text);
 
 std::vector<std::string> split(std::string_view text, char separator);

@@ -29,7 +29,8 @@ class FormulaParser {
       throw yaml_.error("a formula may have {} characters, but this has {}", kLongestFormula, text_.size());
     }
     Formula formula = sum();
-    if (skip_spaces(); at_ < text_.size()) {
+    skip_spaces();
+    if (at_ < text_.size()) {
       throw mistake("one of + - * / %");
     }
     return formula;
@@ -61,25 +62,28 @@ class FormulaParser {
   Formula sum() {
     Formula result = product();
     while (true) {
-      const Form kind = take("+") ? Form::kSum : take("-") ? Form::kDifference : Form::kNumber;
-      if (kind == Form::kNumber) {
+      if (take("+")) {
+        result = apply(Form::kSum, std::move(result), product());
+      } else if (take("-")) {
+        result = apply(Form::kDifference, std::move(result), product());
+      } else {
         return result;
       }
-      result = apply(kind, std::move(result), product());
     }
   }
 
   Formula product() {
     Formula result = factor();
     while (true) {
-      const Form kind = take("*")                 ? Form::kProduct
-                        : take("//") || take("/") ? Form::kFloorDivide
-                        : take("%")               ? Form::kRemainder
-                                                  : Form::kNumber;
-      if (kind == Form::kNumber) {
+      if (take("*")) {
+        result = apply(Form::kProduct, std::move(result), factor());
+      } else if (take("//") || take("/")) {
+        result = apply(Form::kFloorDivide, std::move(result), factor());
+      } else if (take("%")) {
+        result = apply(Form::kRemainder, std::move(result), factor());
+      } else {
         return result;
       }
-      result = apply(kind, std::move(result), factor());
     }
   }
 
@@ -180,7 +184,9 @@ compiler::Text print_formula(const Formula& formula, const std::function<std::st
 }  // namespace
 
 void Formula::for_each_name(const std::function<void(Formula&)>& visit) {
-  std::ranges::for_each(operands, [&](Formula& operand) { operand.for_each_name(visit); });
+  for (Formula& operand : operands) {
+    operand.for_each_name(visit);
+  }
   if (kind == Kind::kName) {
     visit(*this);
   }

@@ -15,7 +15,7 @@ struct Formula {
   Kind kind = Kind::kNumber;
   int64_t number = 0;
   std::string name = {};
-  std::optional<int> index = {};  ///< Into a list attribute
+  std::optional<int> index = {};  ///< An index into a list attribute
   std::vector<Formula> operands = {};
 
   bool is(int64_t value) const { return kind == Kind::kNumber && number == value; }
@@ -24,7 +24,7 @@ struct Formula {
   /// An Error if a value is too large for any tensor.
   Dim evaluate(const std::function<Dim(const Formula& name)>& value_of) const;
 
-  /// As C++ over Dim.
+  /// The formula as C++ over Dim.
   std::string print(const std::function<std::string(const Formula& name)>& text_of) const;
 };
 

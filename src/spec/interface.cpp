@@ -12,9 +12,10 @@ using compiler::cpp_name;
 
 std::string member_type(const Value& value) {
   const std::string type = cpp_type(value);
-  return type == "std::string"             ? "std::string_view"
-         : type.starts_with("std::vector") ? "List" + type.substr(type.find('<'))
-                                           : type;
+  if (type == "std::string") {
+    return "std::string_view";
+  }
+  return type.starts_with("std::vector") ? "List" + type.substr(type.find('<')) : type;
 }
 
 std::string shape_remark(const Tensor& tensor) {
@@ -39,8 +40,12 @@ Code print_extents(const Spec& spec) {
           "/// For `shapes`, which sets each extent that the spec has as -1. An extent is a number or a symbol: see "
           "Dim.")
       .line("struct Extents {{");
-  std::ranges::for_each(spec.inputs, [&](const Tensor& input) { code.line("const Shape {};", input.identifier); });
-  std::ranges::for_each(spec.outputs, [&](const Tensor& output) { code.line("Shape& {};", output.identifier); });
+  for (const Tensor& input : spec.inputs) {
+    code.line("const Shape {};", input.identifier);
+  }
+  for (const Tensor& output : spec.outputs) {
+    code.line("Shape& {};", output.identifier);
+  }
   for (const Parameter& attribute : spec.attributes) {
     code.line("const {}& {};", cpp_type(attribute.value), attribute.identifier);
   }
@@ -126,11 +131,13 @@ Member Interface::tensor_member(size_t position) const {
   const std::string types =
       fmt::format("<{}{}, {}>", is_input ? "const " : "", element_type(position), tensor.view_rank());
   const auto padded = std::ranges::find(padded_, is_input ? -1 : index);
-  const std::string source = is_input ? fmt::format("op.input(call.inputs, {})", index)
-                             : padded == padded_.end()
-                                 ? fmt::format("call.outputs[{}]", index)
-                                 : fmt::format("call.buffer<void>({}), call.outputs[{}].shape",
-                                               spec_.workspace.size() + (padded - padded_.begin()), index);
+  std::string source = fmt::format("call.outputs[{}]", index);
+  if (is_input) {
+    source = fmt::format("op.input(call.inputs, {})", index);
+  } else if (padded != padded_.end()) {
+    source = fmt::format("call.buffer<void>({}), call.outputs[{}].shape",
+                         spec_.workspace.size() + (padded - padded_.begin()), index);
+  }
   return {(is_formatted ? "FormattedView" : "View") + types, tensor.identifier,
           fmt::format("{}view_of{}({})", is_formatted ? "formatted_" : "", types, source),
           fmt::format("{} {}", is_input ? "Input" : "Output", shape_remark(tensor))};

@@ -10,7 +10,7 @@ namespace plugsmith::spec {
 struct Member {
   std::string type;
   std::string name;
-  std::string value;  ///< In the glue
+  std::string value;  ///< Its initialiser in the glue
   std::string remark = {};
 };
 
@@ -18,7 +18,7 @@ class Interface {
  public:
   explicit Interface(const Spec& spec);
 
-  /// Those of Arguments' template: one for each way in which a type varies, and at least one.
+  /// The parameters of Arguments' template: one for each way in which a type varies, and at least one.
   std::vector<std::string> parameters() const;
   std::vector<std::string> arguments(const Combination& combination) const;
 

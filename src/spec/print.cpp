@@ -17,10 +17,10 @@ std::string literal_of(const T& value) {
   if constexpr (std::is_same_v<T, std::string>) {
     return cpp_literal(value);
   } else if constexpr (std::is_same_v<T, float>) {
-    return std::isfinite(value) ? fmt::format("{:#}F", value)
-           : std::isnan(value)  ? "NAN"
-           : value > 0          ? "INFINITY"
-                                : "-INFINITY";
+    if (std::isinf(value)) {
+      return value > 0 ? "INFINITY" : "-INFINITY";
+    }
+    return std::isnan(value) ? "NAN" : fmt::format("{:#}F", value);
   } else if constexpr (std::is_integral_v<T>) {
     return static_cast<int64_t>(value) == INT64_MIN ? "INT64_MIN" : fmt::format("{}", value);
   } else {
@@ -102,13 +102,15 @@ class OperatorPrinter {
     });
   }
 
-  /// `op` is how the struct's members are reached.
+  /// A tensor's shape as C++. `op` is how the struct's members are reached.
   std::string text_of(const Tensor& tensor, const std::string& op = "") const {
     std::vector<std::string> extents;
     for (const Extent& extent : tensor.shape) {
-      extents.push_back(extent.kind == Extent::Kind::kAny       ? "kAnyExtent"
-                        : extent.kind == Extent::Kind::kCounted ? fmt::format("count_{}", extent.count)
-                                                                : text_of(extent.formula, op));
+      switch (extent.kind) {
+        case Extent::Kind::kAny: extents.emplace_back("kAnyExtent"); break;
+        case Extent::Kind::kCounted: extents.push_back(fmt::format("count_{}", extent.count)); break;
+        default: extents.push_back(text_of(extent.formula, op));
+      }
     }
     return tensor.has_any_rank ? fmt::format("{}input(shapes.inputs, {})", op, spec_.pattern.value())
                                : fmt::format("Shape{{{}}}", fmt::join(extents, ", "));
@@ -162,14 +164,16 @@ class OperatorPrinter {
       code.line("const auto buffers = buffers_of(op, *call.shapes);");
     }
     code.line("const Arguments<{}> args{{", fmt::join(interface_.parameters(), ", "));
-    std::ranges::for_each(interface_.members(), [&](const Member& member) { code.line("{},", member.value); });
+    for (const Member& member : interface_.members()) {
+      code.line("{},", member.value);
+    }
     code.line("}};");
     const auto count_view = [](const Count& count) {
       return fmt::format("view_of<int32_t, 0>(call.outputs[{}])", count.output);
     };
-    std::ranges::for_each(spec_.counts, [&](const Count& count) {
+    for (const Count& count : spec_.counts) {
       code.line("PLUGSMITH_TRY(clear({}, call.stream));", count_view(count));
-    });
+    }
     code.line("PLUGSMITH_TRY({}::enqueue(args));", spec_.folder);
     for (const int output : interface_.padded()) {
       const Tensor& tensor = spec_.outputs[output];
@@ -222,8 +226,9 @@ class OperatorPrinter {
                 text_of(spec_.outputs[index]));
     }
     if (spec_.needs_shape_function()) {
-      std::ranges::for_each(spec_.attributes,
-                            [&](const Parameter& attribute) { members.push_back("given." + attribute.identifier); });
+      for (const Parameter& attribute : spec_.attributes) {
+        members.push_back("given." + attribute.identifier);
+      }
       code.line("Extents extents{{{}}};", fmt::join(members, ", "))
           .line("PLUGSMITH_TRY({}::shapes(extents));", spec_.folder);
     }

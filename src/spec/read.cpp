@@ -110,7 +110,8 @@ void read_files(const Yaml& yaml, Spec& spec) {
   if (const Yaml* reference = yaml.find("reference")) {
     const std::string& text = reference->scalar("FILE.py:FUNCTION");
     const size_t colon = text.rfind(':');
-    if (spec.function = trimmed(text.substr(colon + 1)); colon == std::string::npos || spec.function.empty()) {
+    spec.function = trimmed(text.substr(colon + 1));
+    if (colon == std::string::npos || spec.function.empty()) {
       throw reference->error("expected FILE.py:FUNCTION, but found {}; add the function", reference->found());
     }
     spec.reference = spec.file.parent_path() / trimmed(text.substr(0, colon));
@@ -135,7 +136,8 @@ Spec read_operator(const Yaml& key, const Yaml& yaml, const fs::path& file) {
   if (const Yaml* type = yaml.find("plugin_type")) {
     const std::string word = lower_case(type->scalar("a plugin type"));
     spec.is_batched = word == "ipluginv2ioext";
-    if (spec.is_tpg = spec.is_batched || word == "ipluginv2dynamicext"; !spec.is_tpg) {
+    spec.is_tpg = spec.is_batched || word == "ipluginv2dynamicext";
+    if (!spec.is_tpg) {
       throw type->error("there is no plugin type {}, and none is needed; {}", type->found(),
                         suggestion(type->text, {"IPluginV2DynamicExt", "IPluginV2IOExt"}));
     }

@@ -5,7 +5,7 @@
 
 namespace plugsmith::spec {
 
-/// `file` is for messages, and for the paths that the text names. Nothing is read from there.
+/// The specs in a text. `file` is for messages, and for the paths that the text names. Nothing is read from there.
 Specs parse_specs(std::string text, const fs::path& file);
 
 /// The operators of all the files. The references and definitions that they name must exist.

@@ -17,7 +17,7 @@ const model::Extents kEvenExtents = {4, 8, 20, 36, 12, 6};
 const std::vector<model::Extents> kLargerOddExtents = {{2, 3, 19, 17, 23, 13}, {37, 41, 43, 47}};
 const std::vector<model::Extents> kLargerEvenExtents = {{2, 4, 48, 64, 8, 6}, {64}};
 
-/// Of a tensor in a sample that is meant to be large. A reference may loop over them in Python.
+/// The most elements of a tensor in a large sample. A reference may loop over them in Python.
 constexpr int64_t kMostSampledElements = 10'000;
 
 int64_t largest_volume(const Shapes& shapes) {
@@ -41,7 +41,7 @@ double invent_real(double least, double most, std::mt19937& random) {
   }
 }
 
-/// Equal for extents that should be: by the spec's name, else by the model's, else by the axis.
+/// A key that is equal for extents that should be: by the spec's name, else by the model's, else by the axis.
 std::string extent_key(const Tensor& tensor, const model::Type& type, int axis) {
   if (tensor.has_any_rank || !tensor.shape[axis].formula.name.empty()) {
     return tensor.has_any_rank ? std::to_string(axis) : tensor.shape[axis].formula.name;
@@ -108,7 +108,7 @@ std::optional<Shapes> SpecNode::shapes_for(const std::vector<model::Type>& input
   return rule;
 }
 
-/// After the two small lists: all 1, and for each dynamic extent in turn 1, and as long as can be afforded.
+/// The two small lists; then all 1; and for each dynamic extent in turn 1, and as long as can be afforded.
 std::vector<model::Extents> SpecNode::sample_extents(const std::vector<model::Type>& inputs) const {
   const std::vector<model::Type> own = present(inputs);
   std::vector<model::Extents> lists = {kOddExtents, kEvenExtents};

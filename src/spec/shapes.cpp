@@ -10,7 +10,7 @@ enum class Role { kInput, kOutput, kWorkspace };
 
 Yaml scalar_at(const Yaml& place, std::string text) { return {Yaml::Kind::kScalar, place.place, std::move(text)}; }
 
-/// tpg's 1x3x-1.
+/// The extents of tpg's 1x3x-1.
 std::vector<Yaml> joined_extents(const Yaml& shape) {
   const std::string text = replace_all(lower_case(trimmed(shape.text)), "×", "x");
   std::vector<Yaml> extents;
@@ -26,7 +26,7 @@ std::vector<Yaml> joined_extents(const Yaml& shape) {
 
 bool is_open(const std::string& text) { return std::ranges::count(text, '(') > std::ranges::count(text, ')'); }
 
-/// YAML cuts min(a, b) at its comma.
+/// A list's formulas, joined again where YAML has cut min(a, b) at its comma.
 std::vector<Yaml> listed_formulas(const Yaml& list) {
   std::vector<Yaml> formulas;
   for (const Yaml& item : list.items) {
@@ -49,7 +49,7 @@ std::vector<Yaml> extents_of(const Yaml& tensor) {
   return extents;
 }
 
-/// In braces, YAML also cuts {at_most: min(a, b)}, and takes the rest for a key.
+/// The map made whole: in braces, YAML also cuts {at_most: min(a, b)}, and takes the rest for a key.
 Yaml mended(Yaml map) {
   for (size_t index = 1; index < map.keys.size();) {
     if (is_open(map.items[index - 1].text) && map.items[index].kind == Yaml::Kind::kNull) {
@@ -116,7 +116,9 @@ class ShapeReader {
         texts.push_back(whole.find("at_most") != nullptr ? "at most " + whole.find("at_most")->text : extent.text);
         if (extent.text != "...") {
           tensor.shape.push_back(read_extent(whole, tensor, role));
-        } else if (tensor.has_any_rank = true; extents.size() > 1 || !spec_.pattern) {
+        } else if (extents.size() == 1 && spec_.pattern) {
+          tensor.has_any_rank = true;
+        } else {
           throw extent.error("[...] stands alone, and for the shape of a required input that has it too");
         }
       }

@@ -5,7 +5,7 @@
 
 namespace plugsmith::spec {
 
-/// `spec` has its attributes, and its tensors with their names. `operator_map` is its YAML.
+/// Reads the shapes into `spec`, which has its attributes and its tensors' names. `operator_map` is its YAML.
 void read_shapes(const Yaml& operator_map, Spec& spec);
 
 }  // namespace plugsmith::spec

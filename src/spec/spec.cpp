@@ -27,7 +27,9 @@ bool Spec::needs_shape_function() const {
 
 int Spec::output_count() const {
   int count = static_cast<int>(outputs.size());
-  std::ranges::for_each(counts, [&](const Count& one) { count = std::max(count, one.output + 1); });
+  for (const Count& one : counts) {
+    count = std::max(count, one.output + 1);
+  }
   return count;
 }
 
@@ -45,7 +47,11 @@ std::string plain_name(const std::string& name) {
   constexpr size_t kLongest = 64;
   std::string plain;
   for (const unsigned char letter : name.substr(0, kLongest)) {
-    plain += std::isalnum(letter) != 0 ? std::string(1, letter) : plain.empty() || plain.back() == '_' ? "" : "_";
+    if (std::isalnum(letter) != 0) {
+      plain += static_cast<char>(letter);
+    } else if (!plain.empty() && plain.back() != '_') {
+      plain += '_';
+    }
   }
   plain.erase(plain.find_last_not_of('_') + 1);
   return plain.empty() || std::isdigit(plain[0]) != 0 ? "x" + plain : plain;

@@ -15,7 +15,7 @@ constexpr std::string_view kUnknownMark = "need_user_to_specify";
 
 struct Named {
   std::string name;
-  std::string identifier;  ///< In C++. No two of an operator's are equal.
+  std::string identifier;  ///< Its name in C++. No two of an operator's are equal.
 };
 
 using Value = std::variant<bool, int32_t, int64_t, float, std::string, std::vector<int32_t>, std::vector<int64_t>,
@@ -23,12 +23,12 @@ using Value = std::variant<bool, int32_t, int64_t, float, std::string, std::vect
 
 struct Parameter : Named {
   Value value;    ///< The default. Without one, it only shows the type.
-  Value example;  ///< For tests that have no model
+  Value example;  ///< A value for tests that have no model
   bool required = false;
   bool has_example = false;  ///< The user gave one, or a default.
   std::string datatype;
-  int bits = 64;            ///< Of an integer
-  size_t least_length = 0;  ///< That the formulas need
+  int bits = 64;            ///< The width of an integer
+  size_t least_length = 0;  ///< The length that the formulas need
 };
 
 struct Extent {
@@ -48,10 +48,10 @@ struct Range {
 struct Tensor : Named {
   std::vector<Extent> shape;
   std::string rule;           ///< The shape, as the user wrote it
-  bool has_any_rank = false;  ///< It has the shape of the operator's `pattern` input, and is seen as a vector.
+  bool has_any_rank = false;  ///< Whether it has the shape of the `pattern` input, and is seen as a vector
   bool is_optional = false;
   std::optional<Range> range;
-  model::Element element = {};  ///< Of a workspace buffer
+  model::Element element = {};  ///< The type of a workspace buffer
 
   bool has(Extent::Kind kind) const { return std::ranges::count(shape, kind, &Extent::kind) > 0; }
   int view_rank() const { return has_any_rank ? 1 : static_cast<int>(shape.size()); }
@@ -73,7 +73,7 @@ struct Port {
   model::Element element;
   Format format;
 
-  /// bool and uint8 cross a plugin's boundary in a wider type.
+  /// The type at a plugin's boundary, which is wider for bool and uint8.
   DataType carrier() const;
 };
 
@@ -82,11 +82,11 @@ using Combination = std::vector<Port>;
 
 struct Spec {
   std::string name;    ///< The op_type, or "domain::op_type"
-  std::string folder;  ///< Of its sources, and its C++ namespace
+  std::string folder;  ///< The folder of its sources, and its C++ namespace
   fs::path file;
   std::string place;
   bool is_tpg = false;
-  bool is_batched = false;  ///< As IPluginV2IOExt: a first extent of -1 is one batch size for all.
+  bool is_batched = false;  ///< Whether a first extent of -1 is one batch size for all, as in IPluginV2IOExt
 
   std::vector<Parameter> attributes;
   std::vector<Tensor> inputs;
@@ -98,7 +98,7 @@ struct Spec {
   std::vector<Combination> combinations;
 
   fs::path reference;
-  std::string function;  ///< In the reference
+  std::string function;  ///< The function to call in the reference
   fs::path definition;
 
   std::string op_type() const;
@@ -111,14 +111,14 @@ struct Spec {
   bool has_optional_inputs() const { return std::ranges::any_of(inputs, &Tensor::is_optional); }
   bool needs_shape_function() const;
 
-  /// With the size tensors.
+  /// The number of outputs, with the size tensors.
   int output_count() const;
   Signature signature_of(const Combination& combination) const;
 };
 
 using Specs = std::vector<std::shared_ptr<const Spec>>;
 
-/// Null if there is none of that name.
+/// The item of that name, or null.
 template <class Items>
 auto* find_named(Items& items, const std::string& name) {
   const auto found = std::ranges::find(items, name, &Named::name);

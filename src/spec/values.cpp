@@ -165,7 +165,8 @@ Parameter read_parameter(const Yaml& yaml) {
   std::optional<int64_t> length;
   if (bracket != std::string::npos) {
     const std::string inside = trimmed(text.substr(bracket + 1, text.size() - bracket - 2));
-    if (length = inside.empty() ? 2 : parse_integer(inside); !text.ends_with(']') || length.value_or(-1) < 0) {
+    length = inside.empty() ? 2 : parse_integer(inside);
+    if (!text.ends_with(']') || length.value_or(-1) < 0) {
       throw datatype.error("expected a list's type such as int32[] or int32[4], but found {}", datatype.found());
     }
     length = std::min<int64_t>(*length, 4096);
@@ -185,11 +186,14 @@ Parameter read_parameter(const Yaml& yaml) {
     parameter.value = parameter.example = false;
   } else if (type.find("float") != std::string::npos) {
     set_type<float>(parameter, length);
+  } else if (type == "int64") {
+    set_type<int64_t>(parameter, length);
   } else {
-    type == "int64" ? set_type<int64_t>(parameter, length) : set_type<int32_t>(parameter, length);
+    set_type<int32_t>(parameter, length);
   }
   const Yaml* fallback = yaml.find("default_value");
-  if (parameter.required = fallback == nullptr; !parameter.required) {
+  parameter.required = fallback == nullptr;
+  if (!parameter.required) {
     parameter.example = parameter.value = read_value(*fallback, parameter);
   }
   parameter.has_example = fallback != nullptr || yaml.find("example") != nullptr;

@@ -10,19 +10,19 @@ const Yaml& filled_in(const Yaml& yaml);
 
 std::optional<double> parse_real(const std::string& text);
 
-/// `word` is part of `yaml`, and names a tensor's type.
+/// The type that `word`, which is part of `yaml`, names.
 model::Element read_element(const Yaml& yaml, const std::string& word);
 
 Combination read_combination(const Yaml& yaml);
 std::string text_of(const Combination& combination);
 
-/// All but its names.
+/// Reads all of a parameter but its names.
 Parameter read_parameter(const Yaml& yaml);
 
 /// A formula reads so many values of a list. An example that the user did not give grows to that.
 void require_length(Parameter& parameter, size_t length);
 
-/// In the parameter's type. One that does not fit is an Error.
+/// An attribute's value in the parameter's type. One that does not fit is an Error.
 Value value_of(const onnx::AttributeProto& attribute, const Parameter& parameter);
 onnx::AttributeProto attribute_of(const std::string& name, const Value& value);
 

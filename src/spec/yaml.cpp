@@ -57,10 +57,10 @@ class TreeBuilder final : public YAML::EventHandler {
   struct Pending {
     Yaml value;
     YAML::anchor_t anchor;
-    size_t weight;  ///< While it is open, the count before it
+    size_t weight;  ///< Its nodes; while it is open, the count before it
   };
 
-  /// Long texts count as several nodes, since aliases copy them.
+  /// Counts nodes against the limit. Long texts count as several, since aliases copy them.
   void count(size_t weight, const std::string& place) {
     if ((nodes_ += weight) > kMostYamlNodes) {
       throw Error("{}: a spec may have {} YAML nodes after aliases, but this has more; split it", place,
@@ -129,8 +129,8 @@ class TreeBuilder final : public YAML::EventHandler {
   size_t nodes_ = 0;
 };
 
-/// What specs may have although YAML forbids it: tabs as the only indentation, and the fences, no-break spaces and
-/// lone carriage returns of pasted text. Each line keeps its number.
+/// The text without what specs may have but yaml-cpp refuses or misreads: tabs as the only indentation, code fences,
+/// no-break spaces and lone carriage returns. Each line keeps its number.
 std::string as_yaml(const std::string& text, const std::string& file) {
   std::vector<std::string> lines = split(replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n"), '\n');
   std::optional<char> indenter;
@@ -155,10 +155,12 @@ std::string as_yaml(const std::string& text, const std::string& file) {
 }  // namespace
 
 std::string Yaml::found() const {
-  return kind == Kind::kScalar ? quote(text.substr(0, 80))
-         : kind == Kind::kList ? "a list"
-         : kind == Kind::kMap  ? "a map"
-                               : "nothing";
+  switch (kind) {
+    case Kind::kScalar: return quote(text.substr(0, 80));
+    case Kind::kList: return "a list";
+    case Kind::kMap: return "a map";
+    default: return "nothing";
+  }
 }
 
 const std::string& Yaml::scalar(std::string_view what) const {

@@ -18,14 +18,14 @@ struct Yaml {
   std::string place;  ///< "FILE:LINE:COLUMN"
   std::string text = {};
   std::vector<Yaml> items = {};
-  std::vector<Yaml> keys = {};  ///< Of a map, one for each item
+  std::vector<Yaml> keys = {};  ///< A map's keys, one for each item
 
   template <class... Arguments>
   Error error(fmt::format_string<Arguments...> format, Arguments&&... arguments) const {
     return Error("{}: {}", place, fmt::format(format, std::forward<Arguments>(arguments)...));
   }
 
-  /// For "but found ...".
+  /// The value in words, for "but found ...".
   std::string found() const;
 
   // Each is an Error if the value is something else. `what` is what was expected.
@@ -36,7 +36,7 @@ struct Yaml {
   /// A lone scalar counts as a list of one.
   std::vector<Yaml> list(std::string_view what) const;
 
-  /// Null if the key is absent, or has no value.
+  /// A key's value, or null if the key is absent or has none.
   const Yaml* find(std::string_view key) const;
   const Yaml& require(std::string_view key, std::string_view example) const;
   void allow_keys(const std::vector<std::string>& allowed) const;
@@ -48,7 +48,7 @@ std::vector<Yaml> parse_yaml(std::string text, const std::string& file);
 /// `did you mean "x"?`, or else all the choices.
 std::string suggestion(const std::string& word, const std::vector<std::string>& choices);
 
-/// Quoted if YAML would not read it back as the same text.
+/// The text as a scalar, quoted if YAML would not read it back as the same text.
 std::string yaml_word(const std::string& text);
 
 }  // namespace plugsmith::spec

@@ -5,12 +5,12 @@
 namespace plugsmith::compiler {
 namespace {
 
-/// By Op, from kAdd on. A sign goes between its operands.
+/// The operations' spellings, by Op, from kAdd on. A sign goes between its operands.
 constexpr std::array kSpellings = {"+", "-",  "*",  "/", "%", "negate", "min", "max",
                                    "<", "<=", "==", "&", "|", "^",      "not", "select"};
 static_assert(kSpellings.size() == static_cast<size_t>(Op::kCast) - static_cast<size_t>(Op::kAdd));
 
-/// By the alternatives of Routine.
+/// The routines' names, in the order of Routine's alternatives.
 constexpr std::array kRoutineNames = {"map",     "product",   "scan", "sort", "distinct",
                                       "fourier", "eliminate", "draw", "loop"};
 static_assert(kRoutineNames.size() == std::variant_size_v<Routine>);

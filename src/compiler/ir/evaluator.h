@@ -7,7 +7,7 @@ namespace plugsmith::compiler {
 
 class Evaluator {
  public:
-  /// It stands for memory. The offset may be outside the buffer.
+  /// A function that stands for memory. The offset may be outside the buffer.
   using Fetch = std::function<Number(const Buffer*, int64_t offset)>;
 
   explicit Evaluator(Fetch fetch) : fetch_(std::move(fetch)) {}
@@ -21,7 +21,7 @@ class Evaluator {
   /// Binds each that is a variable, and not the 0 of an axis with one element.
   void place(const Exprs& variables, const std::vector<int64_t>& at);
 
-  /// For when memory has changed.
+  /// Drops the remembered values, for when memory has changed.
   void forget() { forgotten_ = ++clock_; }
 
   Number value(Expr e);
@@ -30,7 +30,7 @@ class Evaluator {
   model::Extents extents(const Exprs& shape);
   int64_t offset_of(const Buffer* buffer, std::span<const Expr> indices);
 
-  /// In the type of the store's buffer.
+  /// A store's value, in the type of its buffer.
   Number stored_value(const Store& store);
 
   /// An Error unless the device could access so many elements from `start` on as vectors of the present width.

@@ -45,11 +45,11 @@ std::vector<Number> values_of(const Exprs& constants) {
 }
 
 Expr simplify_logic(Op op, Expr a, Expr b) {
-  if (op == Op::kNot) {
-    const bool is_order = (a->op == Op::kLess || a->op == Op::kLessEqual) && !is_real(a->args[0]->type);
-    return a->op == Op::kNot ? a->args[0]
-           : is_order        ? apply(a->op == Op::kLess ? Op::kLessEqual : Op::kLess, {a->args[1], a->args[0]})
-                             : Expr();
+  if (op == Op::kNot && a->op == Op::kNot) {
+    return a->args[0];
+  }
+  if (op == Op::kNot && (a->op == Op::kLess || a->op == Op::kLessEqual) && !is_real(a->args[0]->type)) {
+    return apply(a->op == Op::kLess ? Op::kLessEqual : Op::kLess, {a->args[1], a->args[0]});
   }
   if (op != Op::kAnd && op != Op::kOr) {
     return {};
@@ -73,7 +73,8 @@ Expr simplify_select(Expr condition, Expr a, Expr b) {
   return is_guarded_load ? a : Expr();
 }
 
-/// Adding zero is dropped for floats too, which can only change the sign of a zero.
+/// Simplifies all arithmetic but that of indices. Adding zero is dropped for floats too, which can only change the sign
+/// of a zero.
 Expr simplify_arithmetic(Op op, Expr a, Expr b) {
   switch (op) {
     case Op::kAdd: return has_value(a, 0) ? b : has_value(b, 0) ? a : Expr();
@@ -123,11 +124,26 @@ bool holds_exactly(Scalar wide, Scalar narrow) {
 
 Expr without_extents(Expr e) {
   return transform(e, [](Expr part) {
-    return is_given(part) ? part : part->op == Op::kExtent ? without_extents(part->args[0]) : Expr();
+    if (is_given(part)) {
+      return part;
+    }
+    return part->op == Op::kExtent ? without_extents(part->args[0]) : Expr();
   });
 }
 
-/// The operands have one type.
+/// A simpler form by the rules for the operands' type, or nothing.
+Expr simplify(Op op, const Exprs& args) {
+  if (op == Op::kSelect) {
+    return simplify_select(args[0], args[1], args[2]);
+  }
+  switch (args[-1]->type) {
+    case Scalar::kIndex: return simplify_index(op, args[0], args[-1]);
+    case Scalar::kBool: return simplify_logic(op, args[0], args[-1]);
+    default: return simplify_arithmetic(op, args[0], args[-1]);
+  }
+}
+
+/// The operation, folded or simplified where it can be. The operands have one type.
 Expr simplified(Op op, Exprs args) {
   const Scalar operands = args[-1]->type;
   const Scalar type = op >= Op::kLess && op <= Op::kEqual ? Scalar::kBool : operands;
@@ -136,10 +152,7 @@ Expr simplified(Op op, Exprs args) {
   }
   Expr simpler = as_dimension_arithmetic(op, args);
   if (!simpler.defined()) {
-    simpler = op == Op::kSelect            ? simplify_select(args[0], args[1], args[2])
-              : operands == Scalar::kIndex ? simplify_index(op, args[0], args[-1])
-              : operands == Scalar::kBool  ? simplify_logic(op, args[0], args[-1])
-                                           : simplify_arithmetic(op, args[0], args[-1]);
+    simpler = simplify(op, args);
   }
   return simpler.defined() ? simpler : Arena::intern({.op = op, .type = type, .args = std::move(args)});
 }

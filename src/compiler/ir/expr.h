@@ -43,7 +43,7 @@ class Expr {
 
 inline bool same(Expr a, Expr b) { return a.node() == b.node(); }
 
-/// By age, so that no result depends on an address.
+/// Orders expressions by age, so that no result depends on an address.
 struct Older {
   bool operator()(Expr a, Expr b) const;
 };
@@ -71,14 +71,14 @@ class Exprs : public std::vector<Expr> {
   friend bool same(const Exprs& a, const Exprs& b);
 };
 
-/// Beyond this, a bound means that there is none.
+/// The bound that stands for none, as does any beyond it.
 constexpr int64_t kUnbounded = int64_t{1} << 62;
 
 struct Node {
   Op op;
   Scalar type;
   Exprs args = {};
-  Number value = {};  ///< Of a constant; it also tells variables and symbols apart.
+  Number value = {};  ///< A constant's value. It also tells variables and symbols apart.
   Op combine = Op::kAdd;
   const Function* function = nullptr;
   Buffer* buffer = nullptr;
@@ -86,7 +86,7 @@ struct Node {
   // What follows is derived.
   int id = 0;
   Exprs free = {};     ///< The variables that it depends on, oldest first
-  bool reads = false;  ///< It depends on memory.
+  bool reads = false;  ///< Whether it depends on memory
   bool reduces = false;
   bool is_dimension = false;  ///< The sdk's Dim can compute it, and so can TensorRT.
   int64_t least = -kUnbounded;

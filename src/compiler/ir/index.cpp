@@ -121,7 +121,7 @@ class Prover {
   }
 
  private:
-  /// Nothing if the factor has no useful bound.
+  /// Tries the proof with a factor replaced by its bound. The result is empty if it has no useful bound.
   std::optional<bool> eliminate(const std::vector<Term>& terms, size_t term, int position) {
     const int64_t coefficient = terms[term].coefficient;
     const Expr factor = terms[term].factors[position];
@@ -196,6 +196,28 @@ Expr modulo(Expr dividend, Expr divisor) {
   return result;
 }
 
+/// `if_below` where a <= b is proved, `if_above` where a >= b is, and else nothing.
+Expr by_order(Expr a, Expr b, Expr if_below, Expr if_above) {
+  if (is_non_negative(b - a)) {
+    return if_below;
+  }
+  return is_non_negative(a - b) ? if_above : Expr();
+}
+
+/// A comparison's value where it can be proved, and else nothing.
+Expr compare(Op op, Expr a, Expr b) {
+  if (op == Op::kEqual) {
+    if ((a < b).is(1) || (b < a).is(1)) {
+      return false;
+    }
+    return (a <= b).is(1) && (b <= a).is(1) ? Expr(true) : Expr();
+  }
+  if (is_non_negative(op == Op::kLess ? b - a - 1 : b - a)) {
+    return true;
+  }
+  return is_non_negative(op == Op::kLess ? a - b : a - b - 1) ? Expr(false) : Expr();
+}
+
 }  // namespace
 
 Expr Term::value() const {
@@ -224,7 +246,10 @@ Expr sum_of(std::vector<Term> terms) {
   for (const Term& term : terms) {
     parts.push_back(term.value());
   }
-  return parts.empty() ? Expr(0) : parts.size() == 1 ? parts[0] : make(Op::kAdd, std::move(parts));
+  if (parts.empty()) {
+    return 0;
+  }
+  return parts.size() == 1 ? parts[0] : make(Op::kAdd, std::move(parts));
 }
 
 Expr combine_indices(Op op, const Exprs& indices) {
@@ -248,12 +273,11 @@ Expr simplify_index(Op op, Expr a, Expr b) {
     case Op::kNegate: return a * -1;
     case Op::kDivide: return divide(a, b);
     case Op::kModulo: return modulo(a, b);
-    case Op::kMin: return is_non_negative(b - a) ? a : is_non_negative(a - b) ? b : Expr();
-    case Op::kMax: return is_non_negative(a - b) ? a : is_non_negative(b - a) ? b : Expr();
-    case Op::kLess: return is_non_negative(b - a - 1) ? Expr(true) : is_non_negative(a - b) ? Expr(false) : Expr();
-    case Op::kLessEqual: return is_non_negative(b - a) ? Expr(true) : is_non_negative(a - b - 1) ? Expr(false) : Expr();
-    case Op::kEqual:
-      return (a < b).is(1) || (b < a).is(1) ? Expr(false) : (a <= b).is(1) && (b <= a).is(1) ? Expr(true) : Expr();
+    case Op::kMin: return by_order(a, b, a, b);
+    case Op::kMax: return by_order(b, a, a, b);
+    case Op::kLess:
+    case Op::kLessEqual:
+    case Op::kEqual: return compare(op, a, b);
     default: return {};
   }
 }
@@ -268,7 +292,9 @@ bool is_non_negative(Expr index) {
 Expr is_multiple(Expr index, int64_t unit) {
   index = split(index, unit).rest;
   int64_t common = unit;
-  std::ranges::for_each(terms_of(index), [&](const Term& term) { common = std::gcd(common, term.coefficient); });
+  for (const Term& term : terms_of(index)) {
+    common = std::gcd(common, term.coefficient);
+  }
   return index / common % (unit / common) == 0;
 }
 

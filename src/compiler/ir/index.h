@@ -17,14 +17,14 @@ struct Term {
   Expr value() const;
 };
 
-/// None for zero. The constant term, if any, comes last.
+/// An index's terms: none for zero. The constant term, if any, comes last.
 std::vector<Term> terms_of(Expr index);
 Expr sum_of(std::vector<Term> terms);
 
 /// The sum or the product of any number.
 Expr combine_indices(Op op, const Exprs& indices);
 
-/// Nothing if no rule applies. For kNegate, `b` is `a`.
+/// A simpler form of `a op b`, or nothing if no rule applies. For kNegate, `b` is `a`.
 Expr simplify_index(Op op, Expr a, Expr b);
 
 /// Whether that can be proved, for every value of the variables.

@@ -53,8 +53,11 @@ class Lazy {
     }
     Evaluator& evaluator = evaluators_.try_emplace(buffer, sizes).first->second;
     model::Extents at = evaluator.extents(buffer->shape);
-    std::for_each(at.rbegin(), at.rend(),
-                  [&](int64_t& place) { place = std::exchange(offset, offset / place) % place; });
+    for (auto place = at.rbegin(); place != at.rend(); ++place) {
+      const int64_t extent = *place;
+      *place = offset % extent;
+      offset /= extent;
+    }
     evaluator.place(stage->variables, at);
     return evaluator.stored_value(stage->stores[0]);
   }
@@ -77,10 +80,13 @@ std::vector<Glimpse> glimpse(const Program& program, const std::vector<model::Ar
     const int64_t size = model::volume(own.extents);
     std::mt19937_64 random(1);
     for (int64_t index = 0; index < std::min(size, count); ++index) {
-      const auto anywhere = static_cast<int64_t>(random() % static_cast<uint64_t>(size));
-      const Number value = lazy.read(output.buffer, size <= count || index == 0 ? index
-                                                    : index == 1                ? size - 1
-                                                                                : anywhere);
+      auto offset = static_cast<int64_t>(random() % static_cast<uint64_t>(size));
+      if (size <= count || index == 0) {
+        offset = index;
+      } else if (index == 1) {
+        offset = size - 1;
+      }
+      const Number value = lazy.read(output.buffer, offset);
       own.values.push_back(model::is_float(output.element) ? value.real : static_cast<double>(value.integer));
     }
   }

@@ -6,7 +6,7 @@
 
 namespace plugsmith::compiler {
 
-/// Of `inputs`, only the extents are read.
+/// Evaluates some elements of each output. Of `inputs`, only the extents are read.
 std::vector<Glimpse> glimpse(const Program& program, const std::vector<model::Array>& inputs,
                              const InputElement& input_element, int64_t count);
 

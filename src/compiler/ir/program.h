@@ -18,8 +18,8 @@ struct Buffer {
   std::string name;
   Element element;
   Exprs shape;
-  int position = 0;         ///< Among the plugin's inputs or outputs
-  bool is_kept = false;     ///< It is never computed again where it is read.
+  int position = 0;         ///< Its place among the plugin's inputs or outputs
+  bool is_kept = false;     ///< Whether it stays in memory, and is never inlined
   model::Array table = {};  ///< The values of a table
 
   /// For a routine's own scratch: the sdk's function that gives its bytes. `shape` then holds the arguments.
@@ -36,7 +36,7 @@ struct Store {
   Exprs indices;
   Expr value;
   Expr guard = true;
-  std::optional<Op> combine = {};  ///< With what is there, atomically
+  std::optional<Op> combine = {};  ///< How the value is combined, atomically, with what is there
   Expr vector_start = {};          ///< If a schedule writes the lanes as one vector, the offset of the first
 };
 
@@ -77,7 +77,7 @@ struct Distinct {
 struct Fourier {
   bool inverse;
   bool real_input;
-  int parts;  ///< Of each result: 1 for the real part alone, or 2
+  int parts;  ///< The parts of each result: 1 for the real part alone, or 2
   Expr lines, length, bins, stride;
 };
 
@@ -109,9 +109,9 @@ struct Stage {
   std::vector<Store> stores = {};
   Expr accumulator = {};  ///< The placeholder for the value that an epilogue takes
   std::vector<Source> sources = {};
-  std::vector<Buffer*> buffers = {};  ///< Those that the routine writes by itself
+  std::vector<Buffer*> buffers = {};  ///< The buffers that the routine writes by itself
 
-  Expr condition = true;  ///< If not constant, the stage is skipped as a whole unless it holds, which is rare.
+  Expr condition = true;  ///< The condition under which the stage runs at all. One that is not constant rarely holds.
 
   template <class Kind>
   bool is() const {
@@ -155,10 +155,10 @@ Exprs expressions_of(const std::vector<Store>& stores);
 std::vector<Store> with_expressions(std::vector<Store> stores, const Exprs& expressions);
 
 struct Output {
-  Element element;  ///< In the model. The buffer's is the one that crosses the boundary.
+  Element element;  ///< Its type in the model. The buffer's is the one that crosses the boundary.
   Buffer* buffer;
   Exprs shape;
-  int counted_axis = -1;  ///< Its extent is a bound, and this output has the real one:
+  int counted_axis = -1;  ///< An axis whose extent is only a bound. The output below has the real one.
   int count = -1;
 };
 

@@ -51,7 +51,7 @@ Number with_scalar(Scalar type, Visit visit) {
   }
 }
 
-/// For a function of two integers of one type.
+/// Applies a function of two integers of one type.
 template <class Visit>
 Number on_integers(Scalar type, Numbers arguments, Visit visit) {
   return with_scalar(type, [&]<class T>(T /*type*/) {
@@ -106,9 +106,10 @@ Number convert(Number number, Scalar from, Scalar to) {
 Number reinterpret(Scalar from, Numbers arguments) {
   const Number number = arguments[0];
   const bool is_short = bytes_of(from) == 4;
-  const int64_t bits = !is_real(from) ? number.integer
-                       : is_short     ? bit_cast<uint32_t>(static_cast<float>(number.real))
-                                      : bit_cast<int64_t>(number.real);
+  int64_t bits = number.integer;
+  if (is_real(from)) {
+    bits = is_short ? bit_cast<uint32_t>(static_cast<float>(number.real)) : bit_cast<int64_t>(number.real);
+  }
   return {bits, is_short ? bit_cast<float>(static_cast<uint32_t>(bits)) : bit_cast<double>(bits)};
 }
 
@@ -163,7 +164,11 @@ Element element_of(Scalar type) { return kScalars[static_cast<int>(type)].elemen
 std::string_view cpp_name(Scalar type) { return kScalars[static_cast<int>(type)].name; }
 
 std::string_view cpp_name(Element element) {
-  return element == Proto::FLOAT16 ? "Half" : element == Proto::BFLOAT16 ? "BFloat16" : cpp_name(scalar_of(element));
+  switch (element) {
+    case Proto::FLOAT16: return "Half";
+    case Proto::BFLOAT16: return "BFloat16";
+    default: return cpp_name(scalar_of(element));
+  }
 }
 
 const Function& find_function(std::string_view name) {
@@ -201,9 +206,12 @@ Number evaluate(Op op, Scalar type, Scalar operands, Numbers arguments) {
 
 Number identity_of(Op combine, Scalar type) {
   return with_scalar(type, [&]<class T>(T /*type*/) {
-    return number_of(combine == Op::kMin   ? kHighest<T>
-                     : combine == Op::kMax ? kLowest<T>
-                                           : T(combine == Op::kAdd ? 0 : 1));
+    switch (combine) {
+      case Op::kMin: return number_of(kHighest<T>);
+      case Op::kMax: return number_of(kLowest<T>);
+      case Op::kAdd: return number_of(T(0));
+      default: return number_of(T(1));
+    }
   });
 }
 

@@ -15,7 +15,8 @@ namespace plugsmith::compiler {
 using model::Element;
 using Proto = onnx::TensorProto;
 
-/// 16-bit floats are only stored: their values are kFloat32. kIndex is for positions and extents, and never overflows.
+/// The types of values. 16-bit floats are only stored: their values are kFloat32. kIndex is for positions and extents,
+/// and never overflows.
 enum class Scalar : uint8_t {
   kBool,
   kIndex,
@@ -38,14 +39,14 @@ inline size_t bytes_of(Scalar type) { return model::size_of(element_of(type)); }
 inline bool is_real(Scalar type) { return type >= Scalar::kFloat32; }
 inline bool is_narrow_float(Element element) { return element == Proto::FLOAT16 || element == Proto::BFLOAT16; }
 
-/// As generated code spells them.
+/// A type's name in generated code.
 std::string_view cpp_name(Scalar type);
 std::string_view cpp_name(Element element);
 
 enum class Op : uint8_t {
   kConstant,
   kVariable,       ///< Runs from 0 up to its argument. Without one, it stands for a value that a skeleton supplies.
-  kSymbol,         ///< Known when the plugin runs, such as an input's extent
+  kSymbol,         ///< A value that is known when the plugin runs, such as an input's extent
   kExtent,         ///< Its argument, as one factor that is not negative: see `extent`
   kLoad,           ///< A guard, then the indices. Unless the guard holds, nothing is read and the value is zero.
   kStreamingLoad,  ///< A kLoad of an element that is not needed again, so that it is the first to leave L2
@@ -82,8 +83,9 @@ struct Number {
 /// A function that generated code can call.
 struct Function {
   std::string_view name;
-  std::string_view format;  ///< {0} is the result's type, {1} and {2} the arguments, and {3} the first one's type.
-  int cost;                 ///< Roughly in instructions
+  /// Its C++: {0} is the result's type, {1} and {2} the arguments, and {3} the first one's type.
+  std::string_view format;
+  int cost;  ///< Its cost, roughly in instructions
   Number (*evaluate)(Scalar operands, std::span<const Number> arguments);
 };
 
@@ -92,7 +94,7 @@ const Function& find_function(std::string_view name);
 /// Rounds or wraps a number as a variable of the type would.
 Number fit(Number number, Scalar type);
 
-/// For kAdd to kCast. `operands` is the type of the last argument.
+/// Computes an operation from kAdd to kCast. `operands` is the type of the last argument.
 Number evaluate(Op op, Scalar type, Scalar operands, std::span<const Number> arguments);
 
 /// What combining no values gives, for kAdd, kMultiply, kMin and kMax.

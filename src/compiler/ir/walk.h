@@ -13,10 +13,11 @@ void walk(const Exprs& roots, const std::function<bool(Expr)>& visit);
 /// The nodes of one kind, outer ones first. It does not look inside extents.
 Exprs collect(const Exprs& roots, Op op);
 
-/// Likewise the loads, be they scalar, streaming or vector.
+/// The loads in the expressions, be they scalar, streaming or vector.
 Exprs loads_in(const Exprs& roots);
 
-/// `replace` gives what stands for a node, or nothing to have it rebuilt from its transformed arguments.
+/// Rewrites expressions. `replace` gives what stands for a node, or nothing to have it rebuilt from its transformed
+/// arguments.
 class Transform {
  public:
   explicit Transform(std::function<Expr(Expr)> replace) : replace_(std::move(replace)) {}

@@ -11,7 +11,7 @@ namespace plugsmith::compiler {
 struct Equation {
   Expr symbol;
   Expr value;
-  std::string text;  ///< For the message, should it not hold
+  std::string text;  ///< The message, should it not hold
 };
 
 class Builder {
@@ -35,8 +35,8 @@ class Builder {
   std::vector<Equation> likely;
   bool is_speculating = false;    ///< The program is only for shapes where the likely equations hold.
   std::map<bool, Buffer*> draws;  ///< What random values follow from, by whether they are seeded
-  std::string op_type;            ///< Of the node that is being lowered
-  std::string name;               ///< Of its first output
+  std::string op_type;            ///< The op_type of the node that is being lowered
+  std::string name;               ///< The name of that node's first output
 
  private:
   const ExprMap<int64_t>& symbols_;

@@ -26,7 +26,8 @@ void retype_all(Tensors& tensors, Element from, Element to) {
   }
 }
 
-/// Some definitions need to know extents. Those that the model declares are then fixed, from the last input back.
+/// The node's function body. Some need to know extents; those that the model declares are then fixed, from the last
+/// input back.
 std::optional<onnx::FunctionProto> definition_for(const Operation& operation, size_t first_fixed) {
   std::vector<onnx::TypeProto> types;
   for (const Tensor& input : operation.inputs) {
@@ -80,8 +81,10 @@ class Frame {
 
  private:
   Tensor find(const std::string& name) const {
-    const auto found = tensors_.find(name);
-    return found != tensors_.end() ? found->second : outer_ != nullptr ? outer_->find(name) : Tensor();
+    if (const auto found = tensors_.find(name); found != tensors_.end()) {
+      return found->second;
+    }
+    return outer_ != nullptr ? outer_->find(name) : Tensor();
   }
 
   Tensors run_graph(const onnx::GraphProto& graph, const Tensors& inputs) const {

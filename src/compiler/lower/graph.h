@@ -5,7 +5,7 @@
 
 namespace plugsmith::compiler {
 
-/// Whatever goes wrong is a NodeRefusal.
+/// Lowers a function's nodes, and gives its outputs. Whatever goes wrong is a NodeRefusal.
 Tensors lower(const onnx::FunctionProto& function, const Tensors& inputs);
 
 }  // namespace plugsmith::compiler

@@ -39,10 +39,16 @@ std::string Operation::text(const std::string& name, const std::string& fallback
 
 std::vector<double> Operation::reals(const std::string& name) const {
   const onnx::AttributeProto* found = attribute(name);
-  return found == nullptr        ? std::vector<double>()
-         : found->has_t()        ? model::values_of(model::read_tensor(found->t(), {}))
-         : found->ints().empty() ? std::vector<double>(found->floats().begin(), found->floats().end())
-                                 : std::vector<double>(found->ints().begin(), found->ints().end());
+  if (found == nullptr) {
+    return {};
+  }
+  if (found->has_t()) {
+    return model::values_of(model::read_tensor(found->t(), {}));
+  }
+  if (found->ints().empty()) {
+    return {found->floats().begin(), found->floats().end()};
+  }
+  return {found->ints().begin(), found->ints().end()};
 }
 
 Exprs Operation::integers(const std::string& name, Exprs fallback) const {
@@ -78,10 +84,11 @@ Exprs Operation::values(int input, const std::string& attribute, Exprs fallback)
   Exprs all;
   for (int64_t offset = 0; offset < count; ++offset) {
     const Expr value = tensor.flat(offset);
-    const bool is_wide = value->reads && value->type == Scalar::kInt64;  // An index may have 32 bits.
-    all.push_back(is_real(value->type) ? value
-                  : is_wide            ? call("saturated", {value}, Scalar::kIndex)
-                                       : as_index(value));
+    if (value->reads && value->type == Scalar::kInt64) {  // An index may have 32 bits.
+      all.push_back(call("saturated", {value}, Scalar::kIndex));
+    } else {
+      all.push_back(is_real(value->type) ? value : as_index(value));
+    }
   }
   return all.empty() ? std::move(fallback) : all;
 }

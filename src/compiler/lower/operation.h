@@ -17,7 +17,7 @@ class Operation {
   using RunGraph = std::function<Tensors(const onnx::GraphProto&, const Tensors&)>;
 
   const onnx::NodeProto& node;
-  const onnx::OpSchema* schema;  ///< Null for a vendor's node
+  const onnx::OpSchema* schema;  ///< ONNX's schema, or null for a vendor's node
   int opset;
   Tensors inputs;
   RunGraph run_graph;
@@ -54,10 +54,10 @@ int from_front(Expr axis, int rank, std::string_view what);
 
 using Lowering = std::function<Tensors(const Operation&)>;
 
-/// Keyed by op_type, with "domain::" before a vendor's.
+/// A table of lowerings, keyed by op_type, with "domain::" before a vendor's.
 using Lowerings = std::vector<std::pair<std::string_view, Lowering>>;
 
-/// Null if the node has none of its own.
+/// The node's lowering, or null if it has none of its own.
 const Lowering* find_lowering(const onnx::NodeProto& node);
 
 }  // namespace plugsmith::compiler

@@ -54,7 +54,8 @@ Stage& Canvas::scatter(const Exprs& domain, const std::function<Placement(Indice
 Tensor scatter(const Tensor& base, const Exprs& domain, const std::function<Placement(Indices)>& rule,
                std::optional<Op> combine) {
   const bool widen = combine && model::size_of(base.element) < 4;  // Atomic updates need 32 bits.
-  Canvas canvas(!widen ? base.element : is_real(base.type()) ? Proto::FLOAT : Proto::INT32, base.shape);
+  const Element wide = is_real(base.type()) ? Proto::FLOAT : Proto::INT32;
+  Canvas canvas(widen ? wide : base.element, base.shape);
   canvas.fill(base);
   canvas.scatter(domain, rule, combine);
   return view(base.element, base.shape, canvas.tensor());

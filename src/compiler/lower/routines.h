@@ -35,7 +35,7 @@ Tensor scatter(const Tensor& base, const Exprs& domain, const std::function<Plac
 /// The tensor whose extent on `axis` is `count`, a scalar that `shape` bounds.
 Tensor counted(Element element, const Exprs& shape, int axis, const Tensor& count, const Rule& rule);
 
-/// result[batch, row, column] is the sum over the depth of left(batch, row, depth) * right(batch, column, depth).
+/// A batch of products: result[batch, row, column] is the sum over k of left(batch, row, k) * right(batch, column, k).
 struct Contraction {
   using Operand = std::function<Expr(Indices batch, Indices outer, Indices depth)>;
 
@@ -47,31 +47,31 @@ struct Contraction {
   Operand right;
 };
 
-/// `operands` is the type in which to multiply. INT8 stands for int32 values from -255 to 255. 16-bit floats sum to
-/// float.
+/// Computes a contraction. `operands` is the type in which to multiply. INT8 stands for int32 values from -255 to 255.
+/// 16-bit floats sum to float.
 Tensor contract(Element operands, const Contraction& contraction);
 
-/// As NumPy's matmul.
+/// NumPy's matmul.
 Tensor matmul(Element operands, Tensor a, Tensor b);
 
 // These take [outer, length, inner], as `around` gives it, and work along the length.
 
 Tensor scan(Op combine, const Tensor& x);
 
-/// int32 [outer, count, inner]: the positions of the first elements in order. Equal ones keep their order.
+/// The positions of the first elements in order, as int32 [outer, count, inner]. Equal ones keep their order.
 Tensor sort_positions(const Tensor& x, Expr count, bool descending);
 
 /// A row's leader is the first that equals it. All are int32.
 struct Distinct {
   Tensor order;    ///< The leaders, sorted column by column
-  Tensor leaders;  ///< Of each row
+  Tensor leaders;  ///< The leader of each row
   Tensor sizes;    ///< How many rows each leader leads, at its own position
-  Tensor count;    ///< Of the leaders
+  Tensor count;    ///< The number of leaders
 };
 
 Distinct distinct_rows(const Tensor& matrix);
 
-/// `x` has a last axis of 1 or 2 parts. The result is [outer, bins, inner, parts].
+/// The discrete Fourier transform. `x` has a last axis of 1 or 2 parts. The result is [outer, bins, inner, parts].
 Tensor fourier(const Tensor& x, Expr bins, bool inverse, int parts);
 
 struct Eliminated {
@@ -79,7 +79,7 @@ struct Eliminated {
   Tensor determinants;
 };
 
-/// Of [count, size, width] matrices.
+/// Gaussian elimination of [count, size, width] matrices.
 Eliminated eliminate(const Tensor& matrices);
 
 /// Runs `body` for each step. It takes the state, and gives the next state and then any tensors to stack. The result is

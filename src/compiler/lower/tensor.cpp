@@ -9,7 +9,7 @@ namespace {
 
 constexpr int64_t kMostWrittenOut = 16;
 
-/// It only rearranges a tensor, or reads none, or is as small as the tensors in which exporters compute shapes.
+/// Whether it only rearranges a tensor, or reads none, or is as small as the tensors in which exporters compute shapes.
 bool is_trivial(const Tensor& tensor) {
   if (tensor.body->reduces || !tensor.body->reads) {
     return !tensor.body->reduces;
@@ -45,7 +45,10 @@ Expr broadcast(Expr a, Expr b) {
   }
   require(a == b || a == 1 || b == 1, text);
   expect_equal(a, b);
-  return never_one(a) ? a : never_one(b) ? b : extent(max(a, b) * min(min(a, b), 1));
+  if (never_one(a)) {
+    return a;
+  }
+  return never_one(b) ? b : extent(max(a, b) * min(min(a, b), 1));
 }
 
 /// The indices into a tensor of the shape `own` that was broadcast to `shape`.

@@ -12,7 +12,7 @@ using Indices = const Exprs&;
 using Rule = std::function<Expr(Indices)>;
 
 struct Tensor {
-  Element element = Proto::UNDEFINED;  ///< UNDEFINED for an input or output that is left out
+  Element element = Proto::UNDEFINED;  ///< Its type; UNDEFINED for an input or output that is left out
   Exprs shape = {};
   Exprs variables = {};
   Expr body = {};
@@ -26,11 +26,11 @@ struct Tensor {
   int rank() const { return shape.rank(); }
   Scalar type() const { return scalar_of(element); }
 
-  /// Zero unless `guard` holds. Where it does, the indices must be within the shape.
+  /// An element, or zero unless `guard` holds. Where it does, the indices must be within the shape.
   Expr operator()(Indices indices, Expr guard = true) const;
   Expr flat(Expr offset, Expr guard = true) const { return (*this)(unflatten(offset, shape), guard); }
 
-  /// Zero outside the shape.
+  /// An element, or zero outside the shape.
   Expr padded(Indices indices, Expr guard = true) const;
 };
 
@@ -41,7 +41,7 @@ Expr inside(Indices indices, const Exprs& shape);
 
 Tensor tensor_of(Buffer& buffer);
 
-/// Each use computes the value again.
+/// A tensor without a buffer: each use computes the value again.
 Tensor view(Element element, Exprs shape, const Rule& rule);
 
 /// A stage, unless the rule is trivial. The schedule decides whether its values reach memory.
@@ -61,7 +61,7 @@ Expr pick(const Exprs& values, Expr index);
 Expr fold(Op combine, const Exprs& shape, const Rule& rule);
 inline Expr sum(const Exprs& shape, const Rule& rule) { return fold(Op::kAdd, shape, rule); }
 
-/// As a Cast node does it: it also rounds to 16-bit floats.
+/// Converts as a Cast node does, so it also rounds to 16-bit floats.
 Expr convert(Expr value, Element to);
 
 Exprs broadcast(const Exprs& a, const Exprs& b);
@@ -74,7 +74,7 @@ Tensor transpose(const Tensor& x, const std::vector<int64_t>& order);
 /// Broadcasts the inputs, and applies `function` to their values.
 Tensor elementwise(Element element, const Tensors& inputs, const Rule& function, const std::string& name = "");
 
-/// As [outer, length, inner] around an axis, which need not be a constant.
+/// The tensor as [outer, length, inner] around an axis, which need not be a constant.
 Tensor around(const Tensor& x, Expr axis);
 
 /// The shape, with another extent on an axis that need not be a constant.

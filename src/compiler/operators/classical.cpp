@@ -52,7 +52,7 @@ std::vector<double> children(N n, const std::string& side) {
   return all;
 }
 
-/// Level by level, since nodes may share children. Leaves are negative.
+/// The trees' depth, found level by level, since nodes may share children. Leaves are negative.
 int depth_of(const std::vector<double>& roots, const std::vector<double>& yes, const std::vector<double>& no) {
   constexpr int kDeepest = 256;
   std::set<double> level(roots.begin(), roots.end());

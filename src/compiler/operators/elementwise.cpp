@@ -84,7 +84,10 @@ Tensors where(N n) {
 Tensors clip(N n) {
   const Scalar type = n[0].type();
   const auto limit = [&](int input, const std::string& name, Expr none) {
-    return n.has(input) ? n[input].flat(0) : n.attribute(name) != nullptr ? cast(n.real(name), type) : none;
+    if (n.has(input)) {
+      return n[input].flat(0);
+    }
+    return n.attribute(name) != nullptr ? cast(n.real(name), type) : none;
   };
   return {elementwise(n[0].element, {n[0]}, [&](Indices x) {
     return clamp(x[0], limit(1, "min", lowest(type)), limit(2, "max", highest(type)));

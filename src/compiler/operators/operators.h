@@ -18,7 +18,7 @@ Lowerings product_lowerings();
 Lowerings quantization_lowerings();
 Lowerings resize_lowerings();
 Lowerings sampling_lowerings();
-Lowerings selection_lowerings();
+Lowerings sorting_lowerings();
 Lowerings signal_lowerings();
 Lowerings recurrent_lowerings();
 Lowerings transformer_lowerings();
@@ -41,21 +41,21 @@ inline Expr highest(Scalar type) { return neutral_of(Op::kMin, type); }
 /// The type in which a tensor's sums and intermediate results are kept.
 inline Element precise(const Tensor& x) { return element_of(x.type()); }
 
-/// For integers too, which it takes through double.
+/// A value as a real number. Integers become double.
 inline Expr as_real(Expr x) { return is_real(x->type) ? x : cast(x, Scalar::kFloat64); }
 
 Expr power(Expr base, Expr exponent);
 Expr gelu(Expr x, bool by_tanh);
 Expr cubic_weight(Expr distance, double a);
 
-/// Both an operator and a choice of the recurrent layers.
+/// An activation, which is both an operator and a choice of the recurrent layers.
 struct ActivationKind {
   std::string_view name;
-  std::vector<double> defaults;  ///< For as many of alpha and beta as it takes
+  std::vector<double> defaults;  ///< The defaults of as many of alpha and beta as it takes
   Expr (*apply)(Expr x, double alpha, double beta);
 };
 
-/// Null if there is none of that name, in any case of letters.
+/// The activation of that name, in any case of letters, or null.
 const ActivationKind* find_activation(const std::string& name);
 
 /// Rounds to the nearest value of an integer type, within its range.
@@ -68,7 +68,7 @@ struct Position {
 };
 Position position_in(Expr value, Expr length);
 
-/// From 0 to 1, by the node's seed. Each `stream` is independent.
+/// Random values from 0 to 1, by the node's seed. Each `stream` is independent.
 Tensor uniform(N n, Element element, const Exprs& shape, int stream = 0);
 
 Exprs axes_from(int first, int rank);
@@ -89,7 +89,7 @@ struct Normalized {
 };
 Normalized normalize(const Tensor& x, int first, double epsilon, bool centre = true);
 
-/// `shift` may be missing.
+/// x * scale + shift, where `shift` may be missing.
 Tensor scale_and_shift(Element element, const Tensor& x, const Tensor& scale, const Tensor& shift);
 Expr norm(double p, const Exprs& shape, const Rule& rule);
 

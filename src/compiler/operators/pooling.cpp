@@ -6,7 +6,7 @@ namespace {
 
 Window pooling_window(N n) { return Window(n, n[0].shape.slice(2), n.integers("kernel_shape")).slide(n); }
 
-/// `rule` takes the indices of the plane and of the window.
+/// A pooling's output. `rule` takes the indices of the plane and of the window.
 Tensor pool(N n, Element element, const Window& window, const std::function<Expr(Indices, Indices)>& rule) {
   return compute(element, n[0].shape.slice(0, 2) + window.output,
                  [&](Indices i) { return rule(i.slice(0, 2), i.slice(2)); });
@@ -37,9 +37,10 @@ Tensors max_pool(N n) {
     const auto reversed = [](const Exprs& all) { return all.slice(0, 2) + Exprs(all.rbegin(), all.rend() - 2); };
     return flatten(reversed(found), reversed(x.shape));
   };
-  return {values, !n.wants(1)               ? Tensor()
-                  : n.flag("storage_order") ? pool(n, Proto::INT64, w, by_columns)
-                                            : pool(n, Proto::INT64, w, where)};
+  if (!n.wants(1)) {
+    return {values, Tensor()};
+  }
+  return {values, n.flag("storage_order") ? pool(n, Proto::INT64, w, by_columns) : pool(n, Proto::INT64, w, where)};
 }
 
 Tensors average_pool(N n) {
@@ -190,11 +191,14 @@ Window& Window::slide(N n) {
       ends[axis] = total - begins[axis];
     }
     const Expr room = input[axis] + begins[axis] + ends[axis] - span(axis);
-    // With ceil_mode, a window may hang over the end, but must start before the padding there.
-    output.push_back(extent(padding > 1 ? divide_up(input[axis], stride)
-                            : n.flag("ceil_mode") && padding == 0
-                                ? min(divide_up(room, stride) + 1, divide_up(input[axis] + begins[axis], stride))
-                                : room / stride + 1));
+    if (padding > 1) {
+      output.push_back(extent(divide_up(input[axis], stride)));
+    } else if (n.flag("ceil_mode") && padding == 0) {
+      // A window may hang over the end, but must start before the padding there.
+      output.push_back(extent(min(divide_up(room, stride) + 1, divide_up(input[axis] + begins[axis], stride))));
+    } else {
+      output.push_back(extent(room / stride + 1));
+    }
   }
   return *this;
 }

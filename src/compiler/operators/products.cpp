@@ -44,9 +44,13 @@ Tensors conv_transpose(N n) {
   const int padding = n.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
   for (int axis = 0; axis < w.input.rank(); ++axis) {
     const Expr full = (w.input[axis] - 1) * w.strides[axis] + extra[axis] + w.span(axis);
-    w.output.push_back(extent(!wanted.empty() ? wanted[axis]
-                              : padding > 1   ? min(w.input[axis] * w.strides[axis], full)
-                                              : full - w.begins[axis] - w.ends[axis]));
+    if (!wanted.empty()) {
+      w.output.push_back(extent(wanted[axis]));
+    } else if (padding > 1) {
+      w.output.push_back(extent(min(w.input[axis] * w.strides[axis], full)));
+    } else {
+      w.output.push_back(extent(full - w.begins[axis] - w.ends[axis]));
+    }
     if (!wanted.empty() || padding > 1) {
       w.begins[axis] = (max(full - w.output[axis], 0) + (padding == 2 ? 0 : 1)) / 2;
     }
@@ -103,8 +107,9 @@ class Einsum {
     Labelled left = operands_[0];
     for (size_t next = 1; next < operands_.size(); ++next) {
       std::string later = result_;
-      std::for_each(operands_.begin() + static_cast<int64_t>(next) + 1, operands_.end(),
-                    [&](const Labelled& x) { later += x.labels; });
+      for (size_t other = next + 1; other < operands_.size(); ++other) {
+        later += operands_[other].labels;
+      }
       left = multiply(left, operands_[next], later);
     }
     const std::string summed = where([&](char label) { return has(left.labels, label) && !has(result_, label); });
@@ -168,7 +173,7 @@ class Einsum {
   std::string result_;
 };
 
-/// As [count, size, size].
+/// The tensor as [count, size, size].
 Tensor square_matrices(const Tensor& x) {
   require_equal({x.shape[-2]}, {x.shape[-1]}, "the matrices must be square");
   require(is_real(x.type()), "the matrices must have a floating-point type");

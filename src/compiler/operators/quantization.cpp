@@ -114,9 +114,13 @@ Expr unpack(std::string_view format, Expr at, const std::function<Expr(Expr)>& b
   if (format.ends_with("_1")) {
     return half(0) * (format == "q4_1" ? as_float(nibble(4)) : five_bits(4)) + half(2);
   }
-  return half(0) * (format == "q4_0"   ? as_float(nibble(2)) - 8
-                    : format == "q5_0" ? five_bits(2) - 16
-                                       : as_float(cast(byte(2 + at), Scalar::kInt8)));
+  if (format == "q4_0") {
+    return half(0) * (as_float(nibble(2)) - 8);
+  }
+  if (format == "q5_0") {
+    return half(0) * (five_bits(2) - 16);
+  }
+  return half(0) * as_float(cast(byte(2 + at), Scalar::kInt8));
 }
 
 Tensors dequantize_packed(N n) {

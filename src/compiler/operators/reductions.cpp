@@ -64,14 +64,15 @@ Lowering global_pool(Reduction reduction) {
 
 Expr greatest(const Over& over, Expr /*count*/) { return over(Op::kMax, itself); }
 
-/// Those that are made of extents stay in their own type, in which sizes can follow from them.
+/// Whether it is an integer to widen. Those that are made of extents stay in their own type, in which sizes can follow
+/// from them.
 bool is_narrow_integer(Expr x) { return !is_real(x->type) && bytes_of(x->type) <= 4 && x->reads; }
 
 /// Sums of 32-bit integers are formed in 64 bits, and their products in double.
 Expr as_summand(Expr x) { return is_narrow_integer(x) ? cast(x, Scalar::kInt64) : x; }
 Expr as_factor(Expr x) { return is_narrow_integer(x) ? as_real(x) : x; }
 
-/// Of no elements, it is 0.
+/// The mean, which is 0 for no elements.
 Expr average(const Over& over, Expr count) {
   bool may_overflow = false;
   const Expr total = over(Op::kAdd, [&](Expr x) {
@@ -126,7 +127,7 @@ Tensor hardmax(const Tensor& x, int axis) {
   return compute(x.element, x.shape, [&](Indices i) { return as_index(best(i.with(axis, 0))) == i[axis]; });
 }
 
-/// Along the middle axis of three.
+/// The scan along the middle axis of three.
 Tensor running_total(const Tensor& x, Op combine, bool reverse, bool exclusive) {
   const auto mirrored = [&](const Tensor& t) {
     return view(t.element, t.shape, [&](Indices i) { return t(reverse ? i.with(1, t.shape[1] - 1 - i[1]) : i); });

@@ -57,12 +57,13 @@ class Resizer {
     const Tensor& x = n_[0];
     const std::vector<Axis> axes = changed_axes();
     Tensor y = mode_ == Mode::kNearest ? x : retyped(x, x.element == Proto::DOUBLE ? Proto::DOUBLE : Proto::FLOAT);
+    const int axis_taps = mode_ == Mode::kCubic ? 4 : 2;
     int taps = 1;
     for (const Axis& axis : axes) {
-      taps *= mode_ == Mode::kCubic ? 4 : mode_ == Mode::kLinear ? 2 : 1;
+      taps *= mode_ == Mode::kNearest ? 1 : axis_taps;
       if (taps > 16) {
         y = compute(y.element, y.shape, y, "partly_resized");
-        taps = mode_ == Mode::kCubic ? 4 : 2;
+        taps = axis_taps;
       }
       y = antialias_ ? filter(y, axis) : view(y.element, y.shape.with(axis.position, axis.to), [&](Indices i) {
         return interpolate(y, axis, i);
@@ -123,7 +124,11 @@ class Resizer {
     std::vector<Axis> axes = listed_axes();
     const std::vector<double> listed = n_.reals("scales");
     const Exprs scales = listed.empty() ? n_.values(n_.opset < 11 ? 1 : 2) : Exprs(listed.begin(), listed.end());
-    scales.empty() ? set_sizes(axes, n_.values(3)) : set_scales(axes, scales);
+    if (scales.empty()) {
+      set_sizes(axes, n_.values(3));
+    } else {
+      set_scales(axes, scales);
+    }
     const Exprs roi = mapping_ == Mapping::kCrop ? n_.values(1) : Exprs();
     for (size_t index = 0; index < axes.size(); ++index) {
       Axis& axis = axes[index];
@@ -138,7 +143,8 @@ class Resizer {
     return axes;
   }
 
-  /// In integers, where the scale allows. Then neighbouring outputs visibly share their inputs and weights.
+  /// An output's place in the input, in integers, where the scale allows. Then neighbouring outputs visibly share their
+  /// inputs and weights.
   std::optional<Coordinate> locate_exactly(const Axis& axis, Expr at) const {
     const auto denominator = denominator_of(axis.scale, 16);
     const bool is_half_pixel =

@@ -24,7 +24,7 @@ Expr interpolate_at(const Exprs& places, int taps, const std::function<Expr(cons
   });
 }
 
-/// Zero outside the image.
+/// An element of the image, or zero outside it.
 Expr read_padded(const Tensor& x, Indices plane, Exprs wholes, Expr guard = true) {
   const Scalar type = wholes[0]->type;
   std::transform(wholes.begin(), wholes.end(), x.shape.begin() + 2, wholes.begin(), safe_index);

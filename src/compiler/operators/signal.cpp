@@ -33,7 +33,12 @@ Tensors dft(N n) {
   const Expr axis = from_front(n.has(2) ? n.values(2)[0] : Expr(n.integer("axis", -2)), x.rank());
   const auto direction = static_cast<Direction>((n.flag("inverse") ? 2 : 0) + (n.flag("onesided") ? 1 : 0));
   const Expr own = pick(x.shape, axis);
-  const Expr length = n.has(1) ? n.values(1)[0] : direction == Direction::kFromHalf ? 2 * (own - 1) : own;
+  Expr length = own;
+  if (n.has(1)) {
+    length = n.values(1)[0];
+  } else if (direction == Direction::kFromHalf) {
+    length = 2 * (own - 1);
+  }
   expect_equal(own, direction == Direction::kFromHalf || !n.has(1) || !axis.integer() ? own : extent(length));
   return {transform_axis(x, axis, length, direction)};
 }
@@ -41,7 +46,12 @@ Tensors dft(N n) {
 Tensors stft(N n) {
   const Tensor x = n[0].rank() == 2 ? reshape(n[0], n[0].shape + Exprs{1}) : n[0];
   const Expr step = extent(n.values(1)[0]);
-  const Expr length = n.has(2) ? n[2].shape[0] : n.has(3) ? extent(n.values(3)[0]) : x.shape[1];
+  Expr length = x.shape[1];
+  if (n.has(2)) {
+    length = n[2].shape[0];
+  } else if (n.has(3)) {
+    length = extent(n.values(3)[0]);
+  }
   require(step > 0 && length <= x.shape[1], "the step must be positive, and a frame no longer than the signal");
   const Exprs shape = {x.shape[0], (x.shape[1] - length) / max(step, 1) + 1, length, x.shape[2]};
   const Tensor frames = view(x.element, shape, [&](Indices i) {

@@ -7,7 +7,7 @@ const Lowering* find_lowering(const onnx::NodeProto& node) {
     std::map<std::string, Lowering, std::less<>> all;
     for (const auto family : {elementwise_lowerings, generator_lowerings, layout_lowerings, indexing_lowerings,
                               reduction_lowerings, normalization_lowerings, pooling_lowerings, product_lowerings,
-                              quantization_lowerings, resize_lowerings, sampling_lowerings, selection_lowerings,
+                              quantization_lowerings, resize_lowerings, sampling_lowerings, sorting_lowerings,
                               signal_lowerings, recurrent_lowerings, transformer_lowerings, classical_lowerings}) {
       for (auto& [name, lowering] : family()) {
         all.emplace(name, std::move(lowering));

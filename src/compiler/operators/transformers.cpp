@@ -46,7 +46,7 @@ Tensors embed_normalization(N n) {
           total};
 }
 
-/// From [batch, length, heads * size] to [batch, heads, length, size].
+/// Turns [batch, length, heads * size] into [batch, heads, length, size].
 Tensor split_heads(N n, const Tensor& x) {
   const Expr heads = n.integer("num_heads");
   require(heads > 0 && x.shape[2] % heads == 0, "the hidden size must be a multiple of num_heads");
@@ -115,10 +115,9 @@ Tensors multi_head_attention(N n) {
   refuse_shared_caches(n, 8);
   Tensors parts;
   Expr first = 0;
+  const int packed = n.has(1) ? 1 : 0;  // As [batch, length, heads, 2 or 3, size], this input has the later parts too.
   for (int part = 0; part < 3; ++part) {
-    const int input = n.has(part) ? part
-                      : n.has(1)  ? 1
-                                  : 0;  // [batch, length, heads, 2 or 3, size] packs the later ones.
+    const int input = n.has(part) ? part : packed;
     Tensor x = n[input];
     if (x.rank() == 5) {
       x = reshape(narrow(x, 3, part - input, 1), {x.shape[0], x.shape[1], x.shape[2] * x.shape[4]});

@@ -10,7 +10,12 @@ namespace plugsmith::compiler {
 namespace {
 
 std::string_view result_of(Op combine) {
-  return combine == Op::kAdd ? "sum" : combine == Op::kMax ? "greatest" : combine == Op::kMin ? "least" : "product";
+  switch (combine) {
+    case Op::kAdd: return "sum";
+    case Op::kMax: return "greatest";
+    case Op::kMin: return "least";
+    default: return "product";
+  }
 }
 
 std::string role_of(Expr e) {
@@ -31,16 +36,15 @@ std::string role_of(Expr e) {
     case Op::kDivide: return e->type == Scalar::kIndex ? "outer" : "ratio";
     case Op::kModulo: return e->type == Scalar::kIndex ? "inner" : "remainder";
     case Op::kCast: return e->args[0]->is_dimension ? "count" : role_of(e->args[0]);
-    default:
-      return e->type == Scalar::kBool    ? "holds"
-             : e->type == Scalar::kIndex ? "offset"
-             : e->op == Op::kAdd         ? "sum"
-             : e->op == Op::kMultiply    ? "product"
-                                         : "value";
+    default: break;
   }
+  if (e->type == Scalar::kBool || e->type == Scalar::kIndex) {
+    return e->type == Scalar::kBool ? "holds" : "offset";
+  }
+  return std::string(e->op == Op::kAdd || e->op == Op::kMultiply ? result_of(e->op) : "value");
 }
 
-/// Too slight to deserve a name, however often it is used.
+/// Whether it is too slight to deserve a name, however often it is used.
 bool is_slight(Expr e) {
   const auto is_leaf = [](Expr arg) { return arg->op <= Op::kExtent || arg->op == Op::kVectorLoad; };
   return e->op == Op::kLane || (e->type == Scalar::kIndex && e->name.empty() &&
@@ -229,7 +233,10 @@ void Body::unflatten(const Exprs& variables, const std::string& index) {
     if (variables[axis]->op != Op::kVariable) {
       continue;
     }
-    const std::string radix = axis == 0 ? "" : length.integer() ? text(max(length, 1)) : member(length, true);
+    std::string radix;
+    if (axis > 0) {
+      radix = length.integer() ? text(max(length, 1)) : member(length, true);
+    }
     if (axis > 0 || rest != index) {
       declare(variables[axis], axis > 0 ? fmt::format("{} % {}", rest, radix) : rest,
               variables[axis]->name == "item" ? "group" : variables[axis]->name, blocks_.size() - 1);
@@ -277,11 +284,17 @@ std::string Body::member(Expr e, bool is_radix) {
   const auto [entry, is_new] = member_names_.try_emplace({e->id, is_radix});
   if (is_new) {
     const auto known = symbols_.extents.find(e);
-    const std::string wish = known != symbols_.extents.end() ? known->second
-                             : e->type == Scalar::kBool      ? role_of(e)
-                             : e->op == Op::kCast            ? "stride"
-                                                             : "size";
-    entry->second = is_radix ? fresh("by_" + wish) : known != symbols_.extents.end() ? wish : fresh(wish);
+    std::string wish = e->op == Op::kCast ? "stride" : "size";
+    if (known != symbols_.extents.end()) {
+      wish = known->second;
+    } else if (e->type == Scalar::kBool) {
+      wish = role_of(e);
+    }
+    if (is_radix) {
+      entry->second = fresh("by_" + wish);
+    } else {
+      entry->second = known != symbols_.extents.end() ? wish : fresh(wish);
+    }
     members_.push_back(
         {is_radix ? "Radix<Index>" : std::string(cpp_name(e->type)), entry->second,
          is_radix ? symbols_.number(e)

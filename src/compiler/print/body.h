@@ -36,7 +36,7 @@ class Body {
   /// Declares an array with the value of each lane, and gives its name.
   std::string gather_lanes(Expr e, std::string_view wish);
 
-  /// `name = name + value`, or the like.
+  /// Prints `name = name + value`, or the like.
   void accumulate(const std::string& name, Op combine, Expr value);
   void store(const Store& store);
   std::string pointer(const Buffer* buffer, bool writes);

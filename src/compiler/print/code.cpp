@@ -49,7 +49,13 @@ std::string identifier_of(std::string_view wish) {
   // The C library has macros with these prefixes, and types with that suffix.
   const bool is_risky = name.starts_with("si_") || name.starts_with("sa_") || name.starts_with("sigev_") ||
                         name.starts_with("st_") || name.ends_with("_t");
-  return name.empty() ? "tensor" : std::isdigit(name[0]) != 0 ? "tensor_" + name : is_risky ? name + "0" : name;
+  if (name.empty()) {
+    return "tensor";
+  }
+  if (std::isdigit(name[0]) != 0) {
+    return "tensor_" + name;
+  }
+  return is_risky ? name + "0" : name;
 }
 
 /// The last space before the margin, outside strings, among those in the fewest parentheses.
@@ -61,10 +67,10 @@ size_t break_point(const std::string& line, size_t from) {
   bool quoted = false;
   for (size_t at = 1; at < line.size() && (at <= kColumns || best == std::string::npos); ++at) {
     quoted = quoted != (line[at] == '"' && line[at - 1] != '\\');
-    depth += quoted                                                                                ? 0
-             : std::string_view("([{<").find(line[at]) != std::string::npos && line[at - 1] != ' ' ? 1
-             : std::string_view(")]}>").find(line[at]) != std::string::npos && line[at - 1] != ' ' ? -1
-                                                                                                   : 0;
+    if (!quoted && line[at - 1] != ' ') {
+      depth += std::string_view("([{<").find(line[at]) != std::string::npos ? 1 : 0;
+      depth -= std::string_view(")]}>").find(line[at]) != std::string::npos ? 1 : 0;
+    }
     const int rank = 16 * depth + static_cast<int>(kSigns.find(line[at - 1])) + (at < kColumns / 2 ? 1000 : 0);
     if (!quoted && line[at] == ' ' && at > from && kSigns.find(line[at - 1]) != std::string::npos &&
         rank <= best_depth) {
@@ -121,7 +127,7 @@ std::string Names::fresh_type(std::string_view wish) {
   std::ranges::copy_if(wish.substr(wish.size() - std::min(wish.size(), kLongest)), std::back_inserter(name),
                        [](char c) { return c > 0 && std::isalnum(c) != 0; });
   name.erase(0, name.find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ"));
-  return claim_name(used_, name.empty() ? "Kernel" : is_taken(name) ? name + "Kernel" : name, is_taken, "");
+  return claim_name(used_, name.empty() || is_taken(name) ? name + "Kernel" : name, is_taken, "");
 }
 
 std::string print_types(const std::vector<DataType>& types) {
@@ -135,11 +141,13 @@ std::string print_types(const std::vector<DataType>& types) {
 }
 
 Text infix(const Text& a, std::string_view sign, const Text& b, Precedence level) {
-  const auto tighter = static_cast<Precedence>(static_cast<int>(level) + 1);
+  auto least = static_cast<Precedence>(static_cast<int>(level) + 1);
   // Mixed logic and bit operations get parentheses that C++ does not need, but readers do.
-  const Precedence least = level == Precedence::kBits ? Precedence::kUnary
-                           : level == Precedence::kOr ? Precedence::kCompare
-                                                      : tighter;
+  if (level == Precedence::kBits) {
+    least = Precedence::kUnary;
+  } else if (level == Precedence::kOr) {
+    least = Precedence::kCompare;
+  }
   const bool chains = a.precedence == level && level != Precedence::kBits && level != Precedence::kCompare;
   const bool is_logic = level <= Precedence::kAnd && b.precedence == level;
   return {fmt::format("{} {} {}", chains ? a.text : a.within(least), sign, is_logic ? b.text : b.within(least)), level};

@@ -41,7 +41,7 @@ class Names {
   std::set<std::string> used_;
 };
 
-/// "{DataType::kFloat32, DataType::kInt64}"
+/// The types as C++: "{DataType::kFloat32, DataType::kInt64}"
 std::string print_types(const std::vector<DataType>& types);
 
 /// C++'s levels, the loosest first.
@@ -51,11 +51,11 @@ struct Text {
   std::string text;
   Precedence precedence = Precedence::kAtom;
 
-  /// In parentheses if it binds more loosely than `level`.
+  /// The text, in parentheses if it binds more loosely than `level`.
   std::string within(Precedence level) const { return precedence < level ? "(" + text + ")" : text; }
 };
 
-/// For an operator that groups from the left.
+/// Joins two operands by an operator that groups from the left.
 Text infix(const Text& a, std::string_view sign, const Text& b, Precedence level);
 
 }  // namespace plugsmith::compiler

@@ -21,7 +21,7 @@ constexpr Sign kSigns[] = {
     {Op::kOr, "|", Precedence::kBits},          {Op::kXor, "^", Precedence::kBits},
 };
 
-/// C++ computes with narrower integers as int.
+/// The value cast back to its type, since C++ computes with narrower integers as int.
 Text wrapped(const Text& value, Scalar type) {
   const bool is_narrow = type >= Scalar::kInt8 && type <= Scalar::kUint16;
   return is_narrow ? Text{fmt::format("static_cast<{}>({})", cpp_name(type), value.text)} : value;

@@ -10,7 +10,7 @@ struct Kernel {
   Code types;
   std::string call;      ///< An expression that gives a Status, where there are `problem` and `Index`
   std::string skeleton;  ///< Its header in the sdk's kernels/
-  std::string summary;   ///< For the file's opening comment
+  std::string summary;   ///< A line for the file's opening comment
 };
 
 Kernel print_kernel(const MapSchedule& schedule, Symbols& symbols);
@@ -20,7 +20,7 @@ Kernel print_kernel(const RoutineSchedule& schedule, Symbols& symbols);
 
 // What those share.
 
-/// `extras` go between the constructor and the call operator, whose statements are in `body`.
+/// Prints a functor. `extras` go between the constructor and the call operator, whose statements are in `body`.
 Code print_struct(const std::string& name, bool has_width, Body& body, const Code& extras,
                   const std::string& signature);
 

@@ -157,10 +157,10 @@ class PluginPrinter {
     int given = 0;
     for (const Expr& e : derived_) {
       const auto place = place_of(e);
-      const std::string wish = place && place->first < outputs_.size()
-                                   ? fmt::format("{}_{}", output_names_[place->first], place->second)
-                               : e->name.empty() ? "extent"
-                                                 : e->name;
+      std::string wish = e->name.empty() ? "extent" : e->name;
+      if (place && place->first < outputs_.size()) {
+        wish = fmt::format("{}_{}", output_names_[place->first], place->second);
+      }
       add(e, wish,
           is_given(e) ? fmt::format("given_extent(shapes, {}, {}, {})", given++, place->first, place->second)
                       : symbols_.dimension(e->args[0], "").text);

@@ -11,7 +11,7 @@ struct Plugin {
   std::string name;
   std::string identifier;
   std::vector<std::string> description;  ///< Lines for the opening comment
-  std::vector<Exprs> input_shapes;       ///< As they cross the boundary, in the inputs' own symbols
+  std::vector<Exprs> input_shapes;       ///< The shapes as they cross the boundary, in the inputs' own symbols
   std::vector<Element> input_types;
 
   const Program* general;
@@ -26,7 +26,7 @@ Exprs derived_extents(const Plugin& plugin);
 /// The given extents that no output has. Empty outputs of up to 7 each carry them from the builder to `enqueue`.
 std::vector<Exprs> carried_extents(const Plugin& plugin);
 
-/// `schedules` has those of both programs.
+/// The plugin's source. `schedules` has those of both programs.
 std::string print_plugin(const Plugin& plugin, const Schedules& schedules);
 
 }  // namespace plugsmith::compiler

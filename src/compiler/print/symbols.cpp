@@ -51,9 +51,11 @@ Text print_terms(std::vector<Term> terms, const std::function<Text(Expr)>& facto
   std::stable_partition(terms.begin(), terms.end(), [](const Term& term) { return term.coefficient > 0; });
   for (const Term& term : terms) {
     const Text product = print_product(term, factor);
-    sum = sum                    ? infix(*sum, term.coefficient < 0 ? "-" : "+", product, Precedence::kSum)
-          : term.coefficient < 0 ? Text{"0 - " + product.within(Precedence::kProduct), Precedence::kSum}
-                                 : product;
+    if (sum) {
+      sum = infix(*sum, term.coefficient < 0 ? "-" : "+", product, Precedence::kSum);
+    } else {
+      sum = term.coefficient < 0 ? Text{"0 - " + product.within(Precedence::kProduct), Precedence::kSum} : product;
+    }
   }
   return sum.value_or(Text{"0"});
 }
@@ -143,11 +145,16 @@ std::string Symbols::number(Expr e) const {
 std::string Symbols::condition(const Exprs& all) const {
   std::vector<std::string> texts;
   for (const Expr& e : all) {
-    const std::string text = e.integer() ? print_literal(e)
-                             : is_divisibility(e)
-                                 ? fmt::format("{} % {} == 0", number(e->args[0]->args[0]), number(e->args[0]->args[1]))
-                             : e->op == Op::kEqual ? fmt::format("{} == {}", number(e->args[0]), number(e->args[1]))
-                                                   : number(e) + " != 0";
+    std::string text;
+    if (e.integer()) {
+      text = print_literal(e);
+    } else if (is_divisibility(e)) {
+      text = fmt::format("{} % {} == 0", number(e->args[0]->args[0]), number(e->args[0]->args[1]));
+    } else if (e->op == Op::kEqual) {
+      text = fmt::format("{} == {}", number(e->args[0]), number(e->args[1]));
+    } else {
+      text = number(e) + " != 0";
+    }
     if (!e.is(1) && std::ranges::count(texts, text) == 0 &&
         std::ranges::none_of(all, [&](Expr other) { return follows_from(e, other); })) {
       texts.push_back(text);

@@ -18,10 +18,10 @@ struct Symbols {
   ExprMap<std::string> extents;  ///< The members of Extents and of Problem
   std::map<const Buffer*, std::string> buffers;
 
-  /// `owner` is what goes before a member, such as "problem.".
+  /// An extent as C++ over Dim. `owner` is what goes before a member, such as "problem.".
   Text dimension(Expr e, std::string_view owner) const;
 
-  /// As an int64_t, where there is a `problem`.
+  /// An extent as an int64_t, where there is a `problem`.
   std::string number(Expr e) const;
   std::string condition(const Exprs& all) const;
 };

@@ -7,7 +7,7 @@
 namespace plugsmith::compiler {
 namespace {
 
-/// Of one element, counting the cheap stages before it, which will be inlined too.
+/// The cost of one element, counting the cheap stages before it, which will be inlined too.
 struct Cost {
   int work = 0;
   int loads = 0;
@@ -18,7 +18,7 @@ struct Cost {
 struct Producer {
   size_t stage;
   Cost cost;
-  Expr row_length;  ///< If it is one value for each row of a reduction along memory
+  Expr row_length;  ///< The rows' length, if it is one value for each row of a reduction along memory
 };
 
 struct Use {
@@ -27,10 +27,13 @@ struct Use {
 };
 
 int work_of(Expr e) {
-  if (e->op == Op::kReduce || e->op == Op::kCall) {
-    return e->op == Op::kCall ? e->function->cost : 1000;
+  switch (e->op) {
+    case Op::kReduce: return 1000;
+    case Op::kCall: return e->function->cost;
+    case Op::kDivide: return 8;
+    case Op::kCast: return 0;
+    default: return e->op > Op::kReduce && e->reads ? 1 : 0;
   }
-  return e->op == Op::kDivide ? 8 : e->op > Op::kReduce && e->op != Op::kCast && e->reads ? 1 : 0;
 }
 
 class Inliner {

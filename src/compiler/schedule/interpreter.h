@@ -6,7 +6,7 @@
 
 namespace plugsmith::compiler {
 
-/// It takes the vector widths and the kernels that the sdk's skeletons would, for buffers that are aligned.
+/// An interpreter that takes the vector widths and the kernels that the sdk's skeletons would, for aligned buffers.
 class ScheduledInterpreter : public Interpreter {
  public:
   ScheduledInterpreter(const Program& program, const std::vector<model::Array>& inputs, Schedules schedules)

@@ -9,7 +9,7 @@ namespace plugsmith::compiler {
 struct MapKernel {
   /// What an item's lanes are.
   enum class Layout {
-    kScalar,      ///< It has none.
+    kScalar,      ///< A thread has single elements.
     kContiguous,  ///< Neighbours along the innermost axis, accessed as vectors
     kPlanes,      ///< Places along an outer axis, which share the work on the inner ones
     kQuarters,    ///< An element of each quarter of the innermost axis
@@ -44,7 +44,7 @@ struct RowSchedule {
     Expr term;
   };
 
-  Stage stage;  ///< Its variables choose the row.
+  Stage stage;  ///< The stage, whose variables choose the row
   Lanes lanes;
   std::vector<Kept> kept = {};
   std::vector<Reduction> reductions = {};
@@ -66,7 +66,7 @@ struct ProductSchedule {
 /// The sources and the epilogue for one of the other skeletons, which lay out their threads themselves.
 struct RoutineSchedule {
   Stage stage;
-  int vector_width = 1;  ///< 2 where a source loads a complex number as one vector
+  int vector_width = 1;  ///< The vector width: 2 where a prologue loads a complex number as one vector
 };
 
 using KernelSchedule = std::variant<MapSchedule, RowSchedule, ProductSchedule, RoutineSchedule>;
@@ -75,7 +75,7 @@ using Schedules = std::map<const Stage*, KernelSchedule>;
 /// The schedule that the heuristics choose for a stage that is no loop.
 KernelSchedule choose_schedule(const Stage& stage);
 
-/// That one first, and then others that give the same values. No two are alike.
+/// A stage's schedules: the heuristics' choice first, and then others that give the same values. No two are alike.
 std::vector<KernelSchedule> candidates(const Stage& stage);
 
 /// For each stage of a program that `run_passes` has finished, the candidate at this position, counted round and round.

@@ -205,9 +205,9 @@ std::optional<int> sharing_axis(const Stage& stage) {
   for (int axis = 0; axis + 1 < stage.variables.rank(); ++axis) {
     int shared = 0;
     walk(stage.expressions(), [&](Expr e) {
-      const bool is_shared =
-          depends_on(e, stage.variables[-1]) && !depends_on(e, stage.variables[axis]) && e->op != Op::kMultiply;
-      shared += !is_shared ? 0 : e->op == Op::kLoad ? 6 : 1;
+      if (depends_on(e, stage.variables[-1]) && !depends_on(e, stage.variables[axis]) && e->op != Op::kMultiply) {
+        shared += e->op == Op::kLoad ? 6 : 1;
+      }
       return !e->free.empty();
     });
     if (shared >= most) {

@@ -16,7 +16,7 @@ class Lanes {
   /// For `vectorize`: the vector width is 8 however many bytes that is.
   static constexpr int kExactly8 = 0;
 
-  /// They divide an axis of `length` into items.
+  /// Divides an axis of `length` into items.
   Lanes(Expr length, int period, Expr width);
 
   Expr position() const { return item * count + lane; }
@@ -46,7 +46,7 @@ class Lanes {
   struct Run {
     Buffer* buffer;
     Expr start;
-    int64_t length;  ///< At a width of 1
+    int64_t length;  ///< Its length at a width of 1
   };
 
   std::optional<Run> run_of(Buffer* buffer, const Exprs& offsets, Expr guard) const;

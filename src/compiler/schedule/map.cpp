@@ -33,8 +33,8 @@ MapKernel across_axis(Stage stage, int axis) {
   return {std::move(stage), Layout::kPlanes, lanes};
 }
 
-/// For a loop over rows that cannot be read as vectors: with single elements, too few loads would be in flight.
-/// Several threads may store the last element.
+/// The kernel for a loop over rows that cannot be read as vectors: with single elements, too few loads would be in
+/// flight. Several threads may store the last element.
 MapKernel across_quarters(Stage stage) {
   const Expr length = extent_of(stage.variables[-1]);
   const Expr quarter = divide_up(length, 4);

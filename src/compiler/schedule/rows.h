@@ -16,9 +16,9 @@ struct Nest {
 };
 
 struct RowLayout {
-  int rank;  ///< So many leading axes of the stage choose the row. Any others run along it.
+  int rank;  ///< How many leading axes of the stage choose the row. Any others run along it.
   Expr length;
-  Exprs reductions;  ///< Each after those that it needs
+  Exprs reductions;  ///< The reductions, each after those that it needs
 };
 
 /// The fewest leading axes of a stage that hold the variables, if the others have `length` elements, or one.

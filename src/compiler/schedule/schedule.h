@@ -5,7 +5,7 @@
 
 namespace plugsmith::compiler {
 
-/// Called with each pass's name, and the program after it.
+/// A function that is called with each pass's name, and the program after it.
 using PassLog = std::function<void(std::string_view pass, const Program& program)>;
 
 /// Afterwards, each stage is one routine's launch, each access has one index, and scratch buffers have their slots.

@@ -29,7 +29,7 @@ Tensors non_zero(N n) {
                   [&](Indices i) { return pick(unflatten(as_index(chosen.positions({i[1]})), x.shape), i[0]); })};
 }
 
-/// With no axis, these operators flatten their input.
+/// The input and its axis. With no axis, these operators flatten their input.
 std::pair<Tensor, int> input_and_axis(N n) {
   return n.attribute("axis") != nullptr ? std::pair(n[0], n.axis(n[0].rank()))
                                         : std::pair(reshape(n[0], {n[0].shape.product()}), 0);
@@ -83,7 +83,7 @@ Tensors top_k(N n) {
 
 }  // namespace
 
-Lowerings selection_lowerings() {
+Lowerings sorting_lowerings() {
   return {{"Compress", compress}, {"NonZero", non_zero}, {"TopK", top_k}, {"Unique", unique}};
 }
 

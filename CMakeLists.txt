@@ -27,7 +27,7 @@ add_library(plugsmith_sdk INTERFACE)
 target_include_directories(plugsmith_sdk INTERFACE sdk ops)
 
 # Driving a plugin library needs no ONNX, so this part also goes into a small library for Python.
-file(GLOB driver_sources CONFIGURE_DEPENDS src/base/*.cpp src/host/driver/*.cpp)
+file(GLOB driver_sources CONFIGURE_DEPENDS src/base/*.cpp src/runtime/driver/*.cpp)
 list(FILTER driver_sources EXCLUDE REGEX "c_api")
 add_library(plugsmith_base STATIC ${driver_sources})
 target_include_directories(plugsmith_base PUBLIC src)
@@ -35,7 +35,7 @@ target_include_directories(plugsmith_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(plugsmith_base PUBLIC plugsmith_sdk fmt::fmt-header-only nlohmann_json::nlohmann_json
                       Threads::Threads ${CMAKE_DL_LIBS})
 
-add_library(plugsmith_driver MODULE src/host/driver/c_api.cpp)
+add_library(plugsmith_driver MODULE src/runtime/driver/c_api.cpp)
 target_link_libraries(plugsmith_driver PRIVATE plugsmith_base)
 
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} sdk/* src/project/templates/*)
@@ -49,11 +49,10 @@ add_custom_command(
   DEPENDS ${embedded} cmake/Embed.cmake
   VERBATIM)
 
-file(GLOB core_sources CONFIGURE_DEPENDS
-     src/model/*.cpp src/target/*.cpp src/plan/*.cpp src/spec/*.cpp src/project/*.cpp src/host/*.cpp src/checks/*.cpp src/report/*.cpp
-     ops/*.cpp ops/*/tool/*.cpp)
-file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/compiler/*.cpp)
-add_library(plugsmith_core STATIC ${compiler_sources} ${core_sources} embedded.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.cpp ops/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "^src/(base|runtime/driver|cli)/|/tests/")
+list(TRANSFORM core_sources PREPEND ${PROJECT_SOURCE_DIR}/)
+add_library(plugsmith_core STATIC ${core_sources} embedded.cpp)
 target_link_libraries(plugsmith_core PUBLIC plugsmith_base onnx::onnx ${YAML_CPP_STATIC})
 target_precompile_headers(plugsmith_core PRIVATE <onnx/onnx_pb.h> <fmt/ranges.h> <nlohmann/json.hpp> <filesystem>
                           <random>)
@@ -65,19 +64,20 @@ function(use_core program)  # Its precompiled headers serve only with its flags.
   target_compile_options(${program} PRIVATE -O1 -fPIC)
 endfunction()
 
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(plugsmith ${cli_sources})
 target_compile_definitions(plugsmith PRIVATE PLUGSMITH_VERSION="${PROJECT_VERSION}")
 use_core(plugsmith)
 target_link_libraries(plugsmith PRIVATE CLI11::CLI11)
 target_link_options(plugsmith PRIVATE LINKER:--gc-sections
-                    LINKER:--dynamic-list=${PROJECT_SOURCE_DIR}/src/host/driver/stand_in.list)
+                    LINKER:--dynamic-list=${PROJECT_SOURCE_DIR}/src/runtime/driver/stand_in.list)
 
-# Each folder is one unit, and all of ops/ is one, since most of a file's time goes on what others instantiate too.
-foreach(source ${driver_sources} ${compiler_sources} ${core_sources} ${cli_sources})
+# Each folder is one unit, and so are some with their subfolders, since most of a file's time goes on what others instantiate too.
+foreach(source ${driver_sources} ${core_sources} ${cli_sources})
   cmake_path(GET source PARENT_PATH folder)
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
   string(REGEX REPLACE "^ops/.*" ops folder ${folder})
+  string(REGEX REPLACE "^(src/(checks|cli|runtime))/.*" "\\1" folder ${folder})
   string(MAKE_C_IDENTIFIER ${folder} group)
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
 endforeach()

@@ -1,23 +1,29 @@
 // The list of tuned operators. To add one, write its folder and name it here.
-#include "bev/tool/spellings.h"
-#include "deform_attention/tool/spellings.h"
-#include "deform_conv/tool/spellings.h"
-#include "grid_sample/tool/spellings.h"
-#include "model/tuned.h"
-#include "nms/tool/spellings.h"
-#include "roi_align/tool/spellings.h"
-#include "sparse/tool/nodes.h"
+#include "plan/registry.h"
 
-namespace plugsmith::model {
+namespace plugsmith {
 
-std::unique_ptr<Tuned> match_tuned(const onnx::NodeProto& node) {
-  for (const auto match : {bev::match, deform_attention::match, deform_conv::match, grid_sample::match, nms::match,
-                           roi_align::match, sparse::match}) {
-    if (auto tuned = match(node)) {
-      return tuned;
-    }
-  }
-  return nullptr;
+// Each folder adds its spellings, patterns and passes.
+// clang-format off
+namespace bev { void register_with(plan::Registry& registry); }
+namespace deform_attention { void register_with(plan::Registry& registry); }
+namespace deform_conv { void register_with(plan::Registry& registry); }
+namespace grid_sample { void register_with(plan::Registry& registry); }
+namespace nms { void register_with(plan::Registry& registry); }
+namespace roi_align { void register_with(plan::Registry& registry); }
+namespace sparse { void register_with(plan::Registry& registry); }
+// clang-format on
+
+plan::Registry plan::built_in_registry() {
+  Registry registry;
+  bev::register_with(registry);
+  deform_attention::register_with(registry);
+  deform_conv::register_with(registry);
+  grid_sample::register_with(registry);
+  nms::register_with(registry);
+  roi_align::register_with(registry);
+  sparse::register_with(registry);
+  return registry;
 }
 
-}  // namespace plugsmith::model
+}  // namespace plugsmith

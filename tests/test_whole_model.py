@@ -43,6 +43,22 @@ def test_a_folder_without_plugins_is_compared_at_two_shapes(shop):
     assert 'against the original model, the model\'s output "y" has 12 of 12' in message_of(check(shop, status=1))
 
 
+def test_a_wrong_replacement_is_named_even_if_a_later_node_hides_it(shop):
+    model = parse(SEQUENCE.replace("y = Add (joined, bias)", "size = Abs (joined)  y = Add (size, bias)"))
+    model.graph.node[0].name, model.graph.node[1].name = "pair", "join"
+    assert build(shop, model)["passed"]
+
+    def negate(model):
+        (concat,) = [node for node in model.graph.node if node.op_type == "Concat"]
+        concat.input[1] = "negated"
+        model.graph.node.insert(0, onnx.helper.make_node("Neg", ["x"], ["negated"]))
+
+    edit_model(shop, negate)
+    message = message_of(check(shop, status=1))
+    assert 'a replacement\'s output "joined" has 6 of 12 elements wrong' in message
+    assert message.endswith('what replaced node "join" (ConcatFromSequence), node "pair" (SequenceConstruct)')
+
+
 def test_expected_values_count_without_a_plugin_and_for_inner_tensors(shop):
     inputs = {"x": np.zeros((1, 3), np.float32)}
     build(shop, SEQUENCE)

@@ -61,7 +61,7 @@ def field_of(attribute: onnx.AttributeProto) -> Any:
 class Plugin:
     """The plugin of a node, taken through building, serializing and restoring for inputs of these types and shapes.
 
-    `more` goes into the request: see plugsmith_open in src/host/driver/c_api.cpp.
+    `more` goes into the request: see plugsmith_open in src/runtime/driver/c_api.cpp.
     """
 
     def __init__(self, library: Path, node: onnx.NodeProto, inputs: Sequence[TensorSpec], **more: Any) -> None:

@@ -1,4 +1,4 @@
-"""Parses models, and builds and runs engines, for the native program (src/host/tensorrt.h).
+"""Parses models, and builds and runs engines, for the native program (src/runtime/clients/tensorrt.h).
 
 The program carries this file into the Python that has TensorRT's bindings, which may be 3.8. Its arguments are a
 function's name, a JSON file of that function's keywords, the file for the reply, and then paths.

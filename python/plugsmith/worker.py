@@ -1,6 +1,6 @@
 """The native program's helper for all that lives in Python: the oracles, users' references and NumPy's files.
 
-The program carries this file and talks to it over descriptor 3 (src/host/python.h). A message is its length, as 8
+The program carries this file and talks to it over descriptor 3 (src/runtime/clients/python.h). A message is its length, as 8
 bytes, and then its bytes. A request is a JSON header, an attachment, and one message per array; a reply has no
 attachment. Libraries are imported only when they are needed, to start quickly.
 """
@@ -154,7 +154,8 @@ def start_reference(serialized: bytes, folder: str) -> Model:
         op_domain = ""
 
         def _run(self, indices: Any, depth: Any, values: Any, axis: Any = None) -> Any:
-            return super()._run(indices.astype("int64"), depth.astype("int64"), values, axis)
+            integers = indices.astype("int64"), depth.astype("int64")
+            return super()._run(*integers, values, axis)  # type: ignore[no-untyped-call]
 
     model = ModelProto.FromString(serialized)
     # ONNX's own loader refuses a file that has several hard links, as download caches make them.

@@ -2,16 +2,14 @@
 
 #include "base/text.h"
 #include "checks/examine.h"
-#include "checks/probes.h"
+#include "checks/probes/probes.h"
 #include "checks/saved.h"
 #include "model/functions.h"
-#include "target/judge.h"
 #include "target/operators.h"
+#include "target/verdict.h"
 
 namespace plugsmith::checks {
 namespace {
-
-using host::Case;
 
 /// What one child must know of those before it.
 struct Progress {
@@ -25,33 +23,34 @@ struct Progress {
 /// A child ends with this after a finding on the GPU, whose context or runtime may be spoilt.
 struct Retire {};
 
-/// As it comes back from a child, in JSON, which has only valid UTF-8.
-std::string logged_label(const onnx::NodeProto& node) { return host::as_text(model::label_of(node)); }
+/// The node's label as it comes back from a child, in JSON, which has only valid UTF-8.
+std::string logged_label(const onnx::NodeProto& node) { return runtime::as_text(model::label_of(node)); }
 
-/// Equal for nodes whose plugins are made alike.
+/// A key that is equal for nodes whose plugins are made alike.
 std::string plugin_fingerprint(const Case& test) {
   std::string text = test.node.op_type();
-  std::ranges::for_each(test.node.attribute(), [&](const auto& attribute) { text += attribute.SerializeAsString(); });
+  for (const onnx::AttributeProto& attribute : test.node.attribute()) {
+    text += attribute.SerializeAsString();
+  }
   return text;
 }
 
-/// Equal for generated cases that can only have the same result. Real models repeat a node many times.
+/// A key that is equal for generated cases that can only have the same result. Real models repeat their nodes.
 std::string case_fingerprint(const Case& test) {
-  return fmt::format("{}{}{}{}", plugin_fingerprint(test), test.variant,
-                     test.tuned() != nullptr ? test.original->function->node(0).SerializeAsString() : "",
+  return fmt::format("{}{}{}{}", plugin_fingerprint(test), test.variant, test.semantics.fingerprint(),
                      describe_all(test.inputs));
 }
 
-/// The nodes for which TensorRT would not find a plugin of these libraries, although it seems meant to.
-void probe_lookups(const onnx::ModelProto& model, const host::Plugins& plugins, Log& log) {
+/// Reports the nodes for which TensorRT would not find a plugin of these libraries, although it seems meant to.
+void probe_lookups(const onnx::ModelProto& model, const runtime::Plugins& plugins, Log& log) {
   std::set<std::string> functions;
-  std::ranges::for_each(model.functions(),
-                        [&](const auto& function) { functions.insert(model::function_id(function)); });
+  for (const onnx::FunctionProto& function : model.functions()) {
+    functions.insert(model::function_id(function));
+  }
   std::set<std::string> seen;
   const auto probe = [&](const onnx::NodeProto& node) {
-    const bool is_built_in = target::is_built_in(node.op_type());
-    const bool is_other =
-        is_built_in || target::is_stock_plugin(node.op_type()) || functions.contains(model::function_id(node));
+    const bool is_other = target::is_built_in(node.op_type()) || target::is_stock_plugin(node.op_type()) ||
+                          functions.contains(model::function_id(node));
     const bool is_offered = plugins.offer().find(quote(node.op_type()) + " version") != std::string::npos;
     if ((is_other && !is_offered) || !seen.insert(node.op_type()).second || plugins.claims(node)) {
       return;
@@ -66,7 +65,9 @@ void probe_lookups(const onnx::ModelProto& model, const host::Plugins& plugins, 
     }
   };
   model::for_each_node(model.graph().node(), probe);
-  std::ranges::for_each(model.functions(), [&](const auto& function) { model::for_each_node(function.node(), probe); });
+  for (const onnx::FunctionProto& function : model.functions()) {
+    model::for_each_node(function.node(), probe);
+  }
   if (seen.empty()) {
     log.begin("", "", "", "the model");
     log.found({"not_found", "no node is for a plugin, and the libraries offer " + plugins.offer()});
@@ -76,7 +77,7 @@ void probe_lookups(const onnx::ModelProto& model, const host::Plugins& plugins, 
 
 class Child {
  public:
-  Child(const host::Subject& subject, const Settings& settings, Progress progress, const Send& send)
+  Child(const Subject& subject, const Settings& settings, Progress progress, const Send& send)
       : subject_(subject),
         settings_(settings),
         progress_(std::move(progress)),
@@ -92,28 +93,28 @@ class Child {
     if (subject_.setup.on_gpu) {
       subject_.python->warm_up();  // Starting CUDA takes about as long.
     }
-    const host::Plugins plugins(subject_.setup);
+    const runtime::Plugins plugins(subject_.setup);
     log_.device(plugins.device().name());
-    host::Subject subject = subject_;
-    if (subject.is_foreign) {
+    Subject subject = subject_;
+    if (subject.covers_served_nodes) {
       Log quiet([](const Json& /*message*/) {});
       Log& log = progress_.is_first ? log_ : quiet;
       probe_lookups(subject.model.proto, plugins, log);
       subject.incomplete = log.findings() > 0;
     }
-    for_each_case(subject, plugins, {[&](const Case& test) { return visit(plugins, test); }, true, true});
+    for_each_case(subject, plugins, {[&](const Case& test) { return visit(plugins, test); }, true});
   }
 
  private:
-  bool visit(const host::Plugins& plugins, const Case& test) {
+  bool visit(const runtime::Plugins& plugins, const Case& test) {
     const std::string node = logged_label(test.node);
-    const std::string description = describe(test);
+    const std::string description = test.describe();
     const std::string key = fmt::format("{} #{}", description, visits_[description]++);
     if (key == progress_.unsaved || !(progress_.failed.contains(node) || progress_.done.contains(key))) {
       log_.begin(test.node.op_type(), node, test.source, description);
       send_({{"key", key}});
       const size_t before = log_.findings();
-      attend(plugins, test, key);
+      check_case(plugins, test, key);
       log_.end();
       if (log_.findings() > before) {
         progress_.failed.insert(node);
@@ -122,24 +123,23 @@ class Child {
         }
       }
     }
-    const host::Creator* creator = plugins.find(test.node);
+    const runtime::Creator* creator = plugins.find(test.node);
     return !progress_.failed.contains(node) && creator != nullptr && plugins.can_run(*creator);
   }
 
   Depth depth_for(const Case& test) const {
-    return {subject_.is_foreign || !probed_.contains(plugin_fingerprint(test)),
+    return {subject_.covers_served_nodes || !probed_.contains(plugin_fingerprint(test)),
             !progress_.needs_context.contains(test.node.op_type())};
   }
 
-  void attend(const host::Plugins& plugins, const Case& test, const std::string& key) {
-    const std::string twin = test.source == host::kGenerated ? case_fingerprint(test) : "";
+  void check_case(const runtime::Plugins& plugins, const Case& test, const std::string& key) {
+    const std::string twin = test.source == kGenerated ? case_fingerprint(test) : "";
     if (passed_.contains(twin)) {
       std::ranges::for_each(passed_[twin], send_);
       return;
     }
-    const Tolerance tolerance = tolerance_for(test, settings_.tolerance);
-    std::ranges::for_each(test.inputs, &host::Value::keep);  // The GPU may be lost by the time that they are saved.
-    Judge judge(test, tolerance, *subject_.python);
+    std::ranges::for_each(test.inputs, &Value::keep);  // The GPU may be lost by the time that they are saved.
+    Judge judge(test, test.semantics.tolerance(settings_.tolerance, !test.variant.empty()), *subject_.python);
     const size_t before = log_.findings();
     said_.clear();
     try {
@@ -157,25 +157,25 @@ class Child {
     if (!has_failed && !twin.empty()) {
       passed_[twin] = said_;
     }
-    if ((has_failed || !settings_.save.empty()) && !has_large_weight(test.inputs)) {
-      save(test, key, judge, tolerance);
+    if ((has_failed || !settings_.save.empty()) && !any_mapped(test.inputs)) {
+      save(test, key, judge);
     }
   }
 
-  void save(const Case& test, const std::string& key, Judge& judge, const Tolerance& tolerance) {
+  void save(const Case& test, const std::string& key, Judge& judge) {
     const fs::path parent = settings_.save.empty() ? settings_.failures : settings_.save;
     const std::string name = fmt::format("{}-{}", file_name_of(model::label_of(test.node)),
                                          hash_of(key + subject_.setup.libraries.at(0).string()).substr(0, 8));
     try {
       save_case(parent / name, test, subject_, judge,
-                {tolerance, settings_.sources, depth_for(test).may_run_unattached});
+                {judge.tolerance(), settings_.sources, depth_for(test).may_run_unattached});
       log_.saved(parent / name);
     } catch (const std::exception& error) {
       note(fmt::format("warning: the case was not saved: {}", error.what()));
     }
   }
 
-  const host::Subject& subject_;
+  const Subject& subject_;
   const Settings& settings_;
   Progress progress_;
   const Send& send_;
@@ -187,7 +187,7 @@ class Child {
 };
 
 /// Runs one child. Says whether that got through all the cases.
-bool supervise(const host::Subject& subject, const Settings& settings, Progress& progress, Result& result,
+bool supervise(const Subject& subject, const Settings& settings, Progress& progress, Result& result,
                Recorder& recorder) {
   std::string key;
   bool has_retired = false;
@@ -195,7 +195,9 @@ bool supervise(const host::Subject& subject, const Settings& settings, Progress&
     const size_t before = result.findings.size();
     if (message.contains("key")) {
       progress.done.insert(key = message["key"]);
-    } else if (!(has_retired = message.contains("retired"))) {
+    } else if (message.contains("retired")) {
+      has_retired = true;
+    } else {
       recorder.receive(message);
     }
     if (result.findings.size() > before) {
@@ -242,23 +244,21 @@ bool supervise(const host::Subject& subject, const Settings& settings, Progress&
 
 }  // namespace
 
-Result check(const host::Subject& subject, const Settings& settings) {
+Result check(const Subject& subject, const Settings& settings) {
   Result result;
   result.device = subject.setup.on_gpu ? "gpu" : "cpu";
   result.has_sources = !settings.sources.empty();
-  std::set<std::string> replaced;
-  for (const onnx::FunctionProto& original : subject.originals.functions()) {
-    replaced.insert(original.name());
-  }
+  const Originals originals(subject.originals);
   model::for_each_node(subject.model.proto.graph().node(), [&](const onnx::NodeProto& node) {
-    if (node.domain() == model::kPluginDomain && replaced.contains(node.name()) && !subject.is_foreign) {
+    if (originals.find(node) != nullptr && !subject.covers_served_nodes) {
       result.plugins[node.op_type()].nodes.insert(logged_label(node));
     }
   });
   Recorder recorder(result);
   Progress progress;
-  for (bool is_done = false; !is_done; subject.python->stop()) {
+  for (bool is_done = false; !is_done;) {
     is_done = supervise(subject, settings, progress, result, recorder);
+    subject.python->stop();
   }
   return result;
 }

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "base/error.h"
-#include "checks/patterns.h"
+#include "checks/error_locations.h"
 
 namespace plugsmith::checks {
 namespace {
@@ -15,11 +15,12 @@ using Proto = onnx::TensorProto;
 
 /// One step of a 16-bit type; for float32, what a short sum in another order may differ by.
 double default_rtol(model::Element element, const Tolerance& tolerance) {
-  const double single = tolerance.is_chain ? 1e-4 : 1e-5;
-  return element == Proto::BFLOAT16  ? 0x1p-7
-         : element == Proto::FLOAT16 ? 0x1p-10
-         : element == Proto::FLOAT   ? single
-                                     : 0;
+  switch (element) {
+    case Proto::BFLOAT16: return 0x1p-7;
+    case Proto::FLOAT16: return 0x1p-10;
+    case Proto::FLOAT: return tolerance.is_chain ? 1e-4 : 1e-5;
+    default: return 0;
+  }
 }
 
 /// A sum may cancel to nearly zero while keeping the rounding errors of its terms, so this scales with the tensor's
@@ -116,8 +117,8 @@ Comparison compare(const model::Array& got, const model::Array& expected, const 
       mask[index] = true;
       ++wrong;
       untouched += is_untouched(got, index) ? 1 : 0;
-      std::tie(worst_error, worst) = std::max(std::pair(worst_error, worst), std::pair(error, index),
-                                              [](auto a, auto b) { return a.first < b.first; });
+      worst = error > worst_error ? index : worst;
+      worst_error = std::max(worst_error, error);
     }
   }
   if (wrong > 0) {

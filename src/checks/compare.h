@@ -2,8 +2,7 @@
 #pragma once
 
 #include <cmath>
-#include <optional>
-#include <string>
+#include <functional>
 
 #include "base/json.h"
 #include "model/array.h"
@@ -49,6 +48,13 @@ struct Bounds {
 
 /// For results of that element type.
 Bounds bounds_for(model::Element element, const model::Array& expected, const Tolerance& tolerance);
+
+/// Each call gives the outputs of a fresh run.
+using Draw = std::function<std::vector<model::Array>()>;
+
+/// Compares a random plugin with its oracle, by the distributions of many runs of each. A right plugin fails with a
+/// probability of under 1e-9, whatever the dependence among the elements of one run.
+Comparison compare_distributions(const Draw& plugin, const Draw& oracle, const Tolerance& tolerance);
 
 bool are_identical(const std::vector<model::Array>& a, const std::vector<model::Array>& b);
 

@@ -1,12 +1,9 @@
 // Each element is replaced by its rank among what the oracle gave for it in some runs that are set aside. A run is then
 // summed up in statistics of those ranks, and each statistic's distribution over the plugin's runs is held to that over
 // the oracle's by the two-sample Kolmogorov-Smirnov test.
-#include "checks/distribution.h"
-
-#include <algorithm>
-
 #include "base/error.h"
-#include "checks/patterns.h"
+#include "checks/compare.h"
+#include "checks/error_locations.h"
 
 namespace plugsmith::checks {
 namespace {

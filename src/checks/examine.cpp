@@ -1,9 +1,7 @@
 #include "checks/examine.h"
 
-#include "checks/probes.h"
-#include "host/bench.h"
-#include "host/driver/calls.h"
-#include "model/definitions.h"
+#include "checks/probes/probes.h"
+#include "runtime/driver/calls.h"
 
 namespace plugsmith::checks {
 namespace {
@@ -14,29 +12,30 @@ constexpr size_t kMostBytesWithWideOffsets = 32 << 10;
 
 /// The emulator takes time in proportion to the work, and a GPU may first have to compile PTX.
 double patience(const Trial& trial, size_t bytes) {
-  const double bytes_a_second = trial.device().is_gpu() ? 1e8 : trial.creator.is_ours ? 1e3 : 1e5;
-  return 30 + static_cast<double>(bytes) / bytes_a_second;
+  const double on_host = trial.creator.is_ours ? 1e3 : 1e5;  // In bytes a second
+  return 30 + static_cast<double>(bytes) / (trial.device().is_gpu() ? 1e8 : on_host);
 }
 
 /// A generated plugin has a version of each kernel for tensors of 2^31 elements, unless its model rules those out.
 void add_wide_run(const Trial& trial, Conditions conditions, std::vector<Run>& runs) {
-  const host::Case& test = trial.test;
-  const auto is_dynamic = [](const std::vector<host::Axis>& axes) {
-    return std::ranges::count(axes, host::Axis::kFixed) < std::ssize(axes);
+  const Case& test = trial.test;
+  const auto is_dynamic = [](const std::vector<runtime::Axis>& axes) {
+    return std::ranges::count(axes, runtime::Axis::kFixed) < std::ssize(axes);
   };
-  if (!trial.creator.is_ours || test.tuned() != nullptr || std::ranges::none_of(test.axes, is_dynamic) ||
+  if (!trial.creator.is_ours || !test.semantics.may_force_wide_offsets() ||
+      std::ranges::none_of(test.axes, is_dynamic) ||
       trial.build(test.inputs).most().bytes() > kMostBytesWithWideOffsets) {
     return;
   }
   conditions.wide_offsets = true;
   try {
     runs.push_back({" with the 64-bit offsets of large tensors", trial.run(conditions)});
-  } catch (const host::Misfit&) {
+  } catch (const runtime::Misfit&) {
     return;
   }
 }
 
-/// Each tactic; and on the emulator each again backwards, which a kernel with a race does not survive.
+/// Runs each tactic, and on the emulator each again backwards, which a kernel with a race does not survive.
 std::vector<Run> run_all_ways(const Trial& trial, const std::vector<int32_t>& tactics, const Conditions& base,
                               Outputs usual) {
   std::vector<Run> runs = {{"", std::move(usual)}};
@@ -49,7 +48,8 @@ std::vector<Run> run_all_ways(const Trial& trial, const std::vector<int32_t>& ta
       runs.push_back({setting, trial.vary(changed, base, runs[0].outputs, "tactic",
                                           fmt::format("with tactic {}, unlike with {}", tactics[index], tactics[0]))});
     }
-    if (changed.reverse = true; trial.plugins.library_of(trial.creator).is_emulated()) {
+    if (trial.plugins.library_of(trial.creator).is_emulated()) {
+      changed.reverse = true;
       runs.push_back({setting + " when threads run in reverse order (is a barrier missing?)", trial.run(changed)});
     }
   }
@@ -57,52 +57,44 @@ std::vector<Run> run_all_ways(const Trial& trial, const std::vector<int32_t>& ta
   return runs;
 }
 
-/// With one context, as an engine would draw them.
+/// Draws with one context, as an engine would.
 bool check_distribution(const Trial& trial, Judge& judge) {
-  host::Instance instance = trial.build(trial.test.inputs);
-  host::Context context = instance.attach();
-  host::Bindings bindings = trial.bind(trial.test.inputs, instance.most(), instance.workspace_bytes());
-  context.prepare(instance.tactics().front(), instance.most());
+  runtime::Invocation invocation = trial.invoke();
+  invocation.prepare(invocation.tactics().front());
   const auto draw = [&] {
-    bindings.fill(host::kPoison, host::kPoison);
-    context.enqueue(bindings.on(trial.device().stream()));
-    return trial.results(bindings);
+    invocation.bindings.fill(runtime::kPoison, runtime::kPoison);
+    invocation.enqueue();
+    return trial.results(invocation.bindings);
   };
-  return instance.most().bytes() <= kMostBytesToDraw && judge.check_distribution(draw, trial.log);
+  return invocation.instance.most().bytes() <= kMostBytesToDraw && judge.check_distribution(draw, trial.log);
 }
 
 void compare_values(const Trial& trial, const std::vector<Run>& runs, Judge& judge) {
-  const host::Original* original = trial.test.original;
-  const bool is_random = original != nullptr && original->has_node(model::is_random);
-  if (is_random ? check_distribution(trial, judge) : judge.check_values(runs, trial.log)) {
-    return trial.log.looked_for({"shape", "mismatch"});
+  const Semantics& semantics = trial.test.semantics;
+  if (semantics.is_random() ? check_distribution(trial, judge) : judge.check_values(runs, trial.log)) {
+    trial.log.looked_for({"shape", "mismatch"});
+    return;
   }
-  trial.log.note(original == nullptr ? kNotCompared
-                 : has_large_weight(trial.test.inputs)
-                     ? "it ran, but its values were not compared, which takes more memory"
-                 : original->is_users() ? "it ran, but its values were not compared: give its spec a `reference`"
-                 : is_random ? "it ran, but its values are random, and at this size no oracle gives their distribution"
-                             : "it ran, but no oracle takes these nodes at this size");
+  trial.log.note("it ran, but " + (any_mapped(trial.test.inputs)
+                                       ? "its values were not compared, which takes more memory"
+                                       : semantics.why_no_oracle()));
   for (const Run& run : runs) {
-    trial.expect_same(
-        run.outputs, runs[0].outputs, [&] { return trial.run({}); }, "mismatch",
-        "it differs from itself" + run.setting);
+    trial.expect_same(run.outputs, runs[0].outputs, "mismatch", "it differs from itself" + run.setting);
   }
 }
 
 /// Only the user's own inputs say whether a capacity is enough.
-void check_capacity(const host::Case& test, const Outputs& outputs) {
-  if (test.tuned() != nullptr && test.source != host::kGenerated && test.source != host::kFromGenerated) {
-    const auto output = [&](size_t index) -> const model::Array& { return outputs.at(index); };
-    if (const auto overflow = test.tuned()->overflow(output)) {
-      throw Flaw("overflow", *overflow);
-    }
+void check_capacity(const Case& test, const Outputs& outputs) {
+  const auto output = [&](size_t index) -> const model::Array& { return outputs.at(index); };
+  const bool is_made_up = test.source == kGenerated || test.source == kFromGenerated;
+  if (const auto overflow = is_made_up ? std::nullopt : test.semantics.contract().overflow(output)) {
+    throw Flaw("overflow", *overflow);
   }
 }
 
 void check_architecture(const Trial& trial) {
-  const auto* gpu = dynamic_cast<host::Gpu*>(&trial.device());
-  const host::Image& image = trial.plugins.library_of(trial.creator).image();
+  const auto* gpu = dynamic_cast<runtime::Gpu*>(&trial.device());
+  const runtime::Image& image = trial.plugins.library_of(trial.creator).image();
   if (gpu != nullptr && !trial.creator.is_ours && !image.runs_on(gpu->architecture())) {  // Ours say so themselves.
     throw Flaw("unwritten",
                fmt::format("the library has no code for this GPU (sm_{}), so no kernel of it starts; it has {}",
@@ -115,7 +107,7 @@ void check_architecture(const Trial& trial) {
 void examine_without_running(const Trial& trial, Judge& judge) {
   trial.log.note("its kernels were not run, because they need a GPU");
   try {
-    judge.check_shapes(trial.build(trial.test.inputs, host::Life::kCloned).most().outputs);
+    judge.check_shapes(trial.build(trial.test.inputs, runtime::Life::kCloned).most().outputs);
     trial.log.looked_for({"format", "shape"});
   } catch (const Fault& fault) {
     if (fault.kind() == "format" || dynamic_cast<const Flaw*>(&fault) != nullptr) {
@@ -131,18 +123,18 @@ void examine_running(const Trial& trial, const Settings& settings, Depth depth, 
     probe_clone(trial);
   }
   const auto [tensors, tactics] = [&] {
-    const host::Instance instance = trial.build(trial.test.inputs, host::Life::kCloned);
+    const runtime::Instance instance = trial.build(trial.test.inputs, runtime::Life::kCloned);
     return std::pair(instance.most(), instance.tactics());
   }();
   trial.log.looked_for({"format"});
-  host::watch().seconds = settings.timeout.value_or(patience(trial, tensors.bytes()));
-  if (trial.test.oracle || trial.test.is_users()) {
+  runtime::watch().seconds = settings.timeout.value_or(patience(trial, tensors.bytes()));
+  if (trial.test.oracle || !trial.test.semantics.has_trusted_shapes()) {
     judge.check_shapes(tensors.outputs);
   }
-  if (has_large_weight(trial.test.inputs)) {
+  if (any_mapped(trial.test.inputs)) {
     trial.log.note(fmt::format(
         "`build` holds a weight of over {} MB only once, and so leaves checks out; `plugsmith check` does not",
-        host::LargeWeight::kFromMegabytes));
+        trial.plugins.weight_budget().megabytes.value()));
     depth.is_thorough = false;
   }
   if (depth.is_thorough && trial.creator.is_ours && !trial.device().is_gpu() &&
@@ -150,8 +142,9 @@ void examine_running(const Trial& trial, const Settings& settings, Depth depth, 
     trial.log.note("it is large for the emulator, so it was only run and compared");
     depth.is_thorough = false;
   }
-  const Conditions base =
-      depth.is_thorough ? Conditions() : Conditions{.output_fill = host::kPoison, .workspace_fill = host::kPoison};
+  const Conditions base = depth.is_thorough
+                              ? Conditions()
+                              : Conditions{.output_fill = runtime::kPoison, .workspace_fill = runtime::kPoison};
   const Outputs usual = depth.is_thorough ? probe_serialization(trial) : trial.run(base);
   if (depth.is_thorough) {
     probe_memory(trial, usual);
@@ -167,36 +160,37 @@ void examine_running(const Trial& trial, const Settings& settings, Depth depth, 
 
 }  // namespace
 
-std::string describe(const host::Case& test) {
-  return fmt::format("{} on {}{} {}", model::place_of(test.node), test.source,
-                     test.variant.empty() ? "" : " (" + test.variant + ")", fmt::join(describe_all(test.inputs), ", "));
-}
-
-void examine(const host::Plugins& plugins, const host::Case& test, const Settings& settings, Depth depth, Judge& judge,
+void examine(const runtime::Plugins& plugins, const Case& test, const Settings& settings, Depth depth, Judge& judge,
              Log& log) {
   const size_t before = log.findings();
-  const Trial trial{plugins, plugins.creator_for(test.node), test, tolerance_for(test, settings.tolerance), log};
+  const Trial trial{plugins, plugins.creator_for(test.node), test, judge.tolerance(), log};
   size_t input_bytes = 0;
-  std::ranges::for_each(test.inputs, [&](const host::Value& input) { input_bytes += input.bytes(); });
-  host::watch() = {settings.trace, settings.timeout.value_or(patience(trial, input_bytes))};
+  for (const Value& input : test.inputs) {
+    input_bytes += input.bytes();
+  }
+  runtime::watch() = {settings.trace, settings.timeout.value_or(patience(trial, input_bytes))};
   log.looked_for({"not_found"});
   probe_attributes(trial.creator, test.node, log);
   try {
-    plugins.can_run(trial.creator) ? examine_running(trial, settings, depth, judge)
-                                   : examine_without_running(trial, judge);
+    if (plugins.can_run(trial.creator)) {
+      examine_running(trial, settings, depth, judge);
+    } else {
+      examine_without_running(trial, judge);
+    }
   } catch (const Fault& fault) {
     plugins.reverse_threads(false);
-    if (dynamic_cast<const host::Misfit*>(&fault) == nullptr) {
+    if (dynamic_cast<const runtime::Misfit*>(&fault) == nullptr) {
       throw;
     }
     if (const std::optional<std::string> oracle = judge.acceptor()) {
       throw Flaw("shape", fmt::format("it refuses shapes that {} takes: {}", *oracle, fault.what()),
                  "if the model never has such shapes, declare its extents, with one name for those that are equal");
     }
-    return log.note("some inputs had shapes that its nodes do not take");
+    log.note("some inputs had shapes that its nodes do not take");
+    return;
   }
   if (settings.timings && test.variant.empty() && plugins.device().is_gpu() && log.findings() == before) {
-    log.timed(host::time_case(plugins, test));
+    log.timed(time_case(plugins, test));
   }
 }
 

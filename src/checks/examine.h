@@ -2,11 +2,8 @@
 #pragma once
 
 #include "checks/judge.h"
-#include "checks/settings.h"
 
 namespace plugsmith::checks {
-
-constexpr const char* kNotCompared = "it ran, but its values were not compared: give --expect or --reference";
 
 struct Depth {
   bool is_thorough = true;  ///< Else it is only run as an engine would, and compared.
@@ -14,10 +11,10 @@ struct Depth {
 };
 
 /// The finding that ends it is a Fault. Others go to the log.
-void examine(const host::Plugins& plugins, const host::Case& test, const Settings& settings, Depth depth, Judge& judge,
+void examine(const runtime::Plugins& plugins, const Case& test, const Settings& settings, Depth depth, Judge& judge,
              Log& log);
 
-/// Where and on what: node "warp" (GridSample) on generated values float32[1,2].
-std::string describe(const host::Case& test);
+/// One row of `bench`, in this process.
+Json time_case(const runtime::Plugins& plugins, const Case& test);
 
 }  // namespace plugsmith::checks

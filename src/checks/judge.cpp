@@ -1,23 +1,40 @@
 #include "checks/judge.h"
 
-#include "checks/allowances.h"
-#include "host/precise.h"
-#include "model/definitions.h"
-
 namespace plugsmith::checks {
 namespace {
 
 constexpr int64_t kMostOfVariantForEvaluator = 2000;
 
-/// A kernel of the user's may well compute a tiny result as a difference of numbers near 1.
-constexpr double kLeastToleranceOfUsersVariant = 0x1p-22;
+constexpr int kMostTrials = 16;
 
-bool rounds_to_integers(const onnx::NodeProto& node) {
-  return node.op_type().ends_with("QuantizeLinear") || node.op_type().starts_with("QLinear") ||
-         node.op_type() == "Resize";
+/// The plugin and the oracle both err, and a few trials do not find the worst.
+constexpr double kMarginOfAllowance = 4;
+
+double movement(double moved, double expected) {
+  if (moved == expected || (std::isnan(moved) && std::isnan(expected))) {
+    return 0;
+  }
+  return std::isfinite(moved - expected) ? std::abs(moved - expected) : INFINITY;
 }
 
-bool has_spare_rows(const host::Case& test) { return test.tuned() != nullptr && test.tuned()->has_spare_rows(); }
+/// A right plugin may be as far from the oracle as that moves under rounding errors. See Semantics::perturbed.
+void raise_allowances(const Outputs& expected, const std::vector<Outputs>& perturbed, Outputs& allowances) {
+  for (size_t output = 0; output < expected.size(); ++output) {
+    const auto is_comparable = [&](const Outputs& one) {
+      return one[output].element != onnx::TensorProto::UNDEFINED && one[output].extents == expected[output].extents;
+    };
+    if (perturbed.empty() || !std::ranges::all_of(perturbed, is_comparable)) {
+      continue;
+    }
+    for (int64_t index = 0, count = expected[output].size(); index < count; ++index) {
+      double moved = INFINITY;
+      for (const Outputs& one : perturbed) {
+        moved = std::min(moved, movement(one[output].get(index), expected[output].get(index)));
+      }
+      allowances[output].set(index, std::max(allowances[output].get(index), kMarginOfAllowance * moved));
+    }
+  }
+}
 
 }  // namespace
 
@@ -39,28 +56,16 @@ Comparison compare_all(const Outputs& got, const Outputs& expected, const Tolera
   return all;
 }
 
-Tolerance tolerance_for(const host::Case& test, Tolerance tolerance) {
-  if (test.original != nullptr) {
-    tolerance.is_chain = test.tuned() == nullptr || test.tuned()->is_chain() || test.is_users() ||
-                         test.node.domain() != model::kPluginDomain;
-    tolerance.least_atol = test.is_users() && !test.variant.empty() ? kLeastToleranceOfUsersVariant : 0;
-    tolerance.rounds = test.original->has_node(rounds_to_integers);
-  }
-  return tolerance;
-}
-
-Judge::Judge(const host::Case& test, const Tolerance& tolerance, host::Python& python)
+Judge::Judge(const Case& test, const Tolerance& tolerance, Python& python)
     : test_(test), tolerance_(tolerance), python_(python) {
   if (test.oracle) {
     oracles_ = {*test.oracle};
-    independent_ = 1;
-  } else if (test.original != nullptr && !test.original->has_node(model::is_random)) {
-    inputs_ = test.original->own_inputs(on_host(test.inputs));
-    oracles_ = foreign_oracles(*test.original, inputs_, python,
-                               test.variant.empty() ? host::kMostElementsForEvaluator : kMostOfVariantForEvaluator);
-    independent_ = oracles_.size();
-    oracles_.push_back(plain_reference(*test.original, inputs_));
+  } else if (!test.semantics.is_random()) {
+    inputs_ = test.semantics.own_inputs(on_host(test.inputs));
+    oracles_ = test.semantics.oracles(inputs_, python,
+                                      test.variant.empty() ? kMostElementsForEvaluator : kMostOfVariantForEvaluator);
   }
+  independent_ = std::ranges::count_if(oracles_, &Oracle::is_independent);
 }
 
 const Outputs* Judge::answer(size_t oracle) {
@@ -69,7 +74,7 @@ const Outputs* Judge::answer(size_t oracle) {
   if (is_new) {
     set_activity("asking the oracle");
     outputs = oracles_[oracle].outputs();
-    if (outputs && !test_.oracle && test_.source == host::kFromGenerated && !test_.original->declares(*outputs)) {
+    if (outputs && !test_.oracle && test_.source == kFromGenerated && !test_.semantics.declares_outputs(*outputs)) {
       outputs.reset();  // The invented inputs are not ones that the model is for.
     }
   }
@@ -84,8 +89,8 @@ const Outputs* Judge::expected() {
   return outputs;
 }
 
-void Judge::check_shapes(const std::vector<host::TensorSpec>& declared) {
-  const Outputs* outputs = has_spare_rows(test_) ? nullptr : expected();
+void Judge::check_shapes(const std::vector<runtime::TensorSpec>& declared) {
+  const Outputs* outputs = test_.semantics.contract().has_spare_rows() ? nullptr : expected();
   for (size_t index = 0; outputs != nullptr && index < std::min(outputs->size(), declared.size()); ++index) {
     const model::Array& wanted = (*outputs)[index];
     model::Extents extents = declared[index].extents;
@@ -116,10 +121,11 @@ Comparison Judge::compare_runs(const std::vector<Run>& runs, const Outputs& expe
 
 /// The interpreter shares a generated plugin's lowering, but not its schedule.
 std::string Judge::blame(const std::vector<Run>& runs) {
-  const bool is_generated = !test_.oracle && test_.tuned() == nullptr && independent_ > 0;
-  const Outputs* interpreted = is_generated ? answer(oracles_.size() - 1) : nullptr;
-  return interpreted == nullptr ? ""
-         : compare_runs(runs, *interpreted, allowances_).kind.empty()
+  const Outputs* interpreted = oracles_.back().name == kInterpreter ? answer(oracles_.size() - 1) : nullptr;
+  if (interpreted == nullptr) {
+    return "";
+  }
+  return compare_runs(runs, *interpreted, allowances_).kind.empty()
              ? "; plugsmith's interpreter agrees with the plugin, so the two read the operator differently"
              : "; plugsmith's interpreter differs from the plugin too, so the fault is in its CUDA";
 }
@@ -133,16 +139,19 @@ Comparison Judge::compare_with(size_t oracle, const std::vector<Run>& runs) {
   }
   const int64_t wrong = comparison.wrong;
   set_activity("measuring the oracle's sensitivity to rounding");
-  Allowances measured(*test_.original, inputs_, oracles_[oracle].name, outputs, python_);
-  for (int trial = 1; trial <= Allowances::kMostTrials && !comparison.kind.empty(); ++trial) {
-    measured.add_trial();
-    comparison = compare_runs(runs, outputs, measured.values());
+  Outputs measured;
+  for (const model::Array& output : outputs) {
+    measured.push_back(model::Array::zeros(onnx::TensorProto::FLOAT, output.extents));
+  }
+  for (int trial = 1; trial <= kMostTrials && !comparison.kind.empty(); ++trial) {
+    raise_allowances(outputs, test_.semantics.perturbed(inputs_, oracles_[oracle].name, trial, python_), measured);
+    comparison = compare_runs(runs, outputs, measured);
     if (trial >= 3 && wrong >= 16 && comparison.wrong == wrong) {
       break;  // Rounding explains none of them.
     }
   }
   if (&outputs == expected()) {
-    allowances_ = measured.values();
+    allowances_ = measured;
   }
   return comparison;
 }
@@ -159,20 +168,19 @@ bool Judge::may_decide(size_t oracle, bool has_dissent) {
   return !has_dissent || independent_ < 2 || answer(1) == nullptr;
 }
 
-void Judge::report_agreement(const std::string& oracle, double error, const std::string& dissenter, Log& log) const {
+void Judge::report_agreement(const Oracle& oracle, double error, const std::string& dissenter, Log& log) const {
   if (!test_.variant.empty()) {
     return;  // Its errors say little, since its values are of other sizes.
   }
-  if (const std::string guess = !test_.oracle && test_.tuned() != nullptr ? test_.tuned()->guess() : "";
-      !guess.empty()) {
-    return log.note(
-        fmt::format("it computes what plugsmith guesses, which only --expect or --reference can confirm: {}", guess));
+  if (const std::string guess = test_.semantics.contract().guess(); !guess.empty() && !test_.oracle) {
+    log.note("it computes what plugsmith guesses, which only --expect or --reference can confirm: " + guess);
+    return;
   }
-  log.agreed(oracle, error);
+  log.agreed(oracle.name, error);
   if (!dissenter.empty()) {
-    log.note(fmt::format("it agrees with {}, but not with {}", oracle, dissenter));
-  } else if (independent_ == 0 && test_.tuned() != nullptr && !has_spare_rows(test_)) {
-    log.note("some inputs are NaN or huge, for which ONNX defines no result");
+    log.note(fmt::format("it agrees with {}, but not with {}", oracle.name, dissenter));
+  } else if (!oracle.caveat.empty()) {
+    log.note(oracle.caveat);
   }
 }
 
@@ -185,7 +193,7 @@ bool Judge::check_values(const std::vector<Run>& runs, Log& log) {
     }
     const Comparison comparison = compare_with(index, runs);
     if (comparison.kind.empty()) {
-      report_agreement(oracles_[index].name, comparison.max_abs_error, dissenter, log);
+      report_agreement(oracles_[index], comparison.max_abs_error, dissenter, log);
       return true;
     }
     if (dissenter.empty()) {
@@ -201,36 +209,34 @@ bool Judge::check_values(const std::vector<Run>& runs, Log& log) {
 }
 
 bool Judge::check_distribution(const Draw& plugin, Log& log) {
-  if (test_.oracle || test_.tuned() != nullptr || test_.original->has_node(model::is_data_dependent)) {
+  if (test_.oracle) {
     return false;
   }
-  const onnx::FunctionProto seeded = host::with_seeds(*test_.original->function);
-  const Outputs inputs = test_.original->own_inputs(on_host(test_.inputs));
-  const host::Oracle oracle =
-      host::foreign_oracles({&seeded, nullptr}, inputs, python_).front();  // It goes on from its seed.
+  const Sample inputs = test_.semantics.own_inputs(on_host(test_.inputs));
+  const std::optional<Oracle> oracle = test_.semantics.random_oracle(inputs, python_);
   const auto draw = [&] {
     set_activity("asking the oracle");
-    return oracle.outputs();
+    return oracle->outputs();
   };
-  if (!draw()) {
+  if (!oracle || !draw()) {
     return false;
   }
   const Comparison comparison = compare_distributions(
       plugin, [&] { return draw().value(); }, tolerance_);
   if (!comparison.kind.empty()) {
-    throw Flaw(comparison.kind, fmt::format("against {}, {}", oracle.name, comparison.message), comparison.fix);
+    throw Flaw(comparison.kind, fmt::format("against {}, {}", oracle->name, comparison.message), comparison.fix);
   }
-  report_agreement(oracle.name, 0, "", log);
+  report_agreement(*oracle, 0, "", log);
   log.note("its values are random, so their distribution was compared");
   return true;
 }
 
 std::optional<std::string> Judge::acceptor() {
-  if (!test_.oracle && (oracles_.empty() || !test_.original->declares_inputs(inputs_))) {
+  if (!test_.oracle && (oracles_.empty() || !test_.semantics.declares_inputs(inputs_))) {
     return std::nullopt;
   }
   for (size_t index = 0; index < independent_; ++index) {
-    const bool validates_shapes = oracles_[index].name != "onnx.reference";
+    const bool validates_shapes = oracles_[index].name != kEvaluator;
     if (validates_shapes && answer(index) != nullptr) {
       return oracles_[index].name;
     }

@@ -65,10 +65,10 @@ struct Result {
   std::map<std::string, PluginCheck> plugins;
   std::vector<Finding> findings;
   std::vector<SavedCase> saved;
-  Json timings = Json::array();  ///< As from host::bench
+  Json timings = Json::array();  ///< The rows of `bench`
   bool has_sources = false;
   OutputCheck model;
-  std::map<std::string, std::vector<int64_t>> shapes;  ///< Of inputs that the model took: see host::shapes_of
+  std::map<std::string, std::vector<int64_t>> shapes;  ///< Of inputs that the model took: see runtime::shapes_of
   OutputCheck engine;
   std::string engine_file;    ///< If one was written
   bool needs_engine = false;  ///< Whether a skipped engine counts as not compared

@@ -63,9 +63,10 @@ std::string digest(const std::string& output) {
 
 std::string kind_of(const Tool& tool, const std::string& report) {
   const auto has = [&](const char* words) { return report.find(words) != std::string::npos; };
-  return has("isaligned")                                                  ? "misaligned"
-         : has("SEGV") || (has("runtime error:") && !has("out of bounds")) ? "crash"
-                                                                           : tool.kind;
+  if (has("isaligned")) {
+    return "misaligned";
+  }
+  return has("SEGV") || (has("runtime error:") && !has("out of bounds")) ? "crash" : tool.kind;
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ Array load_array(const fs::path& folder, const Json& entry) {
   return array;
 }
 
-onnx::ModelProto node_alone(const host::Case& test, const onnx::ModelProto& whole) {
+onnx::ModelProto node_alone(const Case& test, const onnx::ModelProto& whole) {
   onnx::ModelProto model;
   model.set_ir_version(whole.ir_version());
   *model.mutable_opset_import() = whole.opset_import();
@@ -53,7 +53,7 @@ onnx::ModelProto node_alone(const host::Case& test, const onnx::ModelProto& whol
   graph.set_name("case");
   onnx::NodeProto& node = *graph.add_node() = test.node;
   node.clear_input();
-  for (const host::Value& input : test.inputs) {
+  for (const Value& input : test.inputs) {
     node.add_input(fmt::format("input_{}", node.input_size()));
     graph.add_input()->set_name(*node.input().rbegin());
     *graph.mutable_input()->rbegin()->mutable_type() = model::tensor_type(input.element(), input.extents());
@@ -81,8 +81,7 @@ std::string file_name_of(const std::string& name) {
   return safe;
 }
 
-void save_case(const fs::path& folder, const host::Case& test, const host::Subject& subject, Judge& judge,
-               const Terms& terms) {
+void save_case(const fs::path& folder, const Case& test, const Subject& subject, Judge& judge, const Terms& terms) {
   const auto& [tolerance, sources, may_run_unattached] = terms;
   Json record = {{"format", kCaseFormat},
                  {"on_gpu", subject.setup.on_gpu},
@@ -102,7 +101,7 @@ void save_case(const fs::path& folder, const host::Case& test, const host::Subje
     record["libraries"].push_back(fs::absolute(library).string());
   }
   std::vector<std::string> loads;
-  for (const host::Value& input : test.inputs) {
+  for (const Value& input : test.inputs) {
     const std::string name = fmt::format("input_{}", loads.size());
     record["inputs"].push_back(save_array(folder, name, input.on_host()));
     loads.push_back(fmt::format("{0}:{0}.bin", name));
@@ -116,8 +115,8 @@ void save_case(const fs::path& folder, const host::Case& test, const host::Subje
     record["expected"].push_back(save_array(folder, fmt::format("expected_{}", index), (*expected)[index]));
   }
   write_file(folder / "node.onnx", node_alone(test, subject.model.proto).SerializeAsString());
-  if (test.tuned() != nullptr && !test.is_users()) {
-    write_file(folder / "original.pb", test.original->function->SerializeAsString());
+  if (const onnx::FunctionProto* original = test.semantics.saved_form()) {
+    write_file(folder / "original.pb", original->SerializeAsString());
   }
   write_file(folder / "trtexec.txt",
              fmt::format("trtexec --onnx=node.onnx --staticPlugins={} --loadInputs={} --dumpOutput\n",
@@ -144,7 +143,7 @@ Saved::Saved(const fs::path& folder) {
     for (const Json& entry : record.value("allowances", Json::array())) {
       allowances.push_back(load_array(folder, entry));
     }
-    axes = record.at("axes").get<host::Axes>();
+    axes = record.at("axes").get<runtime::Axes>();
     for (const Json& entry : record.at("inputs")) {
       inputs.emplace_back(load_array(folder, entry));
     }
@@ -155,7 +154,7 @@ Saved::Saved(const fs::path& folder) {
     throw Error("{}: case.json is damaged ({}); save the case again", folder.string(), error.what());
   }
   onnx::ModelProto model;
-  const auto fits = [](const host::Value& input, const auto& own) { return input.extents().size() == own.size(); };
+  const auto fits = [](const Value& input, const auto& own) { return input.extents().size() == own.size(); };
   if (!model.ParseFromString(read_file(folder / "node.onnx")) || model.graph().node_size() != 1 ||
       !std::ranges::equal(inputs, axes, fits) ||
       (fs::exists(folder / "original.pb") && !original.ParseFromString(read_file(folder / "original.pb")))) {
@@ -164,25 +163,21 @@ Saved::Saved(const fs::path& folder) {
   node = model.graph().node(0);
 }
 
-Result replay(const Saved& saved, Settings settings) {
+Result replay(const Saved& saved, const op::Operators& operators, const Settings& settings) {
   Result result;
   result.device = saved.setup.on_gpu ? "gpu" : "cpu";
   Recorder recorder(result);
   Log log([&](const Json& message) { recorder.receive(message); });
-  const host::Plugins plugins(saved.setup);
-  const host::Oracle oracle{"the saved reference",
-                            [&] { return saved.expected.empty() ? std::nullopt : std::optional(saved.expected); }};
-  const host::Original original{&saved.original,
-                                saved.original.node().empty() ? nullptr : model::match_tuned(saved.original.node(0))};
-  const host::Case test{saved.node,   original.tuned != nullptr ? &original : nullptr,
-                        saved.inputs, "the saved inputs",
-                        saved.axes,   oracle};
-  settings.tolerance = saved.tolerance;
-  host::Python unused;
+  const runtime::Plugins plugins(saved.setup);
+  const Oracle oracle{"the saved reference",
+                      [&] { return saved.expected.empty() ? std::nullopt : std::optional(saved.expected); }};
+  const std::unique_ptr<Semantics> semantics = saved_semantics(saved.original, operators);
+  const Case test{saved.node, *semantics, saved.inputs, "the saved inputs", saved.axes, oracle};
+  Python unused;
   Judge judge(test, saved.tolerance, unused);
   judge.allow(saved.allowances);
   log.device(plugins.device().name());
-  log.begin(saved.node.op_type(), model::label_of(saved.node), test.source, describe(test));
+  log.begin(saved.node.op_type(), model::label_of(saved.node), test.source, test.describe());
   try {
     examine(plugins, test, settings, {true, saved.may_run_unattached}, judge, log);
   } catch (const Fault& fault) {
@@ -192,18 +187,14 @@ Result replay(const Saved& saved, Settings settings) {
 }
 
 void replay_bare(const Saved& saved) {
-  host::Setup setup = saved.setup;
-  setup.memory = host::Memory::kBare;
-  const host::Plugins plugins(setup);
-  const host::Creator& creator = plugins.creator_for(saved.node);
-  host::Instance instance =
-      instantiate(creator, saved.node, blueprint_of(creator, saved.node, saved.inputs, saved.axes));
-  host::Context context = instance.attach();
-  host::Bindings bindings(plugins.device(), saved.node, saved.inputs, instance.most(), instance.workspace_bytes());
-  bindings.fill(0, 0);
-  for (const int32_t tactic : instance.tactics()) {
-    context.prepare(tactic, instance.most());
-    context.enqueue(bindings.on(plugins.device().stream()));
+  runtime::Setup setup = saved.setup;
+  setup.memory = runtime::Memory::kBare;
+  const runtime::Plugins plugins(setup);
+  runtime::Invocation invocation(plugins, saved.node, saved.inputs, saved.axes);
+  invocation.bindings.fill(0, 0);
+  for (const int32_t tactic : invocation.tactics()) {
+    invocation.prepare(tactic);
+    invocation.enqueue();
     plugins.device().finish();
   }
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "checks/judge.h"
-#include "checks/settings.h"
 
 namespace plugsmith::checks {
 
@@ -13,28 +12,27 @@ struct Terms {
   bool may_run_unattached = true;
 };
 
-void save_case(const fs::path& folder, const host::Case& test, const host::Subject& subject, Judge& judge,
-               const Terms& terms);
+void save_case(const fs::path& folder, const Case& test, const Subject& subject, Judge& judge, const Terms& terms);
 
 struct Saved : Terms {
   explicit Saved(const fs::path& folder);
 
-  host::Setup setup;
+  runtime::Setup setup;
   onnx::NodeProto node;
-  onnx::FunctionProto original;  ///< Of a tuned operator, which may know more of its outputs than their values
-  std::vector<host::Value> inputs;
-  host::Axes axes;
+  onnx::FunctionProto original;  ///< See Semantics::saved_form.
+  std::vector<Value> inputs;
+  runtime::Axes axes;
   Outputs expected;
   Outputs allowances;
 };
 
 /// Makes every check of the case again, in this process.
-Result replay(const Saved& saved, Settings settings);
+Result replay(const Saved& saved, const op::Operators& operators, const Settings& settings);
 
 /// Only runs it, once and on bare memory, for a sanitizer to watch.
 void replay_bare(const Saved& saved);
 
-/// Safe as one word of a path.
+/// The name, made safe as one word of a path.
 std::string file_name_of(const std::string& name);
 
 }  // namespace plugsmith::checks

@@ -1,15 +1,15 @@
 // The hidden commands behind Python's `Plugin`, which calls one plugin in a child process and between guards.
 #include "base/isolate.h"
 #include "cli/commands.h"
-#include "cli/devices.h"
-#include "host/invocation.h"
 #include "model/weights.h"
+#include "pipeline/devices.h"
+#include "runtime/invocation.h"
 
 namespace plugsmith::cli {
 
 /// Prints its architecture, or nothing.
 int name_gpu(const Arguments& /*arguments*/) {
-  fmt::print("{}", host::probe_gpu().value_or(""));
+  fmt::print("{}", runtime::probe_gpu().value_or(""));
   return 0;
 }
 
@@ -17,25 +17,28 @@ int name_gpu(const Arguments& /*arguments*/) {
 /// are its outputs.
 int call(const Arguments& arguments) {
   onnx::GraphProto graph;
-  if (!graph.ParseFromString(read_file(arguments.model)) || graph.node_size() != 1) {
-    throw Error("{}: expected a graph of one node", arguments.model);
+  if (!graph.ParseFromString(read_file(arguments.check.model)) || graph.node_size() != 1) {
+    throw Error("{}: expected a graph of one node", arguments.check.model);
   }
-  const bool uses_cuda = host::read_image(arguments.subject).uses_cuda;
+  const bool uses_cuda = runtime::read_image(arguments.subject).uses_cuda;
   isolate([&] {
-    if (uses_cuda && host::open_gpu() == nullptr) {
+    if (uses_cuda && runtime::open_gpu() == nullptr) {
       throw Error("{} uses CUDA, but the NVIDIA driver finds no GPU; build it for the emulator", arguments.subject);
     }
-    const host::Plugins plugins({{arguments.subject}, uses_cuda});
+    const runtime::Plugins plugins({{arguments.subject}, uses_cuda});
     onnx::NodeProto node = graph.node(0);
-    std::vector<host::Value> inputs;
+    std::vector<runtime::Value> inputs;
     for (const onnx::TensorProto& tensor : graph.initializer()) {
       inputs.emplace_back(model::read_tensor(tensor, {}));
     }
-    const host::Creator& creator = plugins.creator_for(node);
-    const host::Instance trial(creator, host::blueprint_of(creator, node, inputs));
-    std::ranges::for_each(trial.most().outputs, [&](const auto& /*output*/) { node.add_output("output"); });
+    const runtime::Creator& creator = plugins.creator_for(node);
+    const runtime::Instance trial(creator, runtime::blueprint_of(creator, node, inputs));
+    for (size_t index = 0; index < trial.most().outputs.size(); ++index) {
+      node.add_output("output");
+    }
     onnx::GraphProto results;
-    for (const host::Value& output : host::Invocation(plugins, node, inputs).run(trial.tactic(arguments.tactic))) {
+    for (const runtime::Value& output :
+         runtime::Invocation(plugins, node, inputs).run(trial.tactic(arguments.tactic))) {
       *results.add_initializer() = model::tensor_of(output.on_host());
     }
     write_file(arguments.output, results.SerializeAsString());

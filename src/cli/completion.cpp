@@ -46,7 +46,9 @@ std::vector<std::string> candidates(const CLI::App& command, const std::string& 
   std::vector<std::string> all;
   for (const CLI::Option* option : command.get_options()) {
     if (word.starts_with('-')) {
-      std::ranges::for_each(option->get_lnames(), [&](const std::string& name) { all.push_back("--" + name); });
+      for (const std::string& name : option->get_lnames()) {
+        all.push_back("--" + name);
+      }
     } else if (option->get_positional()) {
       std::ranges::move(choices_of(*option), std::back_inserter(all));
     }

@@ -4,10 +4,10 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "host/driver/device.h"
-#include "host/tensorrt.h"
 #include "project/cache.h"
 #include "project/toolchain.h"
+#include "runtime/clients/tensorrt.h"
+#include "runtime/driver/device.h"
 
 namespace plugsmith::cli {
 namespace {
@@ -56,7 +56,7 @@ class Examination {
 
 std::string describe_gpu(const std::optional<fs::path>& nvcc) {
   const Json gpu = isolate([] {
-    const auto found = host::open_gpu();
+    const auto found = runtime::open_gpu();
     return found == nullptr ? Json() : Json{found->name(), found->architecture(), found->newest_cuda()};
   });
   if (gpu.is_null()) {
@@ -75,7 +75,7 @@ std::string describe_gpu(const std::optional<fs::path>& nvcc) {
 }
 
 std::string describe_tensorrt() {
-  const auto found = host::TensorRt().find();
+  const auto found = runtime::TensorRt().find();
   return !found ? ""
                 : fmt::format("{} {}{}", found->package, found->version,
                               found->builds ? "" : ", without the bindings of a parser and a builder");
@@ -84,8 +84,8 @@ std::string describe_tensorrt() {
 void add_python(Examination& examination) {
   Json versions;
   examination.add("Python", true, "", [&] {
-    versions = host::Python().versions();
-    return fmt::format("{}, {}", versions["python"].get<std::string>(), host::find_python().string());
+    versions = runtime::Python().versions();
+    return fmt::format("{}, {}", versions["python"].get<std::string>(), runtime::find_python().string());
   });
   if (versions.is_null()) {
     return;

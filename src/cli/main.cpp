@@ -27,28 +27,35 @@ class Parser {
 
     add("scan", "List the nodes that TensorRT refuses or gets wrong", scan).model().target().plugins().specs().json();
     command_->add_flag("--parser", arguments_.parser, "Also ask the installed TensorRT's own parser");
+    dump_plan();
 
     add("build", "Write a plugin library, and a model that is wired to it", build).model().target().plugins().specs();
     option("-o,--output", arguments_.output, "The folder to write")->required()->type_name("DIR");
-    option("-t,--op-types", arguments_.op_types, "Also replace the nodes of these types")->type_name("OP_TYPE");
-    option("-n,--nodes", arguments_.node_names, "Also replace the nodes of these names")->type_name("NODE");
-    command_->add_flag("--optimize", arguments_.optimize,
+    option("-t,--op-types", arguments_.build.plan.selection.op_types, "Also replace the nodes of these types")
+        ->type_name("OP_TYPE");
+    option("-n,--nodes", arguments_.build.plan.selection.labels, "Also replace the nodes of these names")
+        ->type_name("NODE");
+    command_->add_flag("--optimize", arguments_.build.plan.optimize,
                        "Also replace every node and pattern that has a tuned kernel");
     shapes();
-    option("--arch", arguments_.architectures, "Compute capabilities, such as 87,90 (default: this machine's GPU)")
+    option("--arch", arguments_.build.architectures,
+           "Compute capabilities, such as 87,90 (default: this machine's GPU)")
         ->type_name("LIST");
-    option("--namespace", arguments_.name_space, "The plugins' namespace (default: a hash of the graph)")
+    option("--namespace", arguments_.build.name_space, "The plugins' namespace (default: a hash of the graph)")
         ->type_name("NAME");
-    command_->add_flag("--portable", arguments_.portable,
+    command_->add_flag("--portable", arguments_.build.plan.portable,
                        "Add local functions, so that the model also runs without the library");
-    option("--capacity", arguments_.capacity, "The most sites that a sparse layer may make (default: the model's)")
+    option("--capacity", arguments_.build.plan.capacity,
+           "The most sites that a sparse layer may make (default: the model's)")
         ->check(CLI::Range(1, 1 << 30).description(""))
         ->type_name("SITES");
-    command_->add_flag("--overflow-output", arguments_.overflow_output,
+    command_->add_flag("--overflow-output", arguments_.build.plan.overflow_output,
                        "Have the output that counts overflows even if no sparse layer can overflow");
-    command_->add_flag("--dump-ir", arguments_.dump_ir,
+    dump_plan();
+    command_->add_flag("--dump-ir", arguments_.build.dump_ir,
                        "Print each generated plugin's IR after each pass, to standard error");
-    command_->add_flag("--no-check", arguments_.no_check, "Compare neither the plugins nor the model with anything");
+    command_->add_flag("--no-check", arguments_.build.no_check,
+                       "Compare neither the plugins nor the model with anything");
     option("--engine", arguments_.engine, "Also build an engine, with the installed TensorRT")->type_name("FILE");
     inputs().device().tolerance().engine().unchecked().json();
 
@@ -62,15 +69,18 @@ class Parser {
         .target()
         .plugins();
     option("-o,--output", arguments_.output, "The file to write")->required()->type_name("SPEC.yaml");
-    option("-t,--op-types", arguments_.op_types, "Also write specs for these types")->type_name("OP_TYPE");
+    option("-t,--op-types", arguments_.build.plan.selection.op_types, "Also write specs for these types")
+        ->type_name("OP_TYPE");
     add("new", "Write or update a folder in which you write a spec's kernels", scaffold).target();
     option("SPEC", arguments_.subject, "A YAML file")->required();
     option("-o,--output", arguments_.output, "The folder")->required()->type_name("DIR");
     add_tpat();
     add_tpg();
     add("doctor", "Say what was found on this machine, and what is missing", doctor).json();
-    add("completion", "Print a shell's completion script",
-        [](const Arguments& arguments) { return show(completion_script(arguments.subject)), 0; });
+    add("completion", "Print a shell's completion script", [](const Arguments& arguments) {
+      show(completion_script(arguments.subject));
+      return 0;
+    });
     option("SHELL", arguments_.subject, "Load it as in: source <(plugsmith completion bash)")
         ->required()
         ->check(CLI::IsMember({"bash", "zsh", "fish"}));
@@ -79,7 +89,9 @@ class Parser {
 
   int execute(int count, char** words) {
     if (count > 1 && words[1] == std::string_view("__complete")) {
-      std::ranges::for_each(complete(app_, {words + 2, words + count}), [](const auto& word) { show(word + "\n"); });
+      for (const auto& word : complete(app_, {words + 2, words + count})) {
+        show(word + "\n");
+      }
       return 0;
     }
     try {
@@ -124,16 +136,17 @@ class Parser {
   void add_check() {
     add("check", "Look for faults in the plugins of a folder, or of any library", check);
     option("SUBJECT", arguments_.subject, "A folder that `build` or `new` wrote, or a plugin library")->required();
-    option("--model", arguments_.model, "A model that uses the library; without it or --spec, the creators are listed")
+    option("--model", arguments_.check.model,
+           "A model that uses the library; without it or --spec, the creators are listed")
         ->type_name("MODEL");
-    auto* expect =
-        option("--expect", arguments_.expect, "The right outputs for --input, keyed by name")->type_name("FILE.npz");
-    option("--reference", arguments_.reference, "The model before its nodes became plugins")
+    auto* expect = option("--expect", arguments_.check.expect, "The right outputs for --input, keyed by name")
+                       ->type_name("FILE.npz");
+    option("--reference", arguments_.check.reference, "The model before its nodes became plugins")
         ->type_name("MODEL")
         ->excludes(expect);
     option("--save", arguments_.checks.save, "Keep every case here, for `replay` (default: failures, in the cache)")
         ->type_name("DIR");
-    command_->add_flag("--sanitize", arguments_.sanitize, "Also run under compute-sanitizer, or ASan and UBSan");
+    command_->add_flag("--sanitize", arguments_.check.sanitize, "Also run under compute-sanitizer, or ASan and UBSan");
     option("--engine", arguments_.engine, "Run this engine in TensorRT (default: build one, if it can)")
         ->check(CLI::ExistingFile.description(""))
         ->type_name("FILE");
@@ -155,14 +168,14 @@ class Parser {
     app_.add_subcommand("__gpu")->group("")->callback([this] { action_ = name_gpu; });
     command_ = app_.add_subcommand("__call")->group("")->callback([this] { action_ = call; });
     option("LIBRARY", arguments_.subject, "")->required();
-    option("--model", arguments_.model, "")->required();
+    option("--model", arguments_.check.model, "")->required();
     option("--output", arguments_.output, "")->required();
     option("--tactic", arguments_.tactic, "");
   }
 
   /// After the command's own --engine.
   Parser& engine() {
-    command_->add_flag("--no-engine", arguments_.no_engine, "Leave TensorRT out")->excludes("--engine");
+    command_->add_flag("--no-engine", arguments_.check.no_engine, "Leave TensorRT out")->excludes("--engine");
     command_->add_flag("--fp16", arguments_.fp16, "The engine may compute float32 layers in float16");
     command_->add_flag("--bf16", arguments_.bf16, "The same in bfloat16")->excludes("--fp16");
     option("--builder-level", arguments_.effort.level, "TensorRT's optimization level, from 0, the quickest, to 5")
@@ -173,6 +186,11 @@ class Parser {
     return *this;
   }
 
+  void dump_plan() {
+    command_->add_flag("--dump-plan", arguments_.build.dump_plan,
+                       "Print each replacement, with its plugins' ports, to standard error");
+  }
+
   Parser& unchecked() {
     command_->add_flag("--allow-unchecked", arguments_.allow_unchecked, "Pass even if something could not be compared");
     return *this;
@@ -180,7 +198,8 @@ class Parser {
 
   Parser& debugging() {
     command_->add_flag("--trace", arguments_.checks.trace, "Print each call into a plugin");
-    return option("--html", arguments_.html, "Also write the result as a page")->type_name("FILE"), *this;
+    option("--html", arguments_.html, "Also write the result as a page")->type_name("FILE");
+    return *this;
   }
 
   void add_tpat() {
@@ -188,8 +207,10 @@ class Parser {
     add("tpat", "Replace nodes as TPAT does, with its flags and its files", tpat).device().unchecked().json();
     option("-i,--input_model_path", arguments_.subject, "An ONNX file")->required()->type_name("MODEL");
     option("-o,--output_model_path", arguments_.output, "The ONNX file to write")->required()->type_name("MODEL");
-    option("-n,--node_names", arguments_.node_names, "Replace the nodes of these names")->type_name("NODE");
-    option("-t,--node_types", arguments_.op_types, "Replace the nodes of these types")->type_name("OP_TYPE");
+    option("-n,--node_names", arguments_.build.plan.selection.labels, "Replace the nodes of these names")
+        ->type_name("NODE");
+    option("-t,--node_types", arguments_.build.plan.selection.op_types, "Replace the nodes of these types")
+        ->type_name("OP_TYPE");
     option("-p,--plugin_name_dict", own.plugin_names, "Replace these nodes: {\"node\": \"plugin name\"}")
         ->type_name("JSON");
     option("--dynamic_batchsize", own.dynamic,
@@ -224,7 +245,7 @@ class Parser {
     command_->add_flag("--print", own.prints, "Also print the kernel's file and its header");
     option("--trt_lib_dir", own.library_folder, "Only tells whether TensorRT is release 8")->type_name("DIR");
     option("--trt_include_dir", own.include_folder, "Likewise")->type_name("DIR");
-    option("--cuda_include_dir", own.cuda_folder, "Not needed: nvcc finds its headers")->type_name("DIR");
+    command_->add_option("--cuda_include_dir", "Ignored, since nvcc finds its headers")->type_name("DIR");
     target();
   }
 
@@ -233,9 +254,18 @@ class Parser {
     return *this;
   }
 
-  Parser& model() { return option("MODEL", arguments_.subject, "An ONNX file")->required(), *this; }
-  Parser& folder() { return option("DIR", arguments_.subject, "A folder that `build` wrote")->required(), *this; }
-  Parser& json() { return command_->add_flag("--json", arguments_.json, "Print JSON"), *this; }
+  Parser& model() {
+    option("MODEL", arguments_.subject, "An ONNX file")->required();
+    return *this;
+  }
+  Parser& folder() {
+    option("DIR", arguments_.subject, "A folder that `build` wrote")->required();
+    return *this;
+  }
+  Parser& json() {
+    command_->add_flag("--json", arguments_.json, "Print JSON");
+    return *this;
+  }
 
   Parser& target() {
     option("--trt", arguments_.tensorrt, "The TensorRT release: such as 10.3, installed, or any (default: 10.3 on)")

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "base/error.h"
-#include "cli/specs.h"
 #include "model/weights.h"
+#include "pipeline/specs.h"
 #include "project/folder.h"
 
 namespace plugsmith::cli {
@@ -50,7 +50,7 @@ class FileSet {
   }
 
   void add_specs(const std::vector<std::string>& paths, bool with_kernels) {
-    const GivenSpecs specs(paths);
+    const pipeline::GivenSpecs specs(paths);
     for (const auto& spec : specs.all()) {
       add(spec->file);
       add_model(spec->definition);
@@ -123,7 +123,7 @@ FileSet files_written(const std::string& command, const Arguments& arguments) {
     files.add(arguments.engine);
     files.add_all(project::generated_files(output));
     files.add_tree(output / project::kUserFolder);
-    const GivenSpecs specs(arguments.specs);
+    const pipeline::GivenSpecs specs(arguments.specs);
     for (const auto& spec : specs.with_kernels()) {
       for (const auto& [path, contents] : project::stored_spec(*spec)) {
         files.add(output / path);
@@ -152,7 +152,7 @@ FileSet files_written(const std::string& command, const Arguments& arguments) {
 /// The files that the flags name, without those that these refer to.
 FileSet files_given(const std::string& command, const Arguments& arguments) {
   FileSet files;
-  files.add_all({arguments.subject, arguments.model, arguments.reference, arguments.expect});
+  files.add_all({arguments.subject, arguments.check.model, arguments.check.reference, arguments.check.expect});
   files.add_all({arguments.plugins.begin(), arguments.plugins.end()});
   for (const std::string& input : arguments.inputs) {
     files.add(input);
@@ -170,7 +170,7 @@ FileSet files_given(const std::string& command, const Arguments& arguments) {
 void add_indirect_files(const std::string& command, const Arguments& arguments, FileSet& files) {
   const fs::path subject = arguments.subject;
   std::vector<std::string> specs = arguments.specs;
-  files.add_model(arguments.reference);
+  files.add_model(arguments.check.reference);
   if (writes_scaffolds(command)) {
     specs.push_back(subject);
   } else if (command == "replay") {
@@ -181,8 +181,8 @@ void add_indirect_files(const std::string& command, const Arguments& arguments, 
   } else if (fs::is_directory(subject)) {
     files.add_model(subject / project::kModelFile);
   } else if (command == "check") {
-    files.add_model(arguments.model);
-    const fs::path home = fs::absolute(fs::path(".") / arguments.model).parent_path();
+    files.add_model(arguments.check.model);
+    const fs::path home = fs::absolute(fs::path(".") / arguments.check.model).parent_path();
     if (fs::exists(home / project::kOriginalsFile)) {
       files.add_output_folder(home);
     }

@@ -2,11 +2,11 @@
 #include "base/error.h"
 #include "base/isolate.h"
 #include "base/text.h"
-#include "cli/devices.h"
-#include "cli/folder.h"
-#include "host/bench.h"
-#include "host/execution.h"
-#include "plan/sparse.h"
+#include "checks/check.h"
+#include "checks/whole_model/execution.h"
+#include "cli/commands.h"
+#include "pipeline/devices.h"
+#include "pipeline/folder.h"
 #include "report/text.h"
 
 namespace plugsmith::cli {
@@ -15,7 +15,7 @@ namespace {
 /// They are a failure, unless the model has an output for them.
 void report_overflows(const std::vector<std::string>& overflows, const onnx::GraphProto& graph) {
   for (const std::string& overflow : overflows) {
-    if (std::ranges::count(graph.output(), plan::kOverflowOutput, &onnx::ValueInfoProto::doc_string) == 0) {
+    if (std::ranges::count(graph.output(), op::kOverflowOutput, &onnx::ValueInfoProto::doc_string) == 0) {
       throw Fault("overflow", "{}", fmt::join(overflows, "\n"));
     }
     note("warning: " + overflow);
@@ -25,14 +25,14 @@ void report_overflows(const std::vector<std::string>& overflows, const onnx::Gra
 }  // namespace
 
 int run(const Arguments& arguments) {
-  Folder folder(arguments);
-  const host::Setup setup = folder.setup(arguments.device);
+  pipeline::Folder folder(arguments.subject, arguments);
+  const runtime::Setup setup = folder.setup(arguments.device);
   const Json summary = isolate([&] {
-    host::Python python;
-    host::Arrays inputs = host::load_inputs(folder.model().proto.graph(), arguments.inputs, python);
-    const host::Plugins plugins(setup);
-    host::Execution runner(folder.model(), plugins, python, {.target = folder.target()});
-    host::Arrays outputs = runner.run(std::move(inputs));
+    runtime::Python python;
+    runtime::Arrays inputs = runtime::load_inputs(folder.model().proto.graph(), arguments.inputs, python);
+    const runtime::Plugins plugins(setup);
+    checks::Execution runner(folder.model(), plugins, folder.registry().operators, python, {.target = folder.target()});
+    runtime::Arrays outputs = runner.run(std::move(inputs));
     std::string text = fmt::format("Ran on the {}. Wrote {}\n", plugins.device().name(), arguments.output);
     for (auto& [name, array] : outputs) {
       if (array.element == onnx::TensorProto::BFLOAT16) {
@@ -49,13 +49,13 @@ int run(const Arguments& arguments) {
 }
 
 int bench(const Arguments& arguments) {
-  Folder folder(arguments);
-  host::Subject subject = folder.subject("gpu", {"opt"}, false);
+  pipeline::Folder folder(arguments.subject, arguments);
+  checks::Subject subject = folder.subject("gpu", {"opt"}, false);
   read_inputs(arguments, subject);
-  if (!subject.inputs && subject.shapes.empty() && host::has_dynamic_inputs(folder.model().proto.graph())) {
+  if (!subject.inputs && subject.shapes.empty() && runtime::has_dynamic_inputs(folder.model().proto.graph())) {
     note("warning: the model's shapes are dynamic, so small ones are timed; give --input, or build with --opt-shapes");
   }
-  const Json rows = host::bench(subject);
+  const Json rows = checks::bench(subject);
   fmt::print("{}", arguments.json ? dump(rows, 2) + "\n" : report::bench_text(rows));
   return 0;
 }

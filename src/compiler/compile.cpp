@@ -23,19 +23,19 @@ namespace {
 std::string meaning_of(const Region& region, const std::function<std::string(int64_t)>& extent) {
   std::map<std::string, size_t> numbers = {{"", 0}};
   const auto number = [&](const std::string& name) { return numbers.try_emplace(name, numbers.size()).first->second; };
-  std::string text = region.doc_string();
-  for (const std::string& name : region.input()) {
-    const model::Type type(&declaration_of(region, name).type());
-    const bool is_packed = declaration_of(region, name).doc_string() == kPacked;
-    text += fmt::format("{}:{}{}", number(name), static_cast<int>(type.element()), type.rank() ? "" : "?");
+  std::string text = region.has_int64 ? "" : "narrow";
+  for (const op::Port& port : region.inputs) {
+    const model::Type type = port.declared();
+    const bool is_packed = port.encoding == op::Encoding::kPacked;
+    text += fmt::format("{}:{}{}", number(port.tensor), static_cast<int>(type.element()), type.rank() ? "" : "?");
     for (int64_t length : type.extents()) {
       text += "," + (is_packed ? fmt::format("p{}", length) : extent(length));
     }
     text += ";";
   }
-  for (const onnx::NodeProto& node : region.node()) {
+  for (const onnx::NodeProto& node : region.nodes) {
     text += fmt::format("{}:{}:{}(", model::is_standard(node.domain()) ? "" : node.domain(), node.op_type(),
-                        model::opset_of(region.opset_import(), node.domain()));
+                        model::opset_of(region.opsets, node.domain()));
     for (const std::string& name : node.input()) {
       text += fmt::format("{},", number(name));
     }
@@ -52,8 +52,8 @@ std::string meaning_of(const Region& region, const std::function<std::string(int
     }
     text += fmt::format("{})", fmt::join(attributes, ""));
   }
-  for (const std::string& name : region.output()) {
-    text += fmt::format("{},", number(name));
+  for (const op::Port& port : region.outputs) {
+    text += fmt::format("{},", number(port.tensor));
   }
   return text;
 }
@@ -71,7 +71,7 @@ std::string name_for(const Region& region, const LoweredRegion& lowered, bool is
     }
   }
   std::string op_types;
-  for (const onnx::NodeProto& node : region.node()) {
+  for (const onnx::NodeProto& node : region.nodes) {
     if (!node.name().empty() && op_types.find(node.op_type()) == std::string::npos &&
         (op_types.empty() || op_types.size() + node.op_type().size() <= kLongest)) {
       op_types += node.op_type();
@@ -83,7 +83,7 @@ std::string name_for(const Region& region, const LoweredRegion& lowered, bool is
 std::vector<std::string> describe(const Region& region) {
   constexpr size_t kLongest = 110;
   std::vector<std::string> lines;
-  for (const onnx::NodeProto& node : region.node()) {
+  for (const onnx::NodeProto& node : region.nodes) {
     std::vector<std::string> attributes;
     for (const onnx::AttributeProto& given : node.attribute()) {
       const std::string value = given.has_i()           ? std::to_string(given.i())
@@ -129,8 +129,8 @@ bool workspace_grows(const Program& program) {
 Exprs given_extents(const Region& region, const Plugin& plugin) {
   Exprs given = derived_extents(plugin);
   std::erase_if(given, [](Expr e) { return !is_given(e); });
-  for (int index = 0; index < region.output_size(); ++index) {
-    const model::Extents declared = model::Type(&declaration_of(region, region.output(index)).type()).extents();
+  for (size_t index = 0; index < region.outputs.size(); ++index) {
+    const model::Extents declared = region.outputs[index].declared().extents();
     const Exprs& shape = plugin.general->outputs[index].shape;
     for (int axis = 0; axis < shape.rank() && std::ssize(declared) == shape.rank(); ++axis) {
       if (declared[axis] >= 0 &&
@@ -161,9 +161,9 @@ Plugin boundary_of(const Region& region, const LoweredRegion& lowered, const Pro
                 &program};
   plugin.stays_small = is_small;
   for (const Buffer* input : program.inputs) {
-    const bool is_packed = declaration_of(region, input->name).doc_string() == kPacked;
-    plugin.input_types.push_back(is_packed ? Proto::INT32 : input->element);
-    if (is_packed) {
+    const op::Port& port = region.inputs[input->position];
+    plugin.input_types.push_back(port.carrier);
+    if (port.encoding == op::Encoding::kPacked) {
       plugin.input_shapes[input->position] = {divide_up(input->shape.product() * model::size_of(input->element), 4)};
     }
   }
@@ -220,7 +220,7 @@ Schedules schedules_of(const Plugin& plugin, size_t candidate) {
 
 std::vector<onnx::TypeProto> output_types(const Region& region, const Program& program) {
   std::vector<onnx::TypeProto> types;
-  for (const Output& output : std::span(program.outputs).first(region.output_size())) {
+  for (const Output& output : std::span(program.outputs).first(region.outputs.size())) {
     model::Extents extents;
     for (const Expr& length : output.shape) {
       extents.push_back(std::ssize(extents) == output.counted_axis ? -1 : length.integer().value_or(-1));
@@ -232,22 +232,6 @@ std::vector<onnx::TypeProto> output_types(const Region& region, const Program& p
 
 }  // namespace
 
-Element carrier_of(Element element, bool is_narrow) {
-  switch (element) {
-    case Proto::INT8:
-    case Proto::UINT8:  // TensorRT casts uint8 only to floats, and release 8 has float16 only if all layers may use it.
-      return is_narrow ? Proto::FLOAT : Proto::FLOAT16;
-    case Proto::BOOL:
-    case Proto::INT16:
-    case Proto::UINT16: return Proto::INT32;
-    case Proto::UINT32:
-    case Proto::UINT64:
-    case Proto::INT64: return is_narrow ? Proto::INT32 : Proto::INT64;
-    case Proto::DOUBLE: return Proto::FLOAT;
-    default: return element;
-  }
-}
-
 bool knows(const onnx::NodeProto& node, int opset) {
   return find_lowering(node) != nullptr || model::has_definition(node, opset);
 }
@@ -257,17 +241,18 @@ std::vector<onnx::TypeProto> infer_known(const onnx::NodeProto& node, const std:
     return {};
   }
   Region region;
-  *region.add_node() = node;
+  onnx::NodeProto& own = *region.nodes.Add() = node;
   for (int index = 0; index < node.input_size(); ++index) {
     if (model::has_input(node, index)) {
-      onnx::ValueInfoProto& value = *region.add_value_info();
-      value.set_name(*region.add_input() = *region.mutable_node(0)->mutable_input(index) =
-                         fmt::format("{}.{}", node.input(index), index));
-      *value.mutable_type() = inputs.at(index).proto();
+      own.set_input(index, fmt::format("{}.{}", node.input(index), index));
+      region.add_input(own.input(index), inputs.at(index).proto());
     }
   }
-  std::ranges::copy_if(node.output(), RepeatedFieldBackInserter(region.mutable_output()),
-                       [](const std::string& name) { return !name.empty(); });
+  for (const std::string& name : node.output()) {
+    if (!name.empty()) {
+      region.add_output(name);
+    }
+  }
   try {
     const Arena arena;
     LoweredRegion lowered(region, true);
@@ -285,13 +270,13 @@ std::vector<onnx::TypeProto> infer_known(const onnx::NodeProto& node, const std:
 
 std::string fingerprint(const Region& region) {
   std::string text = meaning_of(region, [](int64_t length) { return std::to_string(length); });
-  for (const std::string& name : region.output()) {
-    text += model::text_of(model::Type(&declaration_of(region, name).type()).extents());
+  for (const op::Port& port : region.outputs) {
+    text += model::text_of(port.declared().extents());
   }
   return hash_of(text);
 }
 
-Compiled compile(const Region& region, const std::string& name) {
+Compiled compile(const Region& region) {
   constexpr int64_t kManyNodes = 20'000;
   const Arena arena;
   LoweredRegion lowered(region, false);
@@ -299,27 +284,27 @@ Compiled compile(const Region& region, const std::string& name) {
   const Program& general = *plugin.general;
   Compiled compiled;
   compiled.region = region;
-  compiled.name = name.empty() ? plugin.name : name;
+  compiled.name = plugin.name;
   compiled.identifier = plugin.identifier;
   const Exprs given = given_extents(region, plugin);
   compiled.given_extents = given.rank();
-  compiled.sizes = print_sizes(region, lowered.shapes, given);
+  compiled.sizes = print_sizes(region.function(), lowered.shapes, given);
   if (Arena::serial() > kManyNodes) {  // Scheduling adds nodes, so a kernel that is too large must be refused now.
     print_plugin(plugin, schedules_of(plugin, 0));
   }
   compiled.outputs = output_types(region, general);
-  compiled.size_tensors = static_cast<int>(general.outputs.size()) - region.output_size();
+  compiled.size_tensors = static_cast<int>(general.outputs.size() - region.outputs.size());
   compiled.extra_outputs = compiled.size_tensors + static_cast<int>(carried_extents(plugin).size());
   compiled.needs_scratch_output =
       !workspace_grows(general) || (plugin.special != nullptr && !workspace_grows(*plugin.special));
   return compiled;
 }
 
-std::string emit(const Compiled& compiled, size_t candidate) {
+std::string emit(const Compiled& compiled, const std::string& name, size_t candidate) {
   const Arena arena;
   LoweredRegion lowered(compiled.region, false);
   Plugin plugin = plugin_of(compiled.region, lowered);
-  plugin.name = compiled.name;
+  plugin.name = name;
   return print_plugin(plugin, schedules_of(plugin, candidate));
 }
 
@@ -365,19 +350,18 @@ std::vector<model::Array> interpret(const Region& region, const std::vector<mode
       how.scheduled
           ? ScheduledInterpreter(*program, inputs, choose_schedules(*program, how.candidate)).outputs(how.most_elements)
           : Interpreter(*program, inputs).outputs(how.most_elements);
-  outputs.resize(region.output_size());
+  outputs.resize(region.outputs.size());
   return outputs;
 }
 
-std::vector<Glimpse> glimpse(const Region& region, const InputElement& input_element, int64_t count) {
+std::vector<OutputSample> sample_outputs(const Region& region, const InputElement& input_element, int64_t count) {
   const Arena arena;
   LoweredRegion lowered(region, true);
   std::vector<model::Array> inputs;
-  for (const std::string& name : region.input()) {
-    const model::Type type(&declaration_of(region, name).type());
-    inputs.push_back({type.element(), type.extents(), {}});
+  for (const op::Port& port : region.inputs) {
+    inputs.push_back({port.element(), port.declared().extents(), {}});
   }
-  return glimpse(prepare(lowered, false, false), inputs, input_element, count);
+  return sample_outputs(prepare(lowered, false, false), inputs, input_element, count);
 }
 
 }  // namespace plugsmith::compiler

@@ -7,24 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "compiler/glimpse.h"
+#include "compiler/output_sample.h"
 #include "compiler/refusal.h"
-#include "model/type.h"
+#include "compiler/region.h"
 
 namespace plugsmith::compiler {
-
-/// The nodes, with the constants to fold among them. Its value_info declares every input, and what is known of outputs.
-using Region = onnx::FunctionProto;
-
-/// The doc_string of a constant input's value_info, if its bytes cross the boundary as they are, in a 1-D int32 tensor.
-constexpr std::string_view kPacked = "packed";
-
-/// The doc_string of a region whose plugin is for a TensorRT that has no int64.
-constexpr std::string_view kNarrow = "narrow";
-
-/// The type in which a tensor's values cross a plugin's boundary. Only float64 does not fit in its own, and if the
-/// boundary is narrow, whatever would cross as int64.
-model::Element carrier_of(model::Element element, bool is_narrow = false);
 
 /// A region that can become a plugin, with all that the model must know of that. `emit` gives its source.
 /// The plugin's inputs are the region's, and then shape inputs. Its outputs are the region's, then size tensors, and
@@ -51,11 +38,12 @@ std::vector<onnx::TypeProto> infer_known(const onnx::NodeProto& node, const std:
 std::string fingerprint(const Region& region);
 
 /// Lowers the region and runs the passes, but prints nothing. It may throw a Refusal, or where it can say, a
-/// NodeRefusal. `name`, if it is not empty, is the plugin's.
-Compiled compile(const Region& region, const std::string& name = "");
+/// NodeRefusal.
+Compiled compile(const Region& region);
 
-/// The plugin's source. Each kernel has the schedule at this position among its candidates; the first is the usual one.
-std::string emit(const Compiled& compiled, size_t candidate = 0);
+/// The source of the plugin, which is to be called `name`. Each kernel has the schedule at this position among its
+/// candidates; the first is the usual one.
+std::string emit(const Compiled& compiled, const std::string& name, size_t candidate = 0);
 
 /// The IR after lowering and after each pass, and then each kernel's schedule.
 std::string dump_passes(const Compiled& compiled);
@@ -76,6 +64,6 @@ std::vector<model::Array> interpret(const Region& region, const std::vector<mode
 
 /// Up to `count` elements of each output, from float inputs of the declared extents. A region that scans, sorts or
 /// scatters is an Error.
-std::vector<Glimpse> glimpse(const Region& region, const InputElement& input_element, int64_t count);
+std::vector<OutputSample> sample_outputs(const Region& region, const InputElement& input_element, int64_t count);
 
 }  // namespace plugsmith::compiler

@@ -86,9 +86,10 @@ class WorkCounter {
 }  // namespace
 
 struct ExtentAnalysis::Lowered {
-  explicit Lowered(const Region& source) : region(source, true), program(region.lower(false)) {}
+  explicit Lowered(Region given) : source(std::move(given)), region(source, true), program(region.lower(false)) {}
 
   Arena arena;
+  Region source;
   LoweredRegion region;
   const Program& program;
   ExprMap<InputAxis> axes;

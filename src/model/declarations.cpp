@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "model/analysis.h"
+#include "model/graph.h"
 
 namespace plugsmith::model {
 namespace {
@@ -27,7 +27,7 @@ std::unordered_map<std::string, onnx::TypeProto> given_types(const onnx::GraphPr
 
 class DeclarationCorrector {
  public:
-  DeclarationCorrector(const onnx::GraphProto& graph, const Analysis& analysis) : sites_(analysis.sites()) {
+  DeclarationCorrector(const onnx::GraphProto& graph, const std::vector<Site>& sites) : sites_(sites) {
     for (const onnx::ValueInfoProto& input : graph.input()) {
       const Type type(&input.type());
       has_dynamic_input_ = has_dynamic_input_ || !type.rank() || type.has_dynamic_extent();
@@ -230,8 +230,9 @@ void Declarations::complete(const onnx::NodeProto& node, size_t output, bool is_
   }
 }
 
-void correct_declarations(onnx::ModelProto& model, const Analysis& analysis) {
-  DeclarationCorrector(model.graph(), analysis).correct(*model.mutable_graph());
+void correct_declarations(Graph& graph) {
+  onnx::GraphProto& proto = *graph.model().proto.mutable_graph();
+  DeclarationCorrector(proto, graph.sites()).correct(proto);
 }
 
 }  // namespace plugsmith::model

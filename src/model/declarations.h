@@ -33,9 +33,9 @@ class Declarations {
   std::unordered_map<const onnx::NodeProto*, std::vector<onnx::TypeProto>> outputs_;
 };
 
-class Analysis;
+class Graph;
 
-/// Makes the model's declarations claim no more than its analysis found.
-void correct_declarations(onnx::ModelProto& model, const Analysis& analysis);
+/// Makes the model's declarations claim no more than inference finds. No edit may be pending.
+void correct_declarations(Graph& graph);
 
 }  // namespace plugsmith::model

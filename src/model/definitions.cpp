@@ -35,13 +35,20 @@ onnx::NodeProto with_plain_names(onnx::NodeProto node) {
       name = name.empty() ? "" : fmt::format("inner{}", numbers.try_emplace(name, numbers.size()).first->second);
     };
     for (auto* values : {graph->mutable_input(), graph->mutable_output(), graph->mutable_value_info()}) {
-      std::ranges::for_each(*values, [&](onnx::ValueInfoProto& value) { rename(*value.mutable_name()); });
+      for (onnx::ValueInfoProto& value : *values) {
+        rename(*value.mutable_name());
+      }
     }
-    std::ranges::for_each(*graph->mutable_initializer(),
-                          [&](onnx::TensorProto& tensor) { rename(*tensor.mutable_name()); });
+    for (onnx::TensorProto& tensor : *graph->mutable_initializer()) {
+      rename(*tensor.mutable_name());
+    }
     for (onnx::NodeProto& inner : *graph->mutable_node()) {
-      std::ranges::for_each(*inner.mutable_input(), rename);
-      std::ranges::for_each(*inner.mutable_output(), rename);
+      for (std::string& name : *inner.mutable_input()) {
+        rename(name);
+      }
+      for (std::string& name : *inner.mutable_output()) {
+        rename(name);
+      }
     }
   }
   return node;

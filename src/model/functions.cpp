@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "model/model.h"
 #include "model/node.h"
+#include "model/weights.h"
 
 namespace plugsmith::model {
 namespace {
@@ -95,6 +96,12 @@ const onnx::AttributeProto* argument_of(const onnx::NodeProto& call, const onnx:
   }
   const auto found = std::ranges::find(function.attribute_proto(), name, &onnx::AttributeProto::name);
   return found != function.attribute_proto().end() ? &*found : nullptr;
+}
+
+Model flat_without_weights(Model& model) {
+  Model flat{without_weights(model), model.path};
+  inline_all_functions(flat.proto);
+  return flat;
 }
 
 }  // namespace plugsmith::model

@@ -7,6 +7,8 @@
 #include <set>
 #include <string>
 
+#include "model/model.h"
+
 namespace plugsmith::model {
 
 /// "domain::name". All overloads share it.
@@ -27,5 +29,8 @@ const onnx::AttributeProto* argument_of(const onnx::NodeProto& call, const onnx:
 /// Inlines the functions `ids`, and those that call them. The others stay. Nodes remember their origin: see label_of.
 void inline_functions(onnx::ModelProto& model, std::set<std::string> ids);
 void inline_all_functions(onnx::ModelProto& model);
+
+/// A copy without large weights, in which all functions are inlined. `model` is the same afterwards.
+Model flat_without_weights(Model& model);
 
 }  // namespace plugsmith::model

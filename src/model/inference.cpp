@@ -10,26 +10,11 @@
 #include "model/loops.h"
 #include "model/node.h"
 #include "model/ranks.h"
-#include "model/tuned.h"
-#include "model/vendor_shapes.h"
 
 namespace plugsmith::model {
 namespace {
 
 using Context = onnx::shape_inference::InferenceContextImpl;
-
-std::vector<onnx::TypeProto> infer_foreign(const onnx::NodeProto& node, const std::vector<Type>& inputs,
-                                           const Inference& more) {
-  try {
-    if (const auto tuned = match_operator(node)) {
-      return tuned->infer(inputs);
-    }
-    const auto outputs = more ? more(node, inputs) : std::vector<onnx::TypeProto>();
-    return outputs.empty() ? infer_vendor_node(node, inputs) : outputs;
-  } catch (const Error&) {
-    return {};  // `scan` reports a malformed node, with all the others.
-  }
-}
 
 /// ONNX copies the types of all tensors so far into each subgraph, which takes quadratic time. This shows it only those
 /// that the node reads, and leaves nothing behind that would keep it from being called again.
@@ -67,12 +52,12 @@ void infer_with_subgraphs(const onnx::OpSchema& schema, Context& context) {
 /// local function.
 class Schemas final : public onnx::ISchemaRegistry {
  public:
-  Schemas(onnx::ModelProto& model, const Inference& more)
+  Schemas(onnx::ModelProto& model, const Inference& custom)
       : model_(model),
         functions_(called_functions(model)),
         declarations_(*model.mutable_graph(), [this](const onnx::NodeProto& node) { return is_amended(node); }) {
     foreign_.TypeAndShapeInferenceFunction(
-        [&](onnx::InferenceContext& context) { infer_foreign_node(dynamic_cast<Context&>(context), more); });
+        [&](onnx::InferenceContext& context) { infer_foreign_node(dynamic_cast<Context&>(context), custom); });
   }
 
   const onnx::OpSchema* GetSchema(const std::string& op_type, int opset, const std::string& domain) const override {
@@ -121,12 +106,12 @@ class Schemas final : public onnx::ISchemaRegistry {
     return entry->second;
   }
 
-  void infer_foreign_node(Context& context, const Inference& more) const {
+  void infer_foreign_node(Context& context, const Inference& custom) const {
     std::vector<Type> inputs;
     for (size_t index = 0; index < context.getNumInputs(); ++index) {
       inputs.emplace_back(context.getInputType(index));
     }
-    const std::vector<onnx::TypeProto> outputs = infer_foreign(*context.node_, inputs, more);
+    const std::vector<onnx::TypeProto> outputs = custom.infer(*context.node_, inputs);
     for (size_t index = 0; index < context.getNumOutputs(); ++index) {
       onnx::TypeProto& type = *context.getOutputType(index);
       if (index < outputs.size()) {
@@ -210,14 +195,14 @@ void import_missing_domains(const Nodes& nodes, Opsets& opsets) {
 
 }  // namespace
 
-void infer_types(onnx::ModelProto& model, const Inference& more) {
+void infer_types(onnx::ModelProto& model, const Inference& custom) {
   import_missing_domains(model.graph().node(), *model.mutable_opset_import());
   for (auto& function : *model.mutable_functions()) {
     import_missing_domains(function.node(), *function.mutable_opset_import());
   }
   model.set_ir_version(std::max<int64_t>(model.ir_version(), 4));  // Before it, initializers had to be inputs too.
-  mark_index_types(*model.mutable_graph());
-  const Schemas schemas(model, more);
+  custom.annotate(*model.mutable_graph());
+  const Schemas schemas(model, custom);
   try {
     onnx::shape_inference::InferShapes(model, &schemas, onnx::ShapeInferenceOptions(false, 0, true));
   } catch (const std::exception& error) {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <unordered_map>
 
-#include "model/editor.h"
+#include "model/make.h"
 
 namespace plugsmith::model {
 

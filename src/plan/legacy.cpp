@@ -10,14 +10,14 @@
 namespace plugsmith::plan {
 namespace {
 
-using model::Editor;
+using model::Graph;
 using model::Site;
 using target::Verdict;
 
 constexpr target::Release kFirstWithV3 = {10, 0};
 
-std::string add_integers(Editor& editor, size_t index, const std::vector<int64_t>& values) {
-  return editor.add_constant(index, model::integer_array({std::ssize(values)}, values));
+std::string add_integers(Graph& graph, size_t index, const std::vector<int64_t>& values) {
+  return graph.add_constant(index, model::integer_array({std::ssize(values)}, values));
 }
 
 bool has_shape_range(const Site& site) {
@@ -25,25 +25,25 @@ bool has_shape_range(const Site& site) {
 }
 
 /// Slice clamps its bounds as Shape does.
-void slice_whole_shape(Editor& editor, size_t index, const Site& site) {
+void slice_whole_shape(Graph& graph, size_t index, const Site& site) {
   const onnx::NodeProto& node = *site.node;
   const auto bound = [&](const char* name, int64_t fallback) {
     const int64_t value = model::int_attribute(node, name, fallback);
-    return add_integers(editor, index, {std::clamp<int64_t>(value, -kMaxRank, kMaxRank)});
+    return add_integers(graph, index, {std::clamp<int64_t>(value, -kMaxRank, kMaxRank)});
   };
-  const std::string whole = editor.add(index, "Shape", {node.input(0)});
+  const std::string whole = graph.add(index, "Shape", {node.input(0)});
   const std::string start = bound("start", 0);
-  editor.add(index, model::make_node("Slice", {whole, start, bound("end", kMaxRank)}, {node.output(0)}));
-  editor.remove(index);
+  graph.add(index, model::make_node("Slice", {whole, start, bound("end", kMaxRank)}, {node.output(0)}));
+  graph.remove(index);
 }
 
 bool lists_integers(const Site& site) {
   return site.node->attribute_size() > 0 && site.node->attribute(0).name().starts_with("value_int");
 }
 
-void store_as_tensor(Editor& editor, size_t index, const Site& site) {
+void store_as_tensor(Graph& graph, size_t index, const Site& site) {
   const onnx::NodeProto constant = model::make_constant("", model::values_of_constant(*site.node).value());
-  *editor.node(index).mutable_attribute() = constant.attribute();
+  *graph.edit(index).mutable_attribute() = constant.attribute();
 }
 
 /// -1 if it is not known.
@@ -60,25 +60,25 @@ bool may_split_unevenly(const Site& site) {
 }
 
 /// All parts but the last have the rounded-up share.
-void spell_out_sizes(Editor& editor, size_t index, const Site& site) {
+void spell_out_sizes(Graph& graph, size_t index, const Site& site) {
   const int64_t count = site.node->output_size();
-  const auto integers = [&](const std::vector<int64_t>& values) { return add_integers(editor, index, values); };
+  const auto integers = [&](const std::vector<int64_t>& values) { return add_integers(graph, index, values); };
   std::string sizes;
   if (const int64_t extent = split_extent(site); extent >= 0) {
     std::vector<int64_t> parts(count, (extent + count - 1) / count);
     parts.back() = extent - parts[0] * (count - 1);
     sizes = integers(parts);
   } else {
-    const std::string shape = editor.add(index, "Shape", {site.node->input(0)});
+    const std::string shape = graph.add(index, "Shape", {site.node->input(0)});
     const std::string length =
-        editor.add(index, "Gather", {shape, integers({model::int_attribute(*site.node, "axis", 0)})});
-    const std::string padded = editor.add(index, "Add", {length, integers({count - 1})});
-    const std::string share = editor.add(index, "Div", {padded, integers({count})});
+        graph.add(index, "Gather", {shape, integers({model::int_attribute(*site.node, "axis", 0)})});
+    const std::string padded = graph.add(index, "Add", {length, integers({count - 1})});
+    const std::string share = graph.add(index, "Div", {padded, integers({count})});
     std::vector<std::string> parts(count, share);
-    parts.back() = editor.add(index, "Sub", {length, editor.add(index, "Mul", {share, integers({count - 1})})});
-    sizes = editor.add(index, "Concat", parts, {onnx::MakeAttribute("axis", int64_t{0})});
+    parts.back() = graph.add(index, "Sub", {length, graph.add(index, "Mul", {share, integers({count - 1})})});
+    sizes = graph.add(index, "Concat", parts, {onnx::MakeAttribute("axis", int64_t{0})});
   }
-  onnx::NodeProto& node = editor.node(index);
+  onnx::NodeProto& node = graph.edit(index);
   *node.mutable_attribute() =
       model::make_node("", {}, {}, {onnx::MakeAttribute("axis", model::int_attribute(node, "axis", 0))}).attribute();
   node.mutable_input()->DeleteSubrange(1, node.input_size() - 1);
@@ -114,25 +114,48 @@ bool infers_extent_of_empty_tensor(const Site& site) {
 }
 
 /// Extents that were to be copied stay so.
-void spell_out_extent(Editor& editor, size_t index, const Site& site) {
+void spell_out_extent(Graph& graph, size_t index, const Site& site) {
   std::vector<int64_t> shape = site.constant(1).value().integers();
   const auto unknown = std::ranges::find(shape, -1);
   *unknown = site.output(0).type.extents().at(unknown - shape.begin());
-  editor.may_drop(site.node->input(1));
-  editor.node(index).set_input(1, add_integers(editor, index, shape));
+  graph.may_drop(site.node->input(1));
+  graph.edit(index).set_input(1, add_integers(graph, index, shape));
 }
 
 bool passes_model_input_on(const Site& site) {
   return site.node->output_size() > 1 && (site.input(0).is_model_input || site.input(0).is_constant);
 }
 
-void read_copy(Editor& editor, size_t index, const Site& site) {
-  editor.node(index).set_input(0, editor.add(index, "Identity", {site.node->input(0)}));
+void read_copy(Graph& graph, size_t index, const Site& site) {
+  graph.edit(index).set_input(0, graph.add(index, "Identity", {site.node->input(0)}));
+}
+
+/// Whether the tensor's values come from no loop and no floating-point input.
+bool has_plain_origin(const model::Scope& scope, const std::string& name) {
+  std::set<std::string> seen = {""};
+  for (std::vector<std::string> pending = {name}; !pending.empty();) {
+    const std::string source = std::move(pending.back());
+    pending.pop_back();
+    const model::Scope::Tensor& tensor = scope.find(source);
+    if (tensor.is_static || !seen.insert(source).second) {
+      continue;
+    }
+    if (tensor.producer == nullptr) {
+      if (!tensor.is_model_input || model::is_float(tensor.type.element())) {
+        return false;
+      }
+    } else if (model::is_standard(*tensor.producer, "Loop") || model::is_standard(*tensor.producer, "Scan")) {
+      return false;
+    } else if (!model::reads_only_shape(*tensor.producer) && !model::is_data_dependent(*tensor.producer)) {
+      pending.insert(pending.end(), tensor.producer->input().begin(), tensor.producer->input().end());
+    }
+  }
+  return true;
 }
 
 bool is_sized_by_data(const Site& site) {
   for (int input = 0; input < site.node->input_size(); ++input) {
-    if (model::is_shape_operand(*site.node, input) && !can_size_legacy_tensor(*site.scope, site.node->input(input))) {
+    if (model::is_shape_operand(*site.node, input) && !has_plain_origin(*site.scope, site.node->input(input))) {
       return true;
     }
   }
@@ -144,7 +167,7 @@ struct LegacyRule {
   Verdict verdict;
   std::string_view reason;  ///< Follows "TensorRT "
   bool (*holds)(const Site&);
-  void (*rewrite)(Editor&, size_t, const Site&) = nullptr;  ///< Without one, the node needs a plugin.
+  void (*rewrite)(Graph&, size_t, const Site&) = nullptr;  ///< Without one, the node needs a plugin.
   const char* how = nullptr;
 
   std::string whole_reason() const { return fmt::format("TensorRT {} before {}", reason, kFirstWithV3.text()); }
@@ -190,59 +213,61 @@ const LegacyRule* find_rule(const Site& site) {
 }
 
 /// A problem that the node has already goes first: its remedy is a plugin, which cures this one too.
-void add_problem(Needs& needs, size_t index, const Site& site, Verdict verdict, std::string reason) {
-  Need& need = needs.try_emplace(index, need_of(site)).first->second;
-  if (!need.blocks()) {
-    need.problem = {verdict, std::move(reason), kFirstWithV3};
+void add_problem(Diagnoses& diagnoses, size_t index, const Site& site, Verdict verdict, std::string reason) {
+  Diagnosis& diagnosis = diagnoses.try_emplace(index, diagnosis_of(site)).first->second;
+  if (!diagnosis.blocks()) {
+    diagnosis.problem = {verdict, std::move(reason), kFirstWithV3};
   }
 }
 
 }  // namespace
 
-bool can_size_legacy_tensor(const model::Scope& scope, const std::string& name) {
-  std::set<std::string> seen = {""};
-  for (std::vector<std::string> pending = {name}; !pending.empty();) {
-    const std::string source = std::move(pending.back());
-    pending.pop_back();
-    const model::Scope::Tensor& tensor = scope.find(source);
-    if (tensor.is_static || !seen.insert(source).second) {
-      continue;
-    }
-    if (tensor.producer == nullptr) {
-      if (!tensor.is_model_input || model::is_float(tensor.type.element())) {
-        return false;
-      }
-    } else if (model::is_standard(*tensor.producer, "Loop") || model::is_standard(*tensor.producer, "Scan")) {
-      return false;
-    } else if (!model::reads_only_shape(*tensor.producer) && !model::is_data_dependent(*tensor.producer)) {
-      pending.insert(pending.end(), tensor.producer->input().begin(), tensor.producer->input().end());
-    }
-  }
-  return true;
+bool can_size_tensor(const model::Scope& scope, const std::string& name, const target::Target& target) {
+  return !target.is_legacy() || has_plain_origin(scope, name);
 }
 
-void add_legacy_needs(const model::Analysis& analysis, const Selection& selection, Needs& needs) {
-  if (!selection.target.is_legacy()) {
+void add_legacy_problems(const Graph& graph, const target::Target& target, Diagnoses& diagnoses) {
+  if (!target.is_legacy()) {
     return;
   }
-  for (size_t index = 0; index < analysis.sites().size(); ++index) {
-    if (const LegacyRule* rule = find_rule(analysis.sites()[index])) {
-      add_problem(needs, index, analysis.sites()[index], rule->verdict, rule->whole_reason());
+  for (size_t index = 0; index < graph.sites().size(); ++index) {
+    if (const LegacyRule* rule = find_rule(graph.sites()[index])) {
+      add_problem(diagnoses, index, graph.sites()[index], rule->verdict, rule->whole_reason());
     }
   }
-  for (const size_t index : sites_beyond_int32(analysis)) {
-    add_problem(needs, index, analysis.sites()[index], Verdict::kWrong,
+  for (const size_t index : sites_beyond_int32(graph)) {
+    add_problem(diagnoses, index, graph.sites()[index], Verdict::kWrong,
                 "TensorRT computes int64 as int32 before 10.0, and these values need more");
   }
 }
 
-const char* rewrite_legacy(Editor& editor, const Dataflow& flow, size_t index, const Need& need) {
-  const LegacyRule* rule = find_rule(flow.site(index));
-  if (rule == nullptr || rule->rewrite == nullptr || !need.problem || need.problem->reason != rule->whole_reason()) {
+const char* rewrite_legacy(Graph& graph, size_t index, const Diagnosis& diagnosis) {
+  const LegacyRule* rule = find_rule(graph.sites()[index]);
+  if (rule == nullptr || rule->rewrite == nullptr || !diagnosis.problem ||
+      diagnosis.problem->reason != rule->whole_reason()) {
     return nullptr;
   }
-  rule->rewrite(editor, index, flow.site(index));
+  rule->rewrite(graph, index, graph.sites()[index]);
   return rule->how;
+}
+
+/// TensorRT 8.6's builder fails an assertion on a lone Cast from a plugin to a boolean or uint8 output.
+std::vector<model::Element> casts_back_to(model::Element element, const target::Target& target) {
+  using Proto = onnx::TensorProto;
+  if (target.is_legacy() && element == Proto::UINT8) {
+    return {Proto::INT32, Proto::FLOAT, element};
+  }
+  if (target.is_legacy() && element == Proto::BOOL) {
+    return {Proto::FLOAT, element};
+  }
+  return {element};
+}
+
+std::string add_as_extents(Graph& graph, size_t site, const std::string& sizes) {
+  const std::string shape =
+      graph.add(site, "Concat", {add_integers(graph, site, {0}), sizes}, {onnx::MakeAttribute("axis", int64_t{0})});
+  const onnx::TensorProto zero = model::tensor_of(model::Array::zeros(onnx::TensorProto::INT32, {1}));
+  return graph.add(site, "ConstantOfShape", {shape}, {onnx::MakeAttribute("value", zero)});
 }
 
 }  // namespace plugsmith::plan

@@ -1,7 +1,6 @@
 #include "plan/legacy_integers.h"
 
 #include "model/definitions.h"
-#include "plan/dataflow.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -55,17 +54,17 @@ bool folds_into_int32(const model::Site& site) {
 }
 
 /// The node, and all that read what may be as large as its result.
-std::set<size_t> followers_of(const Dataflow& flow, size_t source) {
+std::set<size_t> followers_of(const model::Scope& scope, size_t source) {
   std::set<size_t> sites = {source};
   for (std::vector<size_t> pending = {source}; !pending.empty();) {
-    const model::Site& site = flow.site(pending.back());
+    const model::Site& site = scope.site(pending.back());
     pending.pop_back();
     for (const std::string& name : site.node->output()) {
-      if (flow.tensor(name).type.element() != Proto::INT64 || folds_into_int32(site)) {
+      if (scope.find(name).type.element() != Proto::INT64 || folds_into_int32(site)) {
         continue;
       }
-      for (const size_t reader : flow.readers(name)) {
-        if (!model::reads_only_shape(*flow.site(reader).node) && sites.insert(reader).second) {
+      for (const size_t reader : scope.readers(name)) {
+        if (!model::reads_only_shape(*scope.site(reader).node) && sites.insert(reader).second) {
           pending.push_back(reader);
         }
       }
@@ -76,20 +75,19 @@ std::set<size_t> followers_of(const Dataflow& flow, size_t source) {
 
 }  // namespace
 
-std::set<size_t> sites_beyond_int32(const model::Analysis& analysis) {
+std::set<size_t> sites_beyond_int32(const model::Graph& graph) {
   std::set<size_t> sites;
-  for (std::vector<size_t>& own : analysis.sites_by_graph()) {
-    const Dataflow flow(analysis, std::move(own));
-    for (const size_t index : flow.sites) {
-      const model::Site& site = flow.site(index);
+  for (const model::Scope& scope : graph.scopes()) {
+    for (const size_t index : scope.sites) {
+      const model::Site& site = scope.site(index);
       const bool is_certain = reads_wide_constant(site);
       const bool is_likely = model::is_standard(*site.node, "Mul") && largest_operand(site) >= kLargeFactor;
-      if (sites.contains(index) || flow.makes_shape(index) || !(is_certain || is_likely)) {
+      if (sites.contains(index) || scope.makes_shape(index) || !(is_certain || is_likely)) {
         continue;
       }
-      std::set<size_t> followers = followers_of(flow, index);
+      std::set<size_t> followers = followers_of(scope, index);
       // A large product that is never folded back is an offset or a key, which has to fit anyway.
-      if (is_certain || std::ranges::any_of(followers, [&](size_t one) { return folds_into_int32(flow.site(one)); })) {
+      if (is_certain || std::ranges::any_of(followers, [&](size_t one) { return folds_into_int32(scope.site(one)); })) {
         sites.merge(followers);
       }
     }

@@ -4,11 +4,11 @@
 
 #include <set>
 
-#include "model/analysis.h"
+#include "model/graph.h"
 
 namespace plugsmith::plan {
 
 /// The nodes that read a constant outside int32, or a product that is likely to be, and those that follow them.
-std::set<size_t> sites_beyond_int32(const model::Analysis& analysis);
+std::set<size_t> sites_beyond_int32(const model::Graph& graph);
 
 }  // namespace plugsmith::plan

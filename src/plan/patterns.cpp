@@ -1,46 +1,37 @@
 #include "plan/patterns.h"
 
-#include "base/text.h"
-#include "compiler/compile.h"
 #include "model/definitions.h"
-#include "model/weights.h"
-#include "plan/pattern.h"
 
 namespace plugsmith::plan {
 namespace {
 
-const std::array kPatterns = {&kDeformableAttention};
-
-bool has_operators(const Form& form, const std::set<std::string>& op_types) {
-  return form.operands.empty() ||
-         (op_types.contains(form.name) &&
-          std::ranges::all_of(form.operands, [&](const Form& operand) { return has_operators(operand, op_types); }));
-}
-
 /// Spares most models the search.
-bool is_promising(const onnx::ModelProto& model, const Selection& selection) {
-  std::set<std::string> op_types;
-  model::for_each_node(model.graph().node(), [&](const onnx::NodeProto& node) { op_types.insert(node.op_type()); });
-  return !selection.tpat_names &&
-         std::ranges::any_of(kPatterns, [&](const Pattern* pattern) { return has_operators(pattern->form, op_types); });
+bool has_operators(const PatternTree& tree, const std::set<std::string>& op_types) {
+  return tree.operands.empty() ||
+         (op_types.contains(tree.name) && std::ranges::all_of(tree.operands, [&](const PatternTree& operand) {
+            return has_operators(operand, op_types);
+          }));
 }
 
-/// Whether the form's nodes all go with the output's producer. If another reader kept one, it would run twice.
-bool frees_all(const Dataflow& flow, const Occurrence& occurrence, size_t last, const model::Nodes& added) {
+/// Whether the tree's nodes all go with the output's producer. If another reader kept one, it would run twice.
+bool frees_all(const model::Scope& scope, const Occurrence& occurrence, size_t last, const model::Nodes& added) {
   std::set<std::string> kept;
-  std::ranges::for_each(added, [&](const auto& node) { kept.insert(node.input().begin(), node.input().end()); });
+  for (const auto& node : added) {
+    kept.insert(node.input().begin(), node.input().end());
+  }
   std::set<size_t> gone;
   const auto is_unread = [&](const std::string& name) {
-    return !kept.contains(name) && !flow.is_output(name) &&
-           std::ranges::all_of(flow.readers(name), [&](size_t reader) { return gone.contains(reader); });
+    return !kept.contains(name) && !scope.is_output(name) &&
+           std::ranges::all_of(scope.readers(name), [&](size_t reader) { return gone.contains(reader); });
   };
   const size_t first = std::ranges::min(occurrence.sites);
   for (std::set<size_t, std::greater<>> pending = {last}; !pending.empty() && *pending.begin() >= first;) {
     const size_t site = pending.extract(pending.begin()).value();
-    if (site == last || std::ranges::all_of(flow.site(site).node->output(), is_unread)) {
+    const onnx::NodeProto& node = *scope.site(site).node;
+    if (site == last || (std::ranges::all_of(node.output(), is_unread) && model::subgraphs_of(node).empty())) {
       gone.insert(site);
-      for (const std::string& input : flow.site(site).node->input()) {
-        if (const auto producer = flow.producer(input)) {
+      for (const std::string& input : node.input()) {
+        if (const auto producer = scope.producer(input)) {
           pending.insert(*producer);
         }
       }
@@ -49,18 +40,20 @@ bool frees_all(const Dataflow& flow, const Occurrence& occurrence, size_t last, 
   return std::ranges::all_of(occurrence.sites, [&](size_t site) { return gone.contains(site); });
 }
 
-/// Where the nodes between the reading's sources and its output came from, if they were inlined.
-std::set<std::string> functions_of(const Dataflow& flow, const Reading& reading) {
+/// Where the nodes between the binding's sources and its output came from, if they were inlined.
+std::set<std::string> functions_of(const model::Scope& scope, const Binding& binding) {
   std::set<std::string> functions;
   std::set<std::string> seen;
-  std::ranges::for_each(reading.sources, [&](const auto& source) { seen.insert(source.second.tensor); });
-  for (std::vector<std::string> pending = {reading.output}; !pending.empty();) {
-    const auto producer = seen.insert(pending.back()).second ? flow.producer(pending.back()) : std::nullopt;
+  for (const auto& source : binding.sources) {
+    seen.insert(source.second.tensor);
+  }
+  for (std::vector<std::string> pending = {binding.output}; !pending.empty();) {
+    const auto producer = seen.insert(pending.back()).second ? scope.producer(pending.back()) : std::nullopt;
     pending.pop_back();
     if (!producer) {
       continue;
     }
-    const onnx::NodeProto& node = *flow.site(*producer).node;
+    const onnx::NodeProto& node = *scope.site(*producer).node;
     if (const std::string* function = model::find_metadata(node, model::kFunctionKey)) {
       functions.insert(*function);
     }
@@ -71,31 +64,21 @@ std::set<std::string> functions_of(const Dataflow& flow, const Reading& reading)
   return functions;
 }
 
-/// An occurrence that has passed its trial.
-struct Match {
-  const Pattern* pattern;
-  std::vector<size_t> sites;  ///< Of the form's operators, in order
-  size_t last;                ///< The site of the node that gives way
-  model::Nodes nodes;         ///< The last has its output.
-  std::set<std::string> functions;
-
-  onnx::NodeProto& plugin() { return *std::ranges::find(nodes, model::kPluginDomain, &onnx::NodeProto::domain); }
-};
-
-std::optional<Match> match_at(const Dataflow& flow, const Pattern& pattern, size_t root, model::Names& names) {
-  const std::optional<Occurrence> occurrence = find_form(flow, pattern.form, root);
+std::optional<Match> match_at(const model::Scope& scope, const Pattern& pattern, size_t root, model::Names& names) {
+  const std::optional<Occurrence> occurrence = find_tree(scope, pattern.tree, root);
   if (!occurrence) {
     return std::nullopt;
   }
-  for (const Reading& reading : occurrence->readings) {
-    const size_t last = flow.producer(reading.output).value();
-    Draft draft(flow, names, reading.output);
+  for (const Binding& binding : occurrence->bindings) {
+    const size_t last = scope.producer(binding.output).value();
+    Candidate candidate(scope, names, binding.output);
     try {
-      const std::optional<std::string> result = pattern.propose(reading, draft);
-      if (result && frees_all(flow, *occurrence, last, draft.nodes()) && draft.confirm(*result, reading.output)) {
-        Match match{&pattern, occurrence->sites, last, draft.nodes(), functions_of(flow, reading)};
+      const std::optional<std::string> result = pattern.propose(binding, candidate);
+      if (result && frees_all(scope, *occurrence, last, candidate.nodes()) &&
+          candidate.confirm(*result, binding.output)) {
+        Match match{&pattern, occurrence->sites, last, candidate.nodes(), functions_of(scope, binding)};
         std::ranges::sort(match.sites);
-        match.nodes.rbegin()->set_output(0, reading.output);
+        match.nodes.rbegin()->set_output(0, binding.output);
         return match;
       }
     } catch (const Error&) {
@@ -105,82 +88,68 @@ std::optional<Match> match_at(const Dataflow& flow, const Pattern& pattern, size
   return std::nullopt;
 }
 
-std::vector<Match> find_matches(const model::Analysis& analysis) {
-  std::vector<std::vector<size_t>> graphs = analysis.sites_by_graph();
-  model::Names names;
-  for (const std::vector<size_t>& sites : graphs) {
-    std::ranges::for_each(analysis.sites()[sites[0]].scope->tensors,
-                          [&](const auto& tensor) { names.add(tensor.first); });
-  }
+const onnx::NodeProto& plugin_of(const Match& match) {
+  return *std::ranges::find(match.nodes, model::kPluginDomain, &onnx::NodeProto::domain);
+}
+
+}  // namespace
+
+std::vector<Match> find_matches(model::Graph& graph, const std::vector<Pattern>& patterns, const Options& options) {
+  std::set<std::string> op_types;
+  model::for_each_node(graph.model().proto.graph().node(),
+                       [&](const onnx::NodeProto& node) { op_types.insert(node.op_type()); });
   std::vector<Match> matches;
-  for (std::vector<size_t>& sites : graphs) {
-    const Dataflow flow(analysis, std::move(sites));
-    for (const size_t site : flow.sites) {
-      for (const Pattern* pattern : kPatterns) {
-        if (std::optional<Match> match = match_at(flow, *pattern, site, names)) {
-          matches.push_back(std::move(*match));
-        }
+  for (const Pattern& pattern : patterns) {
+    if (options.only_selected || !has_operators(pattern.tree, op_types)) {
+      continue;
+    }
+    for (size_t site = 0; site < graph.size(); ++site) {
+      if (std::optional<Match> match = match_at(*graph.sites()[site].scope, pattern, site, graph.tensor_names)) {
+        matches.push_back(std::move(*match));
       }
     }
   }
   return matches;
 }
 
-/// Gives the names of the nodes.
-std::vector<std::string> add_needs(const model::Analysis& analysis, const Selection& selection, Match& match,
-                                   std::vector<Need>& needs) {
-  const target::Problem slow{
-      target::Verdict::kSlow,
-      fmt::format("it is a step of {}, which TensorRT runs as a chain of layers with large tensors between them",
-                  match.pattern->name),
-      target::kNever};
-  std::vector<std::string> labels;
-  for (const size_t site : match.sites) {
-    Need& need = needs.emplace_back(need_of(analysis.sites()[site]));
-    need.problem = target::judge(analysis.sites()[site], selection.target).value_or(slow);
-    if (selection.optimize) {
-      need.remedy = Remedy::kTuned;
-      need.plugin = match.plugin().op_type();
-    } else {
-      need.leave_slow();
-    }
-    labels.push_back(need.name);
-  }
-  return labels;
-}
-
-}  // namespace
-
-PassResult find_patterns(const model::Analysis& analysis, const Selection& selection,
-                         std::set<std::string>& functions) {
-  PassResult result;
-  for (Match& match : is_promising(analysis.model(), selection) ? find_matches(analysis) : std::vector<Match>()) {
-    add_needs(analysis, selection, match, result.needs);
-    functions.merge(match.functions);
-  }
-  return result;
-}
-
-PassResult rewrite_patterns(model::Model& model, const Selection& selection) {
-  if (!is_promising(model.proto, selection)) {
-    return {};
-  }
-  const model::Analysis analysis(model::without_weights(model), compiler::infer_known);
-  model::Editor editor(model.proto);
-  PassResult result;
-  for (Match& match : find_matches(analysis)) {
-    std::vector<std::string> labels = add_needs(analysis, selection, match, result.needs);
-    if (selection.optimize) {
-      match.plugin().set_name(editor.node_names.fresh(labels.back() + "_fused"));
-      result.added[match.plugin().name()] = std::move(labels);
-      std::ranges::for_each(match.nodes, [&](onnx::NodeProto& node) { editor.add(match.last, std::move(node)); });
-      editor.remove(match.last);
+std::vector<Diagnosis> diagnose_matches(const model::Graph& graph, const std::vector<Match>& matches,
+                                        const Options& options) {
+  std::vector<Diagnosis> diagnoses;
+  for (const Match& match : matches) {
+    const target::Problem slow{
+        target::Verdict::kSlow,
+        fmt::format("it is a step of {}, which TensorRT runs as a chain of layers with large tensors between them",
+                    match.pattern->name),
+        target::kNever};
+    for (const size_t index : match.sites) {
+      const model::Site& site = graph.sites()[index];
+      Diagnosis& diagnosis = diagnoses.emplace_back(diagnosis_of(site));
+      diagnosis.problem = target::judge(site, options.target).value_or(slow);
+      if (options.optimize) {
+        diagnosis.remedy = Remedy::kTuned;
+        diagnosis.plugin = plugin_of(match).op_type();
+      } else {
+        diagnosis.leave_slow();
+      }
     }
   }
-  if (!result.added.empty()) {
-    editor.finish();
+  return diagnoses;
+}
+
+void replace_matches(model::Graph& graph, const std::vector<Match>& matches) {
+  for (const Match& match : matches) {
+    for (const onnx::NodeProto& node : match.nodes) {
+      onnx::NodeProto& added = graph.add(match.last, node, match.sites);
+      if (&node == &plugin_of(match)) {
+        added.set_name(graph.node_names.fresh(model::label_of(graph.node(match.sites.back())) + "_fused"));
+      }
+    }
+    graph.remove(match.last);
+    for (const size_t site : match.sites) {
+      graph.remove(site);
+    }
   }
-  return result;
+  graph.commit();
 }
 
 }  // namespace plugsmith::plan

@@ -1,193 +1,230 @@
 #include "plan/plan.h"
 
-#include <set>
-
-#include "model/declarations.h"
+#include "base/text.h"
 #include "model/functions.h"
-#include "model/renaming.h"
 #include "model/weights.h"
-#include "plan/calls.h"
-#include "plan/legacy.h"
+#include "plan/function_calls.h"
 #include "plan/patterns.h"
+#include "plan/regions.h"
 #include "plan/rewrites.h"
-#include "plan/sparse.h"
 
 namespace plugsmith::plan {
 namespace {
 
-std::unique_ptr<model::Analysis> analyse(onnx::ModelProto model) {
-  return std::make_unique<model::Analysis>(std::move(model), compiler::infer_known);
-}
-
 /// TensorRT inlines each local function, except one that a plugin stands for.
-std::set<std::string> imported_functions(const onnx::ModelProto& model, const Selection& selection) {
+std::set<std::string> imported_functions(const onnx::ModelProto& model, const Options& options) {
   std::set<std::string> ids;
   for (const auto& function : model.functions()) {
-    if (std::ranges::none_of(selection.served, [&](const auto& key) { return key.name == function.name(); })) {
+    if (std::ranges::none_of(options.served, [&](const auto& key) { return key.name == function.name(); })) {
       ids.insert(model::function_id(function));
     }
   }
   return ids;
 }
 
-/// Choosing a call chooses every node of its function, and of the functions that that calls.
-void choose_callees(const onnx::ModelProto& model, Selection& selection) {
-  std::set<std::string> called;
-  const auto note_call = [&](const onnx::NodeProto& node) {
-    if (selection.chooses(node)) {
-      called.insert(model::function_id(node));
+class Planner {
+ public:
+  Planner(model::Model model, const Registry& registry, const Options& options)
+      : model_(std::move(model)), registry_(registry), plan_{options} {}
+
+  Plan plan() && {
+    plan_.options.selection.check(model_.proto);
+    plan_.options.selection.add_callees(model_.proto);
+    normalize(model_);
+    const bool has_functions = !model_.proto.functions().empty();
+    if (has_functions) {
+      inline_where_needed();
     }
-  };
-  model::for_each_node(model.graph().node(), note_call);
-  for (size_t known = SIZE_MAX; known != called.size() + selection.functions.size();) {
-    known = called.size() + selection.functions.size();
-    for (const auto& function : model.functions()) {
-      const bool is_called = called.contains(model::function_id(function));
-      model::for_each_node(function.node(), [&](const onnx::NodeProto& node) {
-        is_called ? void(called.insert(model::function_id(node))) : note_call(node);
-      });
-      if (is_called) {
-        selection.functions.insert(model::function_id(function));
+
+    model::Graph graph(model_, registry_.operators);
+    const Inventory before(graph);
+    Planning planning{graph, registry_.operators, plan_.options};
+    for (const Pass& pass : registry_.passes) {
+      pass.run(planning);
+    }
+    if (!has_seen_patterns_) {
+      look_for_patterns(planning);
+    }
+    Examination found = examine_graph(planning);
+    if (!has_functions) {
+      plan_.nodes = before.nodes.size();
+      plan_.left_native = found.left_native;
+    }
+    while (!planning.options.only_selected && rewrite(graph, found.diagnoses, planning.diagnoses)) {
+      found = examine_graph(planning);
+    }
+
+    std::vector<PluginCall> calls;
+    for (const auto& [site, tuned] : found.operators) {
+      calls.push_back(call_of(tuned, graph, site, planning.options));
+    }
+    std::ranges::move(form_regions(graph, planning.options, found.diagnoses), std::back_inserter(calls));
+
+    const std::vector<Diagnosis> diagnoses = of_users_nodes(planning, found.diagnoses);
+    plan_.replacements = form_replacements(before, graph, std::move(calls), diagnoses);
+    plan_.preparation.record(model_.proto);
+    list(diagnoses);
+    return std::move(plan_);
+  }
+
+ private:
+  void inline_functions(const std::set<std::string>& functions) {
+    model::inline_functions(model_.proto, plan_.preparation.inlined.emplace_back(functions));
+  }
+
+  /// Examines a copy in which all functions are inlined. It then inlines those that hold a node to replace, or all if
+  /// TensorRT would misread a call.
+  void inline_where_needed() {
+    const Options& options = plan_.options;
+    model::Model flat{model::without_weights(model_), model_.path};
+    model::inline_functions(flat.proto, imported_functions(flat.proto, options));
+    model::Graph graph(flat, registry_.operators);
+    plan_.nodes = graph.size();
+
+    std::set<std::string> functions;
+    std::vector<Match> matches = find_matches(graph, registry_.patterns, options);
+    if (!options.optimize || matches.empty()) {
+      slow_patterns_ = diagnose_matches(graph, std::exchange(matches, {}), options);
+      has_seen_patterns_ = true;
+    }
+    for (Match& match : matches) {
+      functions.merge(match.functions);
+    }
+    const Examination found = examine(graph, registry_.operators, options);
+    plan_.left_native = found.left_native;
+    for (const auto& [site, diagnosis] : found.diagnoses) {
+      const std::string* function = model::find_metadata(graph.node(site), model::kFunctionKey);
+      if (function != nullptr && diagnosis.remedy != Remedy::kNative) {
+        functions.insert(*function);
+      }
+    }
+    inline_functions(functions);
+
+    const std::set<std::string> others = imported_functions(model_.proto, options);
+    plan_.diagnoses = find_misread_calls(model_.proto, others, options.target);
+    if (!plan_.diagnoses.empty() || options.target.lacks({10, 0})) {
+      inline_functions(others);
+    }
+  }
+
+  void look_for_patterns(Planning& planning) {
+    const std::vector<Match> matches = find_matches(planning.graph, registry_.patterns, planning.options);
+    std::ranges::move(diagnose_matches(planning.graph, matches, planning.options),
+                      std::back_inserter(planning.options.optimize ? planning.diagnoses : slow_patterns_));
+    if (planning.options.optimize && !matches.empty()) {
+      replace_matches(planning.graph, matches);
+    }
+  }
+
+  /// A call that is left is TensorRT's to inline.
+  Examination examine_graph(const Planning& planning) const {
+    const std::set<std::string> functions = imported_functions(model_.proto, planning.options);
+    const auto is_call = [&](const auto& entry) {
+      return functions.contains(model::function_id(planning.graph.node(entry.first)));
+    };
+    Examination found = examine(planning.graph, registry_.operators, planning.options);
+    std::erase_if(found.diagnoses, is_call);
+    std::erase_if(found.operators, is_call);
+    return found;
+  }
+
+  /// The diagnoses of the earlier steps and the last ones, each with the identity of the user's node. Where a pass has
+  /// given that to plugins, the nodes that it added are only mentioned if they are unresolved.
+  static std::vector<Diagnosis> of_users_nodes(const Planning& planning, const Diagnoses& last) {
+    const model::Graph& graph = planning.graph;
+    std::vector<Diagnosis> all = planning.diagnoses;
+    for (const auto& [site, diagnosis] : last) {
+      all.push_back(diagnosis);
+    }
+    std::vector<Diagnosis> kept;
+    std::unordered_map<model::NodeId, size_t> given_to_plugins;
+    for (Diagnosis& diagnosis : all) {
+      const bool is_added = graph.is_added(diagnosis.node);
+      diagnosis.node = graph.origins(diagnosis.node).back();
+      const auto owner = given_to_plugins.find(diagnosis.node);
+      const bool is_covered = diagnosis.domain == model::kPluginDomain || owner != given_to_plugins.end();
+      if (!is_added || !is_covered || diagnosis.remedy == Remedy::kNone) {
+        if (!is_added && diagnosis.remedy == Remedy::kSpec) {
+          given_to_plugins[diagnosis.node] = kept.size();
+        }
+        kept.push_back(std::move(diagnosis));
+      } else if (owner != given_to_plugins.end() && kept[owner->second].plugin.empty()) {
+        kept[owner->second].plugin = diagnosis.plugin;
+      }
+    }
+    std::ranges::stable_sort(kept, {}, &Diagnosis::node);
+    return kept;
+  }
+
+  /// They follow those of misread calls. A pattern that stays is mentioned at the nodes that have no diagnosis yet.
+  void list(const std::vector<Diagnosis>& diagnoses) {
+    std::set<std::string> places;
+    for (const Diagnosis& diagnosis : diagnoses) {
+      plan_.diagnoses.push_back(diagnosis);
+      places.insert(diagnosis.place);
+    }
+    for (const Diagnosis& diagnosis : slow_patterns_) {
+      if (places.insert(diagnosis.place).second) {
+        plan_.diagnoses.push_back(diagnosis);
       }
     }
   }
-}
 
-/// Counts the survey's nodes on a copy with all functions inlined, and inlines those of the model that hold a node to
-/// replace, or all if TensorRT would misread a call. Gives the patterns, unless there are some to replace: those must
-/// be found again, in the model itself.
-std::optional<PassResult> inline_where_needed(model::Model& model, const Selection& selection, Survey& survey) {
-  onnx::ModelProto flat = model::without_weights(model);
-  model::inline_functions(flat, imported_functions(flat, selection));
-  const auto analysis = analyse(std::move(flat));
-  survey.nodes = analysis->sites().size();
+  model::Model model_;  ///< The copy that the steps edit
+  const Registry& registry_;
+  Plan plan_;
+  std::vector<Diagnosis> slow_patterns_;
+  bool has_seen_patterns_ = false;
+};
 
-  std::set<std::string> functions;
-  PassResult patterns = find_patterns(*analysis, selection, functions);
-  const bool replaces_patterns = selection.optimize && !patterns.needs.empty();
-  if (!replaces_patterns) {
-    functions.clear();
+void dump_call(const PluginCall& call, std::string& text) {
+  const op::PluginType type = call.implementation->plugin();
+  text += fmt::format("  plugin {} ({}) for {}\n", escape(type.name), name_of(type.kind), quote_all(call.labels));
+  for (const op::Port& port : call.boundary.inputs) {
+    text += fmt::format("    in  {}\n", op::text_of(port));
   }
-  for (const auto& [site, need] : find_needs(*analysis, selection, survey.left_native)) {
-    const std::string* function = model::find_metadata(*analysis->sites()[site].node, model::kFunctionKey);
-    if (function != nullptr && need.remedy != Remedy::kNative) {
-      functions.insert(*function);
-    }
+  for (const op::Port& port : call.boundary.outputs) {
+    text += fmt::format("    out {}\n", op::text_of(port));
   }
-  model::inline_functions(model.proto, functions);
-
-  const std::set<std::string> others = imported_functions(model.proto, selection);
-  survey.needs = find_misread_calls(model.proto, others, selection.target);
-  if (!survey.needs.empty() || selection.target.is_legacy()) {
-    model::inline_functions(model.proto, others);
-  }
-  return replaces_patterns ? std::nullopt : std::optional(std::move(patterns));
-}
-
-/// ONNX lets a caller override an initializer that is also listed as an input. TensorRT takes it for a constant, and so
-/// do the plugins. Before IR version 4 all are listed, and none can be overridden.
-void unlist_initializers(onnx::ModelProto& model) {
-  if (model.ir_version() < 4) {
-    return;
-  }
-  std::set<std::string> names;
-  for (const onnx::TensorProto& initializer : model.graph().initializer()) {
-    names.insert(initializer.name());
-  }
-  auto& inputs = *model.mutable_graph()->mutable_input();
-  const auto is_constant = [&](const onnx::ValueInfoProto& input) { return names.contains(input.name()); };
-  inputs.erase(std::remove_if(inputs.begin(), inputs.end(), is_constant), inputs.end());
-}
-
-Replacement replacement_at(const model::Analysis& analysis, size_t index, Need need) {
-  const model::Site& site = analysis.sites()[index];
-  Replacement replacement{std::move(need), index, site.in_subgraph(), {}, {}};
-  for (const model::Type& input : site.input_types()) {
-    replacement.inputs.push_back(input.proto());
-  }
-  for (int output = 0; output < site.node->output_size(); ++output) {
-    replacement.outputs.push_back(model::without_invented_symbols(site.output(output).type.proto()));
-  }
-  return replacement;
 }
 
 }  // namespace
 
-Plan make_plan(model::Model& model, const Selection& given) {
-  check_selection(model.proto, given);
-  model::read_sparse_constants(model);
-  model::make_names_unique(*model.proto.mutable_graph());
-  unlist_initializers(model.proto);
-  Selection selection = given;
-  choose_callees(model.proto, selection);
-  Plan plan;
-  const bool has_functions = !model.proto.functions().empty();
-  std::optional<PassResult> known_patterns;
-  if (has_functions) {
-    known_patterns = inline_where_needed(model, selection, plan.survey);
-  } else {
-    model::for_each_node(model.proto.graph().node(), [&](const onnx::NodeProto& /*node*/) { ++plan.survey.nodes; });
-  }
-  const std::set<std::string> functions = imported_functions(model.proto, selection);
-
-  const PassResult sparse = rewrite_sparse(model, selection);
-  const PassResult patterns = known_patterns ? std::move(*known_patterns) : rewrite_patterns(model, selection);
-  auto added = sparse.added;
-  added.insert(patterns.added.begin(), patterns.added.end());
-  std::map<std::string, size_t> order;  // Of the nodes as the user has them
-  plan.survey.needs.insert(plan.survey.needs.end(), sparse.needs.begin(), sparse.needs.end());
-  for (const Need& need : plan.survey.needs) {
-    order.try_emplace(need.place, order.size());
-  }
-
-  std::unique_ptr<model::Analysis> analysis;
-  Needs needs;
-  bool is_counted = has_functions;
-  do {
-    analysis = analyse(model::without_weights(model));
-    size_t left_native = 0;
-    needs = find_needs(*analysis, selection, left_native);
-    add_legacy_needs(*analysis, selection, needs);
-    std::erase_if(needs, [&](const auto& entry) {
-      return functions.contains(model::function_id(*analysis->sites()[entry.first].node));
-    });
-    std::ranges::for_each(needs, [&](const auto& entry) { order.try_emplace(entry.second.place, order.size()); });
-    if (!std::exchange(is_counted, true)) {
-      plan.survey.left_native = left_native;
-    }
-  } while (!selection.tpat_names && rewrite(model.proto, *analysis, needs, plan.survey.needs));
-  model::correct_declarations(model.proto, *analysis);
-
-  plan.fusions = form_regions(*analysis, selection, needs);
-  for (auto& [site, need] : needs) {
-    if (need.remedy == Remedy::kTuned && selection.tpat_names && !need.is_chosen) {
-      need.remedy = Remedy::kNone;
-    }
-    const auto from_pass = need.remedy == Remedy::kTuned ? added.find(need.name) : added.end();
-    if (need.remedy == Remedy::kTuned) {
-      plan.replacements.push_back(replacement_at(*analysis, site, need));
-    }
-    order.try_emplace(need.place, order.size());
-    if (from_pass != added.end()) {
-      plan.replacements.back().stands_for = from_pass->second;
-    } else {
-      plan.survey.needs.push_back(need);
-    }
-  }
-  for (const Need& need : patterns.needs) {
-    if (order.try_emplace(need.place, order.size()).second || selection.optimize) {
-      plan.survey.needs.push_back(need);
-    }
-  }
-  std::ranges::stable_sort(plan.survey.needs, {}, [&](const Need& need) { return order.at(need.place); });
-  return plan;
+Plan make_plan(const model::Model& model, const Registry& registry, const Options& options) {
+  return Planner(model, registry, options).plan();
 }
 
-std::vector<Need> Plan::with(Remedy remedy) const {
-  std::vector<Need> needs;
-  std::ranges::copy_if(survey.needs, std::back_inserter(needs),
-                       [&](const Need& need) { return need.remedy == remedy; });
-  return needs;
+std::vector<Diagnosis> Plan::with(Remedy remedy) const {
+  std::vector<Diagnosis> found;
+  std::ranges::copy_if(diagnoses, std::back_inserter(found),
+                       [&](const Diagnosis& one) { return one.remedy == remedy; });
+  return found;
+}
+
+std::string Plan::dump() const {
+  std::string text;
+  for (const std::set<std::string>& functions : preparation.inlined) {
+    for (const std::string& function : functions) {
+      text += fmt::format("inline {}\n", quote(function));
+    }
+  }
+  for (const Replacement& replacement : replacements) {
+    text += fmt::format("replace {} ({})\n", quote_all(replacement.labels),
+                        replacement.reason ? target::name_of(*replacement.reason) : "selected");
+    for (const Patch::Weight& weight : replacement.patch.weights) {
+      text += fmt::format("  weight {}\n", quote(weight.proto.name()));
+    }
+    for (const Patch::Node& node : replacement.patch.nodes) {
+      const onnx::NodeProto& proto = node.proto;
+      text += escape(fmt::format("  node {} = {}({})", fmt::join(proto.output(), ", "), proto.op_type(),
+                                 fmt::join(proto.input(), ", "))) +
+              "\n";
+    }
+    for (const PluginCall& call : replacement.calls) {
+      dump_call(call, text);
+    }
+  }
+  return text;
 }
 
 }  // namespace plugsmith::plan

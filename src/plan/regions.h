@@ -1,20 +1,13 @@
 // Groups the nodes that need generated code into regions, and compiles each.
 #pragma once
 
-#include "compiler/compile.h"
-#include "plan/selection.h"
+#include "plan/diagnosis.h"
+#include "plan/plugin_call.h"
 
 namespace plugsmith::plan {
 
-/// Nodes that become one plugin node. No path leaves them and comes back.
-struct Fusion {
-  std::vector<size_t> sites;
-  bool in_subgraph;
-  compiler::Region region;
-  std::shared_ptr<const compiler::Compiled> compiled;  ///< Of the first equal region, so in that one's names
-};
-
-/// Settles every need that has no remedy yet, and adds one for each node that a region had to take in.
-std::vector<Fusion> form_regions(const model::Analysis& analysis, const Selection& selection, Needs& needs);
+/// Settles every diagnosis that has no remedy yet, and adds one for each node that a region had to take in. No path
+/// leaves a region and comes back. Equal regions share their Implementation.
+std::vector<PluginCall> form_regions(const model::Graph& graph, const Options& options, Diagnoses& diagnoses);
 
 }  // namespace plugsmith::plan

@@ -20,8 +20,7 @@ Sequence sequence_of(const std::vector<std::string>& names) {
 
 class SequenceRewriter {
  public:
-  SequenceRewriter(model::Editor& editor, const model::Analysis& analysis)
-      : editor_(editor), sites_(analysis.sites()) {}
+  explicit SequenceRewriter(model::Graph& graph) : graph_(graph), sites_(graph.sites()) {}
 
   std::vector<size_t> rewrite() {
     std::vector<size_t> makers;
@@ -36,14 +35,16 @@ class SequenceRewriter {
       } else if (map(index)) {
         makers.push_back(index);
       } else if (const std::optional<std::string> result = read(index)) {
-        editor_.add(index, model::make_node("Identity", {*result}, {node.output(0)}));
+        graph_.add(index, model::make_node("Identity", {*result}, {node.output(0)}));
         replaced_.insert(index);
       }
     }
     if (!replaced_.empty()) {
       remove_unread(makers);
     }
-    std::ranges::for_each(replaced_, [&](size_t index) { editor_.remove(index); });
+    for (size_t index : replaced_) {
+      graph_.remove(index);
+    }
     return {replaced_.begin(), replaced_.end()};
   }
 
@@ -68,8 +69,8 @@ class SequenceRewriter {
   /// Squeeze or Unsqueeze, whose axes became an input in opset 13.
   std::string on_axis(size_t index, const std::string& op_type, const std::string& tensor, int64_t axis) const {
     return sites_[index].opset >= 13
-               ? editor_.add(index, op_type, {tensor, editor_.add_constant(index, model::integer_array({1}, {axis}))})
-               : editor_.add(index, op_type, {tensor}, {onnx::MakeAttribute("axes", std::vector{axis})});
+               ? graph_.add(index, op_type, {tensor, graph_.add_constant(index, model::integer_array({1}, {axis}))})
+               : graph_.add(index, op_type, {tensor}, {onnx::MakeAttribute("axes", std::vector{axis})});
   }
 
   std::optional<Sequence> split(size_t index) const {
@@ -87,18 +88,17 @@ class SequenceRewriter {
     }
     const int64_t size = !is_given ? 1 : is_even && site.constant(1) ? site.constant(1)->integer(0) : 0;
     const auto element = [=, this, &site](size_t at, int64_t position) {
-      const auto constant = [&](int64_t value) { return editor_.add_constant(at, model::integer_array({1}, {value})); };
+      const auto constant = [&](int64_t value) { return graph_.add_constant(at, model::integer_array({1}, {value})); };
       const auto edge = [&](int64_t parts) {
         if (size > 0 || parts == 0) {
           return constant(parts * size);
         }
-        const std::string given = editor_.add_cast(at, site.node->input(1), Proto::INT64);
-        return is_even
-                   ? editor_.add(at, "Mul", {given, constant(parts)})
-                   : editor_.add(at, "ReduceSum", {editor_.add(at, "Slice", {given, constant(0), constant(parts)})});
+        const std::string given = graph_.add_cast(at, site.node->input(1), Proto::INT64);
+        return is_even ? graph_.add(at, "Mul", {given, constant(parts)})
+                       : graph_.add(at, "ReduceSum", {graph_.add(at, "Slice", {given, constant(0), constant(parts)})});
       };
       const std::string part =
-          editor_.add(at, "Slice", {site.node->input(0), edge(position), edge(position + 1), constant(axis)});
+          graph_.add(at, "Slice", {site.node->input(0), edge(position), edge(position + 1), constant(axis)});
       return is_given || model::int_attribute(*site.node, "keepdims", 1) != 0 ? part
                                                                               : on_axis(at, "Squeeze", part, axis);
     };
@@ -134,16 +134,16 @@ class SequenceRewriter {
       return split(index);
     }
     const Sequence* old = input(index);
-    return old == nullptr                                    ? std::nullopt
-           : op == "Identity"                                ? *old
-           : op == "SequenceInsert" || op == "SequenceErase" ? edit(index, *old)
-                                                             : std::nullopt;
+    if (old != nullptr && (op == "SequenceInsert" || op == "SequenceErase")) {
+      return edit(index, *old);
+    }
+    return old != nullptr && op == "Identity" ? std::optional(*old) : std::nullopt;
   }
 
   /// SequenceMap's body is copied for each element that is asked for.
   bool map(size_t index) {
     const model::Site& site = sites_[index];
-    const auto bodies = model::subgraphs_of(editor_.node(index));
+    const auto bodies = model::subgraphs_of(graph_.edit(index));
     bool is_known = site.node->op_type() == "SequenceMap" && input(index) != nullptr && bodies.size() == 1 &&
                     bodies[0]->input_size() == site.node->input_size() &&
                     bodies[0]->output_size() == site.node->output_size();
@@ -159,9 +159,9 @@ class SequenceRewriter {
                   input(index, other) != nullptr ? input(index, other)->element(at, position) : site.node->input(other);
             }
             for (const Proto& initializer : bodies[0]->initializer()) {
-              names[initializer.name()] = editor_.add(at, "Constant", {}, {onnx::MakeAttribute("value", initializer)});
+              names[initializer.name()] = graph_.add(at, "Constant", {}, {onnx::MakeAttribute("value", initializer)});
             }
-            editor_.add_renamed(at, bodies[0]->node(), names);
+            graph_.add_renamed(at, bodies[0]->node(), names);
             const std::string& result = bodies[0]->output().at(output).name();
             return names.try_emplace(result, result).first->second;
           }};
@@ -177,7 +177,7 @@ class SequenceRewriter {
       const std::string part = sequence.element(index, position);
       parts.push_back(model::int_attribute(node, "new_axis", 0) != 0 ? on_axis(index, "Unsqueeze", part, axis) : part);
     }
-    return editor_.add(index, "Concat", parts, {onnx::MakeAttribute("axis", axis)});
+    return graph_.add(index, "Concat", parts, {onnx::MakeAttribute("axis", axis)});
   }
 
   /// The tensor that a reader gives.
@@ -196,7 +196,7 @@ class SequenceRewriter {
       return std::nullopt;
     }
     if (op == "SequenceLength" || op == "OptionalHasElement") {
-      return editor_.add_constant(
+      return graph_.add_constant(
           index, model::integer_array({}, {*sequence->length}, op == "SequenceLength" ? Proto::INT64 : Proto::BOOL));
     }
     constexpr int64_t kMostParts = model::kMaxNodes / 4;  // A part that is split off takes four nodes.
@@ -208,15 +208,17 @@ class SequenceRewriter {
   void remove_unread(const std::vector<size_t>& makers) {
     std::map<const model::Scope::Tensor*, int> readers;
     const auto count = [&](size_t index, int change) {
-      std::ranges::for_each(sites_[index].node->input(),
-                            [&](const std::string& name) { readers[&sites_[index].scope->find(name)] += change; });
+      for (const std::string& name : sites_[index].node->input()) {
+        readers[&sites_[index].scope->find(name)] += change;
+      }
     };
     std::set<const model::Scope*> scopes;
     for (size_t index = 0; index < sites_.size(); ++index) {
       count(index, replaced_.contains(index) ? 0 : 1);
       if (const model::Scope* scope = sites_[index].scope; scopes.insert(scope).second) {
-        std::ranges::for_each(scope->graph->output(),
-                              [&](const auto& output) { ++readers[&scope->find(output.name())]; });
+        for (const auto& output : scope->graph->output()) {
+          ++readers[&scope->find(output.name())];
+        }
       }
     }
     for (auto maker = makers.rbegin(); maker != makers.rend(); ++maker) {
@@ -229,7 +231,7 @@ class SequenceRewriter {
     }
   }
 
-  model::Editor& editor_;
+  model::Graph& graph_;
   const std::vector<model::Site>& sites_;
   std::map<const model::Scope::Tensor*, Sequence> known_;
   std::set<size_t> replaced_;
@@ -237,8 +239,6 @@ class SequenceRewriter {
 
 }  // namespace
 
-std::vector<size_t> rewrite_sequences(model::Editor& editor, const model::Analysis& analysis) {
-  return SequenceRewriter(editor, analysis).rewrite();
-}
+std::vector<size_t> rewrite_sequences(model::Graph& graph) { return SequenceRewriter(graph).rewrite(); }
 
 }  // namespace plugsmith::plan

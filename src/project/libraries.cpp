@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "project/compile.h"
+#include "project/build_library.h"
 #include "project/folder.h"
 
 namespace plugsmith::project {

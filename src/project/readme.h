@@ -1,7 +1,7 @@
 // An output folder's README.md: the exact lines that load it.
 #pragma once
 
-#include "plan/rewire.h"
+#include "plan/apply.h"
 
 namespace plugsmith::project {
 

@@ -80,7 +80,7 @@ std::map<fs::path, bool> write_scaffold(const fs::path& folder, const spec::Spec
     kernels[name] = spec::print_skeleton(*spec);
     record["kernels"][spec->folder] = name;
     record["plugins"].push_back(spec->plugin_name());
-    plugins.push_back({spec->plugin_name(), spec->plugin_type(), nullptr});
+    plugins.push_back({spec->plugin_name(), spec->plugin_type()});
     for (auto& [path, contents] : spec::print_operator(*spec, "../../" + name)) {
       files[kGenerated / path] = std::move(contents);
     }

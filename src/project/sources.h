@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/rewire.h"
+#include "plan/apply.h"
 
 namespace plugsmith::project {
 
@@ -13,9 +13,18 @@ namespace plugsmith::project {
 using Files = std::map<std::string, std::string>;
 
 constexpr std::string_view kGeneratedFolder = "src/generated/";
+constexpr const char* kGeneratedList = "src/generated_list.cpp";
 
 /// The user's kernels. Each is compiled as a part of the file that includes it.
 constexpr std::string_view kUserFolder = "src/user/";
+
+/// The code that hands a library's plugins to TensorRT.
+struct EntryPoint {
+  std::string declarations;
+  std::string exports;
+};
+
+EntryPoint entry_point(const std::vector<plan::Plugin>& plugins, const target::Target& target);
 
 /// Everything under src/, except for the operators of specs.
 Files library_sources(const std::vector<plan::Plugin>& plugins, const std::string& name_space,
@@ -29,9 +38,6 @@ std::string fill_template(const std::string& name, const std::map<std::string, s
 
 /// As a quoted argument of CMake's.
 std::string cmake_literal(const std::string& text);
-
-/// As TPAT lays a plugin out: src/NAME.cu is a whole library, beside src/NAME.h and the headers that it needs.
-Files tpat_sources(const plan::Plugin& plugin);
 
 std::string cmake_lists(const Files& sources, const std::vector<std::string>& architectures,
                         const std::string& root = "src", const std::string& library = "plugins");

@@ -48,43 +48,43 @@ Json verdict_json(const checks::Result& check, bool passed) {
 
 }  // namespace
 
-Json scan_json(const plan::Survey& survey, const target::Target& target) {
+Json scan_json(const plan::Plan& plan) {
   Json nodes = Json::array();
-  for (const plan::Need& need : survey.needs) {
-    if (!need.problem) {
+  for (const plan::Diagnosis& diagnosis : plan.diagnoses) {
+    if (!diagnosis.problem) {
       continue;  // A region took it in.
     }
-    nodes.push_back({{"name", need.name},
-                     {"op_type", need.op_type},
-                     {"domain", need.domain},
-                     {"verdict", name_of(need.problem.value().verdict)},
-                     {"reason", need.problem.value().reason},
-                     {"remedy", need.wants_spec ? "spec" : need.remedy_name()},
-                     {"advice", need.advice}});
+    nodes.push_back({{"name", diagnosis.name},
+                     {"op_type", diagnosis.op_type},
+                     {"domain", diagnosis.domain},
+                     {"verdict", name_of(diagnosis.problem.value().verdict)},
+                     {"reason", diagnosis.problem.value().reason},
+                     {"remedy", diagnosis.suits_spec ? "spec" : diagnosis.remedy_name()},
+                     {"advice", diagnosis.advice}});
   }
-  return {{"tensorrt", target.text}, {"nodes", nodes}};
+  return {{"tensorrt", plan.options.target.text}, {"nodes", nodes}};
 }
 
-Json build_json(const plan::Plan& plan, const plan::Rewiring& rewiring, const target::Target& target,
-                const checks::Result& check, bool passed) {
+Json build_json(const plan::Plan& plan, const std::vector<plan::Plugin>& plugins, const checks::Result& check,
+                bool passed) {
   const auto names = [&](plan::Remedy remedy) {
     Json all = Json::array();
-    std::ranges::for_each(plan.with(remedy), [&](const plan::Need& need) { all.push_back(need.name); });
+    for (const plan::Diagnosis& diagnosis : plan.with(remedy)) {
+      all.push_back(diagnosis.name);
+    }
     return all;
   };
-  Json plugins = Json::array();
-  for (const plan::Plugin& plugin : rewiring.plugins) {
-    plugins.push_back({{"name", plugin.name},
-                       {"version", plugin.type.version},
-                       {"kind", plugin.generated != nullptr ? "generated"
-                                : plugin.type.is_users      ? "spec"
-                                                            : "tuned"},
-                       {"nodes", plugin.nodes},
-                       {"check", plugin_check_json(check, plugin.name)}});
+  Json listed = Json::array();
+  for (const plan::Plugin& plugin : plugins) {
+    listed.push_back({{"name", plugin.name},
+                      {"version", plugin.type.version},
+                      {"kind", plan::name_of(plugin.type.kind)},
+                      {"nodes", plugin.nodes},
+                      {"check", plugin_check_json(check, plugin.name)}});
   }
-  Json report = {{"format", project::kFolderFormat},         {"tensorrt", target.text},
+  Json report = {{"format", project::kFolderFormat},         {"tensorrt", plan.options.target.text},
                  {"unresolved", names(plan::Remedy::kNone)}, {"rewritten", names(plan::Remedy::kRewrite)},
-                 {"native", names(plan::Remedy::kNative)},   {"plugins", plugins}};
+                 {"native", names(plan::Remedy::kNative)},   {"plugins", listed}};
   report.update(verdict_json(check, passed));
   return report;
 }

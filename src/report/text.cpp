@@ -13,41 +13,41 @@ std::string target_text(const target::Target& target) {
   return target.text == "any" ? "TensorRT " + target.oldest.text() + " and later" : "TensorRT " + target.text;
 }
 
-std::string problem_text(const plan::Need& need) {
-  if (need.problem) {
-    return fmt::format("{}: {}\n", name_of(need.problem->verdict), need.problem->reason);
+std::string problem_text(const plan::Diagnosis& diagnosis) {
+  if (diagnosis.problem) {
+    return fmt::format("{}: {}\n", name_of(diagnosis.problem->verdict), diagnosis.problem->reason);
   }
-  if (need.is_users) {
+  if (diagnosis.is_requested) {
     return "selected: a spec answers to it\n";
   }
-  return need.is_chosen || need.remedy == plan::Remedy::kTuned
+  return diagnosis.is_selected || diagnosis.remedy == plan::Remedy::kTuned
              ? "selected: TensorRT could import it\n"
              : "taken in: it shares a tensor with a plugin, of a type that should not cross to one\n";
 }
 
-std::string remedy_text(const plan::Need& need) {
-  switch (need.remedy) {
-    case plan::Remedy::kNone: return fmt::format("  unresolved: {}\n", need.advice);
-    case plan::Remedy::kNative: return fmt::format("  left to TensorRT: {}\n", need.advice);
-    case plan::Remedy::kRewrite: return fmt::format("  rewritten {}\n", need.caveat);
+std::string remedy_text(const plan::Diagnosis& diagnosis) {
+  switch (diagnosis.remedy) {
+    case plan::Remedy::kNone: return fmt::format("  unresolved: {}\n", diagnosis.advice);
+    case plan::Remedy::kNative: return fmt::format("  left to TensorRT: {}\n", diagnosis.advice);
+    case plan::Remedy::kRewrite: return fmt::format("  rewritten {}\n", diagnosis.caveat);
     default:
-      return fmt::format("  plugin: {}, {}\n{}", escape(need.plugin), need.remedy_name(),
-                         need.caveat.empty() ? "" : "  note: " + need.caveat + "\n");
+      return fmt::format("  plugin: {}, {}\n{}", diagnosis.plugin.empty() ? "none needed" : escape(diagnosis.plugin),
+                         diagnosis.remedy_name(), diagnosis.caveat.empty() ? "" : "  note: " + diagnosis.caveat + "\n");
   }
 }
 
 /// Nodes with the same story share a paragraph, in the order of their first appearance.
-std::string paragraphs(const std::vector<plan::Need>& needs) {
+std::string paragraphs(const std::vector<plan::Diagnosis>& diagnoses) {
   constexpr size_t kMostListed = 20;
   std::vector<std::pair<std::string, std::vector<std::string>>> groups;
   std::map<std::string, size_t> indices;
-  for (const plan::Need& need : needs) {
-    const std::string story = problem_text(need) + remedy_text(need);
+  for (const plan::Diagnosis& diagnosis : diagnoses) {
+    const std::string story = problem_text(diagnosis) + remedy_text(diagnosis);
     const auto [entry, is_new] = indices.try_emplace(story, groups.size());
     if (is_new) {
       groups.push_back({story, {}});
     }
-    groups[entry->second].second.push_back(need.place);
+    groups[entry->second].second.push_back(diagnosis.place);
   }
   std::string text;
   for (const auto& [story, places] : groups) {
@@ -62,27 +62,28 @@ std::string paragraphs(const std::vector<plan::Need>& needs) {
   return text;
 }
 
-std::string native_text(const plan::Survey& survey) {
-  return survey.left_native == 0 ? ""
-                                 : fmt::format(
-                                       "TensorRT has a native layer for {} that plugsmith has a tuned kernel for; "
-                                       "`build --optimize` uses ours.\n",
-                                       count_of(survey.left_native, "node"));
+std::string native_text(const plan::Plan& plan) {
+  return plan.left_native == 0 ? ""
+                               : fmt::format(
+                                     "TensorRT has a native layer for {} that plugsmith has a tuned kernel for; "
+                                     "`build --optimize` uses ours.\n",
+                                     count_of(plan.left_native, "node"));
 }
 
 }  // namespace
 
-std::string scan_text(const plan::Survey& survey, const target::Target& target, const fs::path& model) {
-  const auto needed = std::ranges::count_if(survey.needs, &plan::Need::blocks);
-  const auto slow = std::ranges::count_if(survey.needs, &plan::Need::is_slow);
-  const auto solved = needed - std::ranges::count(survey.needs, plan::Remedy::kNone, &plan::Need::remedy);
-  std::string text = paragraphs(survey.needs);
-  if (std::ssize(survey.needs) == slow) {
+std::string scan_text(const plan::Plan& plan, const fs::path& model) {
+  const target::Target& target = plan.options.target;
+  const auto needed = std::ranges::count_if(plan.diagnoses, &plan::Diagnosis::blocks);
+  const auto slow = std::ranges::count_if(plan.diagnoses, &plan::Diagnosis::is_slow);
+  const auto solved = needed - std::ranges::count(plan.diagnoses, plan::Remedy::kNone, &plan::Diagnosis::remedy);
+  std::string text = paragraphs(plan.diagnoses);
+  if (std::ssize(plan.diagnoses) == slow) {
     text += fmt::format("No plugin is needed for {}: {}, all native.\n{}", target_text(target),
-                        count_of(survey.nodes, "node"), native_text(survey));
+                        count_of(plan.nodes, "node"), native_text(plan));
   } else {
     text += fmt::format("Plugins are needed for {} of {} on {}, and plugsmith can replace {}.\n", needed,
-                        count_of(survey.nodes, "node"), target_text(target), solved);
+                        count_of(plan.nodes, "node"), target_text(target), solved);
   }
   if (solved + slow > 0) {
     text += fmt::format("Next: plugsmith build {} -o out{}{}\n", shell_word(model.string()),
@@ -91,13 +92,14 @@ std::string scan_text(const plan::Survey& survey, const target::Target& target, 
   return text;
 }
 
-std::string plan_text(const plan::Plan& plan, const target::Target& target) {
+std::string plan_text(const plan::Plan& plan) {
   const size_t unresolved = plan.with(plan::Remedy::kNone).size();
-  const size_t replaced = plan.survey.needs.size() - unresolved - plan.with(plan::Remedy::kNative).size();
-  return paragraphs(plan.survey.needs) +
-         fmt::format("Replaced {} of {} for {}{}.\n", replaced, count_of(plan.survey.nodes, "node"),
-                     target_text(target), unresolved > 0 ? fmt::format("; {} unresolved", unresolved) : "") +
-         native_text(plan.survey);
+  const size_t replaced = plan.diagnoses.size() - unresolved - plan.with(plan::Remedy::kNative).size();
+  return paragraphs(plan.diagnoses) +
+         fmt::format("Replaced {} of {} for {}{}.\n", replaced, count_of(plan.nodes, "node"),
+                     target_text(plan.options.target),
+                     unresolved > 0 ? fmt::format("; {} unresolved", unresolved) : "") +
+         native_text(plan);
 }
 
 std::string check_text(const checks::Result& check) {

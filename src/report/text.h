@@ -9,10 +9,10 @@
 
 namespace plugsmith::report {
 
-std::string scan_text(const plan::Survey& survey, const target::Target& target, const fs::path& model);
+std::string scan_text(const plan::Plan& plan, const fs::path& model);
 
 /// What was replaced and why, and what was not.
-std::string plan_text(const plan::Plan& plan, const target::Target& target);
+std::string plan_text(const plan::Plan& plan);
 
 std::string check_text(const checks::Result& check);
 

@@ -3,9 +3,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "compiler/compile.h"
 #include "model/functions.h"
-#include "model/weights.h"
 #include "spec/node.h"
 #include "spec/values.h"
 
@@ -25,7 +23,7 @@ std::string text_of(const model::Type& type) {
          (type.rank() ? model::text_of(type.extents()) : "");
 }
 
-/// An analysis drops the declared extents of nodes that it knows, but here they test the spec's own shape rule.
+/// Inference drops the declared extents of nodes that it knows, but here they test the spec's own shape rule.
 std::map<std::string, model::Type> declared_types(const onnx::GraphProto& graph) {
   std::map<std::string, model::Type> types;
   for (const auto* values : {&graph.output(), &graph.value_info()}) {
@@ -89,13 +87,17 @@ void add_example(const Spec& spec, const Combination& combination, bool is_compl
 
 }  // namespace
 
-std::unique_ptr<model::Analysis> analyse_flat(model::Model& model) {
-  onnx::ModelProto flat = model::without_weights(model);
-  model::inline_all_functions(flat);
-  return std::make_unique<model::Analysis>(std::move(flat), compiler::infer_known);
+void register_with(plan::Registry& registry, const Specs& specs) {
+  registry.operators.add_spelling([specs](const onnx::NodeProto& node) -> std::unique_ptr<op::Tuned> {
+    const auto found =
+        std::ranges::find_if(specs, [&](const auto& spec) { return spec->answers_to(node.domain(), node.op_type()); });
+    return found != specs.end() ? std::make_unique<SpecNode>(*found, node) : nullptr;
+  });
+  registry.passes.insert(registry.passes.begin(),
+                         {[specs](plan::Planning& planning) { expand_definitions(planning, specs); }});
 }
 
-void check_model(model::Model& model, const Specs& specs) {
+void check_model(model::Model& model, const Specs& specs, const op::Operators& operators) {
   if (specs.empty()) {
     return;
   }
@@ -110,11 +112,12 @@ void check_model(model::Model& model, const Specs& specs) {
   std::set<std::string> op_types;
   std::vector<std::string> errors;
   const auto declarations = declared_types(model.proto.graph());
-  const auto analysis = analyse_flat(model);
-  for (const model::Site& site : analysis->sites()) {
+  model::Model flat = model::flat_without_weights(model);
+  const model::Graph graph(flat, operators);
+  for (const model::Site& site : graph.sites()) {
     op_types.insert(site.node->op_type());
     try {
-      const auto tuned = model::match_user(*site.node);
+      const auto tuned = operators.match(*site.node);
       if (const auto* node = dynamic_cast<const SpecNode*>(tuned.get())) {
         used.insert(&node->spec());
         check_site(site, *node, declarations);

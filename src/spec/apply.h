@@ -1,20 +1,23 @@
-// Readies a model for its specs, before it is planned.
+// Applies specs to a model.
 #pragma once
 
-#include "model/analysis.h"
+#include "plan/registry.h"
 #include "spec/spec.h"
 
 namespace plugsmith::spec {
 
-/// With all functions inlined, and with the types that plugsmith can infer beyond ONNX's.
-std::unique_ptr<model::Analysis> analyse_flat(model::Model& model);
+/// Has the specs answer to their nodes before any other operator, and adds the pass that expands their definitions.
+void register_with(plan::Registry& registry, const Specs& specs);
 
 /// Drops the local functions that specs stand in for, and holds each node to its spec. All disagreements are one Error.
-/// The specs must be enlisted.
-void check_model(model::Model& model, const Specs& specs);
+/// `operators` must have the specs.
+void check_model(model::Model& model, const Specs& specs, const op::Operators& operators);
 
-/// Puts the nodes of its definition in the place of each node whose spec has one. Gives their names.
-std::vector<std::string> expand_definitions(model::Model& model, const Specs& specs);
+/// Puts the nodes of its definition in the place of each node whose spec has one. It is in definitions.cpp.
+void expand_definitions(plan::Planning& planning, const Specs& specs);
+
+/// The same for a model that is to be a reference.
+void expand_definitions(model::Model& model, const Specs& specs, const op::Operators& operators);
 
 /// A node for each combination of types, with the attributes' examples, and one without the optional inputs.
 model::Model example_model(const Specs& specs);

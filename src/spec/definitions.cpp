@@ -3,10 +3,9 @@
 #include <onnx/version_converter/convert.h>
 
 #include "base/text.h"
-#include "compiler/compile.h"
 #include "compiler/ir/scalar.h"
-#include "model/editor.h"
 #include "model/functions.h"
+#include "model/graph.h"
 #include "model/weights.h"
 #include "spec/apply.h"
 #include "spec/node.h"
@@ -56,55 +55,55 @@ model::Array array_of(const onnx::AttributeProto& attribute, model::Element elem
 
 class Expansion {
  public:
-  Expansion(model::Editor& editor, size_t index, const model::Site& site, const SpecNode& node,
-            const onnx::GraphProto& graph)
-      : editor_(editor), index_(index), site_(site), node_(node), spec_(node.spec()), graph_(graph) {}
+  Expansion(model::Graph& graph, size_t index, const model::Site& site, const SpecNode& node,
+            const onnx::GraphProto& body)
+      : graph_(graph), index_(index), site_(site), node_(node), spec_(node.spec()), body_(body) {}
 
-  /// Adds the names of the nodes that compute.
-  void expand(std::vector<std::string>& added) {
-    auto& nodes = *editor_.graph(index_).mutable_node();
+  /// Selects the nodes that compute, by their labels.
+  void expand(std::set<std::string>& selected) {
+    auto& nodes = *graph_.edit_scope(index_).mutable_node();
     const int first = nodes.size();
     connect_inputs();
-    for (const onnx::TensorProto& weights : graph_.initializer()) {
+    for (const onnx::TensorProto& weights : body_.initializer()) {
       if (!names_.contains(weights.name())) {
-        names_[weights.name()] = editor_.add(index_, "Constant", {}, {onnx::MakeAttribute("value", weights)});
+        names_[weights.name()] = graph_.add(index_, "Constant", {}, {onnx::MakeAttribute("value", weights)});
       }
     }
-    if (graph_.output_size() != std::ssize(spec_.outputs)) {
+    if (body_.output_size() != std::ssize(spec_.outputs)) {
       throw Error("{}: the spec ({}) has {}, but this graph has {}; make them agree", spec_.definition.string(),
-                  spec_.place, count_of(spec_.outputs.size(), "output"), graph_.output_size());
+                  spec_.place, count_of(spec_.outputs.size(), "output"), body_.output_size());
     }
-    editor_.add_renamed(index_, graph_.node(), names_);
+    graph_.add_renamed(index_, body_.node(), names_);
     const std::vector<onnx::TypeProto> outputs = node_.infer(site_.input_types());
     for (int output = 0; output < site_.node->output_size(); ++output) {
       if (model::has_output(*site_.node, output)) {
-        const model::Element declared = model::Type(&graph_.output(output).type()).element();
+        const model::Element declared = model::Type(&body_.output(output).type()).element();
         const std::string result =
-            cast(names_[graph_.output(output).name()], declared, model::Type(&outputs[output]).element());
-        editor_.add(index_, model::make_node("Identity", {result}, {site_.node->output(output)}));
+            cast(names_[body_.output(output).name()], declared, model::Type(&outputs[output]).element());
+        graph_.add(index_, model::make_node("Identity", {result}, {site_.node->output(output)}));
       }
     }
-    editor_.remove(index_);
+    graph_.remove(index_);
     const std::string label = model::label_of(*site_.node);
     for (int at = nodes.size() - 1; at >= first; --at) {
       if (!model::is_standard(nodes[at], "Constant")) {
-        nodes[at].set_name(added.emplace_back(
-            at == nodes.size() - 1 ? label : editor_.node_names.fresh(label + "/" + nodes[at].op_type())));
+        nodes[at].set_name(at == nodes.size() - 1 ? label : graph_.node_names.fresh(label + "/" + nodes[at].op_type()));
+        selected.insert(nodes[at].name());
       }
     }
   }
 
  private:
   std::string cast(const std::string& tensor, model::Element from, model::Element to) {
-    return from == to || to == onnx::TensorProto::UNDEFINED ? tensor : editor_.add_cast(index_, tensor, to);
+    return from == to || to == onnx::TensorProto::UNDEFINED ? tensor : graph_.add_cast(index_, tensor, to);
   }
 
   /// A graph input is the attribute or the input of its name, or else the next input.
   void connect_inputs() {
     int next = 0;
-    for (const onnx::ValueInfoProto& input : graph_.input()) {
+    for (const onnx::ValueInfoProto& input : body_.input()) {
       const model::Element element = model::Type(&input.type()).element();
-      const bool has_default = std::ranges::count(graph_.initializer(), input.name(), &onnx::TensorProto::name) > 0;
+      const bool has_default = std::ranges::count(body_.initializer(), input.name(), &onnx::TensorProto::name) > 0;
       const Tensor* named = find_named(spec_.inputs, input.name());
       if (const Parameter* attribute = find_named(spec_.attributes, input.name());
           attribute != nullptr && named == nullptr) {
@@ -113,7 +112,7 @@ class Expansion {
                       quote(input.name()));
         }
         names_[input.name()] =
-            editor_.add_constant(index_, array_of(attribute_of("", node_.value(*attribute)), element));
+            graph_.add_constant(index_, array_of(attribute_of("", node_.value(*attribute)), element));
       } else if (named != nullptr || !has_default) {
         const int position = named != nullptr ? static_cast<int>(named - spec_.inputs.data()) : next;
         if (next = position + 1; position >= std::ssize(spec_.inputs)) {
@@ -129,47 +128,64 @@ class Expansion {
     }
   }
 
-  model::Editor& editor_;
+  model::Graph& graph_;
   size_t index_;
   const model::Site& site_;
   const SpecNode& node_;
   const Spec& spec_;
-  const onnx::GraphProto& graph_;
+  const onnx::GraphProto& body_;
   std::map<std::string, std::string> names_;
 };
 
+/// Null unless a spec with a definition answers to the node.
+std::shared_ptr<const Spec> defining_spec(const Specs& specs, const onnx::NodeProto& node) {
+  const auto found = std::ranges::find_if(specs, [&](const auto& spec) {
+    return !spec->definition.empty() && spec->answers_to(node.domain(), node.op_type());
+  });
+  return found != specs.end() ? *found : nullptr;
+}
+
 }  // namespace
 
-std::vector<std::string> expand_definitions(model::Model& model, const Specs& specs) {
-  const auto defining = [&](const onnx::NodeProto& node) {
-    return std::ranges::find_if(specs, [&](const auto& spec) {
-      return !spec->definition.empty() && spec->answers_to(node.domain(), node.op_type());
-    });
-  };
-  if (std::ranges::all_of(specs, [](const auto& spec) { return spec->definition.empty(); })) {
-    return {};
-  }
-  model::inline_functions(
-      model.proto, model::functions_with(model.proto, [&](const auto& node) { return defining(node) != specs.end(); }));
-  const model::Analysis analysis(model::without_weights(model), compiler::infer_known);
-  model::Editor editor(model.proto);
+void expand_definitions(plan::Planning& planning, const Specs& specs) {
+  model::Graph& graph = planning.graph;
   std::map<const Spec*, onnx::ModelProto> definitions;
-  std::vector<std::string> added;
-  for (size_t index = 0; index < analysis.sites().size(); ++index) {
-    const model::Site& site = analysis.sites()[index];
-    if (const auto spec = defining(*site.node); spec != specs.end()) {
-      onnx::ModelProto& definition = definitions[spec->get()];
-      if (!definition.has_graph()) {
-        definition = load_definition(**spec, site.opset);
-      }
-      for (const auto& opset : definition.opset_import()) {
-        model::import_opset(*model.proto.mutable_opset_import(), opset.domain(), static_cast<int>(opset.version()));
-      }
-      Expansion(editor, index, site, SpecNode(*spec, *site.node), definition.graph()).expand(added);
+  for (size_t index = 0; index < graph.size(); ++index) {
+    const std::shared_ptr<const Spec> spec = defining_spec(specs, graph.node(index));
+    if (spec == nullptr) {
+      continue;
     }
+    const model::Site& site = graph.sites()[index];
+    onnx::ModelProto& definition = definitions[spec.get()];
+    if (!definition.has_graph()) {
+      definition = load_definition(*spec, site.opset);
+    }
+    for (const auto& opset : definition.opset_import()) {
+      model::import_opset(*graph.model().proto.mutable_opset_import(), opset.domain(),
+                          static_cast<int>(opset.version()));
+    }
+    Expansion(graph, index, site, SpecNode(spec, *site.node), definition.graph())
+        .expand(planning.options.selection.labels);
+
+    plan::Diagnosis& diagnosis = planning.diagnoses.emplace_back(plan::diagnosis_of(site));
+    diagnosis.problem = target::judge(site, planning.options.target);
+    diagnosis.is_selected = diagnosis.is_requested = true;
+    diagnosis.remedy = plan::Remedy::kSpec;
   }
-  editor.finish();
-  return added;
+  if (!definitions.empty()) {
+    graph.commit();
+  }
+}
+
+void expand_definitions(model::Model& model, const Specs& specs, const op::Operators& operators) {
+  if (std::ranges::all_of(specs, [](const auto& spec) { return spec->definition.empty(); })) {
+    return;
+  }
+  const auto is_defined = [&](const onnx::NodeProto& node) { return defining_spec(specs, node) != nullptr; };
+  model::inline_functions(model.proto, model::functions_with(model.proto, is_defined));
+  model::Graph graph(model, operators);
+  plan::Planning planning{graph, operators, {}};
+  expand_definitions(planning, specs);
 }
 
 }  // namespace plugsmith::spec

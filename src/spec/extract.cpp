@@ -4,9 +4,9 @@
 
 #include "base/text.h"
 #include "compiler/print/code.h"
-#include "model/plugin_node.h"
+#include "operator/plugin_node.h"
 #include "spec/spec.h"
-#include "target/judge.h"
+#include "target/verdict.h"
 
 namespace plugsmith::spec {
 namespace {
@@ -53,9 +53,9 @@ std::vector<Slot> slots_of(const Uses& uses) {
   std::vector<Slot> slots;
   for (const bool is_input : {true, false}) {
     int count = 0;
-    std::ranges::for_each(uses, [&](const auto* site) {
+    for (const auto* site : uses) {
       count = std::max(count, is_input ? site->node->input_size() : site->node->output_size());
-    });
+    }
     for (int index = 0; index < count; ++index) {
       Slot& slot = slots.emplace_back(Slot{is_input, index, {}});
       for (const model::Site* site : uses) {
@@ -107,10 +107,11 @@ std::string example_of(const AttributeProto& attribute) {
 std::string print_attributes(const Uses& uses, bool is_tpg) {
   std::map<std::string, std::vector<const AttributeProto*>> by_name;
   for (const model::Site* site : uses) {
-    std::ranges::for_each(site->node->attribute(),
-                          [&](const AttributeProto& one) { by_name[one.name()].push_back(&one); });
+    for (const AttributeProto& one : site->node->attribute()) {
+      by_name[one.name()].push_back(&one);
+    }
   }
-  std::erase_if(by_name, [](const auto& entry) { return model::is_key_attribute(entry.first); });
+  std::erase_if(by_name, [](const auto& entry) { return op::is_key_attribute(entry.first); });
   std::string text = by_name.empty() ? "" : "  attributes:\n";
   for (const auto& [name, all] : by_name) {
     std::string type = datatype_of(*all[0]);
@@ -165,8 +166,9 @@ class ShapeNamer {
  public:
   ShapeNamer(const Uses& uses, const std::vector<Slot>& slots) : uses_(uses) {
     for (const model::Site* site : uses) {
-      std::ranges::for_each(site->node->attribute(),
-                            [&](const AttributeProto& attribute) { used_.insert(attribute.name()); });
+      for (const AttributeProto& attribute : site->node->attribute()) {
+        used_.insert(attribute.name());
+      }
     }
     const auto varies = [](const Slot& slot) { return slot.is_input && slot.ranks().size() > 1; };
     const auto found = std::ranges::find_if(slots, varies);
@@ -237,10 +239,10 @@ bool is_optional(const Slot& slot) { return slot.is_input && std::ranges::count(
 
 }  // namespace
 
-std::vector<Uses> find_uses(const model::Analysis& analysis, const std::function<bool(const model::Site&)>& wanted) {
+std::vector<Uses> find_uses(const model::Graph& graph, const std::function<bool(const model::Site&)>& wanted) {
   std::vector<Uses> all;
   std::map<std::string, size_t> positions;
-  for (const model::Site& site : analysis.sites()) {
+  for (const model::Site& site : graph.sites()) {
     if (wanted(site)) {
       const size_t position = positions.try_emplace(site.node->op_type(), all.size()).first->second;
       all.resize(positions.size());

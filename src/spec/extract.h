@@ -3,14 +3,14 @@
 
 #include <map>
 
-#include "model/analysis.h"
+#include "model/graph.h"
 
 namespace plugsmith::spec {
 
 using Uses = std::vector<const model::Site*>;
 
 /// The nodes that `wanted` picks, grouped by op_type, in the order of their first appearance.
-std::vector<Uses> find_uses(const model::Analysis& analysis, const std::function<bool(const model::Site&)>& wanted);
+std::vector<Uses> find_uses(const model::Graph& graph, const std::function<bool(const model::Site&)>& wanted);
 
 /// Extents that go together in every node get one name.
 std::string extract_spec(const Uses& uses);

@@ -1,7 +1,7 @@
 #include "spec/node.h"
 
 #include "base/text.h"
-#include "model/plugin_node.h"
+#include "operator/plugin_node.h"
 #include "spec/values.h"
 
 namespace plugsmith::spec {
@@ -49,7 +49,7 @@ void SpecNode::read_attributes(const onnx::NodeProto& node) {
   std::ranges::transform(spec_->attributes, std::back_inserter(names), &Named::name);
   for (const onnx::AttributeProto& attribute : node.attribute()) {
     const std::string& name = attribute.name();
-    if (std::ranges::count(names, name) > 0 || model::is_key_attribute(name)) {
+    if (std::ranges::count(names, name) > 0 || op::is_key_attribute(name)) {
       continue;
     }
     if (const std::string near = nearest_word(name, names); !spec_->is_tpg) {
@@ -222,11 +222,11 @@ std::vector<onnx::TypeProto> SpecNode::infer(const std::vector<model::Type>& inp
   return outputs;
 }
 
-std::optional<model::Script> SpecNode::script(const std::vector<model::Array>& inputs) const {
+std::optional<op::Script> SpecNode::script(const std::vector<model::Array>& inputs) const {
   if (spec_->reference.empty()) {
     return std::nullopt;
   }
-  model::Script script{spec_->reference, spec_->function, {}, {}};
+  op::Script script{spec_->reference, spec_->function, {}, {}};
   std::vector<model::Element> elements;
   std::ranges::transform(inputs, std::back_inserter(elements), &model::Array::element);
   const Combination* combination = find_combination(elements);
@@ -243,14 +243,6 @@ std::optional<model::Script> SpecNode::script(const std::vector<model::Array>& i
     *script.call.add_attribute() = attribute_of(attribute.name, value(attribute));
   }
   return script;
-}
-
-model::UserOperators enlist(Specs specs) {
-  return model::UserOperators([specs = std::move(specs)](const onnx::NodeProto& node) -> std::unique_ptr<model::Tuned> {
-    const auto found =
-        std::ranges::find_if(specs, [&](const auto& spec) { return spec->answers_to(node.domain(), node.op_type()); });
-    return found != specs.end() ? std::make_unique<SpecNode>(*found, node) : nullptr;
-  });
 }
 
 }  // namespace plugsmith::spec

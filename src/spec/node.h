@@ -1,7 +1,7 @@
 // A node as its spec reads it. To the rest of plugsmith, it is one more tuned operator.
 #pragma once
 
-#include "model/tuned.h"
+#include "operator/tuned.h"
 #include "plugsmith/user/operator.h"
 #include "spec/spec.h"
 
@@ -9,7 +9,7 @@ namespace plugsmith::spec {
 
 /// Its functions take inputs as the node has them or as the plugin does: with or without those that are absent, and in
 /// the spec's types or their carriers.
-class SpecNode final : public model::Tuned {
+class SpecNode final : public op::Tuned {
  public:
   /// An Error if the node's inputs, outputs or attributes disagree with the spec.
   SpecNode(std::shared_ptr<const Spec> spec, const onnx::NodeProto& node);
@@ -17,7 +17,9 @@ class SpecNode final : public model::Tuned {
   const Spec& spec() const { return *spec_; }
   const Value& value(const Parameter& attribute) const { return values_[&attribute - spec_->attributes.data()]; }
 
-  model::PluginType plugin() const override { return spec_->plugin_type(); }
+  op::PluginType plugin() const override { return spec_->plugin_type(); }
+  bool is_requested() const override { return true; }
+  bool is_portable() const override { return false; }
   std::vector<Attribute> attributes() override;
   std::vector<Signature> signatures() const override;
   Status shapes(Shapes& shapes) const override;
@@ -26,11 +28,14 @@ class SpecNode final : public model::Tuned {
   std::optional<std::string> reject_types(const std::vector<model::Type>& inputs) const override;
   std::vector<onnx::TypeProto> infer(const std::vector<model::Type>& inputs) const override;
   bool is_data_dependent(const std::vector<model::Type>& /*inputs*/) const override { return !spec_->counts.empty(); }
-  std::optional<model::Script> script(const std::vector<model::Array>& inputs) const override;
+  bool is_black_box() const override { return true; }
+  bool judges_values() const override { return true; }
+  std::string remedy() const override { return "correct the inputs, or the spec"; }
+  std::optional<op::Script> script(const std::vector<model::Array>& inputs) const override;
 
   // In samples.cpp
   std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;
-  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const op::Recipe& recipe,
                                    std::mt19937& random) const override;
   std::optional<std::string> reject_values(const std::vector<model::Array>& inputs) const override;
 
@@ -39,7 +44,6 @@ class SpecNode final : public model::Tuned {
                                                 const std::vector<model::Type>& /*inputs*/) const override {
     return std::nullopt;
   }
-  bool undefined_for(const std::vector<model::Array>& /*inputs*/) const override { return false; }
   std::vector<model::Array> reference(const std::vector<model::Array>& /*inputs*/) const override { return {}; }
 
  private:
@@ -62,8 +66,5 @@ class SpecNode final : public model::Tuned {
   std::vector<Value> values_;
   std::string caveat_;
 };
-
-/// While it lives, the specs answer to their nodes.
-model::UserOperators enlist(Specs specs);
 
 }  // namespace plugsmith::spec

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "compiler/print/code.h"
-#include "model/plugin_node.h"
+#include "operator/plugin_node.h"
 #include "plugsmith/tensorrt/layouts.h"
 #include "plugsmith/tensorrt/plugin.h"
 #include "plugsmith/user/operator.h"
@@ -41,7 +41,7 @@ std::vector<Parameter> read_attributes(const Yaml& yaml) {
     if (name == tensorrt::kScratchField || name == tensorrt::kFormatField || name == UserOperator::kAbsentField) {
       throw yaml.keys[index].error("plugsmith needs the name {} itself; rename the attribute", quote(name));
     }
-    if (!model::is_key_attribute(name)) {  // They are TensorRT's, but tpg lists them.
+    if (!op::is_key_attribute(name)) {  // They are TensorRT's, but tpg lists them.
       attributes.emplace_back(read_parameter(yaml.items[index])).name = name;
     }
   }

@@ -2,7 +2,7 @@
 #include <map>
 
 #include "base/text.h"
-#include "model/tuned_support.h"
+#include "operator/tuned_support.h"
 #include "spec/node.h"
 
 namespace plugsmith::spec {
@@ -138,7 +138,7 @@ std::vector<model::Extents> SpecNode::sample_extents(const std::vector<model::Ty
   return lists;
 }
 
-std::vector<model::Array> SpecNode::sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
+std::vector<model::Array> SpecNode::sample(const std::vector<model::Type>& inputs, const op::Recipe& recipe,
                                            std::mt19937& random) const {
   const std::vector<model::Type> own = present(inputs);
   model::Extents chosen = recipe.extents;
@@ -176,7 +176,7 @@ std::vector<model::Array> SpecNode::sample(const std::vector<model::Type>& input
 std::optional<std::string> SpecNode::reject_values(const std::vector<model::Array>& inputs) const {
   Shapes rule;
   for (const model::Array& input : inputs) {
-    rule.inputs.push_back(model::shape_of(input.extents));
+    rule.inputs.push_back(op::shape_of(input.extents));
   }
   rule.outputs.resize(spec_->output_count());
   if (const Status status = shapes(rule); !status.ok()) {

@@ -1,14 +1,11 @@
 #include "spec/spec.h"
 
-#include "compiler/compile.h"
-#include "target/judge.h"
+#include "operator/port.h"
+#include "target/verdict.h"
 
 namespace plugsmith::spec {
 
-DataType Port::carrier() const {
-  return element == onnx::TensorProto::INT8 ? DataType::kInt8
-                                            : model::boundary_type(compiler::carrier_of(element)).value();
-}
+DataType Port::carrier() const { return model::boundary_type(op::written_carrier_of(element)).value(); }
 
 std::string Spec::op_type() const {
   const size_t colons = name.rfind("::");

@@ -5,7 +5,7 @@
 #include <variant>
 
 #include "base/files.h"
-#include "model/tuned.h"
+#include "operator/tuned.h"
 #include "spec/formula.h"
 
 namespace plugsmith::spec {
@@ -106,7 +106,7 @@ struct Spec {
 
   /// The op_type, unless TensorRT has an importer of that name.
   std::string plugin_name() const;
-  model::PluginType plugin_type() const { return {plugin_name(), Operator::kVersion, folder, "Op", true}; }
+  op::PluginType plugin_type() const { return {plugin_name(), Operator::kVersion, folder, "Op", op::Remedy::kSpec}; }
 
   bool has_optional_inputs() const { return std::ranges::any_of(inputs, &Tensor::is_optional); }
   bool needs_shape_function() const;

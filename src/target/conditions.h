@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "model/analysis.h"
+#include "model/graph.h"
 #include "target/operators.h"
 
 namespace plugsmith::target::conditions {

@@ -1,7 +1,7 @@
 // The conditions under which TensorRT takes a node, and computes something else.
 #pragma once
 
-#include "model/analysis.h"
+#include "model/graph.h"
 
 namespace plugsmith::target {
 

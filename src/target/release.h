@@ -25,8 +25,17 @@ struct Target {
   /// Takes "any", or a release with or without its later parts: "10.3", "10.3.0.26", "10".
   static Target parse(const std::string& text);
 
-  /// Before 10.0, plugins are V2, and have no int64.
+  /// Whether it is before 10.0, where plugins are V2. What follows from that for a model has a name of its own below.
   bool is_legacy() const { return lacks({10, 0}); }
+
+  bool has_int64() const { return !is_legacy(); }
+
+  // What a plugin can have, and where it can stand
+  bool has_shape_inputs() const { return !is_legacy(); }
+  bool has_size_tensors() const { return !is_legacy(); }
+  bool has_bfloat16_plugins() const { return !is_legacy(); }
+  bool has_plugins_without_inputs() const { return !is_legacy(); }
+  bool has_plugins_in_loops() const { return !is_legacy(); }
 
   /// Whether one of its releases is before `fixed_in`, and not before `lost_in`.
   bool lacks(Release fixed_in, Release lost_in = {}) const { return oldest < fixed_in && newest >= lost_in; }

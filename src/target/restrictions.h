@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "target/judge.h"
+#include "target/verdict.h"
 
 namespace plugsmith::target {
 

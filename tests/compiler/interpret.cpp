@@ -18,13 +18,18 @@ namespace {
 using namespace plugsmith;
 using Arrays = std::vector<model::Array>;
 
+std::string source_of(const compiler::Region& region, size_t candidate) {
+  const compiler::Compiled compiled = compiler::compile(region);
+  return compiler::emit(compiled, compiled.name, candidate);
+}
+
 void interpret_all_ways(const compiler::Region& region, const Arrays& inputs, size_t others,
                         onnx::GraphProto& results) {
   const Arrays lowered = compiler::interpret(region, inputs);
   const Arrays scheduled = compiler::interpret(region, inputs, {.scheduled = true, .speculates = true});
-  for (int index = 0; index < region.output_size(); ++index) {
-    *results.add_initializer() = model::tensor_of(lowered[index], region.output(index));
-    *results.add_initializer() = model::tensor_of(scheduled[index], "fused:" + region.output(index));
+  for (size_t index = 0; index < region.outputs.size(); ++index) {
+    *results.add_initializer() = model::tensor_of(lowered[index], region.outputs[index].tensor);
+    *results.add_initializer() = model::tensor_of(scheduled[index], "fused:" + region.outputs[index].tensor);
   }
   // The first of these runs is of the version for any shapes.
   for (size_t candidate = 0; others > 0 && candidate <= others; ++candidate) {
@@ -34,7 +39,7 @@ void interpret_all_ways(const compiler::Region& region, const Arrays& inputs, si
       throw Error("candidate {} gives other values", candidate);
     }
   }
-  compiler::emit(compiler::compile(region), others);
+  source_of(region, others);
 }
 
 }  // namespace
@@ -49,16 +54,17 @@ int main(int count, char** words) {
     values[tensor.name()] = model::read_tensor(tensor, {});
   }
   onnx::GraphProto results;
-  for (const compiler::Region& region : given.functions()) {
+  for (const onnx::FunctionProto& function : given.functions()) {
+    const compiler::Region region = compiler::Region::read(function);
     std::string text;
     try {
       if (mode == "source") {
-        text = compiler::emit(compiler::compile(region), number);
+        text = source_of(region, number);
       } else if (mode == "dump") {
         text = compiler::dump_passes(compiler::compile(region));
       } else {
         Arrays inputs;
-        for (const std::string& name : region.input()) {
+        for (const std::string& name : function.input()) {
           inputs.push_back(values.at(name));
         }
         interpret_all_ways(region, inputs, number, results);
@@ -68,7 +74,7 @@ int main(int count, char** words) {
       text = error.what();
     }
     onnx::NodeProto& node = *results.add_node();
-    node.set_name(region.name());
+    node.set_name(function.name());
     node.set_doc_string(text);
   }
   return results.SerializeToOstream(&std::cout) ? 0 : 1;

@@ -3,9 +3,9 @@
 
 #include "base/error.h"
 #include "grid_sample/op.h"
-#include "host/driver/instance.h"
 #include "plugsmith/tensorrt/legacy_plugin.h"
 #include "plugsmith/tensorrt/library.h"
+#include "runtime/driver/instance.h"
 
 namespace plugsmith {
 namespace {
@@ -69,7 +69,9 @@ class Adapter : public testing::Test {
     return plugin == nullptr ? last_error : "";
   }
 
-  host::Instance build(const host::TensorSpec& input) { return {*host::v3_creator(creator), {fields, {input}}}; }
+  runtime::Instance build(const runtime::TensorSpec& input) {
+    return {*runtime::v3_creator(creator), {fields, {input}}};
+  }
 
   tensorrt::Creator<Everything> creator{"tests"};
   FieldList fields;
@@ -82,12 +84,12 @@ TEST_F(Adapter, EveryKindOfAttributeSurvivesAnEngine) {
   fields.add("colour", std::string("green"));
   fields.add("text", std::string("a\0b", 3));
   fields.add("list", std::vector<int32_t>{});
-  host::Instance instance = build({DataType::kFloat16, {10}});
+  runtime::Instance instance = build({DataType::kFloat16, {10}});
   EXPECT_EQ(instance.most().outputs[0].type, DataType::kInt32);
   EXPECT_EQ(instance.most().outputs[0].extents, (std::vector<int64_t>{3, 3}));
 
   void* pointer = nullptr;
-  host::Context context = instance.attach();
+  runtime::Context context = instance.attach();
   context.prepare(0, instance.most());
   context.enqueue({&pointer, &pointer, nullptr, nullptr});
   const Everything& op = *Everything::last_run;
@@ -100,11 +102,11 @@ TEST_F(Adapter, EveryKindOfAttributeSurvivesAnEngine) {
 }
 
 TEST_F(Adapter, BuffersAreAlignedInAWorkspaceThatIsNot) {
-  host::Instance instance = build({DataType::kFloat32, {300}});
+  runtime::Instance instance = build({DataType::kFloat32, {300}});
   EXPECT_EQ(instance.tactics(), (std::vector<int32_t>{1, 2}));
   std::vector<char> memory(instance.workspace_bytes() + 1);
   void* pointer = nullptr;
-  host::Context context = instance.attach();
+  runtime::Context context = instance.attach();
   context.prepare(2, instance.most());
   context.enqueue({&pointer, &pointer, memory.data() + 1, nullptr});
 

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <random>
 
-#include "host/driver/formats.h"
 #include "plugsmith/tensorrt/layouts.h"
+#include "runtime/driver/formats.h"
 
 namespace plugsmith {
 namespace {
@@ -36,11 +36,11 @@ TEST(Layouts, AnyPieceIsRightAndReadsNothingOutside) {
     const int64_t batch = up_to(3);
     const int64_t channels = up_to(40);
     const int64_t pixels = up_to(round % 2 == 0 ? 4 : 3000);
-    host::TensorSpec tensor{DataType::kInt32, {batch, channels, pixels}, 0, layout.format};
+    runtime::TensorSpec tensor{DataType::kInt32, {batch, channels, pixels}, 0, layout.format};
     tensor.extents.resize(1 + layout.axes, 1);
     const std::vector<int32_t> linear = numbered(tensorrt::kLayouts[0], batch, channels, pixels);
     const std::string_view bytes(reinterpret_cast<const char*>(linear.data()), 4 * linear.size());
-    const ReadPart read = host::in_layout(tensor, [&](uint64_t offset, uint64_t count) {
+    const ReadPart read = runtime::in_layout(tensor, [&](uint64_t offset, uint64_t count) {
       EXPECT_LE(offset + count, bytes.size());
       return std::string(bytes.substr(offset, count));
     });
@@ -51,7 +51,7 @@ TEST(Layouts, AnyPieceIsRightAndReadsNothingOutside) {
     std::vector<int32_t> piece(up_to(std::ssize(expected) - first));
     std::memcpy(piece.data(), read(4 * first, 4 * piece.size()).data(), 4 * piece.size());
     ASSERT_TRUE(std::equal(piece.begin(), piece.end(), expected.begin() + first)) << layout.name << ", round " << round;
-    ASSERT_TRUE(host::from_layout(tensor, read(0, tensor.bytes())) == bytes) << layout.name << ", round " << round;
+    ASSERT_TRUE(runtime::from_layout(tensor, read(0, tensor.bytes())) == bytes) << layout.name << ", round " << round;
   }
 }
 

@@ -7,7 +7,7 @@
 #include <iostream>
 
 #include "base/json.h"
-#include "host/driver/library.h"
+#include "runtime/driver/library.h"
 
 namespace plugsmith {
 namespace {
@@ -43,7 +43,7 @@ Json describe(const abi::Field& field) {
   }
 }
 
-Json restore_all(const host::Library& library, const Json& stored) {
+Json restore_all(const runtime::Library& library, const Json& stored) {
   Json result;
   for (const auto& creator : library.creators()) {
     Json& entry = result[creator->name] = {{"version", creator->version}, {"fields", Json::object()}};
@@ -63,7 +63,7 @@ Json restore_all(const host::Library& library, const Json& stored) {
 int main(int count, char** words) {
   using namespace plugsmith;
   try {
-    std::cout << dump(restore_all(host::Library(count == 3 ? words[1] : ""), Json::parse(std::ifstream(words[2]))));
+    std::cout << dump(restore_all(runtime::Library(count == 3 ? words[1] : ""), Json::parse(std::ifstream(words[2]))));
     return 0;
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

@@ -3,7 +3,7 @@
 
 #include "bev/op.h"
 #include "bev/tool/reference.h"
-#include "model/tuned.h"
+#include "operator/tuned.h"
 
 namespace plugsmith::bev {
 
@@ -18,7 +18,7 @@ Integers shuffled_range(int64_t count, std::mt19937& random);
 Objection outside(const std::string& name, const model::Array& array, int64_t at, int64_t most);
 
 template <class Op>
-class IndexedNode : public model::TunedAs<Op> {
+class IndexedNode : public op::TunedAs<Op> {
  public:
   Objection adapt(const Types& inputs) override {
     this->op.int64_inputs = 0;
@@ -32,10 +32,10 @@ class IndexedNode : public model::TunedAs<Op> {
 
 class BevPoolNode final : public IndexedNode<BevPool> {
  public:
-  model::PluginType plugin() const override { return {BevPool::kName, BevPool::kVersion, "bev", "BevPool"}; }
+  op::PluginType plugin() const override { return {BevPool::kName, BevPool::kVersion, "bev", "BevPool"}; }
   std::optional<onnx::FunctionProto> definition(int opset, const Types& inputs) const override;
   std::vector<model::Extents> sample_extents(const Types& inputs) const override;
-  Arrays sample(const Types& inputs, const model::Recipe& recipe, std::mt19937& random) const override;
+  Arrays sample(const Types& inputs, const op::Recipe& recipe, std::mt19937& random) const override;
   Objection reject_values(const Arrays& inputs) const override;
   bool undefined_for(const Arrays& inputs) const override;
   Arrays reference(const Arrays& inputs) const override;
@@ -46,10 +46,10 @@ class BevPoolNode final : public IndexedNode<BevPool> {
 
 class BevSumNode final : public IndexedNode<BevSum> {
  public:
-  model::PluginType plugin() const override { return {BevSum::kName, BevSum::kVersion, "bev", "BevSum"}; }
+  op::PluginType plugin() const override { return {BevSum::kName, BevSum::kVersion, "bev", "BevSum"}; }
   std::optional<onnx::FunctionProto> definition(int opset, const Types& inputs) const override;
   std::vector<model::Extents> sample_extents(const Types& inputs) const override;
-  Arrays sample(const Types& inputs, const model::Recipe& recipe, std::mt19937& random) const override;
+  Arrays sample(const Types& inputs, const op::Recipe& recipe, std::mt19937& random) const override;
   Objection reject_values(const Arrays& inputs) const override;
   bool undefined_for(const Arrays& inputs) const override;
   Arrays reference(const Arrays& inputs) const override;
@@ -61,12 +61,12 @@ class BevSumNode final : public IndexedNode<BevSum> {
 
 class PillarScatterNode final : public IndexedNode<PillarScatter> {
  public:
-  model::PluginType plugin() const override {
+  op::PluginType plugin() const override {
     return {PillarScatter::kName, PillarScatter::kVersion, "bev", "PillarScatter"};
   }
   std::optional<onnx::FunctionProto> definition(int opset, const Types& inputs) const override;
   std::vector<model::Extents> sample_extents(const Types& inputs) const override;
-  Arrays sample(const Types& inputs, const model::Recipe& recipe, std::mt19937& random) const override;
+  Arrays sample(const Types& inputs, const op::Recipe& recipe, std::mt19937& random) const override;
   Objection reject_values(const Arrays& inputs) const override;
   bool undefined_for(const Arrays& inputs) const override;
   Arrays reference(const Arrays& inputs) const override;

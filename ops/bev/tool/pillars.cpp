@@ -2,7 +2,7 @@
 #include <set>
 
 #include "bev/tool/nodes.h"
-#include "model/tuned_support.h"
+#include "operator/tuned_support.h"
 
 namespace plugsmith::bev {
 namespace {
@@ -27,8 +27,8 @@ std::optional<onnx::FunctionProto> PillarScatterNode::definition(int opset, cons
     return std::nullopt;
   }
   const int64_t plane = int64_t{op.dense_shape[0]} * op.dense_shape[1];
-  return model::parse_function(opset, "(features, coords, counts) => (Y)",
-                               fmt::format(R"(
+  return op::parse_function(opset, "(features, coords, counts) => (Y)",
+                            fmt::format(R"(
       zero = Constant <value_int = 0> ()
       one = Constant <value_int = 1> ()
       second = Constant <value_ints = [1]> ()
@@ -68,7 +68,7 @@ std::optional<onnx::FunctionProto> PillarScatterNode::definition(int opset, cons
       shape = Concat <axis = 0> (batch, grid, channels)
       channel_last = Reshape <allowzero = 1> (kept, shape)
       Y = Transpose <perm = [0, 3, 1, 2]> (channel_last))",
-                                           plane, fmt::join(op.dense_shape, ", "), op.dense_shape[1]));
+                                        plane, fmt::join(op.dense_shape, ", "), op.dense_shape[1]));
 }
 
 /// The batch, the pillars and the channels.
@@ -76,10 +76,9 @@ std::vector<model::Extents> PillarScatterNode::sample_extents(const Types& /*inp
   return {{1, 37, 7}, {2, 38, 8}, {1, 1, 1}, {2, 700, 3}};
 }
 
-Arrays PillarScatterNode::sample(const Types& inputs, const model::Recipe& recipe, std::mt19937& random) const {
+Arrays PillarScatterNode::sample(const Types& inputs, const op::Recipe& recipe, std::mt19937& random) const {
   const int last = inputs[0].rank().value_or(inputs[1].rank().value_or(3)) - 1;
-  const int64_t batch =
-      last == 2 ? model::known_extent_or(inputs[2], 0, recipe.extent(0, inputs[0], 0, inputs[1], 0)) : 1;
+  const int64_t batch = last == 2 ? op::known_extent_or(inputs[2], 0, recipe.extent(0, inputs[0], 0, inputs[1], 0)) : 1;
   const int64_t pillars = recipe.extent(1, inputs[0], last - 1, inputs[1], last - 1);
   const int64_t width = op.dense_shape[1];
   Integers places;
@@ -97,8 +96,8 @@ Arrays PillarScatterNode::sample(const Types& inputs, const model::Recipe& recip
   };
   model::Extents count_extents(inputs[2].rank().value_or(1), 1);
   std::fill_n(count_extents.begin(), std::min<size_t>(count_extents.size(), 1), batch);
-  return {model::random_array(inputs[0], ending_in(recipe.extent(2, inputs[0], last)), recipe.scale, random),
-          model::index_array(inputs[1], ending_in(4), places), model::index_array(inputs[2], count_extents, counts)};
+  return {op::random_array(inputs[0], ending_in(recipe.extent(2, inputs[0], last)), recipe.scale, random),
+          op::index_array(inputs[1], ending_in(4), places), op::index_array(inputs[2], count_extents, counts)};
 }
 
 Objection PillarScatterNode::reject_values(const Arrays& inputs) const {
@@ -128,8 +127,8 @@ bool PillarScatterNode::undefined_for(const Arrays& inputs) const {
 
 Arrays PillarScatterNode::reference(const Arrays& inputs) const {
   const Integers extents = {inputs[2].size(), inputs[0].extents.back(), op.dense_shape[0], op.dense_shape[1]};
-  return {model::array_of(
-      extents, reference_scatter(model::values_of(inputs[0]), inputs[1].integers(), inputs[2].integers(), extents))};
+  return {op::array_of(
+      extents, reference_scatter(op::values_of(inputs[0]), inputs[1].integers(), inputs[2].integers(), extents))};
 }
 
 }  // namespace plugsmith::bev

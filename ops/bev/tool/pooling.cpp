@@ -2,7 +2,7 @@
 #include <unordered_map>
 
 #include "bev/tool/nodes.h"
-#include "model/tuned_support.h"
+#include "operator/tuned_support.h"
 
 namespace plugsmith::bev {
 namespace {
@@ -16,8 +16,8 @@ std::optional<onnx::FunctionProto> define_pooling(int opset, const std::string& 
   if (opset < 16) {  // ScatterND cannot add before it.
     return std::nullopt;
   }
-  return model::parse_function(opset, fmt::format("({}) => (Y)", inputs),
-                               fmt::format(R"(
+  return op::parse_function(opset, fmt::format("({}) => (Y)", inputs),
+                            fmt::format(R"(
       zero = Constant <value_ints = [0]> ()
       one = Constant <value_ints = [1]> ()
       last = Constant <value_ints = [-1]> ()
@@ -48,7 +48,7 @@ std::optional<onnx::FunctionProto> define_pooling(int opset, const std::string& 
       shape = Concat <axis = 0> (grid, channels)
       pooled = Reshape <allowzero = 1> (kept, shape)
       Y = CastLike (pooled, features))",
-                                           model::volume(grid) + 1, fmt::join(grid, ", "), head));
+                                        model::volume(grid) + 1, fmt::join(grid, ", "), head));
 }
 
 /// Of uneven lengths, each with a cell of its own. Those for which no cell or point is left are empty.
@@ -80,10 +80,10 @@ std::vector<model::Extents> pooling_extents(int64_t cells) {
 }
 
 /// The first of the lists from `first` to `last` that declares its length gives it.
-int64_t list_length(const Types& inputs, int first, int last, const model::Recipe& recipe, size_t role) {
+int64_t list_length(const Types& inputs, int first, int last, const op::Recipe& recipe, size_t role) {
   int64_t length = recipe.extents[role];
   for (int input = last; recipe.is_declared && input >= first; --input) {
-    length = model::known_extent_or(inputs[input], 0, length);
+    length = op::known_extent_or(inputs[input], 0, length);
   }
   return length;
 }
@@ -159,14 +159,14 @@ std::vector<model::Extents> BevPoolNode::sample_extents(const Types& /*inputs*/)
   return pooling_extents(cells());
 }
 
-Arrays BevPoolNode::sample(const Types& inputs, const model::Recipe& recipe, std::mt19937& random) const {
+Arrays BevPoolNode::sample(const Types& inputs, const op::Recipe& recipe, std::mt19937& random) const {
   Arrays arrays;
   for (int input = 0; input < 2; ++input) {
     model::Extents extents(inputs[input].rank().value_or(4));
     for (int axis = 0; axis < std::ssize(extents); ++axis) {
       extents[axis] = recipe.extent(axis + 1 < std::ssize(extents) ? 3 : 2, inputs[input], axis);
     }
-    arrays.push_back(model::random_array(inputs[input], extents, input == 1 ? recipe.scale : 1, random));
+    arrays.push_back(op::random_array(inputs[input], extents, input == 1 ? recipe.scale : 1, random));
   }
   const int64_t count = list_length(inputs, 2, 4, recipe, 0);
   Points points = sample_intervals(count, list_length(inputs, 5, 6, recipe, 1), cells(), random);
@@ -175,7 +175,7 @@ Arrays BevPoolNode::sample(const Types& inputs, const model::Recipe& recipe, std
     points.feature_ranks.push_back(static_cast<int64_t>(random() % std::max<int64_t>(row_count(arrays[1]), 1)));
   }
   for (const Integers& list : {points.depth_ranks, points.feature_ranks, points.cells, points.starts, points.lengths}) {
-    arrays.push_back(model::index_array(inputs[arrays.size()], {std::ssize(list)}, list));
+    arrays.push_back(op::index_array(inputs[arrays.size()], {std::ssize(list)}, list));
   }
   return arrays;
 }
@@ -196,9 +196,9 @@ bool BevPoolNode::undefined_for(const Arrays& inputs) const {
 
 Arrays BevPoolNode::reference(const Arrays& inputs) const {
   const int64_t channels = inputs[1].extents.back();
-  return {model::array_of({1, op.height, op.width, channels},
-                          reference_pool(model::values_of(inputs[0]), model::values_of(inputs[1]),
-                                         ranked_points(inputs), cells(), channels))};
+  return {op::array_of(
+      {1, op.height, op.width, channels},
+      reference_pool(op::values_of(inputs[0]), op::values_of(inputs[1]), ranked_points(inputs), cells(), channels))};
 }
 
 std::optional<onnx::FunctionProto> BevSumNode::definition(int opset, const Types& /*inputs*/) const {
@@ -218,7 +218,7 @@ std::vector<model::Extents> BevSumNode::sample_extents(const Types& /*inputs*/) 
   return pooling_extents(model::volume(grid()));
 }
 
-Arrays BevSumNode::sample(const Types& inputs, const model::Recipe& recipe, std::mt19937& random) const {
+Arrays BevSumNode::sample(const Types& inputs, const op::Recipe& recipe, std::mt19937& random) const {
   const int64_t count = list_length(inputs, 0, 1, recipe, 0);
   const int64_t intervals = list_length(inputs, 2, 3, recipe, 1);
   const Points points = sample_intervals(count, intervals, model::volume(grid()), random);
@@ -227,9 +227,9 @@ Arrays BevSumNode::sample(const Types& inputs, const model::Recipe& recipe, std:
     const int64_t slice = cell / op.width / op.height;
     places.insert(places.end(), {cell / op.width % op.height, cell % op.width, slice % op.depth, slice / op.depth});
   }
-  return {model::random_array(inputs[0], {count, recipe.extent(2, inputs[0], 1)}, recipe.scale, random),
-          model::index_array(inputs[1], {count, 4}, places), model::index_array(inputs[2], {intervals}, points.lengths),
-          model::index_array(inputs[3], {intervals}, points.starts)};
+  return {op::random_array(inputs[0], {count, recipe.extent(2, inputs[0], 1)}, recipe.scale, random),
+          op::index_array(inputs[1], {count, 4}, places), op::index_array(inputs[2], {intervals}, points.lengths),
+          op::index_array(inputs[3], {intervals}, points.starts)};
 }
 
 Points BevSumNode::points_of(const Arrays& inputs) const {
@@ -253,9 +253,9 @@ bool BevSumNode::undefined_for(const Arrays& inputs) const {
 
 Arrays BevSumNode::reference(const Arrays& inputs) const {
   const int64_t channels = inputs[0].extents[1];
-  return {model::array_of(
-      {op.batch, op.depth, op.height, op.width, channels},
-      reference_pool({1}, model::values_of(inputs[0]), points_of(inputs), model::volume(grid()), channels))};
+  return {
+      op::array_of({op.batch, op.depth, op.height, op.width, channels},
+                   reference_pool({1}, op::values_of(inputs[0]), points_of(inputs), model::volume(grid()), channels))};
 }
 
 }  // namespace plugsmith::bev

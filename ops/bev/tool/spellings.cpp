@@ -1,9 +1,9 @@
-#include "bev/tool/spellings.h"
-
+// The ONNX nodes that this folder's plugins answer to.
 #include "bev/tool/nodes.h"
-#include "model/plugin_node.h"
-#include "model/tuned_support.h"
 #include "model/weights.h"
+#include "operator/plugin_node.h"
+#include "operator/tuned_support.h"
+#include "plan/registry.h"
 
 namespace plugsmith::bev {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 /// Forks keep these operators' names while they add attributes and change the output. Those are left to a spec.
 bool is_fork(const onnx::NodeProto& node, const std::vector<Attribute>& known) {
   return node.domain() != model::kPluginDomain && std::ranges::any_of(node.attribute(), [&](const auto& given) {
-           return !model::is_key_attribute(given.name()) &&
+           return !op::is_key_attribute(given.name()) &&
                   std::ranges::none_of(known, [&](const Attribute& own) { return given.name() == own.name; });
          });
 }
@@ -35,32 +35,34 @@ onnx::NodeProto with_exact_integers(onnx::NodeProto node) {
 
 /// The vendors' attributes are the plugin's own.
 template <class Node>
-std::unique_ptr<model::Tuned> read(const onnx::NodeProto& node) {
+std::unique_ptr<op::Tuned> read(const onnx::NodeProto& node) {
   auto tuned = std::make_unique<Node>();
   if (is_fork(node, tuned->attributes())) {
     return nullptr;
   }
-  model::check_arity(node, static_cast<int>(tuned->signatures().front().inputs.size()), 1);
-  model::read_attributes(with_exact_integers(node), tuned->attributes());
-  model::check_status(node, tuned->op.validate());
+  op::check_arity(node, static_cast<int>(tuned->signatures().front().inputs.size()), 1);
+  op::read_attributes(with_exact_integers(node), tuned->attributes());
+  op::check_status(node, tuned->op.validate());
   return tuned;
 }
 
-}  // namespace
-
-std::unique_ptr<model::Tuned> match(const onnx::NodeProto& node) {
+std::unique_ptr<op::Tuned> match(const onnx::NodeProto& node) {
   const std::string& op = node.op_type();
   if (op == "bev_pool_v2" || op == "BEVPoolV2TRT" || op == "BEVPoolV2TRT2" ||
-      model::is_plugin_node(node, BevPool::kName)) {
+      op::is_plugin_node(node, BevPool::kName)) {
     return read<BevPoolNode>(node);
   }
-  if (op == "QuickCumsumCuda" || model::is_plugin_node(node, BevSum::kName)) {
+  if (op == "QuickCumsumCuda" || op::is_plugin_node(node, BevSum::kName)) {
     return read<BevSumNode>(node);
   }
-  if (op == "PillarScatterPlugin" || op == "PPScatterPlugin" || model::is_plugin_node(node, PillarScatter::kName)) {
+  if (op == "PillarScatterPlugin" || op == "PPScatterPlugin" || op::is_plugin_node(node, PillarScatter::kName)) {
     return read<PillarScatterNode>(node);
   }
   return nullptr;
 }
+
+}  // namespace
+
+void register_with(plan::Registry& registry) { registry.operators.add_spelling(match); }
 
 }  // namespace plugsmith::bev

@@ -2,16 +2,16 @@
 
 #include "base/error.h"
 #include "deform_attention/tool/reference.h"
-#include "model/tuned_support.h"
+#include "operator/tuned_support.h"
 
 namespace plugsmith::deform_attention {
 namespace {
 
 using model::Array;
 using model::Extents;
-using model::known_extent_or;
 using model::Type;
-using model::values_of;
+using op::known_extent_or;
+using op::values_of;
 using Proto = onnx::TensorProto;
 
 /// One level of the definition, from `planes` [N,M,D,S], and `places` [N,Q,M,points,2] from `first` to `last`.
@@ -148,10 +148,10 @@ std::optional<onnx::FunctionProto> AttentionNode::definition(int opset, const st
       wide_output = Reshape (by_query, as_output)
       output = CastLike (wide_output, value))",
                       fmt::join(samples, ", "), op.softmax ? "Softmax" : "Identity", op.merge_heads ? "" : "0, ");
-  return model::parse_function(opset,
-                               fmt::format("(value, shapes, {}{}locations, weights) => (output)",
-                                           op.has_starts ? "starts, " : "", op.has_reference() ? "reference, " : ""),
-                               body);
+  return op::parse_function(opset,
+                            fmt::format("(value, shapes, {}{}locations, weights) => (output)",
+                                        op.has_starts ? "starts, " : "", op.has_reference() ? "reference, " : ""),
+                            body);
 }
 
 /// The batch, the texels beyond one for each level, the queries, and where the model leaves them open, the heads, their
@@ -166,7 +166,7 @@ std::vector<Extents> AttentionNode::sample_extents(const std::vector<Type>& inpu
           {1, std::max<int64_t>(items / heads, 600), 0, 2, 32, 4}};
 }
 
-std::vector<Array> AttentionNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
+std::vector<Array> AttentionNode::sample(const std::vector<Type>& inputs, const op::Recipe& recipe,
                                          std::mt19937& random) const {
   const Type& places = inputs[op.locations_input()];
   const Type& weights = inputs[op.weights_input()];
@@ -184,16 +184,15 @@ std::vector<Array> AttentionNode::sample(const std::vector<Type>& inputs, const 
   const int64_t channels = known_extent_or(inputs[0], 3, recipe.extents[4]);
 
   const Extents shapes = pyramid(levels, texels);
-  std::vector<Array> arrays = {
-      model::random_array(inputs[0], {batch, texels, heads, channels}, 2 * recipe.scale, random),
-      model::index_array(inputs[1], {levels, 2}, shapes, Proto::INT64)};
+  std::vector<Array> arrays = {op::random_array(inputs[0], {batch, texels, heads, channels}, 2 * recipe.scale, random),
+                               op::index_array(inputs[1], {levels, 2}, shapes, Proto::INT64)};
   if (op.has_starts) {
     Extents starts;
     std::ranges::transform(planes_of(values_of(arrays[1]), {}), std::back_inserter(starts), &Plane::start);
-    arrays.push_back(model::index_array(inputs[2], {levels}, starts, Proto::INT64));
+    arrays.push_back(op::index_array(inputs[2], {levels}, starts, Proto::INT64));
   }
   const auto coordinates = [&](const Type& type, const Extents& extents, double centre, double reach) {
-    Array array = model::random_array(type, extents, reach, random);
+    Array array = op::random_array(type, extents, reach, random);
     for (int64_t index = 0, count = array.size(); index < count; ++index) {
       array.set(index, centre + array.get(index));
     }
@@ -212,8 +211,8 @@ std::vector<Array> AttentionNode::sample(const std::vector<Type>& inputs, const 
 
 bool AttentionNode::undefined_for(const std::vector<Array>& inputs) const {
   constexpr double kFarthest = 1e3;
-  return reject_values(inputs) || model::has_value_beyond(inputs[op.reference_input()], kFarthest) ||
-         model::has_value_beyond(inputs[op.locations_input()], kFarthest);
+  return reject_values(inputs) || op::has_value_beyond(inputs[op.reference_input()], kFarthest) ||
+         op::has_value_beyond(inputs[op.locations_input()], kFarthest);
 }
 
 std::optional<std::string> AttentionNode::reject_values(const std::vector<Array>& inputs) const {
@@ -230,10 +229,10 @@ std::optional<std::string> AttentionNode::reject_values(const std::vector<Array>
 std::vector<Array> AttentionNode::reference(const std::vector<Array>& inputs) const {
   std::vector<Input> tensors(inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
-    tensors[index].shape = model::shape_of(inputs[index].extents);
+    tensors[index].shape = op::shape_of(inputs[index].extents);
   }
   Problem problem;
-  model::check_status(op.describe(tensors, problem));
+  op::check_status(op.describe(tensors, problem));
   const auto values_if = [&](bool has, int input) { return has ? values_of(inputs[input]) : std::vector<double>(); };
   const Values values{values_of(inputs[0]),
                       values_of(inputs[1]),
@@ -241,10 +240,10 @@ std::vector<Array> AttentionNode::reference(const std::vector<Array>& inputs) co
                       values_if(op.has_reference(), op.reference_input()),
                       values_of(inputs[op.locations_input()]),
                       values_of(inputs[op.weights_input()])};
-  return {model::array_of(op.merge_heads
-                              ? Extents{problem.batch, problem.queries, int64_t{problem.heads} * problem.channels}
-                              : Extents{problem.batch, problem.queries, problem.heads, problem.channels},
-                          reference_attention(problem, values))};
+  return {op::array_of(op.merge_heads
+                           ? Extents{problem.batch, problem.queries, int64_t{problem.heads} * problem.channels}
+                           : Extents{problem.batch, problem.queries, problem.heads, problem.channels},
+                       reference_attention(problem, values))};
 }
 
 }  // namespace plugsmith::deform_attention

@@ -2,17 +2,17 @@
 
 #include "base/error.h"
 #include "deform_conv/tool/reference.h"
-#include "model/tuned_support.h"
+#include "operator/tuned_support.h"
 
 namespace plugsmith::deform_conv {
 namespace {
 
 using model::Array;
 using model::Extents;
-using model::known_extent_or;
-using model::random_array;
 using model::Type;
-using model::values_of;
+using op::known_extent_or;
+using op::random_array;
+using op::values_of;
 
 constexpr int kFirstOpset = 19;  // With DeformConv
 
@@ -20,9 +20,9 @@ constexpr int kFirstOpset = 19;  // With DeformConv
 template <class Op>
 Extents output_extents(const Op& op, const std::vector<Array>& inputs) {
   Shapes shapes;
-  std::ranges::transform(inputs, std::back_inserter(shapes.inputs), model::shape_of, &Array::extents);
+  std::ranges::transform(inputs, std::back_inserter(shapes.inputs), op::shape_of, &Array::extents);
   shapes.outputs.resize(1);
-  model::check_status(op.shapes(shapes));
+  op::check_status(op.shapes(shapes));
   Extents extents;
   std::ranges::transform(shapes.outputs[0], std::back_inserter(extents), &Dim::value);
   return extents;
@@ -41,7 +41,7 @@ struct Span {
   int64_t pixels;
 
   Span(const Window& window, int axis, int64_t taps, const Type& input, const Type& offsets, int position,
-       const model::Recipe& recipe) {
+       const op::Recipe& recipe) {
     const int64_t wanted = recipe.extent(recipe.extents.size() - 2 + axis, offsets, position);
     texels = std::max<int64_t>(1, (wanted - 1) * window.strides[axis] + (taps - 1) * window.dilations[axis] + 1 -
                                       window.pads[axis] - window.pads[axis + 2]);
@@ -90,7 +90,7 @@ std::optional<onnx::FunctionProto> ConvolutionNode::definition(int opset, const 
     names.insert(names.end(), named_[index] ? 1 : 0, fmt::format("input{}", index));
   }
   const std::string bias = op.has_bias ? fmt::format(", input{}", positions_.bias) : op.has_mask ? R"(, "")" : "";
-  return model::parse_function(
+  return op::parse_function(
       opset, fmt::format("({}) => (Y)", fmt::join(names, ", ")),
       fmt::format("Y = DeformConv <{}> (input0, input{}, input{}{}{})",
                   onnx_attributes(op.window, op.window.group, op.offset_group), positions_.weights, positions_.offsets,
@@ -104,7 +104,7 @@ std::vector<Extents> ConvolutionNode::sample_extents(const std::vector<Type>& /*
           {1, 2, 131, 7, 19}, {2, 8, 72, 12, 16}, {1, 64, 24, 8, 8}, {5, 16, 8, 9, 19}};
 }
 
-std::vector<Array> ConvolutionNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
+std::vector<Array> ConvolutionNode::sample(const std::vector<Type>& inputs, const op::Recipe& recipe,
                                            std::mt19937& random) const {
   const Type& input = inputs[0];
   const Type& weights = inputs[1];
@@ -132,18 +132,18 @@ std::vector<Array> ConvolutionNode::sample(const std::vector<Type>& inputs, cons
 }
 
 bool ConvolutionNode::undefined_for(const std::vector<Array>& inputs) const {
-  return model::has_wild_positions(inputs.at(positions_.offsets), 1);
+  return op::has_wild_positions(inputs.at(positions_.offsets), 1);
 }
 
 std::vector<Array> ConvolutionNode::reference(const std::vector<Array>& inputs) const {
   const std::vector<Array> own = pick_operands(inputs);
   const Extents extents = output_extents(op, own);
   Convolution problem;
-  model::check_status(op.describe(problem, model::shape_of(own[0].extents), model::shape_of(own[1].extents),
-                                  model::shape_of(own[2].extents)));
-  return {model::array_of(extents, reference_convolution(problem, values_of(own[0]), values_of(own[1]),
-                                                         values_of(own[2]), op.has_bias ? values_of(own[3]) : Values(),
-                                                         op.has_mask ? values_of(own.back()) : Values()))};
+  op::check_status(
+      op.describe(problem, op::shape_of(own[0].extents), op::shape_of(own[1].extents), op::shape_of(own[2].extents)));
+  return {op::array_of(extents, reference_convolution(problem, values_of(own[0]), values_of(own[1]), values_of(own[2]),
+                                                      op.has_bias ? values_of(own[3]) : Values(),
+                                                      op.has_mask ? values_of(own.back()) : Values()))};
 }
 
 std::optional<std::string> AggregationNode::adapt(const std::vector<Type>& inputs) {
@@ -180,7 +180,7 @@ std::optional<onnx::FunctionProto> AggregationNode::definition(int opset, const 
       shifts.push_back(static_cast<double>(distance) * (op.offset_scale - 1.0));
     }
   }
-  return model::parse_function(
+  return op::parse_function(
       opset, "(X, offsets, mask) => (Y)",
       fmt::format(R"(
       sites = Constant <value_ints = [{}]> ()
@@ -212,7 +212,7 @@ std::vector<Extents> AggregationNode::sample_extents(const std::vector<Type>& /*
   return {{3, 3, 5, 7}, {4, 8, 6, 8}, {1, 1, 1, 1}, {2, 16, 11, 13}};
 }
 
-std::vector<Array> AggregationNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
+std::vector<Array> AggregationNode::sample(const std::vector<Type>& inputs, const op::Recipe& recipe,
                                            std::mt19937& random) const {
   const Type& input = inputs[0];
   const int64_t groups = op.window.group;
@@ -227,14 +227,14 @@ std::vector<Array> AggregationNode::sample(const std::vector<Type>& inputs, cons
 }
 
 bool AggregationNode::undefined_for(const std::vector<Array>& inputs) const {
-  return model::has_wild_positions(inputs.at(1), op.offset_scale);
+  return op::has_wild_positions(inputs.at(1), op.offset_scale);
 }
 
 std::vector<Array> AggregationNode::reference(const std::vector<Array>& inputs) const {
   const Extents extents = output_extents(op, inputs);
   Aggregation problem;
-  model::check_status(op.describe(problem, model::shape_of(inputs[0].extents), model::shape_of(inputs[1].extents)));
-  return {model::array_of(
+  op::check_status(op.describe(problem, op::shape_of(inputs[0].extents), op::shape_of(inputs[1].extents)));
+  return {op::array_of(
       extents, reference_aggregation(problem, values_of(inputs[0]), values_of(inputs[1]), values_of(inputs[2])))};
 }
 

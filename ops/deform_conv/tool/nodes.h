@@ -2,11 +2,11 @@
 #pragma once
 
 #include "deform_conv/op.h"
-#include "model/tuned.h"
+#include "operator/tuned.h"
 
 namespace plugsmith::deform_conv {
 
-class ConvolutionNode : public model::TunedAs<DeformConv> {
+class ConvolutionNode : public op::TunedAs<DeformConv> {
  public:
   /// Where a node has the plugin's inputs. The bias and the mask need not be there.
   struct Positions {
@@ -18,14 +18,14 @@ class ConvolutionNode : public model::TunedAs<DeformConv> {
 
   ConvolutionNode(const onnx::NodeProto& node, const Positions& positions);
 
-  model::PluginType plugin() const override {
+  op::PluginType plugin() const override {
     return {DeformConv::kName, DeformConv::kVersion, "deform_conv", "DeformConv"};
   }
   std::vector<int> operands() const override;
   std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
   std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
   std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;
-  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const op::Recipe& recipe,
                                    std::mt19937& random) const override;
   bool undefined_for(const std::vector<model::Array>& inputs) const override;
   bool is_chain() const override { return true; }  // Samples are rounded for the tensor cores.
@@ -38,15 +38,15 @@ class ConvolutionNode : public model::TunedAs<DeformConv> {
   std::vector<bool> named_;  ///< For each of the node's inputs
 };
 
-class AggregationNode final : public model::TunedAs<DeformAggregate> {
+class AggregationNode final : public op::TunedAs<DeformAggregate> {
  public:
-  model::PluginType plugin() const override {
+  op::PluginType plugin() const override {
     return {DeformAggregate::kName, DeformAggregate::kVersion, "deform_conv", "DeformAggregate"};
   }
   std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
   std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
   std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;
-  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const op::Recipe& recipe,
                                    std::mt19937& random) const override;
   bool undefined_for(const std::vector<model::Array>& inputs) const override;
   bool is_chain() const override { return true; }  // Its oracle is one, which rounds positions.

@@ -1,18 +1,18 @@
-#include "deform_conv/tool/spellings.h"
-
+// The ONNX nodes that this folder's plugins answer to.
 #include "base/text.h"
 #include "deform_conv/tool/nodes.h"
-#include "model/analysis.h"
-#include "model/plugin_node.h"
-#include "model/tuned_support.h"
+#include "model/graph.h"
+#include "operator/plugin_node.h"
+#include "operator/tuned_support.h"
+#include "plan/registry.h"
 
 namespace plugsmith::deform_conv {
 namespace {
 
-using model::int32_attribute;
 using onnx::NodeProto;
+using op::int32_attribute;
 using List = std::vector<int32_t>;
-using Node = std::unique_ptr<model::Tuned>;
+using Node = std::unique_ptr<op::Tuned>;
 
 constexpr int kAbsent = 99;  // A position that no node has
 
@@ -32,7 +32,7 @@ List read_list(const NodeProto& node, const std::string& name, size_t count, int
 
 template <class Tuned>
 Node validated(const NodeProto& node, std::unique_ptr<Tuned> tuned) {
-  model::check_status(node, tuned->op.validate());
+  op::check_status(node, tuned->op.validate());
   return tuned;
 }
 
@@ -44,7 +44,7 @@ Node read_standard(const NodeProto& node) {
       return nullptr;
     }
   }
-  model::check_arity(node, 3, 1, 2);
+  op::check_arity(node, 3, 1, 2);
   auto tuned = std::make_unique<ConvolutionNode>(node, ConvolutionNode::Positions{1, 2, 3, 4});
   tuned->op.window = {read_list(node, "strides", 2, 1), read_list(node, "pads", 4, 0),
                       read_list(node, "dilations", 2, 1), int32_attribute(node, "group", 1)};
@@ -55,9 +55,9 @@ Node read_standard(const NodeProto& node) {
 
 /// mmcv's and those made after it. Lists start with the height, as in the PyTorch modules that they come from.
 Node read_mmcv(const NodeProto& node, bool modulated) {
-  model::check_attribute_names(node, {"stride", "padding", "dilation", "groups", "deform_groups", "group",
-                                      "deformable_group", "deformable_groups", "bias", "im2col_step"});
-  model::check_arity(node, modulated ? 4 : 3, 1, modulated ? 1 : 0);
+  op::check_attribute_names(node, {"stride", "padding", "dilation", "groups", "deform_groups", "group",
+                                   "deformable_group", "deformable_groups", "bias", "im2col_step"});
+  op::check_arity(node, modulated ? 4 : 3, 1, modulated ? 1 : 0);
   List pads = read_list(node, "padding", 2, 0);
   if (pads.size() == 4 && pads[0] == pads[1] && pads[2] == pads[3]) {  // mmdeploy's
     pads = {pads[0], pads[2]};
@@ -85,7 +85,7 @@ class TorchvisionNode final : public ConvolutionNode {
 
   explicit TorchvisionNode(const NodeProto& node) : ConvolutionNode(node, {1, 2, 4, 3}) { op.has_mask = false; }
 
-  void situate(const model::Site& site) override {
+  void bind(const model::Site& site) override {
     List scalars;
     for (int input = kTensors; input < kTensors + kScalars; ++input) {
       const std::optional<model::Array> values = site.constant(input);
@@ -132,11 +132,11 @@ Node read_dcnv3(const NodeProto& node) {
       "im2col_step remove_center",
       ' ');
   if (!std::ranges::all_of(node.attribute(), [](const auto& attribute) {
-        return model::is_key_attribute(attribute.name()) || std::ranges::count(known, attribute.name()) > 0;
+        return op::is_key_attribute(attribute.name()) || std::ranges::count(known, attribute.name()) > 0;
       })) {
     return nullptr;
   }
-  model::check_arity(node, 3, 1);
+  op::check_arity(node, 3, 1);
   const auto pair = [&](const std::string& stem, int32_t fallback) {
     return List{int32_attribute(node, stem + "_h", fallback), int32_attribute(node, stem + "_w", fallback)};
   };
@@ -146,15 +146,15 @@ Node read_dcnv3(const NodeProto& node) {
       pair("stride", 1), {pads[0], pads[1], pads[0], pads[1]}, pair("dilation", 1), int32_attribute(node, "group", 1)};
   tuned->op.kernel_shape = pair("kernel", 3);
   tuned->op.offset_scale = model::float_attribute(node, "offset_scale", 1);
-  tuned->op.remove_center = model::flag_attribute(node, "remove_center", false);
+  tuned->op.remove_center = op::flag_attribute(node, "remove_center", false);
   tuned->channels = int64_t{tuned->op.window.group} * int32_attribute(node, "group_channels", 0);
   return validated(node, std::move(tuned));
 }
 
 Node read_own_convolution(const NodeProto& node) {
   DeformConv op;
-  model::read_attributes(node, op.attributes());
-  model::check_arity(node, op.input_count(), 1);
+  op::read_attributes(node, op.attributes());
+  op::check_arity(node, op.input_count(), 1);
   auto tuned = std::make_unique<ConvolutionNode>(node, ConvolutionNode::Positions{1, 2, 3, op.input_count() - 1});
   tuned->op = op;
   return validated(node, std::move(tuned));
@@ -162,14 +162,12 @@ Node read_own_convolution(const NodeProto& node) {
 
 Node read_own_aggregation(const NodeProto& node) {
   auto tuned = std::make_unique<AggregationNode>();
-  model::read_attributes(node, tuned->attributes());
-  model::check_arity(node, 3, 1);
+  op::read_attributes(node, tuned->attributes());
+  op::check_arity(node, 3, 1);
   return validated(node, std::move(tuned));
 }
 
-}  // namespace
-
-std::unique_ptr<model::Tuned> match(const NodeProto& node) {
+std::unique_ptr<op::Tuned> match(const NodeProto& node) {
   const std::string& op = node.op_type();
   if (model::is_standard(node, "DeformConv")) {
     return read_standard(node);
@@ -179,14 +177,18 @@ std::unique_ptr<model::Tuned> match(const NodeProto& node) {
     return read_mmcv(node, op != "MMCVDeformConv2d");
   }
   if (op == "deform_conv2d" && node.input_size() == TorchvisionNode::kTensors + TorchvisionNode::kScalars) {
-    model::check_attribute_names(node, {});
-    model::check_arity(node, 3, 1, node.input_size() - 3);
+    op::check_attribute_names(node, {});
+    op::check_arity(node, 3, 1, node.input_size() - 3);
     return std::make_unique<TorchvisionNode>(node);
   }
-  return op == "TRTDCNv3"                                      ? read_dcnv3(node)
-         : model::is_plugin_node(node, DeformConv::kName)      ? read_own_convolution(node)
-         : model::is_plugin_node(node, DeformAggregate::kName) ? read_own_aggregation(node)
-                                                               : nullptr;
+  return op == "TRTDCNv3"                                   ? read_dcnv3(node)
+         : op::is_plugin_node(node, DeformConv::kName)      ? read_own_convolution(node)
+         : op::is_plugin_node(node, DeformAggregate::kName) ? read_own_aggregation(node)
+                                                            : nullptr;
 }
+
+}  // namespace
+
+void register_with(plan::Registry& registry) { registry.operators.add_spelling(match); }
 
 }  // namespace plugsmith::deform_conv

@@ -2,21 +2,21 @@
 
 #include "base/error.h"
 #include "grid_sample/tool/reference.h"
-#include "model/tuned_support.h"
+#include "operator/tuned_support.h"
 
 namespace plugsmith::grid_sample {
 namespace {
 
 using model::Array;
-using model::array_of;
 using model::Extents;
-using model::random_array;
 using model::Type;
-using model::values_of;
+using op::array_of;
+using op::random_array;
+using op::values_of;
 using Proto = onnx::TensorProto;
 
 onnx::FunctionProto parse_function(int opset, const std::string& body) {
-  return model::parse_function(opset, "(X, grid) => (Y)", body);
+  return op::parse_function(opset, "(X, grid) => (Y)", body);
 }
 
 std::string sampling_attributes(const Options& options, int opset) {
@@ -80,7 +80,7 @@ std::vector<Extents> GridSampleNode::sample_extents(const std::vector<Type>& inp
           {1, 6, 171, 172, 85, 87}};                        // Repacked: it does not fit in shared memory.
 }
 
-std::vector<Array> GridSampleNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
+std::vector<Array> GridSampleNode::sample(const std::vector<Type>& inputs, const op::Recipe& recipe,
                                           std::mt19937& random) const {
   const int spatial = rank_of(inputs) - 2;
   const bool channel_last = op.options.grid_layout == GridLayout::kChannelLast;
@@ -98,7 +98,7 @@ std::vector<Array> GridSampleNode::sample(const std::vector<Type>& inputs, const
 
 bool GridSampleNode::undefined_for(const std::vector<Array>& inputs) const {
   const int64_t longest = *std::max_element(inputs[0].extents.begin() + 2, inputs[0].extents.end());
-  return model::has_wild_positions(inputs[1], static_cast<double>(longest) / op.options.grid_range);
+  return op::has_wild_positions(inputs[1], static_cast<double>(longest) / op.options.grid_range);
 }
 
 std::vector<Array> GridSampleNode::reference(const std::vector<Array>& inputs) const {
@@ -169,7 +169,7 @@ std::vector<Extents> DenseWarpNode::sample_extents(const std::vector<Type>& /*in
   return {{3, 9, 11, 7}, {4, 10, 12, 8}, {1, 1, 1, 1}, {1, 37, 41, 3}, {2, 19, 21, 16}};
 }
 
-std::vector<Array> DenseWarpNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
+std::vector<Array> DenseWarpNode::sample(const std::vector<Type>& inputs, const op::Recipe& recipe,
                                          std::mt19937& random) const {
   const auto shared = [&](int axis) { return recipe.extent(axis, inputs[0], axis, inputs[1], axis); };
   const Extents image = {shared(0), shared(1), shared(2), recipe.extent(3, inputs[0], 3)};
@@ -178,7 +178,7 @@ std::vector<Array> DenseWarpNode::sample(const std::vector<Type>& inputs, const 
 }
 
 bool DenseWarpNode::undefined_for(const std::vector<Array>& inputs) const {
-  return model::has_wild_positions(inputs[1], 1);
+  return op::has_wild_positions(inputs[1], 1);
 }
 
 std::vector<Array> DenseWarpNode::reference(const std::vector<Array>& inputs) const {

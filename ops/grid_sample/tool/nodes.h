@@ -2,37 +2,35 @@
 #pragma once
 
 #include "grid_sample/op.h"
-#include "model/tuned.h"
+#include "operator/tuned.h"
 
 namespace plugsmith::grid_sample {
 
-class GridSampleNode final : public model::TunedAs<GridSample> {
+class GridSampleNode final : public op::TunedAs<GridSample> {
  public:
   explicit GridSampleNode(const Options& options) { op.options = options; }
 
-  model::PluginType plugin() const override {
+  op::PluginType plugin() const override {
     return {GridSample::kName, GridSample::kVersion, "grid_sample", "GridSample"};
   }
   std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
   std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
   std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;
-  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const op::Recipe& recipe,
                                    std::mt19937& random) const override;
   bool undefined_for(const std::vector<model::Array>& inputs) const override;
   std::vector<model::Array> reference(const std::vector<model::Array>& inputs) const override;
 };
 
-class DenseWarpNode final : public model::TunedAs<DenseWarp> {
+class DenseWarpNode final : public op::TunedAs<DenseWarp> {
  public:
-  model::PluginType plugin() const override {
-    return {DenseWarp::kName, DenseWarp::kVersion, "grid_sample", "DenseWarp"};
-  }
+  op::PluginType plugin() const override { return {DenseWarp::kName, DenseWarp::kVersion, "grid_sample", "DenseWarp"}; }
   std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
   std::string guess() const override;
   std::string caveat() const override { return guess() + "; compare the model's outputs with the original's"; }
   std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
   std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;
-  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const op::Recipe& recipe,
                                    std::mt19937& random) const override;
   bool undefined_for(const std::vector<model::Array>& inputs) const override;
   std::vector<model::Array> reference(const std::vector<model::Array>& inputs) const override;

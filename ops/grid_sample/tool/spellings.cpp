@@ -1,12 +1,12 @@
-#include "grid_sample/tool/spellings.h"
-
+// The ONNX nodes that this folder's plugins answer to.
 #include <cstring>
 
 #include "base/text.h"
 #include "grid_sample/tool/nodes.h"
 #include "model/node.h"
-#include "model/plugin_node.h"
-#include "model/tuned_support.h"
+#include "operator/plugin_node.h"
+#include "operator/tuned_support.h"
+#include "plan/registry.h"
 
 namespace plugsmith::grid_sample {
 namespace {
@@ -34,8 +34,8 @@ bool read_flag(const NodeProto& node, const std::string& what, int64_t value) {
 /// ONNX's and ONNX Runtime's. Either generation of mode names is taken at any opset, as converters mix them up.
 Options read_named(const NodeProto& node) {
   const bool is_old = std::ranges::count(kOldModes, model::string_attribute(node, "mode", "")) > 0;
-  return {static_cast<Mode>(model::choice_attribute(node, "mode", is_old ? kOldModes : kModes)),
-          static_cast<Padding>(model::choice_attribute(node, "padding_mode", kPaddings)),
+  return {static_cast<Mode>(op::choice_attribute(node, "mode", is_old ? kOldModes : kModes)),
+          static_cast<Padding>(op::choice_attribute(node, "padding_mode", kPaddings)),
           read_flag(node, "align_corners", model::int_attribute(node, "align_corners", 0))};
 }
 
@@ -87,31 +87,33 @@ std::optional<Options> read_options(const NodeProto& node) {
   return std::nullopt;
 }
 
-}  // namespace
-
-std::unique_ptr<model::Tuned> match(const NodeProto& node) {
-  std::unique_ptr<model::Tuned> tuned;
-  if (model::is_plugin_node(node, GridSample::kName)) {
+std::unique_ptr<op::Tuned> match(const NodeProto& node) {
+  std::unique_ptr<op::Tuned> tuned;
+  if (op::is_plugin_node(node, GridSample::kName)) {
     auto own = std::make_unique<GridSampleNode>(Options{});
-    model::read_attributes(node, own->attributes());
-    model::check_status(node, own->op.validate());
+    op::read_attributes(node, own->attributes());
+    op::check_status(node, own->op.validate());
     tuned = std::move(own);
-  } else if (node.op_type() == "DenseWarpLayer_TRT" || model::is_plugin_node(node, DenseWarp::kName)) {
+  } else if (node.op_type() == "DenseWarpLayer_TRT" || op::is_plugin_node(node, DenseWarp::kName)) {
     tuned = std::make_unique<DenseWarpNode>();
     if (node.domain() == model::kPluginDomain) {
-      model::read_attributes(node, tuned->attributes());
+      op::read_attributes(node, tuned->attributes());
     }
   } else if (const auto options = read_options(node)) {
     tuned = std::make_unique<GridSampleNode>(*options);
     if (node.op_type() != "GridSample" && node.op_type() != "TRT_PluginV2") {
-      model::check_attribute_names(node, {"interpolation_mode", "padding_mode", "align_corners", "interpolationmode",
-                                          "paddingmode", "aligncorners"});
+      op::check_attribute_names(node, {"interpolation_mode", "padding_mode", "align_corners", "interpolationmode",
+                                       "paddingmode", "aligncorners"});
     }
   } else {
     return nullptr;
   }
-  model::check_arity(node, 2, 1);
+  op::check_arity(node, 2, 1);
   return tuned;
 }
+
+}  // namespace
+
+void register_with(plan::Registry& registry) { registry.operators.add_spelling(match); }
 
 }  // namespace plugsmith::grid_sample

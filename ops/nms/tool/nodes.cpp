@@ -1,8 +1,8 @@
 #include "nms/tool/nodes.h"
 
-#include "model/analysis.h"
-#include "model/tuned_support.h"
+#include "model/graph.h"
 #include "nms/tool/reference.h"
+#include "operator/tuned_support.h"
 
 namespace plugsmith::nms {
 namespace {
@@ -19,7 +19,7 @@ const std::vector<Extents> kNmsExtents = {{1, 3, 37}, {2, 4, 38}, {1, 1, 1}, {3,
 /// pair.
 Array sample_boxes(const Options& options, const Type& type, const Extents& extents, int64_t boxes_of_image,
                    std::mt19937& random) {
-  Array boxes = model::random_array(type, extents, 3, random);
+  Array boxes = op::random_array(type, extents, 3, random);
   const int64_t side = std::clamp<int64_t>(std::lround(3 * std::sqrt(boxes_of_image)), 24, 200);
   const bool has_sizes = options.boxes == Boxes::kCentres || options.boxes == Boxes::kRotated;
   for (int64_t row = 0, count = boxes.size(); row < count; row += extents.back()) {
@@ -35,7 +35,7 @@ Array sample_boxes(const Options& options, const Type& type, const Extents& exte
 /// As with a detector, few of many pass the threshold.
 Array sample_scores(float threshold, const Type& type, const Extents& extents, std::mt19937& random) {
   constexpr double kMostPassing = 4000;
-  Array scores = model::random_array(type, extents, 1, random);
+  Array scores = op::random_array(type, extents, 1, random);
   std::bernoulli_distribution passes(std::min(0.75, kMostPassing / static_cast<double>(scores.size())));
   const double middle = std::abs(threshold) < 100 ? threshold : 0;
   for (int64_t index = 0, count = scores.size(); index < count; ++index) {
@@ -68,7 +68,7 @@ std::vector<Type> NmsNode::present(const std::vector<Type>& inputs) const {
 }
 
 /// A constant limit bounds the output, and with it the memory of all that follows.
-void NmsNode::situate(const model::Site& site) {
+void NmsNode::bind(const model::Site& site) {
   const std::optional<Array> limit = op.has(Nms::kMostPerClass) ? site.constant(2) : std::nullopt;
   if (limit && limit->size() == 1 && !model::is_float(limit->element)) {
     op.options.most_per_class = limit_in(*limit, INT32_MAX);
@@ -95,7 +95,7 @@ std::optional<onnx::FunctionProto> NmsNode::definition(int opset, const std::vec
   if (op.listing == Listing::kPadded || node_.domain() == model::kPluginDomain) {
     return std::nullopt;
   }
-  onnx::FunctionProto function = model::parse_function(std::max(opset, 10), "() => (kept, count)", R"(
+  onnx::FunctionProto function = op::parse_function(std::max(opset, 10), "() => (kept, count)", R"(
       kept = Placeholder ()
       extents = Shape (kept)
       first = Constant <value = int64 {0}> ()
@@ -114,7 +114,7 @@ std::optional<onnx::FunctionProto> NmsNode::definition(int opset, const std::vec
 
 std::vector<Extents> NmsNode::sample_extents(const std::vector<Type>& /*inputs*/) const { return kNmsExtents; }
 
-std::vector<Array> NmsNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
+std::vector<Array> NmsNode::sample(const std::vector<Type>& inputs, const op::Recipe& recipe,
                                    std::mt19937& random) const {
   const bool is_single = op.listing == Listing::kIndices;
   const int64_t count = recipe.extent(2, inputs[0], is_single ? 0 : 1, inputs[1], is_single ? 0 : 2);
@@ -140,8 +140,8 @@ std::vector<Array> NmsNode::sample(const std::vector<Type>& inputs, const model:
 }
 
 bool NmsNode::undefined_for(const std::vector<Array>& inputs) const {
-  return model::has_value_beyond(inputs[0], 1e18) ||
-         std::ranges::any_of(model::values_of(inputs[1]), [](double score) { return std::isnan(score); });
+  return op::has_value_beyond(inputs[0], 1e18) ||
+         std::ranges::any_of(op::values_of(inputs[1]), [](double score) { return std::isnan(score); });
 }
 
 std::vector<Array> NmsNode::reference(const std::vector<Array>& inputs) const {
@@ -156,7 +156,7 @@ std::vector<Array> NmsNode::reference(const std::vector<Array>& inputs) const {
   const bool is_single = op.listing == Listing::kIndices;
   const Extents lines = is_single ? Extents{1, 1, inputs[1].size()} : inputs[1].extents;
   std::vector<int64_t> rows = reference_list(
-      options, op.listing, {lines[0], lines[1], lines[2], model::values_of(inputs[0]), model::values_of(inputs[1])});
+      options, op.listing, {lines[0], lines[1], lines[2], op::values_of(inputs[0]), op::values_of(inputs[1])});
   if (op.listing == Listing::kPadded) {
     rows.resize(3 * lines[0] * lines[1] * most_kept(op.options, lines[2]).value(), -1);
   }
@@ -175,11 +175,11 @@ std::optional<std::string> BatchedNmsNode::adapt(const std::vector<Type>& inputs
 
 std::vector<Extents> BatchedNmsNode::sample_extents(const std::vector<Type>& /*inputs*/) const { return kNmsExtents; }
 
-std::vector<Array> BatchedNmsNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
+std::vector<Array> BatchedNmsNode::sample(const std::vector<Type>& inputs, const op::Recipe& recipe,
                                           std::mt19937& random) const {
   const int64_t images = recipe.extent(0, inputs[0], 0, inputs[1], 0);
   const int64_t count = recipe.extent(2, inputs[0], 1, inputs[1], 1);
-  const int64_t variants = model::known_extent_or(inputs[0], 2, 1);
+  const int64_t variants = op::known_extent_or(inputs[0], 2, 1);
   const int64_t classes = op.classes > 0 ? op.classes : variants > 1 ? variants : recipe.extent(1, inputs[1], 2);
   return {sample_boxes(op.options, inputs[0], {images, count, variants, columns_of(op.options.boxes)}, count, random),
           sample_scores(op.options.score_threshold, inputs[1], {images, count, classes}, random)};
@@ -188,12 +188,11 @@ std::vector<Array> BatchedNmsNode::sample(const std::vector<Type>& inputs, const
 std::vector<Array> BatchedNmsNode::reference(const std::vector<Array>& inputs) const {
   const Extents& scores = inputs[1].extents;
   const auto [detections, labels, places] =
-      reference_detections(op, {scores[0], scores[2], scores[1], model::values_of(inputs[0]),
-                                model::values_of(inputs[1]), inputs[0].extents[2] != 1, true});
-  std::vector<Array> outputs = {
-      model::array_of({scores[0], op.keep_top_k, columns_of(op.options.boxes) + 1}, detections),
-      model::array_of({scores[0], op.keep_top_k}, labels).converted(Proto::INT32),
-      model::array_of({scores[0], op.keep_top_k}, places).converted(Proto::INT32)};
+      reference_detections(op, {scores[0], scores[2], scores[1], op::values_of(inputs[0]), op::values_of(inputs[1]),
+                                inputs[0].extents[2] != 1, true});
+  std::vector<Array> outputs = {op::array_of({scores[0], op.keep_top_k, columns_of(op.options.boxes) + 1}, detections),
+                                op::array_of({scores[0], op.keep_top_k}, labels).converted(Proto::INT32),
+                                op::array_of({scores[0], op.keep_top_k}, places).converted(Proto::INT32)};
   outputs.resize(op.return_index ? 3 : 2);
   return outputs;
 }

@@ -1,21 +1,21 @@
 // What the tool needs to know of this folder's two plugins, beyond their operator structs.
 #pragma once
 
-#include "model/tuned.h"
 #include "nms/op.h"
+#include "operator/tuned.h"
 
 namespace plugsmith::nms {
 
-class NmsNode final : public model::TunedAs<Nms> {
+class NmsNode final : public op::TunedAs<Nms> {
  public:
   explicit NmsNode(onnx::NodeProto node) : node_(std::move(node)) {}
 
-  model::PluginType plugin() const override { return {Nms::kName, Nms::kVersion, "nms", "Nms"}; }
-  void situate(const model::Site& site) override;
+  op::PluginType plugin() const override { return {Nms::kName, Nms::kVersion, "nms", "Nms"}; }
+  void bind(const model::Site& site) override;
   std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
   std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
   std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;
-  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const op::Recipe& recipe,
                                    std::mt19937& random) const override;
   bool undefined_for(const std::vector<model::Array>& inputs) const override;
   std::vector<model::Array> reference(const std::vector<model::Array>& inputs) const override;
@@ -35,16 +35,16 @@ class NmsNode final : public model::TunedAs<Nms> {
   onnx::NodeProto node_;
 };
 
-class BatchedNmsNode final : public model::TunedAs<BatchedNms> {
+class BatchedNmsNode final : public op::TunedAs<BatchedNms> {
  public:
-  model::PluginType plugin() const override { return {BatchedNms::kName, BatchedNms::kVersion, "nms", "BatchedNms"}; }
+  op::PluginType plugin() const override { return {BatchedNms::kName, BatchedNms::kVersion, "nms", "BatchedNms"}; }
   std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
   std::optional<onnx::FunctionProto> definition(int /*opset*/,
                                                 const std::vector<model::Type>& /*inputs*/) const override {
     return std::nullopt;
   }
   std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;
-  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const model::Recipe& recipe,
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const op::Recipe& recipe,
                                    std::mt19937& random) const override;
   bool undefined_for(const std::vector<model::Array>& /*inputs*/) const override { return false; }
   std::vector<model::Array> reference(const std::vector<model::Array>& inputs) const override;

@@ -1,8 +1,8 @@
 #include "roi_align/tool/node.h"
 
 #include "base/error.h"
-#include "model/analysis.h"
-#include "model/tuned_support.h"
+#include "model/graph.h"
+#include "operator/tuned_support.h"
 #include "roi_align/tool/reference.h"
 
 namespace plugsmith::roi_align {
@@ -15,7 +15,7 @@ void RoiAlignNode::align(bool aligned) {
   op.options.least_side = aligned ? LeastSide::kAny : LeastSide::kOne;
 }
 
-void RoiAlignNode::situate(const model::Site& site) {
+void RoiAlignNode::bind(const model::Site& site) {
   if (follows_opset) {
     align(site.opset >= 16);
   }
@@ -38,7 +38,7 @@ std::optional<onnx::FunctionProto> RoiAlignNode::definition(int opset, const std
       rest = Constant <value = int64[4] {1, 2, 3, 4}> ()
       images = Gather <axis = 1> (rows, first)
       boxes = Gather <axis = 1> (rows, rest))";
-  return model::parse_function(
+  return op::parse_function(
       opset, op.has_images() ? "(X, boxes, images) => (Y)" : "(X, rows) => (Y)",
       fmt::format(R"({}
       features = Cast <to = 1> (X)
@@ -62,12 +62,12 @@ std::vector<model::Extents> RoiAlignNode::sample_extents(const std::vector<Type>
 }
 
 /// The boxes take turns among the levels, and some reach over the border.
-std::vector<Array> RoiAlignNode::sample(const std::vector<Type>& inputs, const model::Recipe& recipe,
+std::vector<Array> RoiAlignNode::sample(const std::vector<Type>& inputs, const op::Recipe& recipe,
                                         std::mt19937& random) const {
   const auto shared = [&](int axis) {
     int64_t extent = recipe.extents[axis];
     for (int level = 0; level < op.levels() && recipe.is_declared; ++level) {
-      extent = model::known_extent_or(inputs[op.level_input(level)], axis, extent);
+      extent = op::known_extent_or(inputs[op.level_input(level)], axis, extent);
     }
     return extent;
   };
@@ -78,15 +78,15 @@ std::vector<Array> RoiAlignNode::sample(const std::vector<Type>& inputs, const m
     model::Extents extents = {batch, shared(1)};
     for (const int axis : {2, 3}) {
       const int64_t own = std::max<int64_t>(recipe.extents[axis] - level, 1);
-      extents.push_back(recipe.is_declared ? model::known_extent_or(type, axis, own) : own);
+      extents.push_back(recipe.is_declared ? op::known_extent_or(type, axis, own) : own);
     }
-    arrays[op.level_input(level)] = model::random_array(type, extents, 2 * recipe.scale, random);
+    arrays[op.level_input(level)] = op::random_array(type, extents, 2 * recipe.scale, random);
   }
 
   const int64_t count = recipe.extent(4, inputs[op.boxes_input()], 0);
   const int columns = columns_of(op.options.boxes);
   const bool rotated = op.options.boxes == Boxes::kImageAndRotated;
-  Array& boxes = arrays[op.boxes_input()] = model::random_array(inputs[op.boxes_input()], {count, columns}, 3, random);
+  Array& boxes = arrays[op.boxes_input()] = op::random_array(inputs[op.boxes_input()], {count, columns}, 3, random);
   if (op.has_images()) {
     const bool is_narrow = inputs.back().element() == onnx::TensorProto::INT32;
     arrays.back() = Array::zeros(is_narrow ? onnx::TensorProto::INT32 : onnx::TensorProto::INT64, {count});
@@ -137,13 +137,12 @@ std::vector<Array> RoiAlignNode::reference(const std::vector<Array>& inputs) con
   for (int level = 0; level < op.levels(); ++level) {
     const Array& features = inputs[op.level_input(level)];
     std::copy_n(features.extents.begin(), 4, levels[level].extents.begin());
-    levels[level].values = model::values_of(features);
+    levels[level].values = op::values_of(features);
   }
   const Array& boxes = inputs[op.boxes_input()];
-  return {
-      model::array_of({boxes.extents[0], levels[0].extents[1], op.options.output_height, op.options.output_width},
-                      reference_roi_align(op, levels, model::values_of(boxes),
-                                          op.has_images() ? model::values_of(inputs.back()) : std::vector<double>()))};
+  return {op::array_of({boxes.extents[0], levels[0].extents[1], op.options.output_height, op.options.output_width},
+                       reference_roi_align(op, levels, op::values_of(boxes),
+                                           op.has_images() ? op::values_of(inputs.back()) : std::vector<double>()))};
 }
 
 }  // namespace plugsmith::roi_align

@@ -1,25 +1,25 @@
-#include "roi_align/tool/spellings.h"
-
+// The ONNX nodes that this folder's plugins answer to.
 #include <map>
 
 #include "base/text.h"
-#include "model/plugin_node.h"
-#include "model/tuned_support.h"
+#include "operator/plugin_node.h"
+#include "operator/tuned_support.h"
+#include "plan/registry.h"
 #include "roi_align/tool/node.h"
 
 namespace plugsmith::roi_align {
 namespace {
 
-using model::choice_attribute;
-using model::flag_attribute;
-using model::int32_attribute;
 using onnx::NodeProto;
+using op::choice_attribute;
+using op::flag_attribute;
+using op::int32_attribute;
 
 /// What every spelling has, though with other defaults. `others` are the rest of a vendor's attributes.
 void read_bins(const NodeProto& node, int side, int sampling_ratio, std::vector<std::string> others, RoiAlign& op) {
   if (!others.empty()) {
     others.insert(others.begin(), {"output_height", "output_width", "sampling_ratio"});
-    model::check_attribute_names(node, others);
+    op::check_attribute_names(node, others);
   }
   op.options.output_height = int32_attribute(node, "output_height", side);
   op.options.output_width = int32_attribute(node, "output_width", side);
@@ -96,9 +96,7 @@ void read_rotated_levels(const NodeProto& node, RoiAlignNode& tuned) {
   options.least_side = LeastSide::kOne;
 }
 
-}  // namespace
-
-std::unique_ptr<model::Tuned> match(const NodeProto& node) {
+std::unique_ptr<op::Tuned> match(const NodeProto& node) {
   static const std::map<std::string, void (*)(const NodeProto&, RoiAlignNode&)> readers = {
       {"RoiAlign", read_onnx},
       {"ROIAlign_TRT", read_nvidia},
@@ -107,15 +105,19 @@ std::unique_ptr<model::Tuned> match(const NodeProto& node) {
       {"MMCVMultiLevelRoiAlign", read_levels},
       {"MMCVMultiLevelRotatedRoiAlign", read_rotated_levels}};
   const auto reader = readers.find(node.op_type());
-  const bool is_ours = model::is_plugin_node(node, RoiAlign::kName);
+  const bool is_ours = op::is_plugin_node(node, RoiAlign::kName);
   if (!is_ours && (reader == readers.end() || (reader->second == read_onnx && !model::is_standard(node.domain())))) {
     return nullptr;
   }
   auto tuned = std::make_unique<RoiAlignNode>();
-  is_ours ? model::read_attributes(node, tuned->attributes()) : reader->second(node, *tuned);
-  model::check_status(node, tuned->op.validate());
-  model::check_arity(node, tuned->op.input_count(), 1);
+  is_ours ? op::read_attributes(node, tuned->attributes()) : reader->second(node, *tuned);
+  op::check_status(node, tuned->op.validate());
+  op::check_arity(node, tuned->op.input_count(), 1);
   return tuned;
 }
+
+}  // namespace
+
+void register_with(plan::Registry& registry) { registry.operators.add_spelling(match); }
 
 }  // namespace plugsmith::roi_align

@@ -214,6 +214,7 @@ def test_the_whole_model_is_compared_with_unfused_layers(shop):
     onnx.save(model, shop.out / "model.onnx")
     report = json_of("check", shop.out, "--input", shop.npz(inputs), "--device", DEVICE, status=1)
     assert [finding["kind"] for finding in report["findings"]] == ["mismatch"]
+    assert "(BatchNormalization)" in report["findings"][0]["message"].split("the fault is in what replaced")[1]
 
 
 def test_autowares_other_spellings_with_weights_that_are_inputs(shop):

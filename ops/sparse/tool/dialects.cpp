@@ -4,13 +4,13 @@
 #include <span>
 
 #include "base/text.h"
-#include "model/tuned_support.h"
+#include "operator/tuned_support.h"
 
 namespace plugsmith::sparse {
 namespace {
 
-using model::check_status;
 using onnx::NodeProto;
+using op::check_status;
 
 // The vendors' own
 constexpr int64_t kDefaultBound = 150'000;
@@ -45,8 +45,9 @@ int32_t narrow(const NodeProto& node, const char* name, int64_t value, int32_t l
 
 List list_of(const NodeProto& node, const char* name, int32_t least, const List& fallback = {}) {
   List list;
-  std::ranges::for_each(model::ints_attribute(node, name),
-                        [&](int64_t value) { list.push_back(narrow(node, name, value, least)); });
+  for (int64_t value : model::ints_attribute(node, name)) {
+    list.push_back(narrow(node, name, value, least));
+  }
   return list.empty() ? fallback : list;
 }
 

@@ -1,7 +1,7 @@
 #include "sparse/tool/nodes.h"
 
-#include "model/plugin_node.h"
-#include "model/tuned_support.h"
+#include "operator/plugin_node.h"
+#include "operator/tuned_support.h"
 #include "plugsmith/tensorrt/plugin.h"
 #include "sparse/tool/reference.h"
 
@@ -15,7 +15,7 @@ using Proto = onnx::TensorProto;
 /// Invents inputs. Each tensor of sites has a few rows beyond its count.
 class Sampler {
  public:
-  Sampler(const std::vector<Type>& types, const model::Recipe& recipe, std::mt19937& random)
+  Sampler(const std::vector<Type>& types, const op::Recipe& recipe, std::mt19937& random)
       : types_(types), rows_(recipe.extents[0]), reach_(recipe.extents[1]), scale_(recipe.scale), random_(random) {}
 
   Arrays operator()(const LookUp& op) {
@@ -112,11 +112,11 @@ void shorten(Array& array, int axis, const Array& count) {
 }
 
 template <class Op>
-class SparseNode final : public model::TunedAs<Op> {
+class SparseNode final : public op::TunedAs<Op> {
  public:
   explicit SparseNode(const char* type) : type_(type) {}
 
-  model::PluginType plugin() const override { return {Op::kName, Op::kVersion, "sparse", type_}; }
+  op::PluginType plugin() const override { return {Op::kName, Op::kVersion, "sparse", type_}; }
   std::optional<std::string> adapt(const std::vector<Type>& /*inputs*/) override { return std::nullopt; }
   std::optional<onnx::FunctionProto> definition(int /*opset*/, const std::vector<Type>& /*inputs*/) const override {
     return std::nullopt;
@@ -126,14 +126,14 @@ class SparseNode final : public model::TunedAs<Op> {
   std::vector<model::Extents> sample_extents(const std::vector<Type>& /*inputs*/) const override {
     return {{13, 5}, {70, 5}, {3, 1}, {std::is_same_v<Op, Conv> ? 270 : 1100, 16}};
   }
-  Arrays sample(const std::vector<Type>& inputs, const model::Recipe& recipe, std::mt19937& random) const override {
+  Arrays sample(const std::vector<Type>& inputs, const op::Recipe& recipe, std::mt19937& random) const override {
     return Sampler(inputs, recipe, random)(this->op);
   }
   bool undefined_for(const Arrays& /*inputs*/) const override { return true; }
   Arrays reference(const Arrays& inputs) const override { return reference_of(this->op, inputs); }
   bool has_spare_rows() const override { return true; }
 
-  void drop_spare_rows(const model::Tuned::Fetch& input, Arrays& outputs) const override {
+  void drop_spare_rows(const op::Tuned::Fetch& input, Arrays& outputs) const override {
     if constexpr (std::is_same_v<Op, LookUp>) {
       shorten(outputs[0], 1, input(3));
     } else if constexpr (std::is_same_v<Op, Resample>) {
@@ -146,7 +146,7 @@ class SparseNode final : public model::TunedAs<Op> {
     }
   }
 
-  std::optional<std::string> overflow(const model::Tuned::Fetch& output) const override {
+  std::optional<std::string> overflow(const op::Tuned::Fetch& output) const override {
     if constexpr (std::is_same_v<Op, Resample>) {
       if (output(2).integer(0) != 0) {
         return fmt::format(
@@ -163,13 +163,13 @@ class SparseNode final : public model::TunedAs<Op> {
 };
 
 template <class Op>
-std::unique_ptr<model::Tuned> read_as(const onnx::NodeProto& node, const char* type) {
-  if (!model::is_plugin_node(node, Op::kName)) {
+std::unique_ptr<op::Tuned> read_as(const onnx::NodeProto& node, const char* type) {
+  if (!op::is_plugin_node(node, Op::kName)) {
     return nullptr;
   }
   auto tuned = std::make_unique<SparseNode<Op>>(type);
-  model::read_attributes(node, tuned->attributes());
-  model::check_status(node, tuned->op.validate());
+  op::read_attributes(node, tuned->attributes());
+  op::check_status(node, tuned->op.validate());
   const Signature signature = tuned->signatures().front();
   const int64_t outputs = std::ssize(signature.outputs) + model::int_attribute(node, tensorrt::kScratchField, 0);
   if (node.input_size() != std::ssize(signature.inputs) || node.output_size() != outputs) {
@@ -181,7 +181,7 @@ std::unique_ptr<model::Tuned> read_as(const onnx::NodeProto& node, const char* t
 
 }  // namespace
 
-std::unique_ptr<model::Tuned> match(const onnx::NodeProto& node) {
+std::unique_ptr<op::Tuned> match(const onnx::NodeProto& node) {
   for (const auto& [read, type] : {std::pair(&read_as<LookUp>, "LookUp"),
                                    {&read_as<Resample>, "Resample"},
                                    {&read_as<Conv>, "Conv"},

@@ -71,12 +71,12 @@ class Lazy {
 
 }  // namespace
 
-std::vector<Glimpse> glimpse(const Program& program, const std::vector<model::Array>& inputs,
-                             const InputElement& input_element, int64_t count) {
+std::vector<OutputSample> sample_outputs(const Program& program, const std::vector<model::Array>& inputs,
+                                         const InputElement& input_element, int64_t count) {
   Lazy lazy(program, inputs, input_element);
-  std::vector<Glimpse> glimpses;
+  std::vector<OutputSample> samples;
   for (const Output& output : program.outputs) {
-    Glimpse& own = glimpses.emplace_back(Glimpse{output.element, lazy.sizes.extents(output.shape), {}});
+    OutputSample& own = samples.emplace_back(OutputSample{output.element, lazy.sizes.extents(output.shape), {}});
     const int64_t size = model::volume(own.extents);
     std::mt19937_64 random(1);
     for (int64_t index = 0; index < std::min(size, count); ++index) {
@@ -90,7 +90,7 @@ std::vector<Glimpse> glimpse(const Program& program, const std::vector<model::Ar
       own.values.push_back(model::is_float(output.element) ? value.real : static_cast<double>(value.integer));
     }
   }
-  return glimpses;
+  return samples;
 }
 
 }  // namespace plugsmith::compiler

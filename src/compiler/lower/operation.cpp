@@ -3,8 +3,8 @@
 #include <onnx/defs/schema.h>
 
 #include "base/text.h"
-#include "model/tuned_support.h"
 #include "model/weights.h"
+#include "operator/tuned_support.h"
 
 namespace plugsmith::compiler {
 
@@ -43,7 +43,7 @@ std::vector<double> Operation::reals(const std::string& name) const {
     return {};
   }
   if (found->has_t()) {
-    return model::values_of(model::read_tensor(found->t(), {}));
+    return op::values_of(model::read_tensor(found->t(), {}));
   }
   if (found->ints().empty()) {
     return {found->floats().begin(), found->floats().end()};

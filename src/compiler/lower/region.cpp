@@ -8,16 +8,12 @@
 
 namespace plugsmith::compiler {
 
-const onnx::ValueInfoProto& declaration_of(const Region& region, const std::string& name) {
-  const auto found = std::ranges::find_if(region.value_info(), [&](const auto& value) { return value.name() == name; });
-  return found != region.value_info().end() ? *found : onnx::ValueInfoProto::default_instance();
-}
-
-LoweredRegion::LoweredRegion(const Region& region, bool as_declared) : region_(region), as_declared_(as_declared) {
-  for (const std::string& name : region.input()) {
-    const onnx::ValueInfoProto& declared = declaration_of(region, name);
-    const model::Type type(&declared.type());
-    const bool is_packed = declared.doc_string() == kPacked;
+LoweredRegion::LoweredRegion(const Region& region, bool as_declared)
+    : region_(region), function_(region.function()), as_declared_(as_declared) {
+  for (const op::Port& port : region.inputs) {
+    const std::string& name = port.tensor;
+    const model::Type type = port.declared();
+    const bool is_packed = port.encoding == op::Encoding::kPacked;
     if (!type.rank() || type.element() == Proto::UNDEFINED || *type.rank() > kMaxRank) {
       throw Refusal(
           "the type and the rank of {} must be known, and the rank at most {}; declare them in the model's value_info",
@@ -38,10 +34,8 @@ LoweredRegion::LoweredRegion(const Region& region, bool as_declared) : region_(r
       }
     }
     scalar_of(type.element());  // It refuses a type that kernels cannot compute with.
-    inputs_.push_back(
-        {Buffer::Kind::kInput, name,
-         is_packed || as_declared ? type.element() : carrier_of(type.element(), region.doc_string() == kNarrow), shape,
-         static_cast<int>(inputs_.size())});
+    inputs_.push_back({Buffer::Kind::kInput, name, is_packed || as_declared ? type.element() : port.carrier, shape,
+                       static_cast<int>(inputs_.size())});
   }
 }
 
@@ -70,7 +64,7 @@ void LoweredRegion::add_output(Program& program, const Tensor& tensor, const std
     throw Refusal("TensorRT's tensors have at most {} axes, but {} has {}; reshape it in the model", kMaxRank,
                   quote(name), tensor.rank());
   }
-  const Element element = as_declared_ ? tensor.element : carrier_of(tensor.element, region_.doc_string() == kNarrow);
+  const Element element = as_declared_ ? tensor.element : op::carrier_of(tensor.element, region_.has_int64);
   const Expr body = tensor.body;
   Buffer* buffer = body->op == Op::kLoad ? body->buffer : nullptr;
   const bool is_whole = buffer != nullptr && buffer->kind == Buffer::Kind::kScratch &&
@@ -96,16 +90,15 @@ Program& LoweredRegion::lower(bool speculate) {
     for (Buffer& input : inputs_) {
       std::ranges::transform(shapes[input.position], input.shape.begin(), [&](Expr e) { return resolve(e); });
       program.inputs.push_back(&input);
-      inputs.push_back(
-          view(model::Type(&declaration_of(region_, input.name).type()).element(), input.shape, tensor_of(input)));
+      inputs.push_back(view(region_.inputs[input.position].element(), input.shape, tensor_of(input)));
     }
-    const Tensors outputs = compiler::lower(region_, inputs);
+    const Tensors outputs = compiler::lower(function_, inputs);
     if (learn(builder.certain, speculate ? assumed : certain) || (speculate && learn(builder.likely, assumed))) {
       continue;
     }
     may_speculate = !builder.likely.empty();
     for (size_t index = 0; index < outputs.size(); ++index) {
-      add_output(program, outputs[index], region_.output(static_cast<int>(index)));
+      add_output(program, outputs[index], region_.outputs[index].tensor);
     }
     ExprMap<int> counts;
     for (size_t index = 0; index < outputs.size(); ++index) {

@@ -6,8 +6,6 @@
 
 namespace plugsmith::compiler {
 
-const onnx::ValueInfoProto& declaration_of(const Region& region, const std::string& name);
-
 /// Larger ones stay symbols, so that regions of different sizes share a plugin.
 constexpr int64_t kLargestBakedExtent = 4;
 
@@ -31,6 +29,7 @@ class LoweredRegion {
   void add_output(Program& program, const Tensor& tensor, const std::string& name) const;
 
   const Region& region_;
+  onnx::FunctionProto function_;
   bool as_declared_;
   std::deque<Buffer> inputs_;
   std::deque<Program> programs_;

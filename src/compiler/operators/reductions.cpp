@@ -1,6 +1,6 @@
 // Reductions over axes, and running totals along one.
 #include "compiler/operators/operators.h"
-#include "model/vendor_shapes.h"
+#include "operator/operators.h"
 
 namespace plugsmith::compiler {
 namespace {
@@ -155,7 +155,7 @@ Tensors running_best(N n, Op combine) {
   const Tensor leads = view(Proto::INT32, x.shape, [&](Indices i) {
     return cast(select(x(i) == best(i) || is_nan(x(i)), i[1], 0), Scalar::kInt32);
   });
-  const Tensor positions = retyped(scan(Op::kMax, leads), n.element(model::kIndexTypeAttribute, Proto::INT64));
+  const Tensor positions = retyped(scan(Op::kMax, leads), n.element(op::kIndexTypeAttribute, Proto::INT64));
   return {reshape(best, n[0].shape), reshape(positions, n[0].shape)};
 }
 

@@ -3,7 +3,7 @@
 #include <onnx/defs/attr_proto_util.h>
 
 #include "compiler/ir/index.h"
-#include "model/editor.h"
+#include "model/make.h"
 #include "model/weights.h"
 #include "plugsmith/dim.h"
 
@@ -13,7 +13,7 @@ namespace {
 /// Every value is a tensor of the shape [1], so that no node needs axes, whose form changed between opsets.
 class SizePrinter {
  public:
-  SizePrinter(const Region& region, const std::vector<Exprs>& shapes) : shapes_(shapes) {
+  SizePrinter(const onnx::FunctionProto& region, const std::vector<Exprs>& shapes) : shapes_(shapes) {
     *function_.mutable_input() = region.input();
     *function_.mutable_opset_import() = region.opset_import();
   }
@@ -142,7 +142,8 @@ class SizePrinter {
 
 }  // namespace
 
-onnx::FunctionProto print_sizes(const Region& region, const std::vector<Exprs>& shapes, const Exprs& extents) {
+onnx::FunctionProto print_sizes(const onnx::FunctionProto& region, const std::vector<Exprs>& shapes,
+                                const Exprs& extents) {
   return SizePrinter(region, shapes).print(extents);
 }
 

@@ -1,0 +1,170 @@
+#include "checks/whole_model/perturbation.h"
+
+#include <onnx/defs/attr_proto_util.h>
+
+#include <random>
+
+#include "checks/oracle/rounding.h"
+#include "model/definitions.h"
+#include "model/functions.h"
+#include "operator/tuned_support.h"
+
+namespace plugsmith::checks {
+namespace {
+
+using Proto = onnx::TensorProto;
+
+bool picks_by_order(const onnx::NodeProto& node) {
+  return is_one_of(node, "ArgMax ArgMin Hardmax NonMaxSuppression TopK") ||
+         (node.op_type() == "MaxPool" && model::has_output(node, 1));
+}
+
+/// Whether the node only moves, selects or tests values, which every implementation does alike.
+bool is_exact(const onnx::NodeProto& node) {
+  return (never_rounds(node) && !picks_by_order(node)) || node.op_type() == "Dropout" ||
+         node.op_type().find("Sequence") != std::string::npos || !model::subgraphs_of(node).empty();
+}
+
+/// Exporters compute sizes in floating point, and count on the result being exact.
+bool may_compute_size(const model::Site& site) {
+  return site.output(0).is_static &&
+         is_one_of(*site.node, "Add Div Mod Mul Pow Reciprocal ReduceProd ReduceSum Sqrt Sub");
+}
+
+bool is_product(const onnx::NodeProto& node) {
+  return is_one_of(node, "Attention Conv ConvTranspose DeformConv Einsum Gemm GRU LSTM MatMul RNN STFT");
+}
+
+/// The largest relative error: a step of a 16-bit type, and eight of a wider one, whose sums are long.
+double error_of(const onnx::NodeProto& node, model::Element element, Precision precision) {
+  if (element == Proto::FLOAT) {
+    element = precision == Precision::kTf32 && is_product(node) ? Proto::FLOAT16 : storage_of(precision);
+  }
+  switch (element) {
+    case Proto::BFLOAT16: return 0x1p-7;
+    case Proto::FLOAT16: return 0x1p-10;
+    case Proto::FLOAT: return 0x1p-20;
+    default: return 0x1p-49;
+  }
+}
+
+bool is_perturbed(const model::Site& site, int input) {
+  const onnx::NodeProto& node = *site.node;
+  const model::Scope::Tensor& tensor = site.input(input);
+  const bool is_exponent = node.op_type() == "Pow" && input == 1;
+  const bool is_parameter = tensor.is_constant && tensor.type.rank().value_or(0) <= 1 && !is_product(node) &&
+                            (picks_by_order(node) || model::find_schema(node, site.opset) == nullptr) &&
+                            node.domain() != "com.microsoft";  // A reference may need such an input as a constant.
+  return model::is_float(tensor.type.element()) && model::size_of(tensor.type.element()) >= 2 && !is_exponent &&
+         !is_parameter && !model::is_shape_operand(node, input);
+}
+
+class Perturber {
+ public:
+  Perturber(model::Graph& graph, Precision precision, int seed)
+      : graph_(graph),
+        opset_(model::opset_of(graph.model().proto.opset_import(), "")),
+        precision_(precision),
+        seeds_(seed) {}
+
+  void perturb(size_t site, int input, model::Element element) {
+    onnx::NodeProto& node = graph_.edit(site);
+    const model::Element wide = element == Proto::DOUBLE ? Proto::DOUBLE : Proto::FLOAT;
+    const auto error = static_cast<float>(error_of(node, element, precision_));
+    const std::string operand = graph_.add_cast(site, node.input(input), wide);
+    const std::string noise = draw(site, operand, wide, error);
+    const std::string factor = graph_.add(site, "Add", {noise, scalar(site, wide, 1)});
+    std::string moved = graph_.add(site, "Mul", {operand, factor});
+    if (picks_by_order(node)) {  // A factor leaves zeros tied.
+      const double least = element == Proto::FLOAT16 ? 0x1p-22 : 0x1p-100;
+      moved = graph_.add(site, "Add", {moved, graph_.add(site, "Mul", {noise, scalar(site, wide, least / error)})});
+    }
+    if (is_one_of(node, "DFT Irfft Rfft STFT")) {  // The twiddle factors' errors are a share of the largest element.
+      moved = graph_.add(site, "Add", {moved, graph_.add(site, "Mul", {noise, largest(site, operand)})});
+    }
+    if (interpolates(node)) {
+      const std::string extents = graph_.add_cast(site, graph_.add(site, "Shape", {operand}), wide);
+      const std::string unit = graph_.add(site, "Mul", {largest(site, extents), largest(site, operand)});
+      moved = graph_.add(site, "Add",
+                         {moved, graph_.add(site, "Mul", {draw(site, operand, wide, kErrorOfUnit / 2), unit})});
+    }
+    node.set_input(input, graph_.add_cast(site, moved, element));
+  }
+
+  void perturb_float32_result(size_t site) {
+    std::string& output = *graph_.edit(site).mutable_output(0);
+    const std::string name = std::exchange(output, graph_.tensor_names.fresh(output + "_exact"));
+    const std::string exact = output;
+    graph_.add(site, model::make_node("Add", {exact, draw(site, exact, Proto::FLOAT, kErrorOfUnit)}, {name}));
+  }
+
+ private:
+  /// Values from -reach to reach, in the shape of `like`. Where ONNX Runtime lacks the random operators, each is a hash
+  /// of its position.
+  std::string draw(size_t site, const std::string& like, model::Element element, float reach) {
+    constexpr int kFirstWithoutRandom = 22;
+    const auto seed = static_cast<float>(seeds_() >> 8);
+    if (opset_ < kFirstWithoutRandom) {
+      return graph_.add(
+          site, "RandomUniformLike", {like},
+          {onnx::MakeAttribute("low", -reach), onnx::MakeAttribute("high", reach), onnx::MakeAttribute("seed", seed)});
+    }
+    const auto times = [&](const std::string& values, double factor) {
+      return graph_.add(site, "Mul", {values, scalar(site, Proto::FLOAT, factor)});
+    };
+    const std::string one = scalar(site, Proto::INT64, 1);
+    const std::string end = graph_.add(site, "Add", {graph_.add(site, "Size", {like}), one});
+    const std::string positions = graph_.add_cast(site, graph_.add(site, "Range", {one, end, one}), Proto::FLOAT);
+    const std::string wave = graph_.add(site, "Sin", {times(positions, 1 + seed * 0x1p-24)});
+    const std::string hash = times(graph_.add(site, "Sin", {times(wave, 1e4)}), reach);
+    return graph_.add(site, "Reshape", {graph_.add_cast(site, hash, element), graph_.add(site, "Shape", {like})},
+                      {onnx::MakeAttribute("allowzero", int64_t{1})});
+  }
+
+  std::string largest(size_t site, const std::string& values) {
+    return graph_.add(site, "ReduceMax", {graph_.add(site, "Abs", {values})});
+  }
+
+  std::string scalar(size_t site, model::Element element, double value) {
+    return graph_.add_constant(site, op::array_of({}, {value}).converted(element));
+  }
+
+  model::Graph& graph_;
+  int opset_;
+  Precision precision_;
+  std::mt19937 seeds_;
+};
+
+}  // namespace
+
+model::Element storage_of(Precision precision) {
+  switch (precision) {
+    case Precision::kFloat16: return Proto::FLOAT16;
+    case Precision::kBfloat16: return Proto::BFLOAT16;
+    default: return Proto::FLOAT;
+  }
+}
+
+void perturb(model::Model& model, const model::Inference& inference, Precision precision, int seed) {
+  model::inline_all_functions(model.proto);
+  model::import_opset(*model.proto.mutable_opset_import(), "", 20);
+  model::Graph graph(model, inference);
+  Perturber perturber(graph, precision, seed);
+  for (size_t index = 0; index < graph.sites().size(); ++index) {
+    const model::Site& site = graph.sites()[index];
+    if (may_compute_size(site) || is_exact(*site.node)) {
+      continue;
+    }
+    for (int input = 0; input < site.node->input_size(); ++input) {
+      if (is_perturbed(site, input)) {
+        perturber.perturb(index, input, site.input(input).type.element());
+      }
+    }
+    if (cancels(*site.node) && site.output(0).type.element() == Proto::FLOAT) {
+      perturber.perturb_float32_result(index);
+    }
+  }
+  graph.commit();
+}
+
+}  // namespace plugsmith::checks

@@ -1,0 +1,28 @@
+// What a model undergoes before its nodes are numbered, whichever replacements follow.
+#pragma once
+
+#include <set>
+
+#include "model/model.h"
+#include "model/node.h"
+
+namespace plugsmith::plan {
+
+/// Gives each tensor a name of its own, and makes constants of the initializers that are also listed as inputs.
+void normalize(model::Model& model);
+
+struct Preparation {
+  std::vector<std::set<std::string>> inlined;  ///< The local functions to inline, round by round
+  model::Opsets opsets;                        ///< The imports that the replacements may rely on
+
+  /// The model's inputs and outputs, with what the passes have corrected of their extents.
+  std::vector<onnx::ValueInfoProto> interface;
+
+  /// Takes those two from the model that planning has edited.
+  void record(const onnx::ModelProto& edited);
+
+  /// It begins with `normalize`.
+  void apply(model::Model& model) const;
+};
+
+}  // namespace plugsmith::plan

@@ -1,0 +1,145 @@
+#include "runtime/clients/tensorrt.h"
+
+#include "base/embedded.h"
+#include "base/process.h"
+#include "base/text.h"
+
+namespace plugsmith::runtime {
+namespace {
+
+constexpr const char* kPythonVariable = "PLUGSMITH_TENSORRT_PYTHON";
+
+/// JetPack and NVIDIA's Debian packages install the bindings for the system's Python.
+std::vector<fs::path> pythons_to_search() {
+  const std::string named = environment(kPythonVariable);
+  if (named.empty()) {
+    std::vector<fs::path> pythons = {find_python()};
+    if (const auto system = find_program("/usr/bin/python3")) {
+      pythons.push_back(*system);
+    }
+    return pythons;
+  }
+  const auto python = find_program(named);
+  if (!python) {
+    throw Error("${}: expected the Python that has TensorRT's bindings, but {} is no program", kPythonVariable,
+                quote(named));
+  }
+  return {*python};
+}
+
+std::vector<fs::path> joined(std::vector<fs::path> first, const std::vector<fs::path>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+}  // namespace
+
+target::Target TensorRt::Installation::release() const { return target::Target::parse(is_rtx ? "11.4" : version); }
+
+TensorRt::TensorRt() : scratch_(fs::temp_directory_path()) {
+  write_file(scratch_.path() / "main.py", "from plugsmith._engine import main\nmain()\n");
+  write_file(scratch_.path() / "plugsmith/__init__.py", "");
+  for (const std::string name : {"plugsmith/_engine.py", "plugsmith/_tensorrt.py"}) {
+    write_file(scratch_.path() / name, embedded_files().at("python/" + name));
+  }
+}
+
+/// Paths are bytes, so they go on the command line and not into JSON.
+Json TensorRt::ask(const fs::path& python, const std::string& function, const std::vector<fs::path>& paths,
+                   const Json& arguments) const {
+  const fs::path request = scratch_.path() / "request.json";
+  const fs::path reply = scratch_.path() / "reply.json";
+  write_file(request, dump(arguments));
+  fs::remove(reply);
+  std::vector<std::string> command = {python, scratch_.path() / "main.py", function, request, reply};
+  for (const fs::path& path : paths) {
+    command.push_back(path.empty() ? path : fs::absolute(path));
+  }
+  const Outcome outcome = run_program(command);
+  if (outcome.failure || !fs::exists(reply)) {
+    const std::vector<std::string> lines = split(trimmed(outcome.output), '\n');
+    throw Error("TensorRT died ({}) when it was asked to {}{}", outcome.failure.value_or("without an answer"), function,
+                lines.empty() || lines.back().empty() ? "" : "; its last words were: " + escape(lines.back()));
+  }
+  const Json answer = Json::parse(read_file(reply));
+  if (answer.contains("error")) {
+    throw Error("{}", answer["error"].get<std::string>());
+  }
+  return answer["result"];
+}
+
+const std::optional<TensorRt::Installation>& TensorRt::find(bool rtx_too) {
+  if (std::exchange(has_searched_, true)) {
+    return installation_;
+  }
+  for (const fs::path& python : pythons_to_search()) {
+    const Json found = ask(python, "describe", {}, {{"rtx_too", rtx_too}});
+    if (!found.is_null() && (!installation_ || (found["has_bindings"] && !installation_->has_bindings))) {
+      installation_ = {found["package"],      found["version"], python,
+                       found["has_bindings"], found["builds"],  found["is_rtx"]};
+    }
+    if (installation_ && installation_->has_bindings) {
+      break;
+    }
+  }
+  return installation_;
+}
+
+TensorRt::Installation TensorRt::expect_builder(const std::string& flag) {
+  const auto& found = find();
+  if (!found || !found->builds) {
+    throw Error(
+        "{} needs TensorRT's Python bindings with a parser and a builder, but this Python has {}; `pip install "
+        "tensorrt`, or name the Python that has them in ${}",
+        flag, found ? "only " + found->package : "none", kPythonVariable);
+  }
+  return *found;
+}
+
+Json TensorRt::parse(const Network& network) {
+  return ask(find().value().python, "parse", joined({network.model}, network.libraries), Json::object());
+}
+
+void TensorRt::build(const Network& network, const Profile& profile, const BuilderFlags& flags,
+                     const BuilderEffort& effort, const fs::path& engine) {
+  const Json settings = {{"shapes", profile.range()},
+                         {"strongly_typed", flags.strongly_typed},
+                         {"fp16", flags.fp16},
+                         {"bf16", flags.bf16},
+                         {"int8", flags.int8},
+                         {"plugins_without_libraries", network.plugins_without_libraries},
+                         {"level", effort.level ? Json(*effort.level) : Json()}};
+  replace_file(engine, [&](const fs::path& partial) {
+    ask(find().value().python, "build", joined({network.model, partial, effort.timing_cache}, network.libraries),
+        settings);
+  });
+}
+
+std::vector<Arrays> TensorRt::run(const fs::path& engine, const std::vector<fs::path>& libraries,
+                                  const std::vector<Arrays>& inputs, Python& python) {
+  // Polygraphy is pure Python, so ours serves whichever Python has the bindings.
+  if (const fs::path link = scratch_.path() / "polygraphy"; !fs::exists(link)) {
+    fs::create_directory_symlink(python.locate("polygraphy"), link);
+  }
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    Arrays arrays = inputs[index];
+    for (auto& [name, array] : arrays) {
+      if (array.element == onnx::TensorProto::BFLOAT16) {
+        array = array.converted(onnx::TensorProto::FLOAT);
+      }
+    }
+    python.save(scratch_.path() / fmt::format("inputs{}.npz", index), arrays);
+  }
+  const Json names =
+      ask(find().value().python, "run", joined({engine, scratch_.path()}, libraries), {{"count", inputs.size()}});
+  std::vector<Arrays> outputs(inputs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    Arrays arrays = python.load(scratch_.path() / fmt::format("outputs{}.npz", index));
+    for (size_t position = 0; position < names.size(); ++position) {
+      outputs[index][names[position]] = std::move(arrays.at(fmt::format("arr_{}", position)));
+    }
+  }
+  return outputs;
+}
+
+}  // namespace plugsmith::runtime

@@ -1,0 +1,66 @@
+// The user's own TensorRT, through its Python bindings, which may be in another Python than plugsmith's. Each call is a
+// process of its own (python/plugsmith/_engine.py), because TensorRT may crash.
+#pragma once
+
+#include "runtime/builder_flags.h"
+#include "runtime/profile.h"
+
+namespace plugsmith::runtime {
+
+/// An ONNX file, and the plugin libraries that it needs.
+struct Network {
+  fs::path model;
+  std::vector<fs::path> libraries;
+  int plugins_without_libraries = 0;  ///< How many plugin layers are known to need neither cuBLAS nor cuDNN
+};
+
+/// What trades the time of a build against the speed of its engine.
+struct BuilderEffort {
+  std::optional<int> level;  ///< TensorRT's optimization level
+  std::string timing_cache;  ///< A file that is read if it is there, and then written
+};
+
+/// Whatever it cannot do is an Error.
+class TensorRt {
+ public:
+  struct Installation {
+    std::string package;  ///< Or the library, if there are no bindings
+    std::string version;
+    fs::path python;
+    bool has_bindings = false;
+    bool builds = false;  ///< It has a parser and a builder.
+    bool is_rtx = false;
+
+    /// The release whose rules it follows.
+    target::Target release() const;
+  };
+
+  TensorRt();
+
+  /// In $PLUGSMITH_TENSORRT_PYTHON, or else in plugsmith's own Python or the system's. TensorRT-RTX has release numbers
+  /// of its own.
+  const std::optional<Installation>& find(bool rtx_too = true);
+
+  /// An Error for `flag`, unless the installation builds.
+  Installation expect_builder(const std::string& flag);
+
+  /// What the parser says: {"tensorrt", "accepted", "errors": [{"name", "op_type", "reason"}]}.
+  Json parse(const Network& network);
+
+  void build(const Network& network, const Profile& profile, const BuilderFlags& flags, const BuilderEffort& effort,
+             const fs::path& engine);
+
+  /// Loads the engine, and gives its outputs for each set of inputs. `python` writes and reads the arrays.
+  std::vector<Arrays> run(const fs::path& engine, const std::vector<fs::path>& libraries,
+                          const std::vector<Arrays>& inputs, Python& python);
+
+ private:
+  Json ask(const fs::path& python, const std::string& function, const std::vector<fs::path>& paths,
+           const Json& arguments) const;
+
+  ScratchFolder scratch_;
+  bool has_searched_ = false;
+  std::optional<Installation> installation_;
+};
+
+}  // namespace plugsmith::runtime

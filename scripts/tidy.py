@@ -34,7 +34,9 @@ def unit_of(source: Path) -> str:
     if parts[0] == "ops":
         return "ops-tools" if source.suffix == ".cpp" else "ops-kernels"
     if parts[0] == "src" and parts[1] != "compiler":
-        return "src-planning" if parts[1] in ("model", "target", "operator", "plan", "spec", "project") else "src-running"
+        return (
+            "src-planning" if parts[1] in ("model", "target", "operator", "plan", "spec", "project") else "src-running"
+        )
     return "-".join(parts if parts[0] == "tests" else parts[:-1])
 
 

@@ -52,19 +52,22 @@ target_link_libraries(adapter_tests PRIVATE plugsmith_base GTest::gtest_main)
 add_executable(restore sdk/restore.cpp)
 target_link_libraries(restore PRIVATE plugsmith_base)
 
-add_executable(compiler_tests compiler/index_test.cpp compiler/spec_test.cpp compiler/vector_test.cpp)
+add_executable(compiler_tests compiler/index_test.cpp compiler/spec_test.cpp compiler/vector_test.cpp
+               plan/plan_test.cpp)
 target_compile_definitions(compiler_tests PRIVATE SAMPLE_SPEC="${CMAKE_CURRENT_SOURCE_DIR}/specs/spec.yaml")
 target_link_libraries(compiler_tests PRIVATE GTest::gtest_main)
 set_target_properties(compiler_tests PROPERTIES UNITY_BUILD ON)
 use_core(compiler_tests)
 add_executable(interpret compiler/interpret.cpp)
 use_core(interpret)
+add_executable(subsets plan/subsets.cpp)
+use_core(subsets)
 
 gtest_discover_tests(compiler_tests DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(device_tests DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(adapter_tests DISCOVERY_MODE PRE_TEST)
-add_custom_target(unit_tests DEPENDS device_tests adapter_tests compiler_tests interpret restore samples gallery
-                  legacy8 legacy10 legacy11)
+add_custom_target(unit_tests DEPENDS device_tests adapter_tests compiler_tests interpret subsets restore samples
+                  gallery legacy8 legacy10 legacy11)
 
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)

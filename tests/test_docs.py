@@ -157,6 +157,7 @@ def test_each_folder_uses_only_those_before_it():
     order = re.search("^base -> .*", PAGES["architecture.md"].read_text(), re.MULTILINE)[0].split(" -> ")
     assert sorted(order) == sorted(folder.name for folder in (ROOT / "src").iterdir())
     allowed = {f"src/{name}": order[: place + 1] for place, name in enumerate(order)}
-    for folder, own in (allowed | {"ops": ["base", "model"], "sdk": []}).items():
+    operators = {folder.name for folder in (ROOT / "ops").iterdir() if folder.is_dir()}
+    for folder, own in (allowed | {"ops": allowed["src/plan"] + list(operators), "sdk": []}).items():
         for path in filter(lambda path: path.suffix in (".h", ".cpp", ".cu", ".cuh"), (ROOT / folder).rglob("*")):
-            assert set(re.findall(r'#include "(\w+)/', path.read_text())) & set(order) <= set(own), path
+            assert set(re.findall(r'#include "(\w+)/', path.read_text())) & {*order, *operators} <= set(own), path

@@ -1,8 +1,8 @@
 """The native program's helper for all that lives in Python: the oracles, users' references and NumPy's files.
 
-The program carries this file and talks to it over descriptor 3 (src/runtime/clients/python.h). A message is its length, as 8
-bytes, and then its bytes. A request is a JSON header, an attachment, and one message per array; a reply has no
-attachment. Libraries are imported only when they are needed, to start quickly.
+The program carries this file and talks to it over descriptor 3 (src/runtime/clients/python.h). A message is its
+length, as 8 bytes, and then its bytes. A request is a JSON header, an attachment, and one message per array; a reply
+has no attachment. Libraries are imported only when they are needed, to start quickly.
 """
 
 import contextlib

@@ -185,9 +185,9 @@ std::string bench_text(const Json& rows) {
     return "The model has no plugin of plugsmith's to time.\n";
   }
   std::string text = fmt::format(
-      "{}: CUDA graph replay, cold L2, median. The floor is a copy of the inputs' and outputs' bytes.\n"
+      "{}: CUDA graph replay, cold L2, median. The copy moves the inputs' and outputs' bytes.\n"
       "{:>10} {:>10} {:>8}  node\n",
-      rows[0]["gpu"].get<std::string>(), "time (us)", "floor (us)", "GB/s");
+      rows[0]["gpu"].get<std::string>(), "time (us)", "copy (us)", "GB/s");
   for (const Json& row : rows) {
     const auto microseconds = row["plugsmith_us"].get<double>();
     text +=

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "base/text.h"
-#include "model/editor.h"
+#include "model/make.h"
 #include "model/weights.h"
 #include "spec/apply.h"
 #include "spec/print.h"
@@ -88,7 +88,9 @@ TEST(Spec, DefinitionGetsWideIntegersExactly) {
       model::tensor_type(onnx::TensorProto::INT64, {});
   *graph.mutable_node(0) = model::make_node("Identity", {"end"}, {graph.output(0).name()});
   write_file(folder.path() / "op.onnx", definition.SerializeAsString());
-  expand_definitions(whole, specs);
+  plan::Registry registry;
+  register_with(registry, specs);
+  expand_definitions(whole, specs, registry.operators);
   EXPECT_EQ(model::read_tensor(model::values_of_constant(whole.proto.graph().node(0)).value(), {}).integer(0),
             INT64_MAX);
 }

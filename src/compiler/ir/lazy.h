@@ -9,10 +9,5 @@ namespace plugsmith::compiler {
 /// Evaluates some elements of each output. Of `inputs`, only the extents are read.
 std::vector<OutputSample> sample_outputs(const Program& program, const std::vector<model::Array>& inputs,
                                          const InputElement& input_element, int64_t count);
-=======
-/// Of `inputs`, only the extents are read.
-std::vector<OutputSample> sample_outputs(const Program& program, const std::vector<model::Array>& inputs,
-                                         const InputElement& input_element, int64_t count);
->>>>>>> middle
 
 }  // namespace plugsmith::compiler

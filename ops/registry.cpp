@@ -4,6 +4,7 @@
 namespace plugsmith {
 
 // Each folder adds its spellings, patterns and passes.
+// NOLINTBEGIN(readability-redundant-declaration): it is, where the folders are compiled as one unit.
 // clang-format off
 namespace bev { void register_with(plan::Registry& registry); }
 namespace deform_attention { void register_with(plan::Registry& registry); }
@@ -13,6 +14,7 @@ namespace nms { void register_with(plan::Registry& registry); }
 namespace roi_align { void register_with(plan::Registry& registry); }
 namespace sparse { void register_with(plan::Registry& registry); }
 // clang-format on
+// NOLINTEND(readability-redundant-declaration)
 
 plan::Registry plan::built_in_registry() {
   Registry registry;

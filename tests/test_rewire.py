@@ -91,7 +91,8 @@ def test_unsorted_nodes_and_repeated_names(shop):
         }}"""
     )
     (plugin,) = shop.build(model)["plugins"]
-    assert len(set(plugin["nodes"])) == 2
+    assert plugin["nodes"] == ["same", "same"]
+    assert len({node.name for node in shop.rewired.graph.node}) == 2
     model.graph.node[0].name = "other"  # ONNX Runtime is less forgiving.
     assert_close(shop.run(warp_inputs()), onnxruntime_outputs(model, warp_inputs()))
 

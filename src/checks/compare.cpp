@@ -44,6 +44,13 @@ bool is_untouched(const model::Array& array, int64_t index) {
   return std::string_view(array.bytes).substr(index * size, size).find_first_not_of('\xff') == std::string::npos;
 }
 
+/// Whether both are NaN, or `value` is what `wanted` becomes in that type, which it may overflow.
+bool agree_beyond_range(double value, double wanted, model::Element element) {
+  model::Array rounded = model::Array::zeros(element, {});
+  rounded.set(0, wanted);
+  return value == rounded.get(0) || (std::isnan(value) && std::isnan(wanted));
+}
+
 }  // namespace
 
 double typical_magnitude(const model::Array& array) {
@@ -95,7 +102,6 @@ Comparison compare(const model::Array& got, const model::Array& expected, const 
   const auto is_allowed = [&](int64_t index, double excess) {
     return has_allowance && (std::isinf(allowance.get(index)) || excess <= allowance.get(index));
   };
-  model::Array rounded = model::Array::zeros(got.element, {});
 
   Comparison result;
   Mask mask(got.size());
@@ -110,8 +116,7 @@ Comparison compare(const model::Array& got, const model::Array& expected, const 
     if (std::isfinite(error)) {
       result.max_abs_error = std::max(result.max_abs_error, error);
     } else {
-      rounded.set(0, wanted);  // It may overflow the output's type.
-      error = value == rounded.get(0) || (std::isnan(value) && std::isnan(wanted)) ? 0 : INFINITY;
+      error = agree_beyond_range(value, wanted, got.element) ? 0 : INFINITY;
     }
     if ((std::isinf(error) || error > bounds.at(wanted)) && !is_allowed(index, error - bounds.at(wanted))) {
       mask[index] = true;

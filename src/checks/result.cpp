@@ -119,7 +119,7 @@ void Recorder::receive(const Json& message) {
   if (subject == "plugin" || subject == "end") {
     current_ = subject == "end" ? Json() : message;
     suspect_ = {};
-    if (subject == "plugin" && message["source"] != "") {
+    if (subject == "plugin" && !message["source"].get<std::string>().empty()) {
       result_.plugins[message["plugin"]].nodes.insert(message["node"]);
     }
     return;

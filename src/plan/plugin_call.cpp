@@ -129,7 +129,8 @@ op::Boundary boundary_of(const op::Tuned& tuned, const model::Site& site, const 
   return boundary;
 }
 
-PluginCall call_of(std::shared_ptr<op::Tuned> tuned, const model::Graph& graph, size_t index, const Options& options) {
+PluginCall call_of(const std::shared_ptr<op::Tuned>& tuned, const model::Graph& graph, size_t index,
+                   const Options& options) {
   const model::Site& site = graph.sites()[index];
   const model::Opsets& opsets = graph.model().proto.opset_import();
   PluginCall call{{site.id}, tuned, boundary_of(*tuned, site, options.target)};

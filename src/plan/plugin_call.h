@@ -28,6 +28,7 @@ struct PluginCall {
 
 /// The operator must have adapted to the node's inputs.
 op::Boundary boundary_of(const op::Tuned& tuned, const model::Site& site, const target::Target& target);
-PluginCall call_of(std::shared_ptr<op::Tuned> tuned, const model::Graph& graph, size_t index, const Options& options);
+PluginCall call_of(const std::shared_ptr<op::Tuned>& tuned, const model::Graph& graph, size_t index,
+                   const Options& options);
 
 }  // namespace plugsmith::plan

@@ -14,7 +14,7 @@ using Strings = std::vector<std::string>;
 model::Model parse(const std::string& text, int opset = 17) {
   const std::string whole = fmt::format(R"(<ir_version: 10, opset_import: ["": {}, "local": 1]> {})", opset, text);
   model::Model parsed;
-  const auto status = onnx::OnnxParser::Parse(parsed.proto, whole.c_str());
+  const auto status = onnx::OnnxParser::Parse(parsed.proto, whole);
   if (!status.IsOK()) {
     throw Error("{}", status.ErrorMessage());
   }

@@ -40,6 +40,9 @@ class BaselineRunner {
                  const model::TensorNames& names);
 
   const Baseline& baseline() const { return baseline_; }
+
+  /// The baseline's model, in the form in which references can compute it.
+  const model::Model& lowered() const { return model_; }
   const model::TensorNames& names() const { return names_; }
 
   /// `inputs` may also give tensors that nodes would compute.

@@ -93,8 +93,8 @@ model::TensorNames Replacements::boundary() const {
   return names;
 }
 
-void Replacements::compare(const Arrays& values, bool is_narrowed, ModelCase test, const runtime::Plugins& plugins,
-                           OutputJudge& outputs) const {
+void Replacements::compare(const Arrays& values, bool is_narrowed, ModelCase test, const BaselineRunner& whole,
+                           const runtime::Plugins& plugins, OutputJudge& outputs) const {
   const bool has_failed = outputs.check().status == "failed";
   model::TensorNames names;
   for (const auto& [tensor, replacement] : by_tensor_) {
@@ -106,7 +106,8 @@ void Replacements::compare(const Arrays& values, bool is_narrowed, ModelCase tes
   if (names.empty()) {
     return;
   }
-  Baseline apart = baseline_;  // Its nodes read a copy of each boundary tensor, which the rewired model then gives.
+  Baseline apart{whole.lowered(),
+                 baseline_.name};  // Its nodes read a copy of each boundary tensor, which the rewired model then gives.
   model::Nodes nodes;
   for (onnx::NodeProto& node : *apart.model.proto.mutable_graph()->mutable_node()) {
     for (std::string& input : *node.mutable_input()) {

@@ -18,8 +18,8 @@ class Replacements {
   /// Runs the user's nodes on what the rewired model gave its replacements, so that each answers for itself alone.
   /// `values` has the boundary, whose 64-bit tensors are left out if the model `is_narrowed`. A failure goes into
   /// `outputs`, or names the nodes in the one that is there.
-  void compare(const Arrays& values, bool is_narrowed, ModelCase test, const runtime::Plugins& plugins,
-               OutputJudge& outputs) const;
+  void compare(const Arrays& values, bool is_narrowed, ModelCase test, const BaselineRunner& whole,
+               const runtime::Plugins& plugins, OutputJudge& outputs) const;
 
  private:
   struct Replacement {

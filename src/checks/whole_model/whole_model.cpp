@@ -186,7 +186,7 @@ class ModelCheck {
       share_draws(outputs, test);
       judge_.judge(outputs, test, runner_ ? &*runner_ : nullptr);
       if (replacements_ && !test.expected.empty()) {
-        replacements_->compare(outputs, rewired.is_narrowed(), test, plugins_, judge_);
+        replacements_->compare(outputs, rewired.is_narrowed(), test, runner_.value(), plugins_, judge_);
       }
       if (judge_.check().status == "failed") {
         break;

@@ -2,7 +2,7 @@
 
 import pytest
 
-pytest.register_assert_rewrite("support", "real_tensorrt")
+pytest.register_assert_rewrite("support", "real_tensorrt", "rewriting")
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ def node(op_type: str, step: int, *more: str, **attributes: Any) -> onnx.NodePro
 
 def sample(step: int) -> onnx.NodeProto:
     """TensorRT misreads this mode's name, so it needs a tuned plugin."""
-    return node("GridSample", step, "grid", mode="linear")
+    return node("GridSample", step, "grid", mode="cubic")
 
 
 def native(count: int) -> Nodes:
@@ -73,7 +73,7 @@ def calls(count: int) -> Nodes:
 
 def branches(count: int) -> Nodes:
     """Each If has a plugin's node in one branch."""
-    kinds: list[Any] = [("then", "GridSample", ["grid"], {"mode": "linear"}), ("else", "Relu", [], {})]
+    kinds: list[Any] = [("then", "GridSample", ["grid"], {"mode": "cubic"}), ("else", "Relu", [], {})]
     for step in range(count // 4):
         bodies = {
             f"{kind}_branch": helper.make_graph(

@@ -35,7 +35,9 @@ def unit_of(source: Path) -> str:
         return "ops-tools" if source.suffix == ".cpp" else "ops-kernels"
     if parts[0] == "src" and parts[1] != "compiler":
         return (
-            "src-planning" if parts[1] in ("model", "target", "operator", "plan", "spec", "project") else "src-running"
+            "src-planning"
+            if parts[1] in ("model", "target", "vendor", "operator", "plan", "spec", "project")
+            else "src-running"
         )
     return "-".join(parts if parts[0] == "tests" else parts[:-1])
 

@@ -35,10 +35,10 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="there is no ../sh
 
 WARP = """
 warp (float[N, C, H, W] x, float[N, A, B, 2] grid) => (float[N, C, A, B] y) {
-    [sample] sampled = GridSample <mode = "linear"> (x, grid)
+    [sample] sampled = GridSample <mode = "cubic"> (x, grid)
     y = Relu (sampled)
 }"""
-GELU = "g (float[N] x) => (float[N] y) { y = com.microsoft.Gelu (x) }"
+GENERATED = "g (int32[N] x) => (int32[N] y) { y = BitwiseNot (x) }"
 
 
 def execute(*words, status=0, env=None, **options):

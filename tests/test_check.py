@@ -64,9 +64,8 @@ def test_no_check_says_skipped(shop):
 
 
 def test_tolerance_flags(shop):
-    result = plugsmith(
-        "build", shop.save(WARP), "-o", shop.out, "--device", DEVICE, "--rtol", "0", "--atol", "0", status=1
-    )
+    flags = ["-t", "GridSample", "--device", DEVICE, "--rtol", "0", "--atol", "0"]
+    result = plugsmith("build", shop.save(WARP.replace("cubic", "linear")), "-o", shop.out, *flags, status=1)
     assert "Check failed" in result.stdout
     assert shop.report["plugins"][0]["check"]["status"] == "failed"
     assert check(shop, "--atol", "1e-6", status=0)["passed"]
@@ -98,7 +97,7 @@ def test_planted_fault(shop, body, kind, words):
 
 @pytest.mark.skipif(DEVICE == "gpu", reason="on a GPU, a race need not show")
 def test_missing_barrier_in_the_real_kernel(shop):
-    shop.build(WARP, engine=False)
+    shop.build(WARP.replace("cubic", "linear"), "-t", "GridSample", engine=False)
     edit(shop, "staged.cuh", lambda text: text.replace("__syncthreads();", "", 1))
     assert [finding["kind"] for finding in check(shop)["findings"]] in (["mismatch"], ["unwritten"])
 

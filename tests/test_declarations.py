@@ -1,5 +1,7 @@
 """Declared shapes that the inputs do not imply. The right values are ONNX Runtime's, without the declarations."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -31,8 +33,10 @@ def shapes_of(values):
     ],
 )
 def test_a_sequence_is_not_unrolled_by_a_declared_length(shop, graph):
-    remedies = {node["op_type"]: node["remedy"] for node in shop.scan(f"g {graph}")}
-    assert remedies["ConcatFromSequence"] != "rewrite"
+    inputs = ROWS | ({"c": np.array(True)} if "bool c) =>" in graph.split("{")[0] else {})
+    shop.build(f"g {graph}", inputs=inputs, engine=False)
+    undeclared = re.sub(r"\[[24],[23]\]", "[?,?]", graph)
+    assert_close(shop.run(inputs), onnxruntime_outputs(parse(f"g {undeclared}"), inputs))
 
 
 def test_stale_declarations_reach_neither_plugins_nor_the_rewired_model(shop):

@@ -18,6 +18,7 @@ LIBRARY = "cpu/libplugins.so"
 
 def build(shop, out):
     flags = ["--spec", shop.folder / "spec/spec.yaml", "--device", "cpu", "--no-check"]
+    flags += ["-t", "GridSample", "Gelu"]  # The upgrade step for an engine whose nodes are now rewritten
     return plugsmith("build", shop.model, "-o", out, *flags)
 
 
@@ -38,7 +39,7 @@ def test_an_old_folder_runs_with_a_new_library_and_can_be_built_again(today, sho
     shutil.copytree(today.out / "cpu", shop.out / "cpu")
     rows = np.float32([[-5, -4.5, -4], [-3, 0, 1]])
     gelu = parse("g (float[2,3] x) => (float[2,3] y) { y = Gelu (x) }")
-    warp = parse(WARP.replace('"linear"', '"linear", padding_mode = "border"').replace("Relu", "Identity"))
+    warp = parse(WARP.replace('"cubic"', '"linear", padding_mode = "border"').replace("Relu", "Identity"))
     expected = onnxruntime_outputs(gelu, {"x": 2 * rows + 7})
     expected["sampled"] = onnxruntime_outputs(warp, warp_inputs())["y"]
     flags = ["--input", shop.npz(warp_inputs() | {"rows": rows}), "--device", "cpu"]

@@ -1,6 +1,7 @@
 """The output folder: how it is written and replaced, the cache behind it, and that it builds by itself."""
 
 import itertools
+import re
 import resource
 import shutil
 import subprocess
@@ -11,15 +12,15 @@ import pytest
 import real_tensorrt
 from support import (
     DEVICE,
-    GELU,
+    GENERATED,
     LIBRARY,
     WARP,
     Workshop,
     contents,
     error_of,
+    execute,
     needs_no_gpu,
     needs_nvcc,
-    parse,
     plugsmith,
     profile_of,
     warp_inputs,
@@ -120,8 +121,10 @@ def assert_tensorrt_takes(shop, inputs):
 @needs_nvcc
 @needs_no_gpu
 def test_without_a_gpu_auto_builds_both_libraries(shop):
-    plugsmith("build", shop.save(parse(GELU, com_microsoft=1)), "-o", shop.out)
+    plugsmith("build", shop.save(GENERATED), "-o", shop.out)
     assert (shop.report["architectures"], shop.report["plugins"][0]["check"]["device"]) == (["75", "80", "90"], "cpu")
+    release = re.search(r"release ([\d.]+)", execute("nvcc", "--version").stdout)[1]
+    assert f"the runtime of CUDA {release}," in (shop.out / "README.md").read_text()
     assert_tensorrt_takes(shop, {"x": np.zeros(3)})
     listing = subprocess.run(
         ["nm", "-D", "--defined-only", shop.out / "libplugins.so"], capture_output=True, text=True, check=True
@@ -145,7 +148,7 @@ def build_with_cmake(shop, model, *flags):
 
 
 def test_folder_builds_by_itself_for_the_emulator(shop):
-    build_with_cmake(shop, parse(GELU, com_microsoft=1), "-DPLUGSMITH_EMULATOR=ON")
+    build_with_cmake(shop, GENERATED, "-DPLUGSMITH_EMULATOR=ON")
     assert (shop.out / "cpu/libplugins.so").exists()
     assert "passed" in plugsmith("check", shop.out, "--device", "cpu").stdout
 

@@ -151,7 +151,7 @@ def test_awkward_types_stay_inside_and_weights_are_packed(shop):
         "n": RANDOM.integers(-(2**20), 2**20, (4, 5), np.int32),
         "bytes": RANDOM.integers(0, 256, (4, 5), np.uint8),
     }
-    shop.build(model, inputs=inputs)
+    shop.build(model, "-t", "DynamicQuantizeLinear", "MatMulInteger", inputs=inputs)
     graph = onnx.shape_inference.infer_shapes(shop.rewired).graph
     types = {value.name: value.type.tensor_type.elem_type for value in (*graph.input, *graph.value_info, *graph.output)}
     types |= {tensor.name: tensor.data_type for tensor in graph.initializer}
@@ -172,7 +172,7 @@ def test_int8_weights_are_judged_by_sums_that_do_not_saturate(shop):
     weights = RANDOM.integers(-128, 128, (128, 160), np.int8)
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
     inputs = {"x": RANDOM.integers(0, 256, (2, 128), np.uint8), "image": np.full((1, 2, 3, 3), 255, np.uint8)}
-    plugins = shop.build(model, inputs=inputs, engine=False)["plugins"]
+    plugins = shop.build(model, "-t", "MatMulInteger", "ConvInteger", inputs=inputs, engine=False)["plugins"]
     assert {(plugin["check"]["status"], plugin["check"]["oracle"]) for plugin in plugins} == {("passed", "onnxruntime")}
     sums = np.full((1, 1, 2, 2), (255 - 3) * (263 + 2 * 8), np.int32)
     assert_close(shop.run(inputs), {"y": inputs["x"].astype(np.int32) @ weights, "z": sums}, 0, 0)
@@ -281,7 +281,9 @@ def test_onnx_runtimes_own_operators(shop):
     inputs = {"ids": RANDOM.integers(0, 20, (2, 5), np.int32), "mask": np.array([[1] * 5, [1, 1, 1, 0, 0]], np.int32)}
     shapes = {"words": (20, 8), "places": (9, 8), "gain": (8,), "shift": (8,), "w": (8, 24), "bias": (24,)}
     inputs |= {name: normal(*shape) for name, shape in shapes.items()}
-    shop.build(model, inputs=inputs)
+    assert not shop.build(model, "-t", *(node.op_type for node in model.graph.node if node.domain), inputs=inputs)[
+        "rewritten"
+    ]
     assert_close(shop.run(inputs), onnxruntime_outputs(model, inputs), rtol=1e-4, atol=1e-4)
 
 
@@ -335,7 +337,7 @@ def test_portable_model_runs_without_the_library(shop):
         ("(uint16[3] x) => (uint16[3] y) { y = BitwiseNot (x) }", "make it int32 or int64 there"),
         ("(float[N,M,K] x) => (float[N,M,2] y) { y = DFT (x) }", "real or complex must be known"),
         ("(float[2,3] x) => (float y) { y = Det (x) }", "must be square"),
-        ("(float x, float z) => (float[N] y) { y = Range (x, z, x) }", "or declare the output's shape"),
+        ('(float[2] x, float[1] s) => (float[N] y) { y = Resize (x, "", s) }', "or declare the output's shape"),
         ("(uint8 x, uint8[1] z) => (int32 y) { y = ConvInteger (x, x, z) }", "that the node lacks"),
         (
             """(float[1,3,4] x, float[4,12] w, float[1,1,2,5,2] past) => (float[1,3,4] y) {
@@ -348,10 +350,10 @@ def test_portable_model_runs_without_the_library(shop):
             "for each spatial axis",
         ),
         (
-            """(int64[4] x, bool c) => (int64[K] y) {
-                y = If (c) <then_branch = a () => (int64[K] t) { s = Mul (x, x) t = Unique (s) },
-                            else_branch = b () => (int64[K] e) { e = Neg (x) }> }""",
-            "move it out of the body",
+            """(int64[4] x, int64 n) => (int64[4] y) {
+                y = Loop (n, "", x) <body = b (int64 i, bool c, int64[4] v) => (bool c, int64[4] next) {
+                    t = Unique (v) sum = ReduceSum (t) next = Add (v, sum) }> }""",
+            "or the loop a constant trip count",
         ),
     ],
 )
@@ -371,7 +373,10 @@ def test_shapes_that_do_not_fit_are_bad_input(shop):
 def test_a_nan_that_the_original_has_too_is_no_finding(shop):
     inputs = {"x": floats(1, 0, 3)}
     model = "g (float[N] x) => (float[N] y) { g = com.microsoft.Gelu (x) y = Div (g, g) }"
-    assert shop.build(parse(model, com_microsoft=1), inputs=inputs, engine=False)["whole_model"]["status"] == "passed"
+    assert (
+        shop.build(parse(model, com_microsoft=1), "-t", "Gelu", inputs=inputs, engine=False)["whole_model"]["status"]
+        == "passed"
+    )
     np.testing.assert_array_equal(shop.run(inputs)["y"], [1, np.nan, 1])
 
 

@@ -17,7 +17,7 @@ from onnx import TensorProto, helper
 from plugsmith import NATIVE
 from support import (
     DEVICE,
-    GELU,
+    GENERATED,
     ROOT,
     WARP,
     assert_close,
@@ -93,7 +93,7 @@ def test_functions_are_measured_before_they_are_inlined(shop, depth, calls, word
     assert not shop.out.exists()
 
 
-@pytest.mark.parametrize("node, with_eight", [("Relu", []), ("com.microsoft.Gelu", ["generated"])])
+@pytest.mark.parametrize("node, with_eight", [("Relu", []), ("com.microsoft.Gelu", ["rewrite"])])
 def test_a_ninth_axis_is_refused(shop, node, with_eight):
     for rank, remedies in ((8, with_eight), (9, ["none"])):
         shape = ",".join("2" * rank)
@@ -131,7 +131,7 @@ def with_external(shop, dims, element=TensorProto.FLOAT, **entries):
 def test_scan_reads_no_weights_whatever_they_claim(shop):
     quickly("scan", with_external(shop, [1 << 30]), status=0)
     quickly("scan", with_external(shop, [1], length=4 << 30), status=0)
-    quickly("scan", with_external(shop, [2], TensorProto.INT4), status=0)
+    assert "are float32 and int4" in quickly("scan", with_external(shop, [2], TensorProto.INT4), status=1)
     for dims in ([1 << 32, 1 << 32], [-1], [1 << 62]):
         assert "no negative extent and at most 2^56 elements" in quickly("scan", with_external(shop, dims))
     for location in (sys.executable, "a/../../weights"):
@@ -153,7 +153,7 @@ def test_hostile_names_in_every_place_of_a_model(shop, more):
     model = parse(
         """NAME0 (float[NAME1,7,6,5] NAME2, float[NAME1,4,9,2] NAME3, bool NAME4) => (float[NAME1,7,4,9] NAME5)
             <float[9] NAME6 = {1, 2, 3, 4, 5, 6, 7, 8, 9}> {
-            [NAME7] NAME8 = GridSample <mode = "linear"> (NAME2, NAME3)
+            [NAME7] NAME8 = GridSample <mode = "cubic"> (NAME2, NAME3)
             [NAME9] NAME5 = If (NAME4) <
                 then_branch = NAMEa () => (float[NAME1,7,4,9] NAMEb) { [NAMEc] NAMEb = NAMEd.NAMEe (NAME8, NAME6) },
                 else_branch = NAMEf () => (float[NAME1,7,4,9] NAMEg) { NAMEg = Identity (NAME8) }>
@@ -182,14 +182,14 @@ def test_hostile_names_in_every_place_of_a_model(shop, more):
     flags = ["--device", "cpu"]
     said = capped("scan", shop.model, status=1, cwd=shop.folder)
     assert len(json.loads(capped("scan", shop.model, "--json", status=1))["nodes"]) == 2
-    said += capped("build", shop.model, "-o", shop.out, *flags, cwd=shop.folder)
+    said += capped("build", shop.model, "-o", shop.out, *flags, "-t", "BiasGelu", cwd=shop.folder)
     assert [plugin["check"]["status"] for plugin in shop.report["plugins"]] == ["passed"] * 2
     if not more:
         given = {"NAME2": warp_inputs()["x"], "NAME3": warp_inputs()["grid"], "NAME4": np.array(True)}
         flags += ["--input", shop.npz({name + HOSTILE: value for name, value in given.items()})]
         said += capped("run", shop.out, *flags, "-o", shop.folder / "y.npz", cwd=shop.folder)
         assert list(np.load(shop.folder / "y.npz")) == ["NAME5" + HOSTILE]
-        said += capped("build", shop.model, "-o", shop.out, *flags, "--no-check", cwd=shop.folder)
+        said += capped("build", shop.model, "-o", shop.out, *flags, "--no-check", "-t", "BiasGelu", cwd=shop.folder)
         said += capped("check", shop.out, *flags, "--html", shop.folder / "page.html", cwd=shop.folder)
         assert "<script>" not in (shop.folder / "page.html").read_text()
     written = [data for path, data in contents(shop.out).items() if path.suffix not in (".onnx", ".so")]
@@ -215,10 +215,10 @@ def test_hostile_names_of_an_unknown_operator_reach_its_spec_and_scaffold(shop):
 @needs_nvcc
 def test_a_name_never_reaches_nvccs_shell(shop):
     """nvcc runs its steps through a shell, and TPAT's files are named for their nodes."""
-    model = parse(GELU, com_microsoft=1)
+    model = parse(GENERATED)
     model.graph.node[0].name = HOSTILE + "long" * 100
     shop.save(model)
-    plugsmith("tpat", "-i", shop.model, "-o", "new.onnx", "-t", "Gelu", cwd=shop.folder)
+    plugsmith("tpat", "-i", shop.model, "-o", "new.onnx", "-t", "BitwiseNot", cwd=shop.folder)
     name = onnx.load(shop.folder / "new.onnx").graph.node[0].op_type
     assert not set(name) & set("$`")
     assert (shop.folder / "trt_plugin/lib" / f"{name}.so").exists()
@@ -235,7 +235,9 @@ def test_paths_with_spaces_and_accents(shop):
     np.save(home / "entrée 1.npy", np.ones(3, np.float32))
     options = {"cwd": home, "env": {"TMPDIR": str(home / "tmp")}}
     flags = ["--device", "cpu", "--input", "x=entrée 1.npy"]
-    assert "Check passed" in capped("build", "./-le réseau.onnx", "-o", "la sortie", *flags, **options)
+    assert "Check passed" in capped(
+        "build", "./-le réseau.onnx", "-o", "la sortie", "-t", "BiasGelu", *flags, **options
+    )
     capped("run", "la sortie", *flags, "-o", "le résultat.npz", **options)
     np.testing.assert_allclose(np.load(home / "le résultat.npz")["y"], [10, 20, 30])
 
@@ -301,7 +303,7 @@ def test_results_that_cannot_be_written_are_an_error(shop):
 def test_one_cache_through_mishaps_sharing_and_damage(shop, mishaps):
     cache = shop.folder / "ma mémoire; $HOME"
     own = {"PLUGSMITH_CACHE": str(cache)}
-    shop.save(parse(GELU, com_microsoft=1))
+    shop.save(GENERATED)
     assert "No space left" in build(shop, env=own | mishaps(cache, room=1000), status=2)
     build(shop, env=own | mishaps(cache, kill=2), status=-signal.SIGKILL)  # Between an entry's sum and the entry
     assert not shop.out.exists()
@@ -329,7 +331,7 @@ def test_one_cache_through_mishaps_sharing_and_damage(shop, mishaps):
 
 
 def test_generated_sources_depend_on_neither_paths_nor_time(shop):
-    shop.save(parse(GELU, com_microsoft=1))
+    shop.save(GENERATED)
     build(shop)
     moved = shutil.copy(shop.model, shop.folder / "another name.onnx")
     os.utime(moved, (0, 0))

@@ -76,7 +76,7 @@ LOOP = """g (float x) => (float last, float[K] steps) <int64 trips = {{50}}, boo
 def test_a_loop_that_ends_early_has_its_scan_outputs_cut(shop):
     assert verdicts(shop, LOOP.format("trips", "Identity (c)")) == {}
     assert verdicts(shop, LOOP.format("trips", "Identity (yes)")) == {}
-    assert verdicts(shop, LOOP.format('""', "Less (w, limit)")) == {"last": ("refused", "none")}
+    assert verdicts(shop, LOOP.format('""', "Less (w, limit)")) == {"last": ("refused", "rewrite")}
     assert verdicts(shop, LOOP.format("trips", "Less (w, limit)")) == {"last": ("wrong", "rewrite")}
     inputs = {"x": np.array(1, np.float32)}
     shop.build(None, inputs=inputs)
@@ -168,8 +168,8 @@ def test_nvidias_own_kernels_are_replaced_where_they_are_wrong(shop, model, rele
 
 def test_attention_over_padded_keys_is_replaced_in_every_release(shop):
     model = """g (float[2,3,4,8] q, float[2,3,6,8] k, int64[2] n) => (y) { y = Attention (q, k, k, "", "", "", n) }"""
-    assert verdicts(shop, parse(model, 24), "--trt", "11.0") == {"y": ("refused", "generated")}
-    assert verdicts(shop, parse(model, 24), "--trt", "11.4") == {"y": ("wrong", "generated")}
+    assert verdicts(shop, parse(model, 24), "--trt", "11.0") == {"y": ("refused", "rewrite")}
+    assert verdicts(shop, parse(model, 24), "--trt", "11.4") == {"y": ("wrong", "rewrite")}
 
 
 def test_what_later_releases_have_learnt(shop):
@@ -188,7 +188,7 @@ def test_defaults_and_corners_that_the_parser_misreads(shop):
         <float low = {2}, float high = {1}, int64[6] pads = {0, 0, -1, 0, 1, 0}> {
         upper = Trilu (x)  norm = GlobalLpPool <p = 1> (x)  clipped = Clip (x, low, high)  cropped = Pad (x, pads)
         filtered = Conv (x, w) }"""
-    wrong = {"upper": ("wrong", "rewrite"), "norm": ("wrong", "rewrite"), "clipped": ("wrong", "generated")}
+    wrong = {"upper": ("wrong", "rewrite"), "norm": ("wrong", "rewrite"), "clipped": ("wrong", "rewrite")}
     assert verdicts(shop, model, "--trt", "11.4") == wrong
     assert verdicts(shop, model) == wrong | {"cropped": ("refused", "generated"), "filtered": ("refused", "rewrite")}
     inputs = {"x": normal(2, 3, 4), "w": normal(2, 3, 2)}

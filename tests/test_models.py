@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 import real_tensorrt
+from rewriting import build_without_library
 from support import SHARED, assert_close, needs_shared, profile_of
 
 pytestmark = needs_shared
@@ -58,6 +59,26 @@ def test_generated_plugins_reproduce_every_case(shop, name):
     shop.model = SHARED / "models" / name / "model.onnx"
     report = shop.build(None, inputs=cases[0][0])
     assert {(plugin["kind"], plugin["check"]["status"]) for plugin in report["plugins"]} == {("generated", "passed")}
+    for inputs, expected in cases:
+        assert_close(shop.run(inputs), expected, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "name", ["bert_int4", "group_query_attention", "resnet_qdq", "resnet_qoperator", "rms_norm_half"]
+)
+def test_rewrites_alone_reproduce_every_case(shop, name):
+    inputs, expected = zip(*cases_of(name), strict=True)
+    shop.model = SHARED / "models" / name / "model.onnx"
+    if name == "resnet_qdq":  # The stored outputs are those of ONNX Runtime's int8 fusions, two steps from its nodes'.
+        expected = None
+    build_without_library(shop, None, *inputs, expected=expected, tolerance=1e-3)
+
+
+@pytest.mark.parametrize("name", ["bincount", "graph_network", "mask_rcnn_with_paste", "traced_sort"])
+def test_control_flow_and_sizes_reproduce_every_case(shop, name):
+    cases = list(cases_of(name))
+    shop.model = SHARED / "models" / name / "model.onnx"
+    shop.build(None, "-t", "NonZero", "RoiAlign", "ScatterElements", inputs=cases[0][0])  # TensorRT-RTX lacks those.
     for inputs, expected in cases:
         assert_close(shop.run(inputs), expected, rtol=1e-3, atol=1e-4)
 

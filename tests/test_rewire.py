@@ -57,7 +57,7 @@ def test_selection(shop):
     assert shop.build(model, "-n", "first")["plugins"][0]["nodes"] == ["first"]
     assert shop.build(model, "-n", "b")["plugins"][0]["nodes"] == ["b"]
     assert shop.build(model, "--optimize")["plugins"][0]["nodes"] == ["first", "b"]
-    assert 'did you mean "GridSample"' in error_of("build", shop.model, "-o", shop.out, "-t", "gridsample")
+    assert 'did you mean "GridSample"' in plugsmith("build", shop.model, "-o", shop.out, "-t", "gridsample").stderr
     assert 'no node with "third"' in error_of("build", shop.model, "-o", shop.out, "-n", "third")
 
 
@@ -87,7 +87,7 @@ def test_unsorted_nodes_and_repeated_names(shop):
     model = parse(
         f"""g ({INPUTS}) => (float[N,C,A,B] y) {{
             [same] y = GridSample <mode = "cubic"> (first, grid)
-            [same] first = GridSample <mode = "linear"> (x, grid)
+            [same] first = GridSample <mode = "cubic"> (x, grid)
         }}"""
     )
     (plugin,) = shop.build(model)["plugins"]
@@ -103,7 +103,7 @@ def test_plugins_inside_if(shop, portable):
         doubled = Mul (x, two)
         y = If (flag) <
             then_branch = yes () => (float[N,C,A,B] a) {{ a = GridSample <mode = "cubic"> (doubled, grid) }},
-            else_branch = no () => (float[N,C,A,B] c) {{ b = GridSample <mode = "linear"> (x, grid) c = Add (b, two) }}>
+            else_branch = no () => (float[N,C,A,B] c) {{ b = GridSample <mode = "cubic"> (x, grid) c = Add (b, two) }}>
     }}"""
     (*_, plugin) = shop.build(model, *portable, inputs={**warp_inputs(), "flag": np.array(True)})["plugins"]
     assert plugin["check"]["status"] == "passed"
@@ -118,7 +118,7 @@ def test_plugins_inside_loop(shop):
         y = Loop (count, yes, x) <body = step (int64 i, bool go, float[2,7,4,4] image)
                                         => (bool again, float[2,7,4,4] next) {
             again = Identity (go)
-            next = GridSample <mode = "linear", padding_mode = "border"> (image, grid)
+            next = GridSample <mode = "cubic", padding_mode = "border"> (image, grid)
         }>
     }"""
     shop.build(model, inputs={**SQUARE, "count": np.array(3)})
@@ -132,7 +132,7 @@ def test_loop_with_a_condition_and_a_scan_output(shop):
         y, all = Loop (most, yes, x) <body = step (int64 i, bool go, float[2,7,4,4] image)
                                              => (bool again, float[2,7,4,4] next, float[2,7,4,4] seen) {
             again = Less (i, two)
-            next = GridSample <mode = "linear"> (image, grid)
+            next = GridSample <mode = "cubic"> (image, grid)
             seen = Neg (next)
         }>
     }"""
@@ -145,7 +145,7 @@ def test_plugins_inside_scan(shop):
         y, all = Scan (x, grids) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
             scan_output_axes = [2],
             body = step (float[2,7,4,4] image, float[2,4,4,2] grid) => (float[2,7,4,4] next, float[2,7,4,4] seen) {
-                next = GridSample <mode = "linear"> (image, grid)
+                next = GridSample <mode = "cubic"> (image, grid)
                 seen = Neg (next)
             }>
     }"""
@@ -157,7 +157,7 @@ def test_plugins_inside_scan(shop):
 def test_scan_inputs_of_two_lengths_are_refused(shop):
     model = """g (float[S,2,7,6,5] xs, float[T,2,4,9,2] grids) => (float[S,2,7,4,9] ys) {
         ys = Scan (xs, grids) <num_scan_inputs = 2, body = step (float[2,7,6,5] x, float[2,4,9,2] grid)
-            => (float[2,7,4,9] y) { y = GridSample <mode = "linear"> (x, grid) }>
+            => (float[2,7,4,9] y) { y = GridSample <mode = "cubic"> (x, grid) }>
     }"""
     shop.build(model, "--no-check", engine=False)
     inputs = {"xs": np.zeros((1, 2, 7, 6, 5), np.float32), "grids": np.zeros((2, 2, 4, 9, 2), np.float32)}
@@ -216,9 +216,9 @@ def test_sequences_and_bfloat16_pass_between_stretches(shop):
         f"""g ({INPUTS}) => (float[N,C,A,B] y) <int64 zero = {{0}}> {{
             held = SequenceConstruct (grid)
             narrow = Cast <to = 16> (x)
-            first = GridSample <mode = "linear"> (narrow, grid)
+            first = GridSample <mode = "cubic"> (narrow, grid)
             again = SequenceAt (held, zero)
-            second = GridSample <mode = "linear"> (narrow, again)
+            second = GridSample <mode = "cubic"> (narrow, again)
             sum = Add (first, second)
             y = Cast <to = 1> (sum)
         }}""",

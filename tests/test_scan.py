@@ -9,7 +9,7 @@ from support import SAMPLES, WARP, error_of, parse, plugsmith
 def test_every_problem_is_listed_at_once(shop):
     model = parse(
         """
-        g (float[1,2,4,4] x, float[1,3,3,2] grid, bool flag) => (float[1,2] y) {
+        g (float[1,2,4,4] x, float[1,3,3,2] grid, bool flag) => (float[1,2] y, int64[1,2,2,2] where) {
             [pool] pooled, where = MaxPool <kernel_shape = [2, 2], dilations = [2, 2]> (x)
             [warp] warped = GridSample <mode = "cubic"> (x, grid)
             y = If (flag) <
@@ -67,7 +67,7 @@ def test_types_and_ranks_are_inferred_through_vendor_nodes(shop):
 
 SQUEEZED = "u = Squeeze (x, axes) "  # The number of its axes is not known, so neither is its rank.
 CARRIED = """v = Loop (step, "", x) <body = b (int64 i, bool c, float[] old) => (bool d, float[] new) {
-    d = Identity (c) new = com.microsoft.Gelu (old) }>"""
+    d = Identity (c) bits = Cast <to = 6> (old) [new] flipped = BitwiseNot (bits) new = Cast <to = 1> (flipped) }>"""
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ CARRIED = """v = Loop (step, "", x) <body = b (int64 i, bool c, float[] old) => 
     [
         'v = STFT (signal, step, "", step)',  # PyTorch leaves out the signal's last axis.
         "v = ConvTranspose (x, x)",
-        "v = HannWindow (step)",
+        "size = Size (x) v = HannWindow (size)",
         CARRIED,
         SQUEEZED + "v = Conv (u, x)",
         SQUEEZED + "v = MaxPool <kernel_shape = [2, 2]> (u)",
@@ -86,7 +86,7 @@ CARRIED = """v = Loop (step, "", x) <body = b (int64 i, bool c, float[] old) => 
 def test_plain_ranks_that_onnx_loses_are_restored(shop, nodes):
     model = parse(
         f"""g (float[N,C,H,W] x, float[N,L] signal, int64[K] axes) => (y) <int64 step = {{4}}> {{
-            {nodes} [last] y = com.microsoft.FastGelu (v)
+            {nodes} whole = Cast <to = 6> (v) [last] y = BitwiseNot (whole)
         }}"""
     )
     remedies = {node["name"]: node["remedy"] for node in shop.scan(model, "--trt", "11.4")}
@@ -142,13 +142,20 @@ def test_installed_release(shop, release, verdict):
     "maker, remedy",
     [
         ("SplitToSequence (x, most)", "rewrite"),
-        ("SplitToSequence (x)", "none"),
+        ("SplitToSequence (x)", "rewrite"),
         ("SequenceInsert (one)", "none"),
         ("SequenceMap <body = b () => (float[?] z) { z = Relu (x) }> (one)", "none"),
     ],
-    ids=["largest size", "too many parts", "nothing to insert", "body without inputs"],
+    ids=["largest size", "many parts", "nothing to insert", "body without inputs"],
 )
 def test_odd_sequences(shop, maker, remedy):
     head = f"g (float[100000000] x) => (float[?] y) <int64 most = {{{2**63 - 1}}}>"
     body = f"one = SequenceConstruct (x) parts = {maker} y = ConcatFromSequence <axis = 0> (parts)"
     assert {node["name"]: node["remedy"] for node in shop.scan(f"{head} {{ {body} }}")}["y"] == remedy
+
+
+def test_a_plugin_gets_no_shape_input_on_10_0(shop):
+    model = "g (float[1,4,16] x, int64[2] s) => (float[1,1,?,?] y) <int64[2] b = {2, 2}> { y = Col2Im (x, s, b) }"
+    (node,) = shop.scan(model, "--trt", "10.0")
+    assert "passes no shape to a plugin" in node["advice"]
+    assert [node["remedy"] for node in shop.scan(model, "--trt", "10.1")] == ["generated"]

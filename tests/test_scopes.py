@@ -6,7 +6,7 @@ from support import DEVICE, json_of, parse
 
 
 def test_a_bodys_input_hides_an_outer_tensor(shop):
-    model = """g (float[3] x) => (float[3] sums) <int64 trips = {3}> {
+    model = """g (float[3] x, int64 trips) => (float[N] sums) {
         last, sums = Loop (trips, "", x) <body = b (int64 i, bool c, float[3] x) => (bool d, float[3] next, float sum) {
             d = Identity (c)
             distinct = Unique (x)
@@ -16,8 +16,8 @@ def test_a_bodys_input_hides_an_outer_tensor(shop):
     }"""
     # It cannot be moved out of the body, where it would read the outer tensor.
     report = json_of("build", shop.save(model), "-o", shop.out, "--device", DEVICE, status=1)
-    assert report["unresolved"] == ["distinct"]
-    assert shop.run({"x": np.float32([1, 2, 2])})["sums"].tolist() == [3, 6, 12]
+    assert report["unresolved"] == ["last", "distinct"]
+    assert shop.run({"x": np.float32([1, 2, 2]), "trips": np.int64(3)})["sums"].tolist() == [3, 6, 12]
 
 
 def test_carried_and_scanned_values_named_like_outer_constants(shop):
@@ -50,5 +50,5 @@ def test_a_rewrite_reads_the_bodys_own_values(shop):
             part = SequenceAt (pieces, at)
         }>
     }"""
-    remedies = {node["op_type"]: node["remedy"] for node in shop.scan(model)}
-    assert remedies["SequenceAt"] == "none"  # The position is no constant.
+    shop.build(model, engine=False)
+    assert shop.run({"x": np.float32([1, 2, 3, 4])})["parts"].tolist() == [[1, 2], [3, 4]]

@@ -225,7 +225,7 @@ def test_users_tuned_generated_and_defined_in_one_library(shop):
     model = model_of("""g (float16[N,C] h, float[1,2,3,3] x, float[1,3,3,2] grid)
         => (float16[N,C] damped, float[1,2] y) {
         [damp] damped = acme.Damp <alpha = 3.0> (h)
-        sampled = GridSample <mode = "linear"> (x, grid) more = acme.Affine <scale = 2.0> (sampled) y = Det (more) }""")
+        sampled = GridSample <mode = "cubic"> (x, grid) more = acme.Affine <scale = 2.0> (sampled) y = Det (more) }""")
     shapes = {"h": (3, 5), "x": (1, 2, 3, 3), "grid": (1, 3, 3, 2)}
     inputs = {
         name: RANDOM.uniform(-1, 1, shape).astype("f2" if name == "h" else "f4") for name, shape in shapes.items()

@@ -102,7 +102,8 @@ def test_refused_by_name(shop, graph, words):
 )
 def test_operator_tables(shop, node, last_bad, first_good):
     model = f"g (float[1,1,2,2] x) => (float[?,?,?,?] y) <int64[8] pads = {{0,0,1,1,0,0,1,1}}> {{ y = {node} }}"
-    assert [found["remedy"] for found in shop.scan(model, "--trt", last_bad)] == ["generated"]
+    remedy = "rewrite" if node.startswith(("HardSwish", "LayerNormalization")) else "generated"
+    assert [found["remedy"] for found in shop.scan(model, "--trt", last_bad)] == [remedy]
     assert shop.scan(model, "--trt", first_good) == []
 
 

@@ -24,7 +24,7 @@ def weighted_model():
     model = parse(
         """g (float[2,7,6,5] x) => (float[2,7,36] y) {
             shifted = Add (x, bias)
-            sampled = GridSample <mode = "linear"> (shifted, grid)
+            sampled = GridSample <mode = "cubic"> (shifted, grid)
             y = Reshape (sampled, shape)
         }"""
     )

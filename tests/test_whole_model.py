@@ -218,7 +218,8 @@ def test_both_models_go_on_from_the_same_random_draws(shop):
     "graph, flags, words",
     [
         ("(float[2] x) => (float[2] y) { y = Relu (x) }", [], "--stronglyTyped"),
-        ("(float[2] x) => (float[2] y) { y = Relu (x) }", ["--trt", "10.3", "--fp16"], "--fp16"),
+        ("(float[2] x) => (float[2] y) { y = Relu (x) }", ["--trt", "10.3", "--fp16"], "--stronglyTyped"),
+        ("(float[2] x) => (float[2] y) { y = Relu (x) }", ["--trt", "8.6", "--fp16"], "--fp16"),
         ("(float[2] x) => (float[2] y) { y = Relu (x) }", ["--trt", "11.0", "--fp16"], "--stronglyTyped"),
         ("(float16[2] x) => (float16[2] y) { y = Relu (x) }", ["--trt", "8.6"], "--fp16"),
         ("(float[N] x) => (float[N] y) { y = Relu (x) }", ["--trt", "8.6"], "--optShapes=x:2"),

@@ -48,6 +48,8 @@ def register(trt: Any, path: str) -> None:
     own, other = ("getPluginCreators", "getCreators") if is_legacy(trt) else ("getCreators", "getPluginCreators")
     if hasattr(library, other) and not hasattr(library, own):
         raise RuntimeError(f"{path} is not for TensorRT {trt.__version__}; build it with --trt installed")
+    if trt.__version__.startswith(("10.0.", "10.1.")):  # Their registry asks for an entry point of TensorRT 8's.
+        return
     registry = trt.get_plugin_registry()
     if hasattr(library, own) and hasattr(registry, "load_library") and registry.load_library(path) is None:
         raise RuntimeError(

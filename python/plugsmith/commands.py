@@ -88,11 +88,31 @@ def shapes_text(shapes: Shapes | None) -> str | None:
 
 
 def scan(
-    model: Model, *, trt: str = "any", plugins: Paths = (), specs: Paths = (), parser: bool = False
+    model: Model,
+    *,
+    trt: str = "any",
+    plugins: Paths = (),
+    specs: Paths = (),
+    parser: bool = False,
+    inputs: Values | None = None,
+    min_shapes: Shapes | None = None,
+    opt_shapes: Shapes | None = None,
+    max_shapes: Shapes | None = None,
 ) -> results.Scan:
     """The nodes that TensorRT refuses, gets wrong or is slow at."""
     with scratch() as files:
-        answer = ask("scan", files.model(model), trt=trt, plugins=plugins, spec=specs, parser=parser)
+        answer = ask(
+            "scan",
+            files.model(model),
+            trt=trt,
+            plugins=plugins,
+            spec=specs,
+            parser=parser,
+            input=files.values(inputs, "inputs"),
+            min_shapes=shapes_text(min_shapes),
+            opt_shapes=shapes_text(opt_shapes),
+            max_shapes=shapes_text(max_shapes),
+        )
     return results.read(results.Scan, answer)
 
 
@@ -116,6 +136,7 @@ def build(
     portable: bool = False,
     capacity: int | None = None,
     overflow_output: bool = False,
+    requantize: bool = False,
     engine: StrPath | None = None,
     check: bool = True,
     fp16: bool = False,
@@ -149,6 +170,7 @@ def build(
             portable=portable,
             capacity=capacity,
             overflow_output=overflow_output,
+            requantize=requantize,
             engine=engine,
             no_check=not check,
             fp16=fp16,

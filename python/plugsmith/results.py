@@ -53,9 +53,18 @@ class Parser:
 
 
 @dataclass(frozen=True)
+class QuantizedLayers:
+    """How many quantized convolutions and products run in int8, and how many in floating point."""
+
+    int8: int
+    float: int
+
+
+@dataclass(frozen=True)
 class Scan:
     tensorrt: str
     nodes: tuple[Node, ...]
+    quantized_layers: QuantizedLayers
     parser: Parser | None = None
 
     @property
@@ -115,6 +124,12 @@ class Engine(Outputs):
 
 
 @dataclass(frozen=True)
+class KeptTensor:
+    tensor: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Build:
     """It also stands for its folder, wherever a path is taken."""
 
@@ -129,6 +144,9 @@ class Build:
     passed: bool
     """Whether the command would exit with 0."""
     unchecked: tuple[str, ...]
+    quantized_layers: QuantizedLayers
+    requantized: bool
+    kept_in_float32: tuple[KeptTensor, ...]
     whole_model: Outputs | None = None
     engine: Engine | None = None
 

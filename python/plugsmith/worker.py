@@ -146,7 +146,7 @@ def start_onnxruntime(serialized: bytes, folder: str) -> Model:
 def start_reference(serialized: bytes, folder: str) -> Model:
     from onnx import ModelProto, external_data_helper, inliner
     from onnx.reference import ReferenceEvaluator
-    from onnx.reference.ops import op_one_hot
+    from onnx.reference.ops import op_loop, op_one_hot
 
     class OneHot(op_one_hot.OneHot):
         """ONNX defines real indices as cast to integers, which its evaluator omits."""
@@ -156,6 +156,23 @@ def start_reference(serialized: bytes, folder: str) -> Model:
         def _run(self, indices: Any, depth: Any, values: Any, axis: Any = None) -> Any:
             integers = indices.astype("int64"), depth.astype("int64")
             return super()._run(*integers, values, axis)  # type: ignore[no-untyped-call]
+
+    class Loop(op_loop.Loop):
+        """ONNX stacks scan outputs along a new axis. Its evaluator uses np.vstack, which does so only for vectors."""
+
+        op_domain = ""
+
+        def __init__(self, *arguments: Any) -> None:
+            super().__init__(*arguments)  # type: ignore[no-untyped-call]
+            self.run_plain_body, self._run_body = vars(self)["_run_body"], self.run_body_with_more_axes
+
+        def run_body_with_more_axes(self, *inputs: Any, **context: Any) -> Any:
+            results = self.run_plain_body(*inputs, **context)
+            return [*results[: 1 + self.N], *(result[None, None] for result in results[1 + self.N :])]
+
+        def _run(self, *operands: Any, **keywords: Any) -> Any:
+            outputs = super()._run(*operands, **keywords)  # type: ignore[no-untyped-call]
+            return (*outputs[: self.N], *(stacked[:, 0] for stacked in outputs[self.N :]))
 
     model = ModelProto.FromString(serialized)
     # ONNX's own loader refuses a file that has several hard links, as download caches make them.
@@ -167,7 +184,7 @@ def start_reference(serialized: bytes, folder: str) -> Model:
         tensor.ClearField("data_location")
         tensor.ClearField("external_data")
     evaluator = ReferenceEvaluator(
-        inliner.inline_local_functions(model) if model.functions else model, new_ops=[OneHot]
+        inliner.inline_local_functions(model) if model.functions else model, new_ops=[Loop, OneHot]
     )
     return lambda feeds: list(evaluator.run(None, feeds))
 

@@ -12,17 +12,6 @@
 namespace plugsmith::cli {
 namespace {
 
-/// The first such as "12.2.0" after `marker` in what the program says of itself.
-std::string version_of(const fs::path& program, std::string_view marker) {
-  const Outcome outcome = run_program({program, "--version"});
-  if (outcome.failure) {
-    throw Error("{} --version failed ({}); repair it", program.string(), *outcome.failure);
-  }
-  const std::string& text = outcome.output;
-  const size_t start = text.find_first_of("0123456789", text.find(marker));
-  return start == std::string::npos ? "" : text.substr(start, text.find_first_not_of("0123456789.", start) - start);
-}
-
 class Examination {
  public:
   const Json& rows() const { return rows_; }
@@ -47,7 +36,7 @@ class Examination {
   void add_program(const std::string& name, const std::optional<fs::path>& path, std::string_view marker,
                    const std::string& lack) {
     add(name, false, lack,
-        [&] { return path ? fmt::format("{}, {}", version_of(*path, marker), path->string()) : ""; });
+        [&] { return path ? fmt::format("{}, {}", project::version_of(*path, marker), path->string()) : ""; });
   }
 
  private:
@@ -65,7 +54,7 @@ std::string describe_gpu(const std::optional<fs::path>& nvcc) {
   const auto [name, architecture, newest] = gpu.get<std::tuple<std::string, int, int>>();
   if (nvcc) {
     project::gpu_toolchain({std::to_string(architecture)});
-    if (const std::string own = version_of(*nvcc, "release"); parse_integer(split(own, '.').at(0)) > newest) {
+    if (const std::string own = project::version_of(*nvcc, "release"); parse_integer(split(own, '.').at(0)) > newest) {
       throw Error(
           "the driver of the {} serves CUDA {}, but nvcc is {}; update the driver, or set $CUDACXX to an older nvcc",
           name, newest, own);
@@ -104,7 +93,7 @@ int doctor(const Arguments& arguments) {
   Examination examination;
   examination.add("C++ compiler", true, "", [] {
     const std::string compiler = project::emulator_toolchain().link.at(0);
-    return fmt::format("{}, {}", version_of(compiler, ")"), compiler);
+    return fmt::format("{}, {}", project::version_of(compiler, ")"), compiler);
   });
   const auto nvcc = project::find_nvcc();
   examination.add_program("nvcc", nvcc, "release",

@@ -27,7 +27,7 @@ class Parser {
 
     add("scan", "List the nodes that TensorRT refuses or gets wrong", scan).model().target().plugins().specs().json();
     command_->add_flag("--parser", arguments_.parser, "Also ask the installed TensorRT's own parser");
-    dump_plan();
+    inputs().shapes().dump_plan();
 
     add("build", "Write a plugin library, and a model that is wired to it", build).model().target().plugins().specs();
     option("-o,--output", arguments_.output, "The folder to write")->required()->type_name("DIR");
@@ -45,6 +45,8 @@ class Parser {
         ->type_name("NAME");
     command_->add_flag("--portable", arguments_.build.plan.portable,
                        "Add local functions, so that the model also runs without the library");
+    command_->add_flag("--requantize", arguments_.build.plan.requantizes,
+                       "Make asymmetric quantization symmetric, so that its layers run in int8. Values change");
     option("--capacity", arguments_.build.plan.capacity,
            "The most sites that a sparse layer may make (default: the model's)")
         ->check(CLI::Range(1, 1 << 30).description(""))
@@ -176,7 +178,7 @@ class Parser {
   /// After the command's own --engine.
   Parser& engine() {
     command_->add_flag("--no-engine", arguments_.check.no_engine, "Leave TensorRT out")->excludes("--engine");
-    command_->add_flag("--fp16", arguments_.fp16, "The engine may compute float32 layers in float16");
+    command_->add_flag("--fp16", arguments_.fp16, "Compute float32 layers in float16, where that does no harm");
     command_->add_flag("--bf16", arguments_.bf16, "The same in bfloat16")->excludes("--fp16");
     option("--builder-level", arguments_.effort.level, "TensorRT's optimization level, from 0, the quickest, to 5")
         ->check(CLI::Range(0, 5).description(""))

@@ -13,6 +13,9 @@ using onnx::TensorProto;
 
 constexpr const char* kStoredElement = "plugsmith_element";
 constexpr const char* kStoredBytes = "plugsmith_bytes";
+constexpr const char* kFlippedBits = "plugsmith_flipped";
+
+bool is_note(const onnx::StringStringEntryProto& entry) { return entry.key().starts_with("plugsmith_"); }
 
 void add_entry(TensorProto& tensor, const std::string& key, const std::string& value) {
   auto& entry = *tensor.add_external_data();
@@ -41,8 +44,12 @@ fs::path locate_file(const TensorProto& tensor, const std::string& location, con
 
 ReadPart Stretch::open() const {
   const std::shared_ptr<const File> opened(new File(File::open(file)));
-  const auto stored = [opened, start = offset, end = stored_bytes](uint64_t first, uint64_t bytes) {
+  const auto stored = [opened, start = offset, end = stored_bytes, bits = flipped_bits](uint64_t first,
+                                                                                        uint64_t bytes) {
     std::string part = opened->read(start + first, std::min(bytes, end - std::min(first, end)));
+    for (size_t index = 0; bits != 0 && index < part.size(); ++index) {
+      part[index] = static_cast<char>(part[index] ^ bits);
+    }
     part.resize(bytes);
     return part;
   };
@@ -80,7 +87,8 @@ Stretch locate(const TensorProto& tensor, const fs::path& model_path) {
           .stored_bytes = size_known ? needed : declared,
           .stored_element = static_cast<Element>(number(kStoredElement, element)),
           .length = size_known ? byte_count(tensor) : declared,
-          .element = element};
+          .element = element,
+          .flipped_bits = static_cast<uint8_t>(number(kFlippedBits, 0))};
 }
 
 void place(TensorProto& tensor, const std::string& location, uint64_t offset, uint64_t length) {
@@ -95,10 +103,13 @@ void note_stored_form(TensorProto& tensor, Element element, uint64_t bytes) {
   add_entry(tensor, kStoredBytes, std::to_string(bytes));
 }
 
+void note_flipped_bits(TensorProto& tensor, uint8_t bits) { add_entry(tensor, kFlippedBits, std::to_string(bits)); }
+
+bool has_stored_form(const TensorProto& tensor) { return std::ranges::any_of(tensor.external_data(), is_note); }
+
 void drop_stored_form(TensorProto& tensor) {
   auto& entries = *tensor.mutable_external_data();
-  const auto is_ours = [](const auto& entry) { return entry.key() == kStoredElement || entry.key() == kStoredBytes; };
-  entries.erase(std::remove_if(entries.begin(), entries.end(), is_ours), entries.end());
+  entries.erase(std::remove_if(entries.begin(), entries.end(), is_note), entries.end());
 }
 
 }  // namespace plugsmith::model

@@ -19,6 +19,7 @@ struct Stretch {
   Element stored_element = {};
   uint64_t length = 0;  ///< As the tensor has them, which differs after `note_stored_form`
   Element element = {};
+  uint8_t flipped_bits = 0;  ///< Those of each stored byte
 
   /// Reads the bytes as the tensor has them.
   ReadPart open() const;
@@ -35,7 +36,12 @@ void place(onnx::TensorProto& tensor, const std::string& location, uint64_t offs
 /// form piece by piece when it is copied. The values are converted from `element`, and zeros follow them.
 void note_stored_form(onnx::TensorProto& tensor, Element element, uint64_t bytes);
 
-/// That note is ours, and means nothing in a file.
+/// The same for bytes of which some bits are to be inverted.
+void note_flipped_bits(onnx::TensorProto& tensor, uint8_t bits);
+
+bool has_stored_form(const onnx::TensorProto& tensor);
+
+/// Those notes are ours, and mean nothing in a file.
 void drop_stored_form(onnx::TensorProto& tensor);
 
 }  // namespace plugsmith::model

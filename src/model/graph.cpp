@@ -14,12 +14,15 @@ void propagate(const Site& site, Scope& scope, std::deque<onnx::TensorProto>& co
                          (!is_random(node) && std::all_of(reads.begin(), reads.end(), [&](const std::string& name) {
                            return scope.find(name).is_static;
                          }));
+  const bool varies = !reads_only_shape(node) &&
+                      std::ranges::any_of(reads, [&](const std::string& name) { return scope.find(name).varies; });
   for (const std::string& name : node.output()) {
     if (name.empty()) {
       continue;
     }
     Scope::Tensor& output = scope.tensors[name];
     output.is_static = is_static;
+    output.varies = varies;
     output.producer = &node;
     if (is_standard(node, "Constant")) {
       const onnx::AttributeProto* value = find_attribute(node, "value");
@@ -67,6 +70,10 @@ std::optional<Array> Scope::Tensor::small_values() const {
   return readable ? std::optional(read_tensor(*values, {})) : std::nullopt;
 }
 
+std::optional<Array> Scope::Tensor::known_values() const {
+  return values == nullptr && deduced != nullptr ? whole_values(*deduced, type) : small_values();
+}
+
 std::optional<size_t> Scope::producer(const std::string& name) const {
   const auto found = producers_.find(name);
   return found != producers_.end() ? std::optional(found->second) : std::nullopt;
@@ -110,11 +117,29 @@ std::vector<NodeId> Graph::origins(NodeId id) const {
   return found != origins_.end() ? found->second : std::vector{id};
 }
 
+std::vector<const Scope*> Graph::bodies(size_t site) const {
+  std::vector<const Scope*> found;
+  for (const Scope& scope : scopes()) {
+    if (scope.outer != nullptr && scope.owner == site) {
+      found.push_back(&scope);
+    }
+  }
+  return found;
+}
+
+size_t Graph::end_of(size_t site) const {
+  size_t end = site + 1;
+  for (const onnx::GraphProto* body : subgraphs_of(*sites().at(site).node)) {
+    for_each_node(body->node(), [&](const onnx::NodeProto& /*node*/) { ++end; });
+  }
+  return end;
+}
+
 const Graph::Inferred& Graph::inferred() const {
   if (inferred_ == nullptr) {
     auto inferred = std::make_unique<Inferred>();
     inferred->model = without_weights(model_);
-    infer_types(inferred->model, inference_);
+    inferred->deductions = infer_types(inferred->model, inference_);
     collect(inferred->model.graph(), nullptr, *inferred);
     inferred_ = std::move(inferred);
   }
@@ -137,6 +162,7 @@ void Graph::collect(const onnx::GraphProto& graph, const Scope* outer, Inferred&
   }
   for (const onnx::ValueInfoProto& input : graph.input()) {
     scope.tensors[input.name()].is_model_input = outer == nullptr;
+    scope.tensors[input.name()].varies = outer != nullptr;
   }
   for (const onnx::TensorProto& tensor : graph.initializer()) {
     const auto& type = inferred.initializer_types.emplace_back(tensor_type(element_of(tensor), extents_of(tensor)));
@@ -146,6 +172,12 @@ void Graph::collect(const onnx::GraphProto& graph, const Scope* outer, Inferred&
     scope.sites.push_back(inferred.sites.size());
     inferred.sites.push_back({&node, &scope, opset_of(*scope.opsets, ""), id(scope.sites.back())});
     propagate(inferred.sites.back(), scope, inferred.constants);
+    if (const auto values = inferred.deductions.values.find(&node); values != inferred.deductions.values.end()) {
+      scope.tensors[node.output(0)].deduced = &values->second;
+    }
+    if (const auto error = inferred.deductions.errors.find(&node); error != inferred.deductions.errors.end()) {
+      inferred.sites.back().error = error->second;
+    }
     for (const onnx::GraphProto* subgraph : subgraphs_of(node)) {
       collect(*subgraph, &scope, inferred);
     }

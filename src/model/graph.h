@@ -12,8 +12,8 @@
 #include <variant>
 
 #include "model/inference.h"
-#include "model/make.h"
 #include "model/model.h"
+#include "model/writer.h"
 
 namespace plugsmith::model {
 
@@ -32,8 +32,14 @@ class Scope {
     const onnx::TensorProto* values = nullptr;
     bool is_model_input = false;
     const onnx::NodeProto* producer = nullptr;
+    const PartialValues* deduced = nullptr;  ///< What inference knows of the values of a node's output
+    bool varies = false;                     ///< Its values may differ between the iterations of a loop.
 
+    /// The values of a small constant.
     std::optional<Array> small_values() const;
+
+    /// Those, or the values that follow from constants and fixed extents.
+    std::optional<Array> known_values() const;
   };
 
   const Scope* outer = nullptr;
@@ -75,6 +81,7 @@ struct Site {
   const Scope* scope;
   int opset;  ///< The version of the standard domain
   NodeId id;
+  std::string_view error = {};  ///< Why ONNX's inference refuses the node, if it does
 
   bool in_subgraph() const { return scope->outer != nullptr; }
 
@@ -90,6 +97,7 @@ struct Site {
 
   /// The values of a small constant input.
   std::optional<Array> constant(int index) const { return input(index).small_values(); }
+  std::optional<Array> known(int index) const { return input(index).known_values(); }
 };
 
 inline const Site& Scope::site(size_t index) const { return (*all_sites_)[index]; }
@@ -108,6 +116,12 @@ class Graph {
 
   const std::vector<Site>& sites() const { return inferred().sites; }
   const std::deque<Scope>& scopes() const { return inferred().scopes; }
+
+  /// The scopes of a node's subgraphs, in the order of subgraphs_of.
+  std::vector<const Scope*> bodies(size_t site) const;
+
+  /// The sites in a node's subgraphs follow its own, up to this one.
+  size_t end_of(size_t site) const;
 
   /// A copy of the model without large weights, which declares all that inference found.
   const onnx::ModelProto& typed_model() const { return inferred().model; }
@@ -144,15 +158,25 @@ class Graph {
   std::string add_constant(size_t site, const Array& values);
   std::string add_cast(size_t site, const std::string& input, Element to);
 
+  /// For nodes that are to stand for the one at the site.
+  Writer writer(size_t site);
+
+  /// Adds what it has written. Weights become initializers, and what nothing reads in the end is dropped.
+  void add(size_t site, Writer& writer);
+
   /// Adds nodes with fresh names for all that they define. `names` has what they read, and gains those. With a
   /// `neighbour`, they go into that site's scope.
   void add_renamed(size_t site, Nodes nodes, std::map<std::string, std::string>& names,
                    std::optional<size_t> neighbour = {});
 
+  /// Gives one of the node's outputs a new name, so that other nodes can make the old one from it.
+  std::string divert_output(size_t site, int output, const std::string& suffix);
+
   /// `name` comes from `tensor_names`.
   void add_initializer(onnx::GraphProto& scope, const std::string& name, onnx::TensorProto values);
 
-  void remove(size_t site) { removed_.insert(&edit(site)); }
+  /// Its subgraphs go with it.
+  void remove(size_t site);
 
   /// Has what produces the tensor go too, if nothing reads it in the end.
   void may_drop(const std::string& tensor) { suspects_.push_back(tensor); }
@@ -180,6 +204,7 @@ class Graph {
 
   struct Inferred {
     onnx::ModelProto model;
+    Deductions deductions;
     std::deque<onnx::TypeProto> initializer_types;
     std::deque<onnx::TensorProto> constants;
     std::deque<Scope> scopes;

@@ -119,6 +119,36 @@ std::string Graph::add_cast(size_t site, const std::string& input, Element to) {
   return add(site, "Cast", {input}, {onnx::MakeAttribute("to", int64_t{to})});
 }
 
+Writer Graph::writer(size_t site) { return {tensor_names, label_of(node(site)), sites().at(site).opset}; }
+
+void Graph::add(size_t site, Writer& writer) {
+  for (onnx::NodeProto& node : writer.take_nodes()) {
+    suspects_.insert(suspects_.end(), node.output().begin(), node.output().end());
+    const bool is_new_constant = is_standard(node, "Constant") && writer.has_named(node.output(0));
+    onnx::TensorProto* weight = is_new_constant ? node.mutable_attribute(0)->mutable_t() : nullptr;
+    if (weight != nullptr && (!has_values(*weight) || size_of(element_of(*weight)) == 0)) {
+      add_initializer(edit_scope(site), node.output(0), std::move(*weight));
+    } else {
+      add(site, std::move(node));
+    }
+  }
+}
+
+std::string Graph::divert_output(size_t site, int output, const std::string& suffix) {
+  onnx::NodeProto& own = edit(site);
+  if (own.name().empty()) {  // It may have been known by that output.
+    own.set_name(node_names.fresh(label_of(own)));
+  }
+  return *own.mutable_output(output) = tensor_names.fresh(own.output(output) + suffix);
+}
+
+void Graph::remove(size_t site) {
+  removed_.insert(&edit(site));
+  for (const onnx::GraphProto* body : subgraphs_of(node(site))) {
+    for_each_node(body->node(), [&](const onnx::NodeProto& inner) { removed_.insert(&inner); });
+  }
+}
+
 void Graph::add_initializer(onnx::GraphProto& scope, const std::string& name, onnx::TensorProto values) {
   values.set_name(name);
   *scope.add_initializer() = std::move(values);

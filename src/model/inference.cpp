@@ -3,6 +3,8 @@
 #include <onnx/defs/schema.h>
 #include <onnx/shape_inference/implementation.h>
 
+#include <deque>
+
 #include "base/text.h"
 #include "model/declarations.h"
 #include "model/definitions.h"
@@ -10,18 +12,29 @@
 #include "model/loops.h"
 #include "model/node.h"
 #include "model/ranks.h"
+#include "model/weights.h"
 
 namespace plugsmith::model {
 namespace {
 
 using Context = onnx::shape_inference::InferenceContextImpl;
 
+using ValuesByName = onnx::shape_inference::DataValueMap;
+
+void add_initializers(const onnx::GraphProto& graph, ValuesByName& known) {
+  for (const onnx::TensorProto& initializer : graph.initializer()) {
+    if (std::optional<PartialValues> values = partial_values(initializer)) {
+      known[initializer.name()] = std::move(*values);
+    }
+  }
+}
+
 /// ONNX copies the types of all tensors so far into each subgraph, which takes quadratic time. This shows it only those
 /// that the node reads, and leaves nothing behind that would keep it from being called again.
 void infer_with_subgraphs(const onnx::OpSchema& schema, Context& context) {
   onnx::shape_inference::GraphInferenceContext& whole = *context.graphInferenceContext_;
   std::unordered_map<std::string, onnx::TypeProto*> types;
-  onnx::shape_inference::DataValueMap values;
+  ValuesByName values;
   for (const std::string& name : reads_of(*context.node_)) {
     if (const auto found = whole.outer_scope_value_types_by_name->find(name);
         found != whole.outer_scope_value_types_by_name->end()) {
@@ -30,6 +43,12 @@ void infer_with_subgraphs(const onnx::OpSchema& schema, Context& context) {
     if (whole.generated_shape_data_by_name != nullptr && whole.generated_shape_data_by_name->contains(name)) {
       values[name] = whole.generated_shape_data_by_name->at(name);
     }
+  }
+  for (const onnx::GraphProto* body : subgraphs_of(std::as_const(*context.node_))) {
+    for (const onnx::ValueInfoProto& input : body->input()) {
+      values.erase(input.name());
+    }
+    add_initializers(*body, values);
   }
   onnx::shape_inference::GraphInferenceContext narrow = whole;
   narrow.outer_scope_value_types_by_name = &types;
@@ -48,12 +67,27 @@ void infer_with_subgraphs(const onnx::OpSchema& schema, Context& context) {
   restore();
 }
 
+/// An If whose condition is known has the types of the branch that it takes.
+void take_branch(const onnx::NodeProto& node, Context& context) {
+  const onnx::TensorProto* condition = context.getInputData(0);
+  const auto values = condition != nullptr ? partial_values(*condition) : std::nullopt;
+  if (!values || values->dim_size() != 1) {
+    return;
+  }
+  const onnx::AttributeProto* branch =
+      find_attribute(node, values->dim(0).dim_value() != 0 ? "then_branch" : "else_branch");
+  for (int index = 0; branch != nullptr && index < std::min(node.output_size(), branch->g().output_size()); ++index) {
+    *context.getOutputType(index) = branch->g().output(index).type();
+  }
+}
+
 /// ONNX's schemas with their inference amended, and one more that stands for every other node that is not a call of a
 /// local function.
 class Schemas final : public onnx::ISchemaRegistry {
  public:
-  Schemas(onnx::ModelProto& model, const Inference& custom)
+  Schemas(onnx::ModelProto& model, const Inference& custom, Deductions& deductions)
       : model_(model),
+        deductions_(deductions),
         functions_(called_functions(model)),
         declarations_(*model.mutable_graph(), [this](const onnx::NodeProto& node) { return is_amended(node); }) {
     foreign_.TypeAndShapeInferenceFunction(
@@ -95,14 +129,7 @@ class Schemas final : public onnx::ISchemaRegistry {
     entry->second.TypeAndShapeInferenceFunction([&schema, this](onnx::InferenceContext& context) {
       infer_standard_node(schema, dynamic_cast<Context&>(context));
     });
-    if (schema.has_data_propagation_function()) {
-      entry->second.PartialDataPropagationFunction([&schema](onnx::DataPropagationContext& context) {
-        try {
-          schema.GetDataPropagationFunction()(context);
-        } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the values stay unknown, and ONNX goes on.
-        }
-      });
-    }
+    entry->second.PartialDataPropagationFunction([](onnx::DataPropagationContext& /*context*/) {});  // See `follow`.
     return entry->second;
   }
 
@@ -119,10 +146,52 @@ class Schemas final : public onnx::ISchemaRegistry {
       }
       declarations_.complete(*context.node_, index, !Type(&type).rank(), type);
     }
+    remember(context, std::nullopt);
+  }
+
+  /// Gives ONNX's rule the values of all inputs that are known, as if those were constants. They live in the result.
+  static std::deque<onnx::TensorProto> supply_known_inputs(Context& context) {
+    std::deque<onnx::TensorProto> tensors;
+    for (size_t index = 0; index < context.getNumInputs(); ++index) {
+      const PartialValues* values = context.allShapeInputData_[index];
+      if (const auto whole =
+              values != nullptr ? whole_values(*values, Type(context.getInputType(index))) : std::nullopt) {
+        context.allInputData_[index] = &tensors.emplace_back(tensor_of(*whole));
+      }
+    }
+    return tensors;
+  }
+
+  void follow(Context& context) const {
+    std::deque<PartialValues> constants;
+    std::vector<PartialTensor> inputs;
+    for (size_t index = 0; index < context.getNumInputs(); ++index) {
+      const onnx::TensorProto* data = context.allInputData_[index];
+      const auto values = data != nullptr ? partial_values(*data) : std::nullopt;
+      inputs.push_back({Type(context.getInputType(index)),
+                        values ? &constants.emplace_back(*values) : context.allShapeInputData_[index]});
+    }
+    if (context.getNumOutputs() > 0) {
+      remember(context, propagate_values(*context.node_, inputs, Type(context.getOutputType(0))));
+    }
+  }
+
+  /// A name may have had other values, in another branch or another pass over a loop's body.
+  void remember(const Context& context, std::optional<PartialValues> values) const {
+    ValuesByName& known = *context.graphInferenceContext_->generated_shape_data_by_name;
+    for (const std::string& name : context.node_->output()) {
+      known.erase(name);
+    }
+    deductions_.values.erase(context.node_);
+    if (values) {
+      known[context.node_->output(0)] = deductions_.values[context.node_] = std::move(*values);
+    }
   }
 
   void infer_standard_node(const onnx::OpSchema& schema, Context& context) const {
     onnx::NodeProto& node = *context.node_;
+    const std::deque<onnx::TensorProto> known_inputs = supply_known_inputs(context);
+    deductions_.errors.erase(&node);
     try {
       if (is_standard(node, "Loop")) {
         infer_loop(node, context, loops_.insert(&node).second, [&] { infer_afresh(schema, context); });
@@ -131,18 +200,23 @@ class Schemas final : public onnx::ISchemaRegistry {
       } else {
         schema.GetTypeAndShapeInferenceFunction()(context);
       }
-    } catch (const std::runtime_error&) {  // It refuses some nodes that runtimes take, such as an STFT of a 2-D signal.
+    } catch (const std::runtime_error& error) {  // It also refuses nodes that runtimes take, such as a 2-D STFT.
+      deductions_.errors[&node] = error.what();
       for (size_t index = 0; index < context.getNumOutputs(); ++index) {
         if (context.getOutputType(index)->has_tensor_type()) {
           context.getOutputType(index)->mutable_tensor_type()->clear_shape();
         }
       }
     }
+    if (is_standard(node, "If")) {
+      take_branch(node, context);
+    }
     add_plain_ranks(node, context);
     const bool is_only_source = is_sized_by_real_input(context);
     for (size_t index = 0; index < context.getNumOutputs(); ++index) {
       declarations_.complete(node, index, is_only_source, *context.getOutputType(index));
     }
+    follow(context);
   }
 
   void infer_afresh(const onnx::OpSchema& schema, Context& context) const {
@@ -173,6 +247,7 @@ class Schemas final : public onnx::ISchemaRegistry {
   }
 
   const onnx::ModelProto& model_;
+  Deductions& deductions_;
   std::set<std::string> functions_;
   Declarations declarations_;
   onnx::OpSchema foreign_;
@@ -195,20 +270,24 @@ void import_missing_domains(const Nodes& nodes, Opsets& opsets) {
 
 }  // namespace
 
-void infer_types(onnx::ModelProto& model, const Inference& custom) {
+Deductions infer_types(onnx::ModelProto& model, const Inference& custom) {
   import_missing_domains(model.graph().node(), *model.mutable_opset_import());
   for (auto& function : *model.mutable_functions()) {
     import_missing_domains(function.node(), *function.mutable_opset_import());
   }
   model.set_ir_version(std::max<int64_t>(model.ir_version(), 4));  // Before it, initializers had to be inputs too.
   custom.annotate(*model.mutable_graph());
-  const Schemas schemas(model, custom);
+  Deductions deductions;
+  const Schemas schemas(model, custom, deductions);
+  ValuesByName known;
+  add_initializers(model.graph(), known);
   try {
-    onnx::shape_inference::InferShapes(model, &schemas, onnx::ShapeInferenceOptions(false, 0, true));
+    onnx::shape_inference::InferShapes(model, &schemas, onnx::ShapeInferenceOptions(false, 0, true), &known);
   } catch (const std::exception& error) {
     note(fmt::format("warning: type inference stopped early, so some nodes are judged by name alone: {}",
                      escape(error.what())));
   }
+  return deductions;
 }
 
 onnx::TypeProto without_invented_symbols(onnx::TypeProto type) {

@@ -28,6 +28,23 @@ bool keep_common(onnx::TypeProto& type, const Type& other) {
   return has_changed;
 }
 
+/// Whether the body gives a carried value back with something joined to it.
+bool grows(const onnx::GraphProto& body, int input) {
+  std::string name = body.output(input - 1).name();
+  bool is_joined = false;
+  for (auto node = body.node().rbegin(); node != body.node().rend(); ++node) {
+    if (!has_output(*node, 0) || node->output(0) != name || !is_one_of(*node, "Cast Concat Identity")) {
+      continue;
+    }
+    is_joined = is_joined || node->input_size() > 1;
+    if (std::ranges::count(node->input(), body.input(input).name()) > 0) {
+      return is_joined;
+    }
+    name = node->input(0);
+  }
+  return false;
+}
+
 }  // namespace
 
 void infer_loop(onnx::NodeProto& node, onnx::InferenceContext& context, bool is_first,
@@ -53,7 +70,7 @@ void infer_loop(onnx::NodeProto& node, onnx::InferenceContext& context, bool is_
     infer_body();
     has_changed = false;
     for (auto& [index, type] : carried) {
-      reshapes = reshapes || extents_differ(Type(context.getInputType(index)), given_back(index));
+      reshapes = reshapes || extents_differ(Type(context.getInputType(index)), given_back(index)) || grows(body, index);
       has_changed = keep_common(type, given_back(index)) || has_changed;
     }
   }

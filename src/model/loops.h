@@ -7,7 +7,7 @@
 
 namespace plugsmith::model {
 
-/// A Loop gets this attribute from inference if its first iteration certainly changes a carried value's shape.
+/// A Loop gets this attribute from inference if an iteration changes a carried value's shape.
 constexpr const char* kReshapesAttribute = "plugsmith_reshapes";
 
 /// Starts from the first values' shapes, and calls `infer_body` until the body keeps all the extents that are left.

@@ -15,6 +15,43 @@ std::string Names::fresh(const std::string& stem) {
   return name;
 }
 
+onnx::AttributeProto attribute(const std::string& name, int64_t value) { return onnx::MakeAttribute(name, value); }
+
+onnx::AttributeProto attribute(const std::string& name, const std::vector<int64_t>& values) {
+  return onnx::MakeAttribute(name, values);
+}
+
+onnx::AttributeProto attribute(const std::string& name, const std::string& text) {
+  return onnx::MakeAttribute(name, text);
+}
+
+onnx::AttributeProto attribute(const std::string& name, onnx::GraphProto graph) {
+  return onnx::MakeAttribute(name, std::move(graph));
+}
+
+onnx::AttributeProto real_attribute(const std::string& name, double value) {
+  return onnx::MakeAttribute(name, static_cast<float>(value));
+}
+
+Attributes attributes_among(const onnx::NodeProto& node, std::string_view names) {
+  Attributes found;
+  std::ranges::copy_if(node.attribute(), std::back_inserter(found),
+                       [&](const onnx::AttributeProto& one) { return is_one_of(one.name(), names); });
+  return found;
+}
+
+void set_attribute(onnx::NodeProto& node, onnx::AttributeProto value) {
+  erase_attribute(node, value.name());
+  *node.add_attribute() = std::move(value);
+}
+
+void erase_attribute(onnx::NodeProto& node, std::string_view name) {
+  const auto found = std::ranges::find(node.attribute(), name, &onnx::AttributeProto::name);
+  if (found != node.attribute().end()) {
+    node.mutable_attribute()->erase(found);
+  }
+}
+
 onnx::NodeProto make_node(const std::string& op_type, const std::vector<std::string>& inputs,
                           const std::vector<std::string>& outputs,
                           const std::vector<onnx::AttributeProto>& attributes) {

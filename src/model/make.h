@@ -20,6 +20,21 @@ class Names {
   std::unordered_map<std::string, int> suffixes_;
 };
 
+using Attributes = std::vector<onnx::AttributeProto>;
+
+onnx::AttributeProto attribute(const std::string& name, int64_t value);
+onnx::AttributeProto attribute(const std::string& name, const std::vector<int64_t>& values);
+onnx::AttributeProto attribute(const std::string& name, const std::string& text);
+onnx::AttributeProto attribute(const std::string& name, onnx::GraphProto graph);
+onnx::AttributeProto real_attribute(const std::string& name, double value);
+
+/// Those of the node's attributes that have one of `names`, which are separated by spaces.
+Attributes attributes_among(const onnx::NodeProto& node, std::string_view names);
+
+/// It takes the place of one with the same name.
+void set_attribute(onnx::NodeProto& node, onnx::AttributeProto value);
+void erase_attribute(onnx::NodeProto& node, std::string_view name);
+
 onnx::NodeProto make_node(const std::string& op_type, const std::vector<std::string>& inputs,
                           const std::vector<std::string>& outputs,
                           const std::vector<onnx::AttributeProto>& attributes = {});

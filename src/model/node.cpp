@@ -49,6 +49,17 @@ void append_captures(const onnx::GraphProto& graph, std::vector<std::string>& re
 
 }  // namespace
 
+bool is_one_of(std::string_view word, std::string_view words) {
+  for (size_t start = 0; start < words.size();) {
+    const size_t end = std::min(words.find(' ', start), words.size());
+    if (words.substr(start, end - start) == word) {
+      return true;
+    }
+    start = end + 1;
+  }
+  return false;
+}
+
 int opset_of(const Opsets& opsets, const std::string& domain) {
   for (const auto& opset : opsets) {
     if (opset.domain() == domain || (is_standard(domain) && is_standard(opset.domain()))) {

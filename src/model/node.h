@@ -23,9 +23,15 @@ constexpr const char* kPluginDomain = "plugsmith";
 /// The first carried value, among the inputs of a Loop and of its body.
 constexpr int kFirstCarried = 2;
 
+/// `words` are separated by spaces.
+bool is_one_of(std::string_view word, std::string_view words);
+inline bool is_one_of(const onnx::NodeProto& node, std::string_view op_types) {
+  return is_one_of(node.op_type(), op_types);
+}
+
 inline bool is_standard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
-inline bool is_standard(const onnx::NodeProto& node, std::string_view op_type) {
-  return node.op_type() == op_type && is_standard(node.domain());
+inline bool is_standard(const onnx::NodeProto& node, std::string_view op_types) {
+  return is_one_of(node, op_types) && is_standard(node.domain());
 }
 
 /// The imported version of a domain, or 0.

@@ -200,7 +200,7 @@ void read_sparse_constants(Model& model) {
 
 Array read_tensor(const TensorProto& tensor, const fs::path& model_path) {
   Array array{element_of(tensor), extents_of(tensor), tensor.raw_data()};
-  const size_t size = size_of(array.element);
+  const size_t size = std::max<size_t>(size_of(array.element), 1);  // Smaller elements are packed into bytes.
   if (is_external(tensor)) {
     const Stretch stretch = locate(tensor, model_path);
     array.bytes = stretch.open()(0, stretch.length);
@@ -250,6 +250,27 @@ TensorProto converted(const TensorProto& tensor, Element to, const fs::path& mod
   TensorProto result = tensor;
   note_stored_form(result, element_of(tensor), byte_count(tensor));
   result.set_data_type(to);
+  return result;
+}
+
+TensorProto made_signed(const TensorProto& tensor, Element to, const Extents& extents, const fs::path& model_path) {
+  const uint8_t signs = to == TensorProto::INT4 ? 0x88 : 0x80;
+  const uint64_t bytes = to == TensorProto::INT4 ? (volume(extents) + 1) / 2 : volume(extents);
+  TensorProto result;
+  if (is_external(tensor) && !has_values(tensor)) {
+    const Stretch stretch = locate(tensor, model_path);
+    const auto location = std::ranges::find(tensor.external_data(), "location", &onnx::StringStringEntryProto::key);
+    result.set_data_location(TensorProto::EXTERNAL);
+    place(result, location->value(), stretch.offset, bytes);
+    note_flipped_bits(result, signs);
+  } else {
+    result.set_raw_data(read_tensor(tensor, model_path).bytes.substr(0, bytes));
+    for (char& byte : *result.mutable_raw_data()) {
+      byte = static_cast<char>(byte ^ signs);
+    }
+  }
+  result.set_data_type(to);
+  result.mutable_dims()->Add(extents.begin(), extents.end());
   return result;
 }
 

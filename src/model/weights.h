@@ -36,6 +36,11 @@ onnx::TensorProto packed(const onnx::TensorProto& tensor, const fs::path& model_
 /// Large external data stays where it is, and is converted when it is read or moved.
 onnx::TensorProto converted(const onnx::TensorProto& tensor, Element to, const fs::path& model_path);
 
+/// Unsigned integers of 8 or 4 bits, less half their range: `to` is INT8 or INT4, and `extents` take the same bytes.
+/// Large external data stays where it is.
+onnx::TensorProto made_signed(const onnx::TensorProto& tensor, Element to, const Extents& extents,
+                              const fs::path& model_path);
+
 onnx::TensorProto tensor_of(const Array& array, const std::string& name = "");
 
 /// A copy that keeps only the small tensors' values, which shapes may depend on. `model` is the same afterwards.

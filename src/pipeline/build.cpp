@@ -1,6 +1,8 @@
 #include "pipeline/build.h"
 
 #include "base/text.h"
+#include "checks/whole_model/magnitudes.h"
+#include "pipeline/engine.h"
 #include "pipeline/verdict.h"
 #include "plan/limits.h"
 
@@ -16,14 +18,28 @@ std::string namespace_of(const BuildOptions& options, const model::Model& model)
   return options.name_space ? *options.name_space : plan::default_namespace(model.proto);
 }
 
-void check_precision(const Options& options, const target::Target& target) {
+/// TensorRT 8 has no strong typing, so there the builder chooses the layers' precision, and the model stays as it is.
+runtime::Precision precision_for(const Options& options, const target::Target& target) {
   if (options.bf16 && target.lacks({9, 0})) {
     throw Error("--bf16: TensorRT {} has no bfloat16; use --fp16", target.text);
   }
-  if ((options.fp16 || options.bf16) && target.newest >= target::Release{11, 0}) {
-    note(fmt::format("warning: from 11.0 on, TensorRT keeps the model's types, and has no --{}",
-                     options.fp16 ? "fp16" : "bf16"));
+  return target.is_legacy() ? runtime::Precision::kFloat32 : precision_of(options);
+}
+
+/// Tells the plan the shapes of --input and of the shape flags.
+void add_shapes(const Options& options, const checks::Subject& subject, plan::Options& wanted) {
+  const onnx::GraphProto& graph = subject.model.proto.graph();
+  wanted.likely_shapes = flagged_shapes(options, graph);
+  wanted.largest_shapes = flagged_range(options, graph).back();
+  if (subject.inputs) {
+    wanted.likely_shapes.push_back(runtime::shapes_of(graph, *subject.inputs));
   }
+}
+
+/// Reads the inputs and the shape flags as they apply to that model.
+void read_flags(const Options& options, checks::Subject& subject) {
+  read_inputs(options, subject);
+  subject.shapes = flagged_shapes(options, subject.model.proto.graph());
 }
 
 void tell_of(const plan::Plan& plan, const BuildOptions& how) {
@@ -42,18 +58,38 @@ plan::Plan scan(const fs::path& model, const Options& options, const plan::Optio
   plan::Options settled = plan_options(options, wanted);
   settled.reads_external_data = false;
   const GivenSpecs specs(options.specs);
-  return plan::make_plan(specs.load(model), specs.registry(), settled);
+  model::Model loaded = specs.load(model);
+  checks::Subject subject{loaded, specs.registry()};
+  read_flags(options, subject);
+  add_shapes(options, subject, settled);
+  return plan::make_plan(loaded, specs.registry(), settled);
 }
 
 Built build(const fs::path& model, Destination& destination, const Options& options, const BuildOptions& how) {
   plan::Options wanted = plan_options(options, how.plan);
   wanted.target = destination.choose_target(wanted.target);
-  check_precision(options, wanted.target);
+  const runtime::Precision precision = precision_for(options, wanted.target);
+  wanted.precision = checks::storage_of(precision);
   const GivenSpecs specs(options.specs);
   const plan::Registry& registry = specs.registry();
   model::Model original = specs.load(model);
+  checks::Subject unplanned{original, registry};
+  try {
+    read_flags(options, unplanned);
+    add_shapes(options, unplanned, wanted);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): they may be for inputs that the plan adds. See below.
+  }
+  wanted.measure = [&](model::Model model_so_far, const std::set<std::string>& tensors) {
+    checks::Subject subject{model_so_far, registry};
+    subject.setup.libraries = {options.plugins.begin(), options.plugins.end()};
+    subject.python = unplanned.python;
+    read_flags(options, subject);
+    return checks::measure_magnitudes(subject, tensors);
+  };
 
   Built built{plan::make_plan(original, registry, wanted), {}, namespace_of(how, original)};
+  built.plan.options.measure = nullptr;
+  unplanned.inputs.reset();
   tell_of(built.plan, how);
   plan::Rewired rewired = plan::apply(original, built.plan, registry.operators, {built.name_space, how.plugin_name});
   built.plugins = std::move(rewired.plugins);
@@ -63,10 +99,11 @@ Built build(const fs::path& model, Destination& destination, const Options& opti
 
   // A mistake in --input or in a shape flag is found before anything compiles.
   spec::expand_definitions(original, specs.all(), registry.operators);
-  checks::WholeModel whole{{rewired.model, registry}, checks::Baseline{std::move(original)}, wanted.target};
+  checks::WholeModel whole{
+      {rewired.model, registry}, checks::Baseline{std::move(original)}, wanted.target, precision, wanted.requantizes};
   checks::Subject& subject = whole.subject;
-  read_inputs(options, subject);
-  subject.shapes = flagged_shapes(options, rewired.model.proto.graph());
+  subject.python = unplanned.python;
+  read_flags(options, subject);
   subject.originals = std::move(rewired.originals);
   subject.incomplete = !built.plan.with(plan::Remedy::kNone).empty();
 

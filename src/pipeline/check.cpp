@@ -61,12 +61,16 @@ checks::Result check_subject(const Options& options, const CheckOptions& how, co
   add_flags(options, how, subject);
   checks::Settings settings = check_settings(options, sources);
   settings.save = how.sanitize && settings.save.empty() ? settings.failures : settings.save;
-  checks::EngineSettings engine = engine_settings(options);
+  Options for_engine = options;
   if (folder != nullptr) {
     whole.target = folder->target();
     whole.known_shapes = folder->usual_shapes();
-    engine.precision = options.fp16 || options.bf16 ? engine.precision : folder->precision();
+    whole.precision = whole.target->is_legacy() ? runtime::Precision::kFloat32 : folder->precision();
+    whole.is_requantized = folder->is_requantized();
+    for_engine.fp16 |= !options.bf16 && folder->precision() == runtime::Precision::kFloat16;
+    for_engine.bf16 |= !options.fp16 && folder->precision() == runtime::Precision::kBfloat16;
   }
+  const checks::EngineSettings engine = engine_settings(for_engine, whole);
   std::optional<Fault> altered;
   try {
     if (subject.reference.original) {

@@ -6,12 +6,17 @@
 
 namespace plugsmith::pipeline {
 
-checks::EngineSettings engine_settings(const Options& options) {
-  checks::EngineSettings settings{.file = options.engine, .effort = options.effort};
+runtime::Precision precision_of(const Options& options) {
   if (options.fp16 || options.bf16) {
-    settings.precision = options.fp16 ? runtime::Precision::kFloat16 : runtime::Precision::kBfloat16;
+    return options.fp16 ? runtime::Precision::kFloat16 : runtime::Precision::kBfloat16;
   }
-  return settings;
+  return runtime::Precision::kFloat32;
+}
+
+checks::EngineSettings engine_settings(const Options& options, const checks::WholeModel& whole) {
+  const bool needs_flag =
+      precision_of(options) != runtime::Precision::kFloat32 && whole.precision == runtime::Precision::kFloat32;
+  return {options.engine, needs_flag ? precision_of(options) : runtime::Precision::kTf32, options.effort};
 }
 
 EngineBuild::EngineBuild(const Options& options, const fs::path& folder)
@@ -69,7 +74,7 @@ void EngineBuild::make(checks::WholeModel whole, const runtime::Profile& profile
       break;
     }
   }
-  const checks::EngineSettings settings = engine_settings(options_);
+  const checks::EngineSettings settings = engine_settings(options_, whole);
   note("building the engine");
   try {
     tensorrt_.build(checks::network_of(subject), profile,

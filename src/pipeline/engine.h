@@ -7,8 +7,11 @@
 
 namespace plugsmith::pipeline {
 
-/// From --engine, --fp16, --bf16 and the flags for the builder.
-checks::EngineSettings engine_settings(const Options& options);
+/// What --fp16 or --bf16 asks for, and else kFloat32.
+runtime::Precision precision_of(const Options& options);
+
+/// From --engine and the flags for the builder. Where the model has been converted, the builder needs no --fp16.
+checks::EngineSettings engine_settings(const Options& options, const checks::WholeModel& whole);
 
 class EngineBuild {
  public:

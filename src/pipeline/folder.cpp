@@ -20,7 +20,7 @@ target::Target Folder::target() const { return target::Target::parse(report_.val
 runtime::Precision Folder::precision() const {
   const Json name = report_.value("precision", Json());
   if (name.is_null()) {
-    return runtime::Precision::kTf32;
+    return runtime::Precision::kFloat32;
   }
   return name == "fp16" ? runtime::Precision::kFloat16 : runtime::Precision::kBfloat16;
 }

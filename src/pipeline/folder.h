@@ -18,6 +18,7 @@ class Folder {
   // As `build` recorded them.
   target::Target target() const;
   runtime::Precision precision() const;
+  bool is_requantized() const { return report_.value("requantized", false); }
   runtime::InputShapes usual_shapes() const;
 
   /// What the model must agree with. A Fault if a weight has been changed.

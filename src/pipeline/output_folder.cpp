@@ -82,14 +82,15 @@ void OutputFolder::write(Built& built, checks::WholeModel& whole) {
   const runtime::Profile example = example_profile(graph, flagged_range(options_, graph),
                                                    subject.inputs ? shapes_of_inputs(subject) : built.checked.shapes);
   line_.settings = runtime::BuilderFlags::choose(subject.model, subject.registry.operators, target,
-                                                 engine_settings(options_).precision)
+                                                 engine_settings(options_, whole).precision)
                        .trtexec_flags() +
                    example.trtexec_flags();
   line_.has_example_shapes = example.trtexec_flags() != profile_->trtexec_flags();
   for (const std::string& library : options_.plugins) {
     line_.libraries += project::trtexec_library_flag(fs::absolute(library), target);
   }
-  files_["README.md"] = project::readme(built.plugins, built.name_space, line_, target);
+  const std::string cuda = devices_.has_gpu_library ? project::version_of(project::find_nvcc().value(), "release") : "";
+  files_["README.md"] = project::readme(built.plugins, built.name_space, line_, target, cuda);
 
   make_report(built, example);
   const auto lock = project::write_folder(path_, report_, [&](const fs::path& folder) { fill(folder, whole); });

@@ -162,7 +162,7 @@ Rewired apply(model::Model model, const Plan& plan, const op::Operators& operato
     }
   }
   Rewired result{std::move(model)};
-  plan.preparation.apply(result.model);
+  plan.preparation.apply(result.model, operators);
   model::Graph graph(result.model, operators);
   apply_patches(graph, patches);
   model::correct_declarations(graph);

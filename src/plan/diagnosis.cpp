@@ -1,9 +1,11 @@
 #include "plan/diagnosis.h"
 
 #include "base/text.h"
+#include "plan/invalid.h"
 #include "plan/legacy.h"
 #include "plan/limits.h"
 #include "plan/plugin_call.h"
+#include "plan/sizes.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -45,9 +47,9 @@ std::string objection_of(op::Tuned& tuned, const model::Site& site, const target
 }
 
 void examine_node(size_t index, const model::Site& site, const op::Operators& operators, const Options& options,
-                  Examination& found) {
+                  SizedJudge& judge, Examination& found) {
   std::shared_ptr<op::Tuned> tuned = operators.match(*site.node);
-  std::optional<target::Problem> problem = is_mere_constant(site) ? std::nullopt : target::judge(site, options.target);
+  std::optional<target::Problem> problem = is_mere_constant(site) ? std::nullopt : judge(index);
   const std::string objection = tuned != nullptr ? objection_of(*tuned, site, options.target) : "";
   const bool is_served_by_tuned = tuned != nullptr && objection.empty();
   const bool is_requested = tuned != nullptr && tuned->is_requested();
@@ -90,6 +92,9 @@ bool suits_spec(const model::Site& site) {
 }
 
 std::string advice_for(const onnx::NodeProto& node, const Diagnosis& diagnosis, const Options& options) {
+  if (node.domain() == "com.microsoft.nchwc") {
+    return "ONNX Runtime wrote it for one kind of CPU; save the model at the level ORT_ENABLE_EXTENDED";
+  }
   if (diagnosis.problem->fixed_in < target::kNever) {
     return fmt::format(
         "plugsmith has no kernel for it; use TensorRT {0} or later (--trt {0}), or export it another way",
@@ -132,13 +137,21 @@ Diagnosis diagnosis_of(const onnx::NodeProto& node, model::NodeId id) {
   return {model::label_of(node), node.op_type(), node.domain(), model::place_of(node), id};
 }
 
+void add_problem(Diagnoses& diagnoses, size_t index, const model::Site& site, target::Problem problem) {
+  Diagnosis& diagnosis = diagnoses.try_emplace(index, diagnosis_of(site)).first->second;
+  if (!diagnosis.blocks()) {
+    diagnosis.problem = std::move(problem);
+  }
+}
+
 Examination examine(const model::Graph& graph, const op::Operators& operators, const Options& options) {
   Examination found;
+  SizedJudge judge(graph, operators, options);
   std::vector<std::string> errors;
   for (size_t index = 0; index < graph.size(); ++index) {
     try {
       if (const model::Site& site = graph.sites()[index]; !is_served(*site.node, options)) {
-        examine_node(index, site, operators, options, found);
+        examine_node(index, site, operators, options, judge, found);
       }
     } catch (const Error& error) {
       errors.emplace_back(error.what());
@@ -148,6 +161,7 @@ Examination examine(const model::Graph& graph, const op::Operators& operators, c
     throw Error("{}", fmt::join(errors, "\n"));
   }
   add_legacy_problems(graph, options.target, found.diagnoses);
+  add_invalid_nodes(graph, found.diagnoses);
   return found;
 }
 

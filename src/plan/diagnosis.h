@@ -26,6 +26,8 @@ struct Diagnosis {
   std::string plugin = {};
   std::string caveat = {};  ///< What the user should know about the remedy
   std::string advice = {};  ///< What the user can do, if there is no remedy
+  bool is_invalid = false;  ///< The node breaks ONNX's rules, so that nothing can say what it computes.
+  bool is_further = false;  ///< An earlier diagnosis is about the same node of the user's, which was expanded.
   bool suits_spec = false;  ///< Nothing implements the node, and the user could write a plugin for it.
 
   bool is_slow() const { return problem && problem->verdict == target::Verdict::kSlow; }
@@ -46,6 +48,9 @@ inline Diagnosis diagnosis_of(const model::Site& site) { return diagnosis_of(*si
 
 /// By site.
 using Diagnoses = std::map<size_t, Diagnosis>;
+
+/// Gives the node at a site the problem, unless it has one that needs a remedy already.
+void add_problem(Diagnoses& diagnoses, size_t index, const model::Site& site, target::Problem problem);
 
 /// One look at every node of a graph.
 struct Examination {

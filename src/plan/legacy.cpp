@@ -98,6 +98,27 @@ bool loses_axes(const Site& site) {
   return model::has_input(*site.node, 1) && (count.size() != 1 || site.input(0).type.rank() != count[0]);
 }
 
+bool is_mean_of_reals(const Site& site) {
+  return loses_axes(site) && model::is_float(site.input(0).type.element()) && site.constant(1);
+}
+
+/// ReduceSum has had its axes as an input since opset 13.
+void divide_sum(Graph& graph, size_t index, const Site& site) {
+  model::Writer writer = graph.writer(index);
+  const model::Value x = writer.tensor(site.node->input(0), site.input(0).type.element());
+  const std::vector<int64_t> axes = site.constant(1).value().integers();
+  model::Value count = writer.integer(1);
+  for (const int64_t axis : axes) {
+    count = count * length_of(x, axis);
+  }
+  const model::Value sum = reduce("ReduceSum", cast(x, onnx::TensorProto::FLOAT), axes,
+                                  model::int_attribute(*site.node, "keepdims", 1) != 0);
+  writer.give(cast(sum / cast(count, sum.element), x.element), site.node->output(0));
+  graph.may_drop(site.node->input(1));
+  graph.add(index, writer);
+  graph.remove(index);
+}
+
 bool reads_plain_int8(const Site& site) {
   return site.node->op_type() != "DequantizeLinear" &&
          std::ranges::any_of(site.node->input(), [&](const std::string& name) {
@@ -182,6 +203,7 @@ const LegacyRule kLegacyRules[] = {
     {"Pad", Verdict::kRefused, "takes no axes for Pad", [](const Site& s) { return model::has_input(*s.node, 3); }},
     {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare",
      Verdict::kWrong, "misreads empty axes and noop_with_empty_axes", has_empty_axes},
+    {"ReduceMean", Verdict::kWrong, "ignores the axes input of opset 18", is_mean_of_reals, divide_sum, "to ReduceSum and Div"},
     {"ReduceL1 ReduceL2 ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSumSquare",
      Verdict::kWrong, "ignores the axes input of opset 18", loses_axes},
     {"Reshape", Verdict::kRefused, "cannot infer an extent of an empty tensor", infers_extent_of_empty_tensor, spell_out_extent,
@@ -212,14 +234,6 @@ const LegacyRule* find_rule(const Site& site) {
   return nullptr;
 }
 
-/// A problem that the node has already goes first: its remedy is a plugin, which cures this one too.
-void add_problem(Diagnoses& diagnoses, size_t index, const Site& site, Verdict verdict, std::string reason) {
-  Diagnosis& diagnosis = diagnoses.try_emplace(index, diagnosis_of(site)).first->second;
-  if (!diagnosis.blocks()) {
-    diagnosis.problem = {verdict, std::move(reason), kFirstWithV3};
-  }
-}
-
 }  // namespace
 
 bool can_size_tensor(const model::Scope& scope, const std::string& name, const target::Target& target) {
@@ -232,12 +246,13 @@ void add_legacy_problems(const Graph& graph, const target::Target& target, Diagn
   }
   for (size_t index = 0; index < graph.sites().size(); ++index) {
     if (const LegacyRule* rule = find_rule(graph.sites()[index])) {
-      add_problem(diagnoses, index, graph.sites()[index], rule->verdict, rule->whole_reason());
+      add_problem(diagnoses, index, graph.sites()[index], {rule->verdict, rule->whole_reason(), kFirstWithV3});
     }
   }
   for (const size_t index : sites_beyond_int32(graph)) {
-    add_problem(diagnoses, index, graph.sites()[index], Verdict::kWrong,
-                "TensorRT computes int64 as int32 before 10.0, and these values need more");
+    add_problem(
+        diagnoses, index, graph.sites()[index],
+        {Verdict::kWrong, "TensorRT computes int64 as int32 before 10.0, and these values need more", kFirstWithV3});
   }
 }
 

@@ -54,6 +54,10 @@ std::string beyond_limits(const op::Boundary& boundary, const model::Site& site,
   if (boundary.is_data_dependent && site.in_subgraph()) {
     return "TensorRT allows no plugin with a data-dependent size inside If or Loop; move it out of the body";
   }
+  if (std::ranges::count(boundary.inputs, op::Encoding::kShape, &op::Port::encoding) > 0 && target.lacks({10, 1})) {
+    return "an input gives the size of its output, and TensorRT 10.0's parser passes no shape to a plugin; make that "
+           "input a constant, or use --trt 10.1 or later";
+  }
   std::string reason = beyond_limits(site, target);
   for (const op::Port& port : plain_ports(boundary)) {
     if (reason.empty()) {

@@ -7,19 +7,22 @@
 namespace plugsmith::plan {
 namespace {
 
-void check_selected(const std::string& flag, const std::set<std::string>& wanted,
-                    const std::set<std::string>& present) {
+/// One message for each name that is not present.
+std::vector<std::string> absences(const std::string& flag, const std::set<std::string>& wanted,
+                                  const std::set<std::string>& present) {
+  std::vector<std::string> messages;
   for (const std::string& name : wanted) {
     if (!present.contains(name)) {
       std::vector<std::string> similar;
       std::copy_if(present.begin(), present.end(), std::back_inserter(similar), [&](const std::string& other) {
         return lower_case(other).find(lower_case(name)) != std::string::npos;
       });
-      throw Error("{}: the model has no node with {}; {} {}", flag, quote(name),
-                  similar.empty() ? "it has" : "did you mean",
-                  quote_all(similar.empty() ? std::vector(present.begin(), present.end()) : similar));
+      messages.push_back(fmt::format(
+          "{}: the model has no node with {}; {} {}", flag, quote(name), similar.empty() ? "it has" : "did you mean",
+          quote_all(similar.empty() ? std::vector(present.begin(), present.end()) : similar)));
     }
   }
+  return messages;
 }
 
 }  // namespace
@@ -43,8 +46,12 @@ void Selection::check(const onnx::ModelProto& model) const {
   for (const onnx::FunctionProto& function : model.functions()) {
     model::for_each_node(function.node(), add);
   }
-  check_selected("-t", op_types, present_types);
-  check_selected("-n", labels, present_labels);
+  if (const std::vector<std::string> errors = absences("-n", labels, present_labels); !errors.empty()) {
+    throw Error("{}", errors[0]);
+  }
+  for (const std::string& message : absences("-t", op_types, present_types)) {
+    note("note: " + message);
+  }
 }
 
 void Selection::add_callees(const onnx::ModelProto& model) {

@@ -1,10 +1,13 @@
 // What the user asks of a plan.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "model/model.h"
 #include "operator/plugin_node.h"
 #include "target/release.h"
 
@@ -18,12 +21,18 @@ struct Selection {
 
   bool has(const onnx::NodeProto& node) const;
 
-  /// An Error if it names something that the model lacks.
+  /// A node that the model lacks is an Error, and a type that it lacks a note.
   void check(const onnx::ModelProto& model) const;
 
   /// Adds the functions of the selected calls, and those that they call.
   void add_callees(const onnx::ModelProto& model);
 };
+
+/// As in trtexec's flags: an input's extents, or its values if it is a shape tensor.
+using InputShapes = std::map<std::string, model::Extents>;
+
+/// Gives the largest finite magnitude that each of those tensors reaches when the model runs, as far as it can tell.
+using Measure = std::function<std::map<std::string, double>(const model::Model&, const std::set<std::string>&)>;
 
 struct Options {
   target::Target target = target::Target::parse("any");
@@ -33,6 +42,13 @@ struct Options {
   bool portable = false;       ///< Whether each plugin node gets a local function, for other runtimes
   bool only_selected = false;  ///< Whether all other nodes stay as they are, even those that TensorRT refuses
   bool fuses = true;           ///< Whether a generated plugin may take more than one node
+
+  std::vector<InputShapes> likely_shapes = {};  ///< Some that the engine must take
+  InputShapes largest_shapes = {};              ///< It need not take larger ones.
+
+  bool requantizes = false;  ///< Whether values may change, so that asymmetric quantization becomes symmetric
+  model::Element precision = onnx::TensorProto::FLOAT;  ///< What float32 tensors become, where that does no harm
+  Measure measure = nullptr;                            ///< For that conversion. It may be null.
 
   int32_t capacity = 0;          ///< The most rows of every plugin that makes new ones; 0 leaves each its own
   bool overflow_output = false;  ///< Whether the model gets op::kOverflowOutput even if no plugin can overflow

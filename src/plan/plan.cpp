@@ -2,11 +2,12 @@
 
 #include "base/text.h"
 #include "model/functions.h"
+#include "model/opsets.h"
 #include "model/weights.h"
 #include "plan/function_calls.h"
 #include "plan/patterns.h"
+#include "plan/precision/hazards.h"
 #include "plan/regions.h"
-#include "plan/rewrites.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -34,6 +35,11 @@ class Planner {
     const bool has_functions = !model_.proto.functions().empty();
     if (has_functions) {
       inline_where_needed();
+    } else {
+      model::for_each_node(model_.proto.graph().node(), [&](const onnx::NodeProto& /*node*/) { ++plan_.nodes; });
+    }
+    if (!plan_.options.only_selected) {
+      prepare_for_rewrites();
     }
 
     model::Graph graph(model_, registry_.operators);
@@ -45,20 +51,23 @@ class Planner {
     if (!has_seen_patterns_) {
       look_for_patterns(planning);
     }
-    Examination found = examine_graph(planning);
-    if (!has_functions) {
-      plan_.nodes = before.nodes.size();
-      plan_.left_native = found.left_native;
+    if (!planning.options.only_selected) {
+      widen_hazards(planning);
     }
-    while (!planning.options.only_selected && rewrite(graph, found.diagnoses, planning.diagnoses)) {
-      found = examine_graph(planning);
+    Examination found = rewrite_all(planning);
+    plan_.quantized = count_quantized_layers(planning);
+    if (planning.options.precision != onnx::TensorProto::FLOAT) {
+      plan_.conversion = convert_precision(planning);
+      found = rewrite_all(planning);
     }
+    plan_.left_native = has_functions ? plan_.left_native : found.left_native;
 
     std::vector<PluginCall> calls;
     for (const auto& [site, tuned] : found.operators) {
       calls.push_back(call_of(tuned, graph, site, planning.options));
     }
     std::ranges::move(form_regions(graph, planning.options, found.diagnoses), std::back_inserter(calls));
+    add_advice(planning, found.diagnoses);
 
     const std::vector<Diagnosis> diagnoses = of_users_nodes(planning, found.diagnoses);
     plan_.replacements = form_replacements(before, graph, std::move(calls), diagnoses);
@@ -70,6 +79,46 @@ class Planner {
  private:
   void inline_functions(const std::set<std::string>& functions) {
     model::inline_functions(model_.proto, plan_.preparation.inlined.emplace_back(functions));
+  }
+
+  /// A conversion must see all nodes. If the opset cannot be raised, the rewrites that need it are not made.
+  void prepare_for_rewrites() {
+    const int opset = opset_for_rewrites(model_.proto, plan_.options);
+    const bool is_too_old = opset > model::opset_of(model_.proto.opset_import(), "");
+    if (is_too_old || plan_.options.precision != onnx::TensorProto::FLOAT) {
+      inline_functions(imported_functions(model_.proto, plan_.options));
+    }
+    try {
+      model::raise_opset(model_, registry_.operators, opset);
+      plan_.preparation.opset = is_too_old ? opset : 0;
+    } catch (const Error& error) {
+      note(fmt::format("warning: {}", error.what()));
+    }
+  }
+
+  /// Gives the examination of what no rewrite takes.
+  Examination rewrite_all(Planning& planning) const {
+    constexpr int kMostRounds = 1000;  // A model whose types appear one node at a time takes one for each.
+    Examination found = examine_graph(planning);
+    for (int round = 0; round < kMostRounds && !planning.options.only_selected && rewrite(planning, found.diagnoses);
+         ++round) {
+      found = examine_graph(planning);
+    }
+    return found;
+  }
+
+  /// Where a rewrite has given up, it knows best why. That also goes for the nodes in a Loop or an If.
+  static void add_advice(const Planning& planning, Diagnoses& diagnoses) {
+    for (auto& [index, diagnosis] : diagnoses) {
+      const model::Site& site = planning.graph.sites()[index];
+      auto advice = planning.advice.find(site.id);
+      if (advice == planning.advice.end() && site.in_subgraph() && !diagnosis.suits_spec) {
+        advice = planning.advice.find(planning.graph.id(site.scope->owner));
+      }
+      if (advice != planning.advice.end() && diagnosis.remedy == Remedy::kNone) {
+        diagnosis.advice = advice->second;
+      }
+    }
   }
 
   /// Examines a copy in which all functions are inlined. It then inlines those that hold a node to replace, or all if
@@ -95,6 +144,11 @@ class Planner {
     for (const auto& [site, diagnosis] : found.diagnoses) {
       const std::string* function = model::find_metadata(graph.node(site), model::kFunctionKey);
       if (function != nullptr && diagnosis.remedy != Remedy::kNative) {
+        functions.insert(*function);
+      }
+    }
+    for (const auto& [site, hazard] : hazards_in_16_bits(graph, registry_.operators)) {
+      if (const std::string* function = model::find_metadata(graph.node(site), model::kFunctionKey)) {
         functions.insert(*function);
       }
     }
@@ -128,8 +182,9 @@ class Planner {
     return found;
   }
 
-  /// The diagnoses of the earlier steps and the last ones, each with the identity of the user's node. Where a pass has
-  /// given that to plugins, the nodes that it added are only mentioned if they are unresolved.
+  /// The diagnoses of the earlier steps and the last ones, each with the identity of the user's node. A node is
+  /// mentioned once, with its last remedy. Nodes that were added for it are mentioned only if they are unresolved, or
+  /// need a plugin that it does not have.
   static std::vector<Diagnosis> of_users_nodes(const Planning& planning, const Diagnoses& last) {
     const model::Graph& graph = planning.graph;
     std::vector<Diagnosis> all = planning.diagnoses;
@@ -137,19 +192,32 @@ class Planner {
       all.push_back(diagnosis);
     }
     std::vector<Diagnosis> kept;
-    std::unordered_map<model::NodeId, size_t> given_to_plugins;
+    std::unordered_map<model::NodeId, size_t> first_of;
+    std::set<std::pair<model::NodeId, std::string>> told;  // Copies of one node, as in an unrolled loop, count once.
     for (Diagnosis& diagnosis : all) {
       const bool is_added = graph.is_added(diagnosis.node);
       diagnosis.node = graph.origins(diagnosis.node).back();
-      const auto owner = given_to_plugins.find(diagnosis.node);
-      const bool is_covered = diagnosis.domain == model::kPluginDomain || owner != given_to_plugins.end();
-      if (!is_added || !is_covered || diagnosis.remedy == Remedy::kNone) {
-        if (!is_added && diagnosis.remedy == Remedy::kSpec) {
-          given_to_plugins[diagnosis.node] = kept.size();
+      const auto [entry, is_first] = first_of.try_emplace(diagnosis.node, kept.size());
+      Diagnosis* first = is_first ? nullptr : &kept[entry->second];
+      const bool is_covered = is_added && (diagnosis.domain == model::kPluginDomain ||
+                                           (first != nullptr && first->remedy == Remedy::kSpec));
+      const bool is_own_step = is_added && first == nullptr && diagnosis.remedy == Remedy::kRewrite;
+      if (is_own_step || (is_covered && diagnosis.remedy != Remedy::kNone)) {
+        if (first == nullptr) {
+          first_of.erase(entry);
+        } else if (first->plugin.empty()) {
+          first->plugin = diagnosis.plugin;
         }
+      } else if (first != nullptr && diagnosis.remedy == Remedy::kRewrite) {
+        first->caveat =
+            first->remedy == Remedy::kRewrite && first->place == diagnosis.place ? diagnosis.caveat : first->caveat;
+      } else if (first != nullptr && first->remedy == Remedy::kRewrite && first->place == diagnosis.place) {
+        diagnosis.problem = diagnosis.blocks() ? diagnosis.problem : first->problem;
+        *first = diagnosis.remedy == Remedy::kNative ? *first : diagnosis;
+        told.emplace(diagnosis.node, diagnosis.place);
+      } else if (told.emplace(diagnosis.node, diagnosis.place).second || diagnosis.remedy == Remedy::kNone) {
+        diagnosis.is_further = first != nullptr && is_added;
         kept.push_back(std::move(diagnosis));
-      } else if (owner != given_to_plugins.end() && kept[owner->second].plugin.empty()) {
-        kept[owner->second].plugin = diagnosis.plugin;
       }
     }
     std::ranges::stable_sort(kept, {}, &Diagnosis::node);
@@ -202,7 +270,7 @@ std::vector<Diagnosis> Plan::with(Remedy remedy) const {
 }
 
 std::string Plan::dump() const {
-  std::string text;
+  std::string text = preparation.opset > 0 ? fmt::format("raise the opset to {}\n", preparation.opset) : "";
   for (const std::set<std::string>& functions : preparation.inlined) {
     for (const std::string& function : functions) {
       text += fmt::format("inline {}\n", quote(function));

@@ -1,9 +1,11 @@
 // Decides what TensorRT can keep, and what stands in for the rest. docs/architecture.md follows the steps.
 #pragma once
 
+#include "plan/precision/conversion.h"
 #include "plan/preparation.h"
 #include "plan/registry.h"
 #include "plan/replacement.h"
+#include "plan/rewrites/rewrites.h"
 
 namespace plugsmith::plan {
 
@@ -14,6 +16,8 @@ struct Plan {
   std::vector<Diagnosis> diagnoses = {};       ///< In the order of the user's nodes
   size_t nodes = 0;                            ///< How many the model has, with all functions inlined
   size_t left_native = 0;                      ///< How many of those have a tuned operator, but do not need it
+  QuantizedLayers quantized = {};
+  Conversion conversion = {};
 
   std::vector<Diagnosis> with(Remedy remedy) const;
 

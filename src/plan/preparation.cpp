@@ -1,6 +1,7 @@
 #include "plan/preparation.h"
 
 #include "model/functions.h"
+#include "model/opsets.h"
 #include "model/renaming.h"
 #include "model/weights.h"
 
@@ -36,11 +37,12 @@ void Preparation::record(const onnx::ModelProto& edited) {
   interface.insert(interface.end(), edited.graph().output().begin(), edited.graph().output().end());
 }
 
-void Preparation::apply(model::Model& model) const {
+void Preparation::apply(model::Model& model, const model::Inference& inference) const {
   normalize(model);
   for (const std::set<std::string>& functions : inlined) {
     model::inline_functions(model.proto, functions);
   }
+  model::raise_opset(model, inference, opset);
   *model.proto.mutable_opset_import() = opsets;
   std::unordered_map<std::string_view, const onnx::ValueInfoProto*> by_name;
   for (const onnx::ValueInfoProto& value : interface) {

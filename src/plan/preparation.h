@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "model/inference.h"
 #include "model/model.h"
 #include "model/node.h"
 
@@ -13,7 +14,8 @@ void normalize(model::Model& model);
 
 struct Preparation {
   std::vector<std::set<std::string>> inlined;  ///< The local functions to inline, round by round
-  model::Opsets opsets;                        ///< The imports that the replacements may rely on
+  int opset = 0;         ///< The version of ONNX's operators to raise the model to, if the rewrites need a later one
+  model::Opsets opsets;  ///< The imports that the replacements may rely on
 
   /// The model's inputs and outputs, with what the passes have corrected of their extents.
   std::vector<onnx::ValueInfoProto> interface;
@@ -22,7 +24,7 @@ struct Preparation {
   void record(const onnx::ModelProto& edited);
 
   /// It begins with `normalize`.
-  void apply(model::Model& model) const;
+  void apply(model::Model& model, const model::Inference& inference) const;
 };
 
 }  // namespace plugsmith::plan

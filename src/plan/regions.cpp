@@ -5,6 +5,7 @@
 #include "plan/generated.h"
 #include "plan/limits.h"
 #include "plan/outline.h"
+#include "target/control_flow.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -85,7 +86,7 @@ class RegionFormer {
 
   void admit(size_t index, Diagnosis& diagnosis) {
     const model::Site& site = scope_.site(index);
-    if (diagnosis.is_requested) {
+    if (diagnosis.is_requested || diagnosis.is_invalid) {
       give_up(index, "");
     } else if (options_.only_selected && !diagnosis.is_selected) {
       give_up(index, "it was not chosen; add it to -n, or use `plugsmith build`");
@@ -98,6 +99,8 @@ class RegionFormer {
       give_up(index, "it computes a shape, which TensorRT must do itself");
     } else if (const std::string reason = beyond_limits(site, options_.target); !reason.empty()) {
       give_up(index, reason);
+    } else if (target::has_varying_shape(site)) {
+      give_up(index, "a plugin's shapes cannot change there either; give the loop's tensors fixed shapes");
     } else if (site.in_subgraph() && model::is_data_dependent(node(index))) {
       give_up(index,
               "TensorRT allows no plugin with a data-dependent size inside If or Loop, and its inputs are made there; "

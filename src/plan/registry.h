@@ -16,6 +16,9 @@ struct Planning {
   const op::Operators& operators;
   Options options;                        ///< A step may select more nodes.
   std::vector<Diagnosis> diagnoses = {};  ///< Those of the nodes that the steps so far have dealt with
+
+  std::set<std::string> unquantized = {};            ///< Tensors that were dequantized, and are now plain reals
+  std::map<model::NodeId, std::string> advice = {};  ///< Why no rewrite could take a node
 };
 
 /// A step for nodes that do not match plugins one to one.
@@ -28,7 +31,8 @@ struct Pass {
 };
 
 struct Registry {
-  /// It starts with the shape rules of the compiler's lowerings.
+  /// It starts with the shape rules of the compiler's lowerings and of vendors' definitions, and with the pass that
+  /// mends mixed types.
   Registry();
 
   op::Operators operators;
@@ -39,7 +43,8 @@ struct Registry {
 /// With every folder of ops/. It is defined in ops/registry.cpp, so only the pipeline and the commands call it.
 Registry built_in_registry();
 
-/// Has each pass make its nodes computable by references. The model gains the inputs that a plan would give it.
+/// Has each pass make its nodes computable by references, and expands the vendors' nodes that ONNX Runtime lacks. The
+/// model gains the inputs that a plan would give it.
 void lower_for_reference(model::Model& model, const Registry& registry);
 
 }  // namespace plugsmith::plan

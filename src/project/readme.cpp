@@ -7,6 +7,9 @@
 namespace plugsmith::project {
 namespace {
 
+constexpr const char* kDriverNote =
+    "It holds the runtime of CUDA {}, so `nvidia-smi` must show a driver for CUDA {} or later.\n";
+
 std::string list_plugins(const std::vector<plan::Plugin>& plugins) {
   std::string text;
   for (const plan::Plugin& plugin : plugins) {
@@ -26,7 +29,7 @@ std::string trtexec_library_flag(const fs::path& library, const target::Target& 
 }
 
 std::string readme(const std::vector<plan::Plugin>& plugins, const std::string& name_space, const TrtexecLine& line,
-                   const target::Target& target) {
+                   const target::Target& target, const std::string& cuda) {
   const std::string shapes_note = line.has_example_shapes ? "The shapes are examples. Put your own in `--optShapes`, "
                                                             "with `--minShapes` and `--maxShapes` for a range.\n\n"
                                                           : "";
@@ -38,6 +41,7 @@ std::string readme(const std::vector<plan::Plugin>& plugins, const std::string& 
   return fill_template("README.md.in",
                        {{"PLUGINS", list_plugins(plugins) + "in the namespace " + quote(name_space)},
                         {"RELEASES", target.is_legacy() ? "8.0 to 8.6" : "10.x and 11.x"},
+                        {"DRIVER", cuda.empty() ? "" : fmt::format(kDriverNote, cuda, split(cuda, '.').at(0))},
                         {"LOADING", fill_template(target.is_legacy() ? "loading_8.md.in" : "loading.md.in", values)}});
 }
 

@@ -15,7 +15,8 @@ struct TrtexecLine {
 /// Such as " --staticPlugins=./libplugins.so".
 std::string trtexec_library_flag(const fs::path& library, const target::Target& target);
 
+/// `cuda` is the release that compiled the GPU's library, if there is one.
 std::string readme(const std::vector<plan::Plugin>& plugins, const std::string& name_space, const TrtexecLine& line,
-                   const target::Target& target);
+                   const target::Target& target, const std::string& cuda);
 
 }  // namespace plugsmith::project

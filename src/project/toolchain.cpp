@@ -54,6 +54,16 @@ std::optional<fs::path> find_cuda_tool(const std::string& name) {
   return on_path ? on_path : find_program(environment("CUDA_HOME", "/usr/local/cuda") + "/bin/" + name);
 }
 
+std::string version_of(const fs::path& program, std::string_view marker) {
+  const Outcome outcome = run_program({program, "--version"});
+  if (outcome.failure) {
+    throw Error("{} --version failed ({}); repair it", program.string(), *outcome.failure);
+  }
+  const std::string& text = outcome.output;
+  const size_t start = text.find_first_of("0123456789", text.find(marker));
+  return start == std::string::npos ? "" : text.substr(start, text.find_first_not_of("0123456789.", start) - start);
+}
+
 std::optional<fs::path> find_nvcc() {
   if (const std::string chosen = environment("CUDACXX"); !chosen.empty()) {
     return find_program(chosen);

@@ -30,6 +30,9 @@ std::optional<fs::path> find_cuda_tool(const std::string& name);
 /// $CUDACXX if that is set.
 std::optional<fs::path> find_nvcc();
 
+/// The first such as "12.2.0" after `marker` in what the program says of itself.
+std::string version_of(const fs::path& program, std::string_view marker);
+
 enum class Purpose { kUse, kDebug, kSanitize };
 
 /// Code for each architecture, and PTX for the newest, from which the driver can serve later GPUs.

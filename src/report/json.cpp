@@ -33,6 +33,8 @@ Json findings_json(const checks::Result& check) {
   return findings;
 }
 
+Json quantized_json(const plan::Plan& plan) { return {{"int8", plan.quantized.kept}, {"float", plan.quantized.lost}}; }
+
 /// What `build` and `check` both say.
 Json verdict_json(const checks::Result& check, bool passed) {
   Json engine = outputs_json(check.engine);
@@ -62,7 +64,7 @@ Json scan_json(const plan::Plan& plan) {
                      {"remedy", diagnosis.suits_spec ? "spec" : diagnosis.remedy_name()},
                      {"advice", diagnosis.advice}});
   }
-  return {{"tensorrt", plan.options.target.text}, {"nodes", nodes}};
+  return {{"tensorrt", plan.options.target.text}, {"nodes", nodes}, {"quantized_layers", quantized_json(plan)}};
 }
 
 Json build_json(const plan::Plan& plan, const std::vector<plan::Plugin>& plugins, const checks::Result& check,
@@ -85,6 +87,13 @@ Json build_json(const plan::Plan& plan, const std::vector<plan::Plugin>& plugins
   Json report = {{"format", project::kFolderFormat},         {"tensorrt", plan.options.target.text},
                  {"unresolved", names(plan::Remedy::kNone)}, {"rewritten", names(plan::Remedy::kRewrite)},
                  {"native", names(plan::Remedy::kNative)},   {"plugins", listed}};
+  Json kept = Json::array();
+  for (const plan::KeptTensor& tensor : plan.conversion.kept) {
+    kept.push_back({{"tensor", tensor.name}, {"reason", tensor.reason}});
+  }
+  report.update({{"quantized_layers", quantized_json(plan)},
+                 {"requantized", plan.options.requantizes},
+                 {"kept_in_float32", kept}});
   report.update(verdict_json(check, passed));
   return report;
 }

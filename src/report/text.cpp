@@ -38,29 +38,84 @@ std::string remedy_text(const plan::Diagnosis& diagnosis) {
 
 /// Nodes with the same story share a paragraph, in the order of their first appearance.
 std::string paragraphs(const std::vector<plan::Diagnosis>& diagnoses) {
-  constexpr size_t kMostListed = 20;
-  std::vector<std::pair<std::string, std::vector<std::string>>> groups;
+  struct Group {
+    plan::Diagnosis story;
+    std::set<std::string> plugins;
+    std::vector<std::string> places;
+  };
+  std::vector<Group> groups;
   std::map<std::string, size_t> indices;
   for (const plan::Diagnosis& diagnosis : diagnoses) {
-    const std::string story = problem_text(diagnosis) + remedy_text(diagnosis);
-    const auto [entry, is_new] = indices.try_emplace(story, groups.size());
-    if (is_new) {
-      groups.push_back({story, {}});
-    }
-    groups[entry->second].second.push_back(diagnosis.place);
+    plan::Diagnosis story = diagnosis;
+    story.plugin = diagnosis.remedy == plan::Remedy::kGenerated ? "" : diagnosis.plugin;
+    const auto [entry, is_new] = indices.try_emplace(problem_text(story) + remedy_text(story), groups.size());
+    Group& group = is_new ? groups.emplace_back(Group{diagnosis, {}, {}}) : groups[entry->second];
+    group.plugins.insert(diagnosis.plugin);
+    group.places.push_back(diagnosis.place);
   }
+  constexpr size_t kLinesOfPlaces = 20;  // Of all groups together, so that a large model's answer fits a screen
+  const size_t most = std::max<size_t>(kLinesOfPlaces / std::max<size_t>(groups.size(), 1), 1);
   std::string text;
-  for (const auto& [story, places] : groups) {
-    text += story;
-    for (size_t index = 0; index < std::min(places.size(), kMostListed); ++index) {
-      text += fmt::format("    {}\n", places[index]);
+  for (auto& [story, plugins, places] : groups) {
+    story.plugin += plugins.size() > 1 ? fmt::format(" and {} more", plugins.size() - 1) : "";
+    text += problem_text(story) + remedy_text(story);
+    const size_t listed = diagnoses.size() <= kLinesOfPlaces ? places.size() : std::min(places.size(), most);
+    for (size_t index = 0; index < listed; ++index) {
+      const bool has_more = index + 1 == listed && listed < places.size();
+      text += fmt::format("    {}{}\n", places[index],
+                          has_more ? fmt::format(", and {} more that the JSON lists", places.size() - listed) : "");
     }
-    text += places.size() > kMostListed
-                ? fmt::format("    and {} more; the JSON lists them all\n\n", places.size() - kMostListed)
-                : "\n";
+    text += "\n";
   }
   return text;
 }
+
+std::string quantization_text(const plan::Plan& plan) {
+  const auto [kept, lost] = plan.quantized;
+  if (lost == 0) {
+    return kept == 0 ? "" : fmt::format("All {} run in int8.\n", count_of(kept, "quantized layer"));
+  }
+  return fmt::format(
+      "{} of {} lose int8 and run in floating point, since TensorRT needs constant, symmetric quantization.{}\n", lost,
+      count_of(kept + lost, "quantized layer"),
+      plan.options.requantizes ? "" : " `build --requantize` makes constant scales symmetric, and changes the values.");
+}
+
+std::string conversion_text(const plan::Plan& plan) {
+  if (plan.options.precision == onnx::TensorProto::FLOAT) {
+    return "";
+  }
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (const plan::KeptTensor& tensor : plan.conversion.kept) {
+    by_reason[tensor.reason].push_back(tensor.name);
+  }
+  std::string text = fmt::format("Converted {} to {}, and kept {} in float32{}\n",
+                                 count_of(plan.conversion.converted, "node"), model::name_of(plan.options.precision),
+                                 count_of(plan.conversion.kept.size(), "tensor"), by_reason.empty() ? "." : ":");
+  for (const auto& [reason, names] : by_reason) {
+    const std::string more =
+        names.size() > 1 ? fmt::format(", and {} more that report.json lists", names.size() - 1) : "";
+    text += fmt::format("  {}\n    {}{}\n", reason, quote(names[0]), more);
+  }
+  return text;
+}
+
+/// How many of the user's nodes have a diagnosis that passes the test.
+template <class Test>
+size_t count_nodes(const plan::Plan& plan, Test test) {
+  size_t count = 0;
+  bool is_counted = false;
+  for (const plan::Diagnosis& diagnosis : plan.diagnoses) {
+    is_counted = is_counted && diagnosis.is_further;
+    if (!is_counted && std::invoke(test, diagnosis)) {
+      is_counted = true;
+      ++count;
+    }
+  }
+  return count;
+}
+
+bool is_unresolved(const plan::Diagnosis& diagnosis) { return diagnosis.remedy == plan::Remedy::kNone; }
 
 std::string native_text(const plan::Plan& plan) {
   return plan.left_native == 0 ? ""
@@ -74,17 +129,24 @@ std::string native_text(const plan::Plan& plan) {
 
 std::string scan_text(const plan::Plan& plan, const fs::path& model) {
   const target::Target& target = plan.options.target;
-  const auto needed = std::ranges::count_if(plan.diagnoses, &plan::Diagnosis::blocks);
-  const auto slow = std::ranges::count_if(plan.diagnoses, &plan::Diagnosis::is_slow);
-  const auto solved = needed - std::ranges::count(plan.diagnoses, plan::Remedy::kNone, &plan::Diagnosis::remedy);
+  const size_t needed = count_nodes(plan, &plan::Diagnosis::blocks);
+  const size_t slow = count_nodes(plan, &plan::Diagnosis::is_slow);
+  const size_t solved = needed - count_nodes(plan, is_unresolved);
+  const auto needs_plugin = [](const plan::Diagnosis& one) {
+    return one.blocks() && one.remedy != plan::Remedy::kRewrite;
+  };
   std::string text = paragraphs(plan.diagnoses);
-  if (std::ssize(plan.diagnoses) == slow) {
+  if (plan.diagnoses.size() == slow) {
     text += fmt::format("No plugin is needed for {}: {}, all native.\n{}", target_text(target),
                         count_of(plan.nodes, "node"), native_text(plan));
+  } else if (count_nodes(plan, needs_plugin) == 0) {
+    text += fmt::format("Rewrites are needed for {} of {} on {}, and no plugin.\n", needed,
+                        count_of(plan.nodes, "node"), target_text(target));
   } else {
     text += fmt::format("Plugins are needed for {} of {} on {}, and plugsmith can replace {}.\n", needed,
                         count_of(plan.nodes, "node"), target_text(target), solved);
   }
+  text += quantization_text(plan);
   if (solved + slow > 0) {
     text += fmt::format("Next: plugsmith build {} -o out{}{}\n", shell_word(model.string()),
                         target.text == "any" ? "" : " --trt " + target.text, slow > 0 ? " --optimize" : "");
@@ -93,13 +155,14 @@ std::string scan_text(const plan::Plan& plan, const fs::path& model) {
 }
 
 std::string plan_text(const plan::Plan& plan) {
-  const size_t unresolved = plan.with(plan::Remedy::kNone).size();
-  const size_t replaced = plan.diagnoses.size() - unresolved - plan.with(plan::Remedy::kNative).size();
+  const size_t unresolved = count_nodes(plan, is_unresolved);
+  const size_t replaced =
+      count_nodes(plan, [](const plan::Diagnosis& one) { return one.remedy != plan::Remedy::kNative; }) - unresolved;
   return paragraphs(plan.diagnoses) +
          fmt::format("Replaced {} of {} for {}{}.\n", replaced, count_of(plan.nodes, "node"),
                      target_text(plan.options.target),
                      unresolved > 0 ? fmt::format("; {} unresolved", unresolved) : "") +
-         native_text(plan);
+         quantization_text(plan) + conversion_text(plan) + native_text(plan);
 }
 
 std::string check_text(const checks::Result& check) {

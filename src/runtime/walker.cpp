@@ -4,6 +4,7 @@
 
 #include "base/isolate.h"
 #include "base/text.h"
+#include "model/external.h"
 #include "model/node.h"
 #include "model/weights.h"
 #include "runtime/control_flow.h"
@@ -166,8 +167,15 @@ void Walker::run_stretch(const Step& step, Frame& frame) {
   }
 
   set_activity("running the nodes between plugins");
+  model::Model stored{std::move(stretch), model_.path};
+  std::optional<ScratchFolder> scratch;
+  if (std::ranges::any_of(stored.proto.graph().initializer(), model::has_stored_form)) {  // Only we can read those.
+    const fs::path folder = scratch.emplace(fs::temp_directory_path()).path();
+    model::move_external_data(stored, folder / "weights");
+    stored.path = folder / "model.onnx";
+  }
   try {
-    auto results = python_.evaluate(std::move(stretch), names, inputs, options_.engine, model_.path.parent_path());
+    auto results = python_.evaluate(std::move(stored.proto), names, inputs, options_.engine, stored.path.parent_path());
     for (size_t index = 0; index < results.size(); ++index) {
       frame.values.insert_or_assign(step.results[index], Value(std::move(results[index])));
     }

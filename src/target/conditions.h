@@ -66,6 +66,23 @@ inline bool has_dynamic_axis(S s, int input, int64_t axis) {
   return axis >= -rank(s, input, 0) && axis < rank(s, input, 0) && extent(s, input, axis) < 0;
 }
 
+inline const onnx::GraphProto& main_graph(S s) {
+  const model::Scope* top = s.scope;
+  while (top->outer != nullptr) {
+    top = top->outer;
+  }
+  return *top->graph;
+}
+
+inline bool has_control_flow(S s) {
+  return std::ranges::any_of(main_graph(s).node(),
+                             [](const onnx::NodeProto& node) { return model::is_one_of(node, "If Loop Scan"); });
+}
+
+inline bool slices_first_axes(S s) {
+  return has_input(s, 1) && !has_input(s, 3) && extent(s, 1, 0) >= 0 && extent(s, 1, 0) < rank(s, 0, 0);
+}
+
 /// Whether the extent is certainly one of the model's dynamic ones. TensorRT often knows others that inference does
 /// not.
 inline bool follows_input(S s, int input, int axis) {
@@ -74,15 +91,11 @@ inline bool follows_input(S s, int input, int axis) {
   }
   const auto& dims = s.input(input).type.shape().dim();
   const std::string& symbol = dims[axis < 0 ? axis + dims.size() : axis].dim_param();
-  const model::Scope* top = s.scope;
-  while (top->outer != nullptr) {
-    top = top->outer;
-  }
   const auto has_symbol = [&](const onnx::ValueInfoProto& value) {
     return std::ranges::count(model::Type(&value.type()).shape().dim(), symbol,
                               &onnx::TensorShapeProto::Dimension::dim_param) > 0;
   };
-  return s.input(input).is_model_input || (!symbol.empty() && std::ranges::any_of(top->graph->input(), has_symbol));
+  return s.input(input).is_model_input || (!symbol.empty() && std::ranges::any_of(main_graph(s).input(), has_symbol));
 }
 
 inline bool any_follows_input(S s, int input, int first_axis) {
@@ -135,6 +148,39 @@ inline bool blocks_outer_axis(S s) {
   return number(s, "block_size") > 0 && (axis < 0 ? axis : axis - rank(s, 0, 0)) < -2;
 }
 
+/// TensorRT's limit on the elements of a window depends on its number of axes.
+inline bool has_large_window(const model::Extents& window) {
+  double elements = 1;
+  for (const int64_t extent : window) {
+    elements *= static_cast<double>(extent);
+  }
+  return elements >= (window.size() < 3 ? 1e5 : 1e8);
+}
+
+inline model::Extents kernel_of(S s) {
+  const model::Extents weights = s.input(1).type.extents();
+  return {weights.begin() + std::min<int64_t>(2, std::ssize(weights)), weights.end()};
+}
+
+/// 0 if it is not known.
+inline int64_t top_count(S s) {
+  const auto given = s.known(1);
+  return given && given->size() == 1 ? given->integer(0) : number(s, "k");
+}
+
+/// Whether a TopK takes all of an axis whose extent is not known.
+inline bool sorts_dynamic_axis(S s) {
+  const model::PartialValues* count = s.input(1).deduced;
+  const int64_t axis = number(s, "axis", -1);
+  return count != nullptr && count->dim_size() == 1 && has_dynamic_axis(s, 0, axis) &&
+         model::are_equal(count->dim(0),
+                          s.input(0).type.shape().dim(static_cast<int>(axis < 0 ? axis + rank(s, 0, 0) : axis)));
+}
+
+inline bool lacks_axis_of_scales(S s) {
+  return model::find_attribute(*s.node, "axis") == nullptr && rank(s, 1, 0) == 1 && extent(s, 1, 0) != 1;
+}
+
 inline bool is_dilated(S s) {
   const auto dilations = numbers(s, "dilations");
   return std::any_of(dilations.begin(), dilations.end(), [](int64_t step) { return step != 1; });
@@ -153,26 +199,6 @@ inline bool directions_differ(S s) {
   }
   const auto& names = activations->strings();
   return !std::equal(names.begin(), names.begin() + names.size() / 2, names.begin() + names.size() / 2);
-}
-
-template <class Differ>
-bool branches_differ(S s, Differ differ) {
-  const auto branches = model::subgraphs_of(*s.node);
-  const int count = branches.size() == 2 ? std::min(branches[0]->output_size(), branches[1]->output_size()) : 0;
-  for (int index = 0; index < count; ++index) {
-    if (differ(model::Type(&branches[0]->output(index).type()), model::Type(&branches[1]->output(index).type()))) {
-      return true;
-    }
-  }
-  return false;
-}
-
-inline bool branches_differ_in_rank(S s) {
-  return branches_differ(s, [](const auto& a, const auto& b) { return a.rank() && b.rank() && a.rank() != b.rank(); });
-}
-
-inline bool branches_differ_in_shape(S s) {
-  return branches_differ(s, [](const auto& a, const auto& b) { return a.rank() == b.rank() && extents_differ(a, b); });
 }
 
 /// Whether one of an Einsum's labels has two extents.
@@ -246,9 +272,6 @@ inline bool is_made_by(S s, int input, std::string_view op_type) {
 inline bool is_integer(Element type) { return among(type, {Proto::INT32, Proto::INT64}); }
 inline bool is_16_bit(Element type) { return among(type, {Proto::FLOAT16, Proto::BFLOAT16}); }
 inline bool has_bfloat16_input(S s) { return element(s, 0) == Proto::BFLOAT16 || element(s, 1) == Proto::BFLOAT16; }
-inline bool is_float_input(S s, int input) {
-  return s.input(input).is_model_input && model::is_float(element(s, input));
-}
 inline bool is_quantized(Element type) { return among(type, {Proto::FLOAT8E4M3FN, Proto::INT4, Proto::FLOAT4E2M1}); }
 
 /// Whether an operator that does more than convert has an input that satisfies `test`.
@@ -270,6 +293,18 @@ bool computes_on(S s, Test test) {
 inline bool is_uint8(const model::Scope::Tensor& tensor) {
   return !tensor.is_constant && tensor.type.element() == Proto::UINT8;
 }
+
+/// A QuantizeLinear has a rule of its own.
+inline bool has_inner_uint8(S s) {
+  if (s.in_subgraph()) {
+    return is_uint8(s.input(0)) || is_uint8(s.output(0));
+  }
+  const bool is_output = has_output(s, 0) && std::ranges::count(s.scope->graph->output(), s.node->output(0),
+                                                                &onnx::ValueInfoProto::name) > 0;
+  return is_uint8(s.output(0)) &&
+         (model::is_one_of(*s.node, "If Loop") || (!is_output && model::is_one_of(*s.node, "Cast CastLike Identity")));
+}
+
 inline bool is_int8_constant(const model::Scope::Tensor& tensor) {
   return tensor.is_constant && tensor.type.element() == Proto::INT8;
 }

@@ -1,6 +1,5 @@
 #include "target/misreadings.h"
 
-#include "model/weights.h"
 #include "target/conditions.h"
 
 namespace plugsmith::target {
@@ -39,47 +38,6 @@ std::vector<PooledAxis> rounded_axes(S s) {
   return axes;
 }
 
-bool is_true(const onnx::TensorProto& tensor) {
-  if (!model::has_values(tensor) || model::byte_count(tensor) == 0) {
-    return false;
-  }
-  return model::read_tensor(tensor, {}).get(0) != 0;
-}
-
-/// Whether a tensor in or around the Loop's body is a constant true, or the condition that the body was given.
-bool stays_true(S s, const onnx::GraphProto& body, const std::string& name) {
-  if (body.input_size() > 1 && name == body.input(1).name()) {
-    return true;
-  }
-  for (const onnx::TensorProto& initializer : body.initializer()) {
-    if (initializer.name() == name) {
-      return is_true(initializer);
-    }
-  }
-  const onnx::NodeProto* producer = s.scope->find(name).producer;
-  for (const onnx::NodeProto& node : body.node()) {
-    if (model::has_output(node, 0) && node.output(0) == name) {
-      producer = &node;
-    }
-  }
-  if (producer == nullptr) {
-    return s.scope->find(name).values != nullptr && is_true(*s.scope->find(name).values);
-  }
-  if (model::is_standard(*producer, "Constant")) {
-    const auto values = model::values_of_constant(*producer);
-    return values && is_true(*values);
-  }
-  const bool is_copy =
-      model::is_standard(*producer, "Identity") ||
-      (model::is_standard(*producer, "Cast") && model::int_attribute(*producer, "to", 0) == Proto::BOOL);
-  return is_copy && stays_true(s, body, producer->input(0));
-}
-
-bool has_scan_outputs(S s) { return s.node->output_size() > std::max(s.node->input_size() - model::kFirstCarried, 0); }
-
-/// Exporters write the largest count for none.
-bool has_trip_count(S s) { return has_input(s, 0) && largest_constant(s, 0) < INT32_MAX; }
-
 /// Of one image: boxes times classes, and how many of them the limit allows. Unknown classes count as one.
 struct Candidates {
   std::optional<double> all;
@@ -110,28 +68,6 @@ bool rounds_down_anyway(const model::Site& pool) {
     }
     return std::ceil(axis.steps()) - (axis.drops_last() ? 1 : 0) == std::floor(axis.steps());
   });
-}
-
-bool pads_scan_outputs(const model::Site& loop) {
-  const std::vector<const onnx::GraphProto*> bodies = model::subgraphs_of(*loop.node);
-  if (!has_scan_outputs(loop) || !has_trip_count(loop) || !has_input(loop, 1) || bodies.empty() ||
-      bodies[0]->output().empty() || model::find_metadata(*loop.node, kTrimmedKey) != nullptr) {
-    return false;
-  }
-  return !stays_true(loop, *bodies[0], loop.node->input(1)) ||
-         !stays_true(loop, *bodies[0], bodies[0]->output(0).name());
-}
-
-bool lacks_length_of_scan_outputs(const model::Site& loop) { return has_scan_outputs(loop) && !has_trip_count(loop); }
-
-bool reads_absent_condition(const model::Site& loop) {
-  const std::vector<const onnx::GraphProto*> bodies = model::subgraphs_of(*loop.node);
-  if (has_input(loop, 1) || bodies.empty() || bodies[0]->input_size() < 2) {
-    return false;
-  }
-  const std::string& condition = bodies[0]->input(1).name();
-  return model::any_node(bodies[0]->node(),
-                         [&](const onnx::NodeProto& node) { return std::ranges::count(node.input(), condition) > 0; });
 }
 
 bool reduces_no_axis(const model::Site& reduction) {

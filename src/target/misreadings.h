@@ -11,16 +11,6 @@ bool may_keep_padded_window(const model::Site& pool);
 /// Whether a pooling node would give the same without ceil_mode.
 bool rounds_down_anyway(const model::Site& pool);
 
-/// TensorRT makes a Loop's scan outputs as long as its trip count, however many iterations there were.
-bool pads_scan_outputs(const model::Site& loop);
-bool lacks_length_of_scan_outputs(const model::Site& loop);
-
-/// TensorRT gives a body its condition only if the Loop has one.
-bool reads_absent_condition(const model::Site& loop);
-
-/// The metadata of a Loop whose scan outputs are cut to the iterations that ran, by nodes after it.
-constexpr std::string_view kTrimmedKey = "plugsmith.trimmed";
-
 /// Whether a reduction has no axes to reduce, and so only applies its function of each element.
 bool reduces_no_axis(const model::Site& reduction);
 

@@ -1,9 +1,9 @@
 #include "target/operators.h"
 
 #include <unordered_map>
-#include <unordered_set>
 
 #include "base/text.h"
+#include "model/node.h"
 
 namespace plugsmith::target {
 namespace {
@@ -29,7 +29,8 @@ constexpr Importers kImporters[] = {
     {{8, 4}, "HardSwish Shrink Xor"},
     {{8, 5}, "GridSample MeanVarianceNormalization Mod NonZero OneHot RandomNormal RandomNormalLike RoiAlign Trilu"},
     {{8, 6}, "GroupNormalization IsInf LayerNormalization TRT_FP8DequantizeLinear TRT_FP8QuantizeLinear"},
-    {{10, 0}, "CastLike Gelu Hardmax Mish TRT_INT4QuantizeLinear TRT_INT4DequantizeLinear"},
+    {{9, 3}, "CastLike Hardmax"},
+    {{10, 0}, "Gelu Mish TRT_INT4QuantizeLinear TRT_INT4DequantizeLinear"},
     {{10, 1}, "DeformConv"},
     {{10, 4}, "BlackmanWindow HammingWindow HannWindow"},
     {{10, 5}, "STFT"},
@@ -49,14 +50,30 @@ constexpr Importers kImporters[] = {
      "TfIdfVectorizer Unique"},
 };
 
-constexpr std::string_view kStockPlugins =
-    "CropAndResizeDynamic CustomEmbLayerNormPluginDynamic CustomQKVToContextPluginDynamic "
-    "CustomSkipLayerNormPluginDynamic DecodeBbox3DPlugin DetectionLayer_TRT DisentangledAttention_TRT "
-    "EfficientNMS_Explicit_TF_TRT EfficientNMS_Implicit_TF_TRT EfficientNMS_TRT FlattenConcat_TRT "
-    "GenerateDetection_TRT GridAnchorRect_TRT GridAnchor_TRT GroupNormalizationPlugin InstanceNormalization_TRT "
-    "ModulatedDeformConv2d MultilevelCropAndResize_TRT MultilevelProposeROI_TRT MultiscaleDeformableAttnPlugin_TRT "
-    "PillarScatterPlugin PriorBox_TRT ProposalLayer_TRT PyramidROIAlign_TRT ROIAlign_TRT RPROI_TRT Region_TRT "
-    "Reorg_TRT ResizeNearest_TRT TopkLastDim VoxelGeneratorPlugin";
+struct StockPlugins {
+  Lifetime lifetime;
+  std::string_view names;
+};
+
+constexpr StockPlugins kStockPlugins[] = {
+    {{},
+     "CropAndResizeDynamic CustomEmbLayerNormPluginDynamic CustomQKVToContextPluginDynamic "
+     "CustomSkipLayerNormPluginDynamic DetectionLayer_TRT EfficientNMS_TRT FlattenConcat_TRT GenerateDetection_TRT "
+     "GridAnchorRect_TRT GridAnchor_TRT GroupNormalizationPlugin InstanceNormalization_TRT MultilevelCropAndResize_TRT "
+     "MultilevelProposeROI_TRT PriorBox_TRT ProposalLayer_TRT PyramidROIAlign_TRT RPROI_TRT Region_TRT Reorg_TRT "
+     "ResizeNearest_TRT"},
+    {{{8, 2}}, "EfficientNMS_Explicit_TF_TRT EfficientNMS_Implicit_TF_TRT"},
+    {{{8, 4}},
+     "DecodeBbox3DPlugin DisentangledAttention_TRT MultiscaleDeformableAttnPlugin_TRT PillarScatterPlugin "
+     "VoxelGeneratorPlugin"},
+    {{{8, 5}}, "ROIAlign_TRT"},
+    {{{8, 6}}, "ModulatedDeformConv2d"},
+    {{{11, 1}}, "TopkLastDim"},
+    {{{}, {11, 0}},
+     "BatchTilePlugin_TRT BatchedNMSDynamic_TRT BatchedNMS_TRT Clip_TRT CoordConvAC CropAndResize "
+     "CustomFCPluginDynamic CustomGeluPluginDynamic EfficientNMS_ONNX_TRT LReLU_TRT NMSDynamic_TRT NMS_TRT "
+     "Normalize_TRT Proposal ProposalDynamic SpecialSlice_TRT"},
+};
 
 }  // namespace
 
@@ -74,9 +91,13 @@ std::optional<Release> importer_since(const std::string& op_type) {
   return found != index.end() ? std::optional(found->second) : std::nullopt;
 }
 
-bool is_stock_plugin(const std::string& op_type) {
-  static const std::vector<std::string> names = split(kStockPlugins, ' ');
-  return std::find(names.begin(), names.end(), op_type) != names.end();
+std::optional<Lifetime> stock_plugin_lifetime(const std::string& op_type) {
+  for (const StockPlugins& plugins : kStockPlugins) {
+    if (model::is_one_of(op_type, plugins.names)) {
+      return plugins.lifetime;
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace plugsmith::target

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "model/loops.h"
 #include "target/conditions.h"
+#include "target/control_flow.h"
 #include "target/misreadings.h"
 
 namespace plugsmith::target {
@@ -35,8 +36,12 @@ constexpr std::string_view kRandomTensors = "RandomNormal RandomNormalLike Rando
 // clang-format off
 const Rule kRules[] = {
     {"*", "takes uint8 only to cast it", [](S s) { return computes_on(s, is_uint8); }},
+    {"*", "has uint8 only as the model's inputs and outputs", has_inner_uint8},
     {"*", "makes uint8 constants int32, which this output is not", gives_widened_uint8},
     {"*", "takes int8 constants only to dequantize them", misuses_int8_constant},
+    {"*", "takes no shape from values that change inside a loop", has_varying_shape},
+    {"*", "cannot size a tensor by an input that is not int32 or int64", is_sized_by_data_input},
+    {"ArgMax ArgMin", "takes no vector", [](S s) { return rank(s, 0, 2) == 1; }},
     {"ArgMax ArgMin", "does not search integers", [](S s) { return is_integer(element(s, 0)); }, {8, 6}},
     {"Attention", "takes no past, present or QK tensors",
      [](S s) { return has_input(s, 4) || has_input(s, 5) || has_later_output(s); }},
@@ -51,6 +56,7 @@ const Rule kRules[] = {
     {"AveragePool LpPool MaxPool", "has no dilated pooling", is_dilated},
     {"AveragePool LpPool MaxPool", "keeps a last window that starts in the padding", may_keep_padded_window, kNever, Verdict::kWrong},
     {"AveragePool MaxPool", "pools in at most three dimensions", [](S s) { return numbers(s, "kernel_shape").size() > 3; }},
+    {"AveragePool LpPool MaxPool", "takes no window of that size", [](S s) { return has_large_window(numbers(s, "kernel_shape")); }},
     {"BatchNormalization", "has no training mode", [](S s) { return number(s, "training_mode") != 0; }},
     {"BatchNormalization", "needs statistics of the input's type", has_mixed_types, {10, 7}, Verdict::kRefused, kStronglyTyped},
     {"Cast CastLike", "reaches 8-bit floats and 4-bit types only by quantizing",
@@ -64,6 +70,7 @@ const Rule kRules[] = {
      [](S s) { return is_computed(s, 1) && !is_made_by(s, 1, "DequantizeLinear"); }, {8, 5}},
     {"Conv ConvTranspose", "needs weights of a fixed shape", [](S s) { return any_follows_input(s, 1, 0); }},
     {"Conv ConvTranspose", "convolves in at most three dimensions", [](S s) { return rank(s, 1, 0) > 5; }},
+    {"Conv ConvTranspose", "takes no window of that size", [](S s) { return has_large_window(kernel_of(s)); }},
     {"ConvTranspose", "needs a fixed number of channels", [](S s) { return follows_input(s, 0, 1); }},
     {"ConvTranspose", "needs an output_shape that cropping a result of fixed size gives", misses_output_shape},
     {"Constant", "has no sparse constants", [](S s) { return model::find_attribute(*s.node, "sparse_value") != nullptr; }},
@@ -86,6 +93,9 @@ const Rule kRules[] = {
      [](S s) { return (depends_on_data(s, 2) && element(s, 2) != Proto::FLOAT8E4M3FN) || largest_constant(s, 2) != 0; }},
     {"DequantizeLinear QuantizeLinear", "does not quantize to uint8",
      [](S s) { return element(s, 0) == Proto::UINT8 || s.output(0).type.element() == Proto::UINT8; }},
+    {"DequantizeLinear QuantizeLinear", "needs constant scales for int8",
+     [](S s) { return depends_on_data(s, 1) && number(s, "block_size") == 0 && (element(s, 0) == Proto::INT8 || s.output(0).type.element() == Proto::INT8); }},
+    {"DequantizeLinear QuantizeLinear", "takes axis 0 for the default, which is 1", lacks_axis_of_scales, kNever, Verdict::kWrong},
     {"Dropout", "has no training mode", [](S s) { return is_computed(s, 2) || largest_constant(s, 2) != 0; }},
     {"Einsum", "takes only lower-case labels",
      [](S s) { return text(s, "equation").find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ") != std::string::npos; }},
@@ -115,6 +125,7 @@ const Rule kRules[] = {
      [](S s) { return has_dynamic_axis(s, 0, number(s, "axis", s.opset < 13 ? 1 : -1)); }},
     {"If", "needs branch outputs of equal rank", branches_differ_in_rank},
     {"If", "needs branch outputs of equal shape", branches_differ_in_shape, {10, 11}},
+    {"If", "builds no If of dynamic shapes inside another", is_dynamic_inner_choice},
     {"InstanceNormalization", "has no bfloat16 form of this operator", has_bfloat16_input, {11, 2}},
     {"InstanceNormalization", "needs a constant scale and bias, and 3 to 5 axes",
      [](S s) { return is_computed(s, 1) || is_computed(s, 2) || rank(s, 0, 3) < 3 || rank(s, 0, 3) > 5; }, {8, 6}},
@@ -123,7 +134,9 @@ const Rule kRules[] = {
     {"Loop", "makes scan outputs as long as the trip count, even if the condition ends the loop early", pads_scan_outputs,
      kNever, Verdict::kWrong},
     {"Loop", "needs a first condition if the body reads it", reads_absent_condition},
+    {"Loop", "needs a trip count if the body reads its iteration", reads_absent_iteration},
     {"Loop", "needs a trip count for the length of scan outputs", lacks_length_of_scan_outputs},
+    {"Loop Scan", "builds no loop in a branch whose body reads a tensor from outside the If", [](S s) { return !distant_captures(s).empty(); }},
     {"LpNormalization LpPool", "has only the norms 1 and 2", [](S s) { return !among<int64_t>(number(s, "p", 2), {1, 2}); }},
     {"LRN", "needs an odd size below 16, and four axes or more",
      [](S s) { return number(s, "size") % 2 == 0 || number(s, "size") > 15 || rank(s, 0, 4) < 4; }},
@@ -140,6 +153,7 @@ const Rule kRules[] = {
      [](S s) { return has_bfloat16_input(s) || element(s, 1) == Proto::INT64 || element(s, 2) == Proto::INT64; }},
     {"MultiscaleDeformableAttnPlugin_TRT", "has a stock plugin for it that takes only int32 shapes, and float32 or float16 throughout",
      misfits_stock_attention},
+    {"NonMaxSuppression NonZero", "allows no data-dependent size inside If or Loop", [](S s) { return s.in_subgraph(); }},
     {"NonMaxSuppression", "pads the selection to a fixed size", [](S /*s*/) { return true; }, {8, 5}, Verdict::kWrong},
     {"NonMaxSuppression", "would ignore the limit and the thresholds that mmcv has made attributes",
      [](S s) { return model::find_attribute(*s.node, "max_output_boxes_per_class") != nullptr; }, kNever, Verdict::kWrong},
@@ -169,14 +183,12 @@ const Rule kRules[] = {
     {"Range", "needs constants for a floating-point range",
      [](S s) { return model::is_float(element(s, 0)) && (is_computed(s, 0) || is_computed(s, 1) || is_computed(s, 2)); }, {8, 4}},
     {"Range", "has no 16-bit ranges", [](S s) { return is_16_bit(element(s, 0)); }},
-    {"Range", "cannot size a tensor by a floating-point input",
-     [](S s) { return is_float_input(s, 0) || is_float_input(s, 1) || is_float_input(s, 2); }},
-    {"Resize Upsample", "cannot size a tensor by a floating-point input", [](S s) { return is_float_input(s, s.opset < 11 ? 1 : 2); }},
     {kReductions, "needs the axes as an initializer", [](S s) { return is_computed(s, 1); }},
     {kReductions, "does not reduce booleans", [](S s) { return element(s, 0) == Proto::BOOL; }},
     {"ReduceL1 ReduceL2 ReduceLogSum ReduceSumSquare", "takes a reduction over no axes for a copy", reduces_no_axis,
      kNever, Verdict::kWrong},
     {"Resize", "has no cubic mode", [](S s) { return text(s, "mode") == "cubic"; }, {8, 5}},
+    {"Resize", "builds no cubic Resize of dynamic shapes in a model with control flow", [](S s) { return text(s, "mode") == "cubic" && s.output(0).type.has_dynamic_extent() && has_control_flow(s); }},
     {"Resize", "has no antialiasing", [](S s) { return number(s, "antialias") != 0; }},
     {"Resize", "has no tf_crop_and_resize or half_pixel_symmetric",
      [](S s) { return among<std::string>(text(s, "coordinate_transformation_mode"), {"tf_crop_and_resize", "half_pixel_symmetric"}); }},
@@ -198,6 +210,8 @@ const Rule kRules[] = {
     {"ScatterND", "has no reductions", [](S s) { return !among<std::string>(text(s, "reduction"), {"", "none"}); }},
     {"ScatterND", "refuses even reduction=\"none\"", [](S s) { return text(s, "reduction") == "none"; }, {10, 9}},
     {"Slice", "needs constant axes", [](S s) { return is_computed(s, 3); }, {10, 3}},
+    {"Slice", "needs axes, unless it cuts all of them", slices_first_axes},
+    {"Hardmax LogSoftmax Softmax", "takes no vector", [](S s) { return s.opset >= 13 && rank(s, 0, 2) == 1; }},
     {"Split", "needs constant sizes", [](S s) { return is_computed(s, 1); }, {8, 2}},
     {"Squeeze Unsqueeze", "needs constant axes", [](S s) { return depends_on_data(s, 1); }, {10, 7}},
     {"Squeeze", "needs axes to squeeze a dynamic shape",
@@ -210,7 +224,8 @@ const Rule kRules[] = {
      [](S s) { return rank(s, 0, 4) != 4 || !among<int64_t>(number(s, "axis", -2), {-2, 2}) || text(s, "mode") == "circular"; }},
     {"TensorScatter", "needs a cache of a fixed length", [](S s) { return follows_input(s, 0, -2); }},
     {"TopK", "needs a constant K", [](S s) { return is_computed(s, 1); }, {8, 6}},
-    {"TopK", "finds at most 3840 elements", [](S s) { return number(s, "k") > 3840 || largest_constant(s, 1) > 3840; }},
+    {"TopK", "finds at most 3840 elements", [](S s) { return top_count(s) > 3840; }},
+    {"TopK", "finds at most 3840 elements, and this sorts an axis of any length", sorts_dynamic_axis},
     {"Trilu", "keeps the lower triangle unless upper is given", [](S s) { return model::find_attribute(*s.node, "upper") == nullptr; },
      kNever, Verdict::kWrong},
 };

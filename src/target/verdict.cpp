@@ -20,8 +20,16 @@ void judge_operator(const onnx::NodeProto& node, std::vector<Problem>& problems)
       problems.push_back(
           {Verdict::kWrong, "TensorRT ignores the domain and would read this as ONNX's own " + op, kNever});
     }
-  } else if (!is_stock_plugin(node.op_type())) {
-    problems.push_back({Verdict::kRefused, "TensorRT has no layer or plugin called " + op, kNever});
+    return;
+  }
+  const std::string absence = "TensorRT has no layer or plugin called " + op;
+  const Lifetime lifetime = (node.domain() != "com.microsoft" ? stock_plugin_lifetime(node.op_type()) : std::nullopt)
+                                .value_or(Lifetime{kNever});
+  if (lifetime.since > Release{}) {
+    problems.push_back({Verdict::kRefused, absence, lifetime.since});
+  }
+  if (lifetime.dropped_in < kNever) {
+    problems.push_back({Verdict::kRefused, absence, kNever, lifetime.dropped_in});
   }
 }
 

@@ -93,7 +93,7 @@ def test_an_input_that_is_a_shape_has_a_range_of_values(shop):
 
 
 def test_an_engine_that_differs_or_does_not_load_is_a_finding(shop):
-    shop.save(WARP.replace("linear", "nearest"))
+    shop.save(WARP.replace("cubic", "nearest"))
     build_engine(shop, [warp_inputs()] * 2, "float32", "-t", "GridSample", "--namespace", "one")
     shop.build(WARP, "--trt", "installed", "-t", "GridSample", "--namespace", "one", "--no-check", engine=False)
     check = ["check", shop.out, "--input", shop.npz(warp_inputs())]

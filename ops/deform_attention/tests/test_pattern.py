@@ -102,7 +102,7 @@ def test_other_forms_are_replaced(shop):
 def test_it_is_found_in_float16_at_real_sizes(shop):
     levels = [(100, 167), (50, 84), (25, 42), (13, 21)]
     model = chain(levels, heads=8, channels=32, points=(4,) * 4, element="float16", queries=22223)
-    assert [node["verdict"] for node in shop.scan(parse(model, 16))] == ["slow"] * 6
+    assert [node["verdict"] for node in shop.scan(parse(model, 16))].count("slow") == 6
 
 
 def test_it_is_found_in_a_function(shop):

@@ -175,7 +175,7 @@ def test_wild_coordinates_have_the_documented_results(shop):
     grid = np.float32([[[[np.nan, 0], [np.inf, 0], [-np.inf, 0], [1e30, 0], [-1e30, 0]]]])
     inputs = {"x": np.float32([[[[1, 2, 3]]]]), "grid": grid}
     nodes = [node for node in standard_nodes() if node.output[0] in ("y001", "y011")]
-    check = shop.build(model_of(nodes, inputs), inputs=inputs)["plugins"][0]["check"]
+    check = shop.build(model_of(nodes, inputs), "-t", "GridSample", inputs=inputs)["plugins"][0]["check"]
     assert check["status"] == "passed"
     assert "NaN or huge" in check["notes"][0]
     outputs = shop.run(inputs)
@@ -195,7 +195,7 @@ def test_large_planes_keep_float32_agreement(shop):
 
 def test_empty_batch(shop):
     inputs = random_inputs(4)
-    shop.build(model_of(standard_nodes()[:1], inputs), inputs=inputs)
+    shop.build(model_of(standard_nodes()[:1], inputs), "-t", "GridSample", inputs=inputs)
     assert shop.run({name: array[:0] for name, array in inputs.items()})["y000"].shape == (0, 6, 6, 9)
 
 

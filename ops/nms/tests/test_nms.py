@@ -191,8 +191,8 @@ def test_it_stays_native_where_no_plugin_can_have_a_size_tensor(shop):
     graph = """g (bool go, TYPE[1, 9, 4] b, TYPE[1, 1, 9] s, int64[1] most) => (int64[K, 3] y) {
         y = If (go) <then_branch = yes () => (int64[K, 3] a) { a = NonMaxSuppression (b, s, most) },
                      else_branch = no () => (int64[1, 3] z) { z = Constant <value = int64[1, 3] {0, 0, 0}> () }> }"""
-    assert shop.scan(graph.replace("TYPE", "float")) == []
-    assert [node["remedy"] for node in shop.scan(graph.replace("TYPE", "bfloat16"))] == ["rewrite"]
+    assert [node["remedy"] for node in shop.scan(graph.replace("TYPE", "float"))] == ["rewrite"]  # It leaves the If.
+    assert [node["remedy"] for node in shop.scan(graph.replace("TYPE", "bfloat16"))] == ["tuned"]
 
 
 @pytest.mark.parametrize(

@@ -37,10 +37,6 @@ std::string add_shift(model::Graph& graph, size_t site, const std::string& input
 
 bool is_16_bit_float(int64_t element) { return element == Proto::FLOAT16 || element == Proto::BFLOAT16; }
 
-bool is_one_of(const onnx::NodeProto& node, std::string_view op_types) {
-  return fmt::format(" {} ", op_types).find(" " + node.op_type() + " ") != std::string::npos;
-}
-
 bool never_rounds(const onnx::NodeProto& node) {
   return node.op_type().starts_with("Bitwise") ||
          is_one_of(node,

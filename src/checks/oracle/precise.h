@@ -7,8 +7,7 @@ namespace plugsmith::checks {
 
 bool is_16_bit_float(int64_t element);
 
-/// `op_types` are separated by spaces.
-bool is_one_of(const onnx::NodeProto& node, std::string_view op_types);
+using model::is_one_of;
 
 /// Whether it only moves, selects or compares values, so that all implementations give the same bits.
 bool never_rounds(const onnx::NodeProto& node);

@@ -24,7 +24,9 @@ struct WholeModel {
   Subject subject;
   std::optional<Baseline> baseline;
   std::optional<target::Target> target;
-  runtime::InputShapes known_shapes = {};  ///< At which it has run before
+  Precision precision = Precision::kFloat32;  ///< What the baseline's float32 tensors were converted to
+  bool is_requantized = false;                ///< Its outputs are meant to differ, so the check says by how much.
+  runtime::InputShapes known_shapes = {};     ///< At which it has run before
 };
 
 /// Whether the node is for a stock plugin, or is one of the operators that TensorRT adds to ONNX's.

@@ -48,7 +48,7 @@ class EngineCheck {
         plugins_(subject_.setup),
         flags_(runtime::BuilderFlags::choose(subject_.model, subject_.registry.operators,
                                              tensorrt.find().value().release(), engine.precision)),
-        judge_(subject_, "the engine", settings.tolerance, flags_.precision()),
+        judge_(subject_, "the engine", settings.tolerance, std::max(flags_.precision(), whole.precision)),
         own_run_{subject_.model, "plugsmith's own run"} {
     judge_.admit_evaluator(result);
   }
@@ -101,7 +101,8 @@ class EngineCheck {
       }
     }
     ModelCases found;
-    for (const Baseline* baseline : {whole_.baseline ? &*whole_.baseline : &own_run_, &std::as_const(own_run_)}) {
+    for (const Baseline* baseline :
+         {whole_.baseline && !whole_.is_requantized ? &*whole_.baseline : &own_run_, &std::as_const(own_run_)}) {
       if (found.cases.empty() && !runner_.emplace(*baseline, subject_, plugins_, names).names().empty()) {
         found = find_model_cases(whole_, *runner_, plugins_, 1);
       }

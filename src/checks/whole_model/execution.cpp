@@ -17,32 +17,36 @@ bool takes_any_type(const onnx::NodeProto& node) {
          !model::subgraphs_of(node).empty();
 }
 
-/// Has ONNX's own nodes compute bfloat16 in float32, as GPUs do. ONNX Runtime has few kernels for it, and ONNX's
-/// evaluator rounds after each term of a sum.
-void widen_bfloat16(model::Model& model, const model::Inference& inference) {
+/// Has each of ONNX's own nodes compute a 16-bit type in float32 and round its result, as GPUs do. ONNX Runtime does
+/// not round float16 between nodes, and has few kernels for bfloat16. ONNX's evaluator rounds after each term of a sum.
+/// Says whether there was such a node.
+bool round_each_result(model::Model& model, const model::Inference& inference, model::Element element) {
+  bool has_changed = false;
   model::Graph graph(model, inference);
   for (size_t index = 0; index < graph.sites().size(); ++index) {
     const model::Site& site = graph.sites()[index];
     onnx::NodeProto& node = graph.edit(index);
     const bool names_a_type = model::find_attribute(node, "output_dtype") != nullptr;
-    if (std::ranges::count(site.input_types(), Proto::BFLOAT16, &model::Type::element) == 0 ||
+    if (std::ranges::count(site.input_types(), element, &model::Type::element) == 0 ||
         model::find_schema(node, site.opset) == nullptr || takes_any_type(node) || names_a_type) {
       continue;
     }
+    has_changed = true;
     for (int input = 0; input < node.input_size(); ++input) {
-      if (site.input(input).type.element() == Proto::BFLOAT16) {
+      if (site.input(input).type.element() == element) {
         node.set_input(input, graph.add_cast(index, node.input(input), Proto::FLOAT));
       }
     }
     for (int output = 0; output < node.output_size(); ++output) {
-      if (site.output(output).type.element() == Proto::BFLOAT16) {
+      if (site.output(output).type.element() == element) {
         const std::string wide = graph.tensor_names.fresh(node.output(output) + "_as_float32");
-        graph.add(index, model::make_cast(wide, node.output(output), Proto::BFLOAT16));
+        graph.add(index, model::make_cast(wide, node.output(output), element));
         node.set_output(output, wide);
       }
     }
   }
   graph.commit();
+  return has_changed;
 }
 
 }  // namespace
@@ -66,7 +70,8 @@ Execution::Execution(model::Model model, const runtime::Plugins& plugins, const 
                 [](const std::string& id) { return id.starts_with(model::kPluginDomain + std::string("::")); });
   model::inline_functions(model_.proto, functions);
   is_narrowed_ = options_.target && runtime::narrow(model_, operators, *options_.target);
-  widen_bfloat16(model_, operators);
+  round_each_result(model_, operators, Proto::BFLOAT16);
+  is_narrowed_ |= options_.target && round_each_result(model_, operators, Proto::FLOAT16);
   make_weights_unsigned(model_, operators);
   stand_ins_.emplace(model_, operators, *options_.originals, is_excluded, python, options_.engine);
 }

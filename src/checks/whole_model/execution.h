@@ -11,7 +11,7 @@ namespace plugsmith::checks {
 struct ExecutionOptions {
   runtime::Engine engine = runtime::Engine::kFirstThatWorks;  ///< What runs ONNX's own nodes
 
-  /// With a target, values are narrowed as that would narrow them.
+  /// With a target, values are narrowed and rounded as they would be there.
   std::optional<target::Target> target = {};
 
   /// Says which nodes TensorRT will see as they are. No reference stands in for one that a library serves or that

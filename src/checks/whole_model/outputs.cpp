@@ -10,8 +10,39 @@ void OutputJudge::admit_evaluator(const Result& plugins) {
   }
 }
 
+/// Only an output that is hardly the same any more is a finding.
+OutputComparison OutputJudge::measure_change(const Arrays& outputs, const Arrays& expected, const ModelCase& test) {
+  constexpr double kLargestShare = 0.5;
+  OutputComparison all;
+  for (const auto& [name, wanted] : expected) {
+    const OutputComparison plain = compare_outputs(outputs, {{name, wanted}}, tolerance_, precision_, nullptr);
+    if (plain.result.kind == "shape") {
+      return plain;
+    }
+    double squared_change = 0;
+    double squares = 0;
+    for (int64_t index = 0; index < wanted.size() && !plain.result.kind.empty(); ++index) {
+      squared_change +=
+          std::isfinite(wanted.get(index)) ? std::pow(outputs.at(name).get(index) - wanted.get(index), 2) : 0;
+      squares += std::isfinite(wanted.get(index)) ? std::pow(wanted.get(index), 2) : 0;
+    }
+    const double share = squared_change == 0 ? 0 : std::sqrt(squared_change / squares);
+    if (!(share <= kLargestShare) && model::is_float(wanted.element)) {
+      return plain;
+    }
+    all.result.max_abs_error = std::max(all.result.max_abs_error, plain.result.max_abs_error);
+    check_.notes.insert(
+        fmt::format("on {}, --requantize changes {} by at most {:.2g}, and by {:.2g}% in root mean square",
+                    test.describe(subject_.model.proto.graph()), quote(name), plain.result.max_abs_error, 100 * share));
+  }
+  return all;
+}
+
 OutputComparison OutputJudge::compare_with(const Arrays& outputs, const Arrays& expected, const ModelCase& test,
-                                           const BaselineRunner* runner) const {
+                                           const BaselineRunner* runner) {
+  if (expects_change_ && !tolerance_.rtol && !tolerance_.atol) {
+    return measure_change(outputs, expected, test);
+  }
   const auto perturbed = [&](int seed) { return runner->evaluate_perturbed(test.inputs, precision_, seed); };
   const Sensitivity sensitivity{test.expected, perturbed};
   const bool can_perturb = runner != nullptr && !test.expected.empty();

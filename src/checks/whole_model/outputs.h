@@ -32,6 +32,9 @@ class OutputJudge {
   /// Where a plugin agrees with ONNX's evaluator and not with ONNX Runtime, so may the whole.
   void admit_evaluator(const Result& plugins);
 
+  /// From now on the outputs may differ from the original's, as after --requantize, and notes say by how much.
+  void expect_change(bool does) { expects_change_ = does; }
+
   /// Compares with the baseline, and for the user's inputs also with --expect. Says whether all agree.
   bool judge(const Arrays& outputs, const ModelCase& test, const BaselineRunner* runner);
 
@@ -43,14 +46,16 @@ class OutputJudge {
   OutputCheck& check() { return check_; }
 
  private:
+  OutputComparison measure_change(const Arrays& outputs, const Arrays& expected, const ModelCase& test);
   OutputComparison compare_with(const Arrays& outputs, const Arrays& expected, const ModelCase& test,
-                                const BaselineRunner* runner) const;
+                                const BaselineRunner* runner);
 
   const Subject& subject_;
   std::string owner_;
   Tolerance tolerance_;
   Precision precision_;
   bool admits_evaluator_ = false;
+  bool expects_change_ = false;
   OutputCheck check_;
 };
 

@@ -35,8 +35,17 @@ bool is_product(const onnx::NodeProto& node) {
   return is_one_of(node, "Attention Conv ConvTranspose DeformConv Einsum Gemm GRU LSTM MatMul RNN STFT");
 }
 
-/// The largest relative error: a step of a 16-bit type, and eight of a wider one, whose sums are long.
+bool quantizes(const onnx::NodeProto& node) {
+  return node.op_type().starts_with("QLinear") ||
+         is_one_of(node, "DynamicQuantizeLinear DynamicQuantizeMatMul QGemm QuantizeLinear");
+}
+
+/// The largest relative error: a step of a 16-bit type, and eight of a wider one, whose sums are long. Any error
+/// before a quantization moves a few values by a whole step, and a larger one shows that in few runs.
 double error_of(const onnx::NodeProto& node, model::Element element, Precision precision) {
+  if (quantizes(node) && element == Proto::FLOAT && storage_of(precision) == Proto::FLOAT) {
+    return 0x1p-12;
+  }
   if (element == Proto::FLOAT) {
     element = precision == Precision::kTf32 && is_product(node) ? Proto::FLOAT16 : storage_of(precision);
   }

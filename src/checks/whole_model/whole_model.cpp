@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "checks/whole_model/replacements.h"
 #include "model/definitions.h"
+#include "vendor/definitions.h"
 
 namespace plugsmith::checks {
 namespace {
@@ -84,8 +85,9 @@ class ModelCheck {
       : whole_(whole),
         subject_(whole.subject),
         plugins_(subject_.setup),
-        judge_(subject_, "the model", settings.tolerance, Precision::kFloat32) {
+        judge_(subject_, "the model", settings.tolerance, whole.precision) {
     judge_.admit_evaluator(result);
+    judge_.expect_change(whole.is_requantized);
   }
 
   /// {"check", "nodes_run", "shapes"}
@@ -97,7 +99,8 @@ class ModelCheck {
       runner_.emplace(*whole_.baseline, subject_, plugins_, frontier.names);
       draws_ = find_draws(proto, original);
       expect_common_outputs(frontier);
-      if (!whole_.baseline->is_the_users && !whole_.baseline->uses_stored_nodes) {
+      const bool is_exact = whole_.precision == Precision::kFloat32 && !whole_.is_requantized;
+      if (is_exact && !whole_.baseline->is_the_users && !whole_.baseline->uses_stored_nodes) {
         replacements_.emplace(subject_, *whole_.baseline, frontier.hidden);
       }
     }
@@ -113,6 +116,9 @@ class ModelCheck {
       gap = compare(rewired);
     }
     OutputCheck& check = judge_.check();
+    if (whole_.baseline && model::any_node(original.graph().node(), vendor::has_only_definition)) {
+      check.notes.insert("ONNX Runtime lacks some of the original's operators, so plugsmith's definitions stood in");
+    }
     if (is_unchanged) {
       check = {.status = "passed", .references = {whole_.baseline->name}, .notes = {"it is unchanged"}};
     } else if (check.status != "failed") {

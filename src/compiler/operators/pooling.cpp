@@ -15,11 +15,15 @@ Tensor pool(N n, Element element, const Window& window, const std::function<Expr
 Tensors max_pool(N n) {
   const Tensor& x = n[0];
   const Window w = pooling_window(n);
+  // A dilated window may miss the input altogether, and ONNX Runtime then gives the lowest finite value.
+  const bool may_miss = x.element == Proto::FLOAT &&
+                        std::ranges::any_of(n.integers("dilations"), [](Expr step) { return step.integer() != 1; });
+  const Expr padding = may_miss ? as_float(std::numeric_limits<float>::lowest()) : lowest(x.type());
   const auto best = [&](Indices plane, Indices at) {
     return named(fold(Op::kMax, w.kernel,
                       [&](Indices tap) {
                         const Exprs position = w.position(at, tap);
-                        return select(inside(position, w.input), x.padded(plane + position), lowest(x.type()));
+                        return select(inside(position, w.input), x.padded(plane + position), padding);
                       }),
                  "best");
   };

@@ -1,0 +1,237 @@
+#include "plan/precision/hazards.h"
+
+#include "model/definitions.h"
+#include "target/control_flow.h"
+
+namespace plugsmith::plan {
+namespace {
+
+using Proto = onnx::TensorProto;
+using Sites = std::set<size_t>;
+
+constexpr const char* kCoordinates = "coordinates, which 16 bits round by a good part of a pixel";
+constexpr const char* kQuantized = "what is quantized, so that TensorRT can fuse it into int8 layers";
+constexpr const char* kNorm = "a norm that is written out, whose squares overflow or vanish in float16";
+
+/// Whether it is a layer of a network, rather than a change of coordinates.
+bool is_layer(const model::Site& site) {
+  constexpr int64_t kHomogeneous = 4;
+  if (model::is_standard(*site.node, "MatMul")) {
+    const model::Extents extents = site.input(0).type.extents();
+    return extents.empty() || extents.back() < 0 || extents.back() > kHomogeneous;
+  }
+  return !model::is_standard(site.node->domain()) ||
+         model::is_one_of(
+             *site.node,
+             "Attention Conv ConvTranspose DeformConv Einsum Gemm GridSample GRU If Loop LSTM RNN RoiAlign Scan");
+}
+
+bool is_square(const model::Site& site) {
+  if (model::is_standard(*site.node, "Pow")) {
+    const std::optional<model::Array> exponent = site.constant(1);
+    return exponent && exponent->size() == 1 && exponent->get(0) == 2;
+  }
+  return model::is_standard(*site.node, "Mul") && site.node->input(0) == site.node->input(1);
+}
+
+/// Follows the tensors of one element type.
+class Finder {
+ public:
+  Finder(const model::Graph& graph, model::Element element) : sites_(graph.sites()), element_(element) {
+    for (size_t index = 0; index < sites_.size(); ++index) {
+      for (const std::string& name : sites_[index].node->output()) {
+        producers_[name] = index;
+      }
+    }
+    producers_.erase("");
+  }
+
+  /// The nodes that compute one of a node's inputs, back to the layers, which are among them.
+  Sites sources_of(size_t reader, int input) const {
+    Sites found;
+    for (std::vector<std::pair<size_t, int>> pending = {{reader, input}}; !pending.empty();) {
+      const auto [index, position] = pending.back();
+      pending.pop_back();
+      const model::Scope::Tensor& tensor = sites_[index].input(position);
+      const auto producer = producers_.find(sites_[index].node->input(position));
+      if (tensor.type.element() != element_ || tensor.is_constant || producer == producers_.end() ||
+          !found.insert(producer->second).second || is_layer(sites_[producer->second])) {
+        continue;
+      }
+      for (int own = 0; own < sites_[producer->second].node->input_size(); ++own) {
+        pending.emplace_back(producer->second, own);
+      }
+    }
+    return found;
+  }
+
+  /// If the node starts a norm, that up to the node which applies it.
+  Sites norm_from(size_t index) const {
+    const model::Site& site = sites_[index];
+    Sites found;
+    if (site.input(0).type.element() != element_) {
+      return found;
+    }
+    if (model::is_standard(*site.node, "ReduceSumSquare")) {
+      follow_statistic(index, found);
+    }
+    for (const size_t reader : is_square(site) ? site.scope->readers(site.node->output(0)) : std::vector<size_t>()) {
+      if (model::is_standard(*sites_[reader].node, "GlobalAveragePool ReduceMean ReduceSum")) {
+        found.insert(index);
+        follow_statistic(reader, found);
+      }
+    }
+    return found;
+  }
+
+ private:
+  /// It ends where the statistic meets data again.
+  void follow_statistic(size_t first, Sites& found) const {
+    for (std::vector<size_t> pending = {first}; !pending.empty();) {
+      const model::Site& site = sites_[pending.back()];
+      const bool is_new = found.insert(pending.back()).second;
+      pending.pop_back();
+      const auto is_data = [&](const std::string& name) { return !name.empty() && !site.scope->find(name).is_static; };
+      const bool applies =
+          model::is_one_of(*site.node, "Div Mul") && std::ranges::count_if(site.node->input(), is_data) > 1;
+      for (const size_t reader :
+           is_new && !applies ? site.scope->readers(site.node->output(0)) : std::vector<size_t>()) {
+        if (model::is_standard(*sites_[reader].node,
+                               "Add Clip Div Expand Max Mul Pow Reciprocal Reshape Sqrt Sub Unsqueeze") &&
+            found.size() < kLongestNorm) {
+          pending.push_back(reader);
+        }
+      }
+    }
+  }
+
+  static constexpr size_t kLongestNorm = 16;
+
+  const std::vector<model::Site>& sites_;
+  model::Element element_;
+  std::unordered_map<std::string, size_t> producers_;
+};
+
+void add_all(Hazards& hazards, const Sites& sites, const char* reason) {
+  for (const size_t site : sites) {
+    hazards.try_emplace(site, reason);
+  }
+}
+
+std::vector<int> coordinates_of_tuned(op::Tuned& tuned, const model::Site& site) {
+  std::vector<int> found;
+  tuned.bind(site);
+  for (int wide = 0; wide < site.node->input_size(); ++wide) {
+    std::vector<onnx::TypeProto> types;
+    for (int input = 0; input < site.node->input_size(); ++input) {
+      onnx::TypeProto& type = types.emplace_back(site.input(input).type.proto());
+      if (model::is_float(site.input(input).type.element())) {
+        type.mutable_tensor_type()->set_elem_type(input == wide ? Proto::FLOAT : Proto::FLOAT16);
+      }
+    }
+    const std::vector<model::Type> views = model::views_of(types);
+    if (!model::is_float(site.input(wide).type.element()) || tuned.adapt(views) || tuned.reject_types(views)) {
+      continue;
+    }
+    if (const std::vector<onnx::TypeProto> outputs = tuned.infer(views);
+        model::Type(&outputs.at(0)).element() != Proto::FLOAT) {
+      found.push_back(wide);
+    }
+  }
+  return found;
+}
+
+/// What a node reads that must be exact, and why. Null if there is nothing.
+const char* reason_for_inputs(const model::Site& site) {
+  if (model::is_standard(*site.node, "Cast") && !model::is_float(site.output(0).type.element()) &&
+      site.output(0).type.element() != Proto::BOOL) {
+    return "what becomes integers, such as indices and sizes";
+  }
+  if (model::is_standard(*site.node, "QuantizeLinear")) {
+    return kQuantized;
+  }
+  return model::is_standard(*site.node, "Cos Sin") ? "angles, which grow with the position" : nullptr;
+}
+
+}  // namespace
+
+std::vector<int> coordinate_inputs(const model::Site& site, const op::Operators& operators) {
+  try {
+    const std::unique_ptr<op::Tuned> tuned = operators.match(*site.node);
+    return tuned != nullptr && !tuned->is_requested() ? coordinates_of_tuned(*tuned, site) : std::vector<int>();
+  } catch (const Error&) {
+    return {};  // The plan reports a malformed node.
+  }
+}
+
+Hazards hazards_of_conversion(const model::Graph& graph, const op::Operators& operators, model::Element to) {
+  const Finder finder(graph, Proto::FLOAT);
+  const auto is_a_layer = [&](size_t index) { return is_layer(graph.sites()[index]); };
+  Hazards hazards;
+  std::set<std::string> of_shapes;
+  for (size_t index = 0; index < graph.size(); ++index) {
+    const model::Site& site = graph.sites()[index];
+    const onnx::NodeProto& node = *site.node;
+    for (const int input : coordinate_inputs(site, operators)) {
+      add_all(hazards, finder.sources_of(index, input), kCoordinates);
+    }
+    for (const int input : target::shape_operands(node)) {
+      add_all(hazards, finder.sources_of(index, input), "sizes");
+    }
+    if (const char* reason = reason_for_inputs(site)) {
+      const Sites sources = finder.sources_of(index, 0);
+      if (!model::is_one_of(node, "Cos Sin") || std::ranges::none_of(sources, is_a_layer)) {
+        add_all(hazards, sources, reason);
+        hazards.try_emplace(index, reason);
+      }
+    }
+    const auto is_of_shape = [&](const std::string& name) { return of_shapes.contains(name); };
+    if (model::reads_only_shape(node) || (site.output(0).is_static && std::ranges::any_of(node.input(), is_of_shape))) {
+      of_shapes.insert(node.output().begin(), node.output().end());
+      hazards.try_emplace(index, "what follows from shapes");
+    }
+    const auto is_dequantized = [&](const std::string& name) {
+      const onnx::NodeProto* source = site.scope->find(name).producer;
+      return source != nullptr && source->op_type() == "DequantizeLinear" &&
+             site.scope->find(source->input(0)).type.element() != Proto::INT4;
+    };
+    if (std::ranges::any_of(node.input(), is_dequantized) || std::ranges::any_of(node.output(), is_dequantized)) {
+      hazards.try_emplace(index, kQuantized);
+    }
+    add_all(hazards, to == Proto::FLOAT16 ? finder.norm_from(index) : Sites(), kNorm);
+  }
+  return hazards;
+}
+
+Hazards hazards_in_16_bits(const model::Graph& graph, const op::Operators& operators) {
+  Hazards hazards;
+  const auto rounds = [&](size_t index) {
+    return model::is_standard(*graph.sites()[index].node, "Add Div MatMul Mul Sub");
+  };
+  for (const model::Element element : {Proto::FLOAT16, Proto::BFLOAT16}) {
+    const Finder finder(graph, element);
+    for (size_t index = 0; index < graph.size(); ++index) {
+      const model::Site& site = graph.sites()[index];
+      if (std::ranges::count(site.input_types(), element, &model::Type::element) == 0) {
+        continue;
+      }
+      add_all(hazards, element == Proto::FLOAT16 ? finder.norm_from(index) : Sites(), kNorm);
+      for (const int input :
+           model::is_float(site.output(0).type.element()) ? coordinate_inputs(site, operators) : std::vector<int>()) {
+        Sites sources = finder.sources_of(index, input);
+        std::erase_if(sources, [&](size_t source) {
+          const model::Site& own = graph.sites()[source];
+          return is_layer(own) || model::is_random(*own.node) ||
+                 model::is_one_of(*own.node, "Cast CastLike ConstantOfShape DequantizeLinear");
+        });
+        if (std::ranges::any_of(sources, rounds)) {
+          sources.insert(index);
+          add_all(hazards, sources, kCoordinates);
+        }
+      }
+    }
+  }
+  return hazards;
+}
+
+}  // namespace plugsmith::plan

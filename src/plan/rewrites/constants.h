@@ -1,0 +1,30 @@
+// Computes the tensors that follow from constants and fixed extents.
+#pragma once
+
+#include "model/graph.h"
+#include "plan/options.h"
+
+namespace plugsmith::plan {
+
+/// It holds until the graph is committed.
+class Constants {
+ public:
+  Constants(const model::Graph& graph, const Options& options) : graph_(graph), options_(options) {}
+
+  /// The values of a stored tensor: see Options::reads_external_data.
+  model::Array read(const onnx::TensorProto& tensor) const;
+
+  /// The values of a tensor that the node at the site sees. Nothing if they follow from an input, or are too many.
+  const std::optional<model::Array>& of(size_t site, const std::string& name);
+  const std::optional<model::Array>& of_input(size_t site, int input);
+
+ private:
+  std::optional<model::Array> compute(size_t site, const std::string& name, int depth);
+  const std::optional<model::Array>& find(size_t site, const std::string& name, int depth);
+
+  const model::Graph& graph_;
+  const Options& options_;
+  std::map<std::string, std::optional<model::Array>> values_;
+};
+
+}  // namespace plugsmith::plan

@@ -1,0 +1,13 @@
+"""A quick share of the campaign in tests/differential."""
+
+import pytest
+
+from differential.trial import run_trial
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_random_graph_becomes_an_engine(tmp_path, seed):
+    outcome, details = run_trial(seed, tmp_path)
+    if outcome == "no case":
+        pytest.skip(f"ONNX Runtime does not run it: {details}")
+    assert outcome in ("native", "built"), details

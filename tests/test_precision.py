@@ -1,0 +1,149 @@
+"""`build --fp16` and `--bf16`, and the hazards of models that are 16-bit already. The values are ONNX Runtime's."""
+
+import numpy as np
+import onnx
+import pytest
+
+from rewriting import build_without_library, graph_of, node, normal
+from support import json_of, onnxruntime_outputs, parse, plugsmith
+
+FLOAT, FLOAT16, BFLOAT16 = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16
+
+
+def kept(report):
+    return {entry["tensor"]: entry["reason"] for entry in report["kept_in_float32"]}
+
+
+def input_types(shop, op_type):
+    """That of the first input of each such node."""
+    graph = onnx.shape_inference.infer_shapes(shop.rewired).graph
+    types = {value.name: value.type.tensor_type.elem_type for value in (*graph.input, *graph.value_info)}
+    return [types[own.input[0]] for own in graph.node if own.op_type == op_type]
+
+
+def layer_norm(dtype):
+    nodes = [
+        node("ReduceMean", "x", "mean", axes=[-1]),
+        node("Sub", "x mean", "centred"),
+        node("Pow", "centred two", "squares"),
+        node("ReduceMean", "squares", "variance", axes=[-1]),
+        node("Add", "variance epsilon", "safe"),
+        node("Sqrt", "safe", "deviation"),
+        node("Div", "centred deviation", "normal"),
+        node("MatMul", "normal w"),
+    ]
+    inputs = {"x": 400 * normal(3, 16, dtype=dtype)}
+    constants = {"two": np.array(2, dtype), "epsilon": np.array(1e-5, dtype), "w": normal(16, 8, dtype=dtype) / 4}
+    return graph_of(nodes, inputs, constants, dynamic=["x"]), inputs
+
+
+@pytest.mark.parametrize("flag, element, tolerance", [("--fp16", FLOAT16, 1e-2), ("--bf16", BFLOAT16, 8e-2)])
+def test_layers_are_converted_and_the_interface_is_not(shop, flag, element, tolerance):
+    nodes = [node("Conv", "x kernel", "a"), node("Relu", "a", "b"), node("Flatten", "b", "c"), node("MatMul", "c w")]
+    inputs = {"x": normal(2, 3, 4, 4)}
+    model = graph_of(nodes, inputs, {"kernel": normal(4, 3, 3, 3) / 5, "w": normal(16, 5) / 4}, 13, dynamic=["x"])
+    assert kept(build_without_library(shop, model, inputs, flags=[flag], tolerance=tolerance)) == {}
+    assert input_types(shop, "Conv") + input_types(shop, "MatMul") == [element] * 2
+    assert {tensor.data_type for tensor in shop.rewired.graph.initializer} == {element}
+    assert "--stronglyTyped" in (shop.out / "README.md").read_text()
+    assert json_of("check", shop.out, "--no-engine")["passed"]
+
+
+def test_a_norm_that_is_written_out_stays_wide(shop):
+    report = build_without_library(shop, *layer_norm("float32"), flags=["--fp16"], tolerance=1e-2)
+    assert kept(report).keys() == {"squares", "variance", "safe", "deviation", "normal"}
+    assert input_types(shop, "MatMul") == [FLOAT16]
+
+
+def test_the_same_norm_in_a_float16_model_is_flagged_and_widened(shop):
+    model, inputs = layer_norm("float16")
+    nodes = shop.scan(model)
+    assert {(one["verdict"], one["remedy"]) for one in nodes} == {("wrong", "rewrite")}
+    assert {"squares", "variance"} <= {one["name"] for one in nodes}
+    build_without_library(shop, model, inputs, tolerance=1e-2)
+    assert (input_types(shop, "Pow"), input_types(shop, "MatMul")) == ([FLOAT], [FLOAT16])
+
+
+def test_the_check_computes_in_true_float16(shop):
+    """ONNX Runtime passes the product on in float32, where it does not overflow."""
+    inputs = {"x": np.float16([300, 400])}
+    model = graph_of(
+        [node("Mul", "x large", "product"), node("Div", "product large")], inputs, {"large": np.float16(500)}
+    )
+    assert np.isfinite(onnxruntime_outputs(model, inputs)["y"]).all()
+    report = json_of("build", shop.save(model), "-o", shop.out, "--input", shop.npz(inputs), status=1)
+    assert "infinite" in report["findings"][0]["message"]
+
+
+@pytest.mark.parametrize("factor, reason", [(1e4, "overflow"), (1e-7, "vanish")])
+def test_values_beyond_the_range_are_found_on_the_users_inputs(shop, factor, reason):
+    nodes = [node("MatMul", "x w", "a"), node("Softsign", "x", "sign"), node("Mul", "a sign", "b"), node("Div", "b a")]
+    inputs = {"x": np.float32(factor) * (3 + np.abs(normal(2, 8)))}
+    model = graph_of(nodes, inputs, {"w": 1 + np.abs(normal(8, 8))})
+    assert reason in kept(build_without_library(shop, model, inputs, flags=["--fp16"], tolerance=1e-2))["a"]
+
+
+def warp(dtype):
+    nodes = [
+        node("Conv", "x kernel", "features"),
+        node("Conv", "features kernel", "flow"),
+        node("Transpose", "flow", "offsets", perm=[0, 2, 3, 1]),
+        node("Mul", "offsets step", "shift"),
+        node("Add", "shift base", "grid"),
+        node("GridSample", "features grid"),
+    ]
+    base = np.stack(np.meshgrid(np.linspace(-1, 1, 700), np.zeros(1)), -1)[None]
+    constants = {"kernel": normal(2, 2, 1, 1), "step": np.float32(1e-3), "base": base}
+    inputs = {"x": normal(1, 2, 1, 700, dtype=dtype)}
+    return graph_of(nodes, inputs, {name: x.astype(dtype) for name, x in constants.items()}), inputs
+
+
+def test_coordinates_stay_wide_back_to_the_layer_that_gives_them(shop):
+    report = build_without_library(shop, *warp("float32"), flags=["--fp16"], tolerance=2e-2)
+    assert {name for name, reason in kept(report).items() if reason.startswith("coordinates")} == {
+        "flow",
+        "offsets",
+        "shift",
+        "grid",
+    }
+    assert input_types(shop, "Conv") == [FLOAT16, FLOAT]
+
+
+def test_a_plugin_takes_narrow_data_beside_wide_coordinates(shop):
+    model, inputs = warp("float32")
+    shop.build(model, "--fp16", "--optimize", inputs=inputs)
+    (plugin,) = (own for own in shop.rewired.graph.node if own.domain == "plugsmith")
+    assert list(plugin.input) == ["features_float16", "grid"]
+
+
+def test_coordinates_of_a_float16_model_are_flagged(shop):
+    model, inputs = warp("float16")
+    assert [one["name"] for one in shop.scan(model)] == ["shift", "grid"]
+    build_without_library(shop, model, inputs, tolerance=2e-2)
+
+
+def test_a_mask_of_the_lowest_float_leaves_attention_narrow_and_finite(shop):
+    model = parse("""g (float[2,4,8] q, int64[2,1,4] mask) => (float[2,4,8] y)
+        <float one = {1}, float low = {-3.4e38}> {
+        real = Cast <to = 1> (mask)  hidden = Sub (one, real)  penalty = Mul (hidden, low)
+        k = Transpose <perm = [0, 2, 1]> (q)  scores = MatMul (q, k)  masked = Add (scores, penalty)
+        weights = Softmax (masked)  y = MatMul (weights, q) }""")
+    inputs = {"q": normal(2, 4, 8) / 2, "mask": np.int64([[[1, 1, 1, 0]], [[1, 0, 0, 1]]])}
+    assert kept(build_without_library(shop, model, inputs, flags=["--fp16"], tolerance=1e-2)) == {}
+    assert np.isfinite(shop.run(inputs | {"mask": 0 * inputs["mask"]})["y"]).all()
+
+
+def test_external_weights_are_converted_as_they_are_copied(shop):
+    inputs = {"x": normal(2, 64)}
+    model = graph_of([node("MatMul", "x w")], inputs, {"w": normal(64, 64) / 8})
+    expected = onnxruntime_outputs(model, inputs)
+    onnx.save(model, shop.model, save_as_external_data=True, location="weights")
+    build_without_library(shop, None, inputs, flags=["--fp16"], expected=[expected], tolerance=1e-2)
+    assert (shop.out / "model.onnx.data").stat().st_size == 64 * 64 * 2
+
+
+def test_tensorrt_8_converts_in_its_builder(shop):
+    model, _ = layer_norm("float32")
+    text = plugsmith("build", shop.save(model), "-o", shop.out, "--trt", "8.6", "--fp16").stdout
+    assert " --fp16" in text
+    assert input_types(shop, "MatMul") == [FLOAT]

@@ -20,16 +20,38 @@ def arrays(**shapes):
 def test_fused_products_and_activations(shop, opset):
     nodes = [
         node(MS + "FusedConv", "image kernel bias", "relu", activation="Relu", pads=[1] * 4),
-        node(MS + "FusedConv", "image kernel _ image", "clip", activation="Clip", activation_params=[-1.0, 0.5], pads=[1] * 4,),
-        node(MS + "FusedConv", "image kernel", "hard", activation="HardSigmoid", activation_params=[0.3, 0.4], strides=[2, 1],),
-        node(MS + "FusedGemm", "rows square bias", "leaky", activation="LeakyRelu", activation_alpha=0.3, transB=1, alpha=2.0,),
+        node(
+            MS + "FusedConv",
+            "image kernel _ image",
+            "clip",
+            activation="Clip",
+            activation_params=[-1.0, 0.5],
+            pads=[1] * 4,
+        ),
+        node(
+            MS + "FusedConv",
+            "image kernel",
+            "hard",
+            activation="HardSigmoid",
+            activation_params=[0.3, 0.4],
+            strides=[2, 1],
+        ),
+        node(
+            MS + "FusedGemm",
+            "rows square bias",
+            "leaky",
+            activation="LeakyRelu",
+            activation_alpha=0.3,
+            transB=1,
+            alpha=2.0,
+        ),
         node(MS + "FusedMatMul", "image image", "transposed", transA=1, alpha=0.5),
         node(MS + "FusedMatMul", "image image", "batched", transBatchA=1, transBatchB=1, transB=1),
         node(MS + "BiasGelu", "rows bias", "exact"),
         node(MS + "FastGelu", "rows bias", "fast"),
         node(MS + "QuickGelu", "rows", "quick", alpha=1.5),
         node(MS + "Gelu", "rows", "plain"),
-    ]  # fmt: skip
+    ]
     inputs = arrays(image=(2, 4, 5, 6), rows=(2, 4))
     model = graph_of(nodes, inputs, arrays(kernel=(4, 4, 3, 3), bias=(4,), square=(4, 4)), opset, dynamic=["rows"])
     report = build_without_library(shop, model, inputs, tolerance=1e-4)

@@ -24,7 +24,8 @@ def environment(release):
     libraries = folder / "tensorrt_rtx_libs"
     if release == "rtx" and not (libraries / "libtensorrt_rtx.so").exists():
         subprocess.run(["ln", "-sf", "libtensorrt_rtx.so.1", libraries / "libtensorrt_rtx.so"], check=True)
-    return {**os.environ, "PYTHONPATH": str(folder), "LD_LIBRARY_PATH": str(libraries)}
+    paths = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    return {**os.environ, "PYTHONPATH": paths, "LD_LIBRARY_PATH": str(libraries)}
 
 
 def ask(release, *steps):

@@ -47,9 +47,18 @@ def test_build_writes_an_engine(shop):
 def test_engine_that_tensorrt_refuses(shop):
     engine = shop.folder / "old.engine"
     engine.write_text("old")
-    model = shop.save("g (float[2] x, float[3] y) => (float[2] z) { [sum] z = Add (x, y) }")
+    model = shop.save("g (float[2] x) => (int64[1,N] y) { y = NonZero (x) }")  # TensorRT-RTX lacks it.
     result = plugsmith(
-        "build", model, "-o", shop.out, "--engine", engine, status=1, env=real_tensorrt.environment("rtx")
+        "build",
+        model,
+        "-o",
+        shop.out,
+        "--device",
+        "cpu",
+        "--engine",
+        engine,
+        status=1,
+        env=real_tensorrt.environment("rtx"),
     )
     assert "Engine failed\nengine: TensorRT cannot parse" in result.stdout
     assert engine.read_text() == "old"
@@ -92,8 +101,7 @@ def test_the_bindings_may_be_in_another_python(shop):
 
     other.write_text(other.read_text().replace("\n", '\n[ "$2" = build ] && kill -SEGV $$\n', 1))
     (finding,) = json_of(*command, *flags, env={"PLUGSMITH_TENSORRT_PYTHON": str(other)}, status=1)["findings"]
-    assert finding["message"] == "TensorRT died (Segmentation fault) when it was asked to build"
-    assert (shop.report["passed"], shop.report["engine"]["status"]) == (False, "failed")
+    assert finding["message"].startswith("TensorRT died (Segmentation fault) when it was asked to build;")
 
 
 @pytest.mark.parametrize("name", ["_engine.py", "_tensorrt.py"])

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import json
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import Any, Sequence
@@ -17,6 +18,12 @@ from plugsmith._tensorrt import find, is_legacy, is_rtx, register
 
 DTYPES = {"FLOAT": "float32", "HALF": "float16", "BF16": "uint16"}
 """TensorRT's other names are NumPy's, in capitals. NumPy has no bfloat16, so that crosses as its bits."""
+
+
+class ParserError(RuntimeError):
+    def __init__(self, message: str, errors: list[dict[str, str]]) -> None:
+        super().__init__(message)
+        self.errors = errors
 
 
 class Session:
@@ -179,14 +186,18 @@ def configure(trt: Any, network: Any, config: Any, settings: dict[str, Any]) -> 
 def build(model: str, path: str, timing_cache: str, *libraries: str, **settings: Any) -> None:
     session = Session(libraries)
     builder, network, parser = session.start_network(settings["strongly_typed"])
-    accepted = parser.parse_from_file(model)
-    session.errors[:0] = [
-        "{op_type} {name!r}: {reason}".format_map(error) for error in parser_errors(parser) if error["op_type"]
-    ]
-    if is_legacy(session.trt) and not accepted:  # Only its log names the node, between lines that quote it.
-        causes = [text for text in session.errors if "Error Code" in text or "While parsing" in text]
-        session.errors[:0] = [" ".join([*causes[:2], *(error["reason"] for error in parser_errors(parser))])]
-    session.expect(accepted, f"parse {model}")
+    if not parser.parse_from_file(model):
+        errors = parser_errors(parser)
+        causes = ["{op_type} {name!r}: {reason}".format_map(error) for error in errors if error["op_type"]]
+        if is_legacy(session.trt):  # Only its log names the node, between lines that quote it.
+            lines = [text for text in session.errors if "Error Code" in text or "While parsing" in text]
+            causes = [" ".join([*lines[:2], *(error["reason"] for error in errors)])]
+        cause = [*causes, *session.errors, "it gave no reason"][0]
+        raise ParserError(f"TensorRT cannot parse the model: {cause}", errors)
+    session.errors.clear()
+    if settings["only_parses"]:
+        Path(path).touch()
+        return
     config = builder.create_builder_config()
     config.add_optimization_profile(profile_of(builder, network, settings["shapes"]))
     configure(session.trt, network, config, settings)
@@ -218,8 +229,12 @@ def run(path: str, folder: str, *libraries: str, count: int) -> list[str]:
 def main() -> None:
     name, request, reply, *paths = sys.argv[1:]
     function: Any = {"describe": describe, "parse": parse, "build": build, "run": run}[name]
+    keywords = json.loads(Path(request).read_bytes())
+    signal.alarm(keywords.pop("seconds", 0))  # It ends the process, which nothing else does inside TensorRT.
     try:
-        answer = {"result": function(*paths, **json.loads(Path(request).read_bytes()))}
+        answer = {"result": function(*paths, **keywords)}
+    except ParserError as error:
+        answer = {"error": str(error), "nodes": error.errors}
     except Exception as error:  # The bindings raise several kinds.
         answer = {"error": str(error) or type(error).__name__}
     Path(reply).write_bytes(json.dumps(answer, ensure_ascii=False).encode(errors="replace"))

@@ -60,7 +60,9 @@ class Scratch:
         if not isinstance(subject, onnx.ModelProto) and not os.fspath(subject).endswith(".onnx"):
             return subject
         folder = self.folder / "out"
-        invoke("build", operand(self.model(subject)), *flags_of(output=folder, no_check=True, **options))
+        invoke(
+            "build", operand(self.model(subject)), *flags_of(output=folder, no_check=True, no_engine=True, **options)
+        )
         return folder
 
 
@@ -137,12 +139,15 @@ def build(
     capacity: int | None = None,
     overflow_output: bool = False,
     requantize: bool = False,
-    engine: StrPath | None = None,
+    engine: StrPath | bool | None = None,
+    heal_timeout: int | None = None,
+    replay: StrPath | None = None,
     check: bool = True,
     fp16: bool = False,
     bf16: bool = False,
     builder_level: int | None = None,
     timing_cache: StrPath | None = None,
+    engine_timeout: int | None = None,
     allow_unchecked: bool = False,
     rtol: float | None = None,
     atol: float | None = None,
@@ -171,12 +176,16 @@ def build(
             capacity=capacity,
             overflow_output=overflow_output,
             requantize=requantize,
-            engine=engine,
+            engine=None if isinstance(engine, bool) else engine,
+            no_engine=engine is False,
+            heal_timeout=heal_timeout,
+            replay=replay,
             no_check=not check,
             fp16=fp16,
             bf16=bf16,
             builder_level=builder_level,
             timing_cache=timing_cache,
+            engine_timeout=engine_timeout,
             allow_unchecked=allow_unchecked,
             rtol=rtol,
             atol=atol,
@@ -213,6 +222,7 @@ def check(
     bf16: bool = False,
     builder_level: int | None = None,
     timing_cache: StrPath | None = None,
+    engine_timeout: int | None = None,
     allow_unchecked: bool = False,
     rtol: float | None = None,
     atol: float | None = None,
@@ -242,6 +252,7 @@ def check(
             bf16=bf16,
             builder_level=builder_level,
             timing_cache=timing_cache,
+            engine_timeout=engine_timeout,
             allow_unchecked=allow_unchecked,
             rtol=rtol,
             atol=atol,

@@ -130,6 +130,26 @@ class KeptTensor:
 
 
 @dataclass(frozen=True)
+class Blame:
+    node: str
+    op_type: str
+    reason: str
+    needs_plugin: bool
+
+
+@dataclass(frozen=True)
+class Healing:
+    """What the installed TensorRT made of the model."""
+
+    status: Literal["accepted", "parsed", "refused", "skipped", "replayed"]
+    tensorrt: str | None
+    reason: str | None
+    builds: int
+    blamed: tuple[Blame, ...]
+    log: Path | None
+
+
+@dataclass(frozen=True)
 class Build:
     """It also stands for its folder, wherever a path is taken."""
 
@@ -147,6 +167,7 @@ class Build:
     quantized_layers: QuantizedLayers
     requantized: bool
     kept_in_float32: tuple[KeptTensor, ...]
+    healing: Healing | None
     whole_model: Outputs | None = None
     engine: Engine | None = None
 

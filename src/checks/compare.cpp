@@ -127,11 +127,13 @@ Comparison compare(const model::Array& got, const model::Array& expected, const 
     }
   }
   if (wrong > 0) {
-    result.kind = untouched == wrong ? "unwritten" : "mismatch";
+    const auto [kind, words] =
+        untouched == wrong ? std::pair("unwritten", "never written") : std::pair("mismatch", "wrong");
+    result.kind = kind;
     result.message = fmt::format(
         "has {} of {} elements {}; the worst, at {}, is {:.7g} but should be {:.7g} (rtol {:.3g}, atol {:.3g})", wrong,
-        got.size(), untouched == wrong ? "never written" : "wrong", model::text_of(coordinates_of(worst, got.extents)),
-        got.get(worst), expected.get(worst), bounds.rtol, bounds.atol);
+        got.size(), words, model::text_of(coordinates_of(worst, got.extents)), got.get(worst), expected.get(worst),
+        bounds.rtol, bounds.atol);
     const auto agree = [&](double value, double wanted) { return std::abs(value - wanted) <= 4 * bounds.at(wanted); };
     const Pattern pattern = find_pattern(mask, got, expected, agree);
     result.message += pattern.text.empty() ? "" : "; " + pattern.text;

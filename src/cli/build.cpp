@@ -19,17 +19,24 @@ int scan(const Arguments& arguments) {
     const Json& answer = result["parser"] = pipeline::ask_parser(arguments.subject, arguments, plan);
     is_accepted = answer["accepted"];
     text += report::parser_text(answer);
+  } else {
+    text += "These verdicts are from tables alone. `build` also asks TensorRT, if that is installed.\n";
   }
   show(arguments.json ? dump(result, 2) + "\n" : text);
   return !is_accepted || std::ranges::any_of(plan.diagnoses, &plan::Diagnosis::blocks) ? 1 : 0;
 }
 
 int build(const Arguments& arguments) {
-  pipeline::OutputFolder folder(arguments.output, arguments, arguments.build);
-  const pipeline::Built built = pipeline::build(arguments.subject, folder, arguments, arguments.build);
+  pipeline::BuildOptions how = arguments.build;
+  how.asks_tensorrt = !arguments.check.no_engine;
+  pipeline::OutputFolder folder(arguments.output, arguments, how);
+  const pipeline::Built built = pipeline::build(arguments.subject, folder, arguments, how);
   const checks::Result& checked = built.checked;
-  std::string text = report::plan_text(built.plan) + report::check_text(checked);
-  text += fmt::format("Wrote {}{}\n", arguments.output, checked.engine_file.empty() ? "" : " and " + arguments.engine);
+  std::string text = report::plan_text(built.plan) + built.healing.text() + report::check_text(checked);
+  text +=
+      folder.is_written()
+          ? fmt::format("Wrote {}{}\n", arguments.output, checked.engine_file.empty() ? "" : " and " + arguments.engine)
+          : fmt::format("Left {} as it was. `--no-engine` writes it without asking TensorRT.\n", arguments.output);
   text += built.status != 1 ? folder.usage(built.plan.options.target) : "";
   text += built.status == pipeline::kUnchecked ? report::unchecked_text(checked) : "";
   show(arguments.json ? dump(folder.report(), 2) + "\n" : text);

@@ -59,6 +59,12 @@ class Parser {
     command_->add_flag("--no-check", arguments_.build.no_check,
                        "Compare neither the plugins nor the model with anything");
     option("--engine", arguments_.engine, "Also build an engine, with the installed TensorRT")->type_name("FILE");
+    option("--heal-timeout", arguments_.heal_seconds, "The most time for mending what TensorRT refuses (default: 3600)")
+        ->check(CLI::NonNegativeNumber.description(""))
+        ->type_name("SECONDS");
+    option("--replay", arguments_.build.replay, "Start from what TensorRT refused in this folder's build")
+        ->type_name("DIR");
+    command_->add_flag("!--without-tables", arguments_.build.plan.uses_tables)->group("");
     inputs().device().tolerance().engine().unchecked().json();
 
     add("run", "Run the rewired model", run).folder().inputs().device().plugins();
@@ -183,6 +189,9 @@ class Parser {
     option("--builder-level", arguments_.effort.level, "TensorRT's optimization level, from 0, the quickest, to 5")
         ->check(CLI::Range(0, 5).description(""))
         ->type_name("LEVEL");
+    option("--engine-timeout", arguments_.effort.seconds, "After which a build in TensorRT is a hang (default: 3600)")
+        ->check(CLI::PositiveNumber.description(""))
+        ->type_name("SECONDS");
     option("--timing-cache", arguments_.effort.timing_cache, "Keep TensorRT's timings here, for later builds")
         ->type_name("FILE");
     return *this;

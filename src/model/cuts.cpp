@@ -80,4 +80,19 @@ Model cut_out(Model model, const TensorNames& outputs, const std::map<std::strin
   return model;
 }
 
+void drop_unread_sources(onnx::GraphProto& graph) {
+  TensorNames read;
+  for (const onnx::NodeProto& node : graph.node()) {
+    std::ranges::copy(reads_of(node), std::inserter(read, read.end()));
+  }
+  const auto drop_from = [&](auto& sources) {
+    const auto is_read = [&](const auto* source) { return read.contains(source->name()); };
+    const int kept =
+        std::stable_partition(sources.pointer_begin(), sources.pointer_end(), is_read) - sources.pointer_begin();
+    sources.DeleteSubrange(kept, sources.size() - kept);
+  };
+  drop_from(*graph.mutable_input());
+  drop_from(*graph.mutable_initializer());
+}
+
 }  // namespace plugsmith::model

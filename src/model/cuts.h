@@ -23,4 +23,7 @@ TensorNames downstream_of(const onnx::ModelProto& model, const std::function<boo
 /// Only what it takes to compute `outputs`, if the tensors of `given` become inputs of those types.
 Model cut_out(Model model, const TensorNames& outputs, const std::map<std::string, onnx::TypeProto>& given = {});
 
+/// Removes the inputs and the initializers that no node reads.
+void drop_unread_sources(onnx::GraphProto& graph);
+
 }  // namespace plugsmith::model

@@ -59,6 +59,7 @@ plan::Plan scan(const fs::path& model, const Options& options, const plan::Optio
   settled.reads_external_data = false;
   const GivenSpecs specs(options.specs);
   model::Model loaded = specs.load(model);
+  settled.selection.check(loaded.proto);
   checks::Subject subject{loaded, specs.registry()};
   read_flags(options, subject);
   add_shapes(options, subject, settled);
@@ -73,25 +74,35 @@ Built build(const fs::path& model, Destination& destination, const Options& opti
   const GivenSpecs specs(options.specs);
   const plan::Registry& registry = specs.registry();
   model::Model original = specs.load(model);
+  wanted.selection.check(original.proto);
+  wanted.blames = how.replay.empty() ? wanted.blames : read_blames(how.replay);
   checks::Subject unplanned{original, registry};
+  unplanned.setup.libraries = {options.plugins.begin(), options.plugins.end()};
   try {
     read_flags(options, unplanned);
     add_shapes(options, unplanned, wanted);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): they may be for inputs that the plan adds. See below.
   }
+  std::map<std::set<std::string>, std::map<std::string, double>> measured;  // Healing makes several plans.
   wanted.measure = [&](model::Model model_so_far, const std::set<std::string>& tensors) {
-    checks::Subject subject{model_so_far, registry};
-    subject.setup.libraries = {options.plugins.begin(), options.plugins.end()};
-    subject.python = unplanned.python;
-    read_flags(options, subject);
-    return checks::measure_magnitudes(subject, tensors);
+    if (!measured.contains(tensors)) {
+      checks::Subject subject{model_so_far, registry, {}, unplanned.setup};
+      subject.python = unplanned.python;
+      read_flags(options, subject);
+      measured[tensors] = checks::measure_magnitudes(subject, tensors);
+    }
+    return measured[tensors];
   };
 
-  Built built{plan::make_plan(original, registry, wanted), {}, namespace_of(how, original)};
+  const plan::Naming naming{namespace_of(how, original), how.plugin_name};
+  const Healing healing =
+      how.asks_tensorrt ? heal(unplanned, specs, wanted, naming, options, how) : Healing{.blames = wanted.blames};
+  wanted.blames = healing.blames;
+  Built built{plan::make_plan(original, registry, wanted), {}, naming.name_space, {}, healing};
   built.plan.options.measure = nullptr;
   unplanned.inputs.reset();
   tell_of(built.plan, how);
-  plan::Rewired rewired = plan::apply(original, built.plan, registry.operators, {built.name_space, how.plugin_name});
+  plan::Rewired rewired = plan::apply(original, built.plan, registry.operators, naming);
   built.plugins = std::move(rewired.plugins);
   for (const plan::Plugin& plugin : built.plugins) {
     fmt::print(stderr, "{}", how.dump_ir ? plugin.implementation->dump_ir() : "");
@@ -111,6 +122,10 @@ Built build(const fs::path& model, Destination& destination, const Options& opti
   subject.setup.weight_budget = runtime::kBuildBudget;
   if (!how.no_check) {
     built.checked = check_all(whole, check_settings(options, destination.sources()));
+  }
+  if (healing.status == "refused") {
+    built.checked.engine.fail("engine", healing.reason + "; TensorRT's log is " + healing.log);
+    built.checked.findings.push_back({"", "engine", built.checked.engine.reason});
   }
   built.status = exit_status(options, built);
   destination.write(built, whole);

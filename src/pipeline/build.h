@@ -4,6 +4,7 @@
 #include "checks/result.h"
 #include "checks/whole_model/whole_model.h"
 #include "pipeline/devices.h"
+#include "pipeline/healing.h"
 #include "pipeline/specs.h"
 
 namespace plugsmith::pipeline {
@@ -16,6 +17,7 @@ struct Built {
   std::vector<plan::Plugin> plugins = {};
   std::string name_space = {};
   checks::Result checked = {};
+  Healing healing = {};
   int status = 0;  ///< As the command's
 };
 
@@ -37,7 +39,7 @@ class Destination {
   virtual void write(Built& built, checks::WholeModel& whole) = 0;
 };
 
-/// Plans, rewires, compiles, checks and writes. Progress and warnings go to standard error.
+/// Heals, plans, rewires, compiles, checks and writes. Progress and warnings go to standard error.
 Built build(const fs::path& model, Destination& destination, const Options& options, const BuildOptions& how = {});
 
 /// 1 if a node is unresolved, and else as for a check.

@@ -13,10 +13,12 @@ runtime::Precision precision_of(const Options& options) {
   return runtime::Precision::kFloat32;
 }
 
+runtime::Precision builder_precision(const Options& options, bool is_converted) {
+  return is_converted || !(options.fp16 || options.bf16) ? runtime::Precision::kTf32 : precision_of(options);
+}
+
 checks::EngineSettings engine_settings(const Options& options, const checks::WholeModel& whole) {
-  const bool needs_flag =
-      precision_of(options) != runtime::Precision::kFloat32 && whole.precision == runtime::Precision::kFloat32;
-  return {options.engine, needs_flag ? precision_of(options) : runtime::Precision::kTf32, options.effort};
+  return {options.engine, builder_precision(options, whole.precision != runtime::Precision::kFloat32), options.effort};
 }
 
 EngineBuild::EngineBuild(const Options& options, const fs::path& folder)
@@ -56,9 +58,12 @@ void EngineBuild::expect_fit(const runtime::Profile& profile) {
   }
 }
 
-void EngineBuild::make(checks::WholeModel whole, const runtime::Profile& profile, bool is_checked,
-                       checks::Result& result) {
+void EngineBuild::make(checks::WholeModel whole, const runtime::Profile& profile, const fs::path& ready,
+                       bool is_checked, checks::Result& result) {
   checks::Subject& subject = whole.subject;
+  if (result.engine.status == "failed") {
+    return;
+  }
   if (subject.incomplete || !result.findings.empty()) {
     result.engine = {.status = "skipped",
                      .reason = subject.incomplete ? "it was not built, since nodes are unresolved"
@@ -75,12 +80,18 @@ void EngineBuild::make(checks::WholeModel whole, const runtime::Profile& profile
     }
   }
   const checks::EngineSettings settings = engine_settings(options_, whole);
-  note("building the engine");
   try {
-    tensorrt_.build(checks::network_of(subject), profile,
-                    runtime::BuilderFlags::choose(subject.model, subject.registry.operators, installation_.release(),
-                                                  settings.precision),
-                    settings.effort, settings.file);
+    if (ready.empty()) {
+      note("building the engine");
+      tensorrt_.build(checks::network_of(subject), profile,
+                      runtime::BuilderFlags::choose(subject.model, subject.registry.operators, installation_.release(),
+                                                    settings.precision),
+                      settings.effort, settings.file);
+    } else {
+      replace_file(settings.file, [&](const fs::path& partial) {
+        fs::copy_file(ready, partial, fs::copy_options::overwrite_existing);
+      });
+    }
   } catch (const Error& error) {
     result.engine.fail("engine", error.what());
     result.findings.push_back({"", "engine", error.what()});

@@ -10,7 +10,10 @@ namespace plugsmith::pipeline {
 /// What --fp16 or --bf16 asks for, and else kFloat32.
 runtime::Precision precision_of(const Options& options);
 
-/// From --engine and the flags for the builder. Where the model has been converted, the builder needs no --fp16.
+/// What the builder may lower float32 layers to. Where the model has been converted, it needs no flag for that.
+runtime::Precision builder_precision(const Options& options, bool is_converted);
+
+/// From --engine and the flags for the builder.
 checks::EngineSettings engine_settings(const Options& options, const checks::WholeModel& whole);
 
 class EngineBuild {
@@ -23,8 +26,10 @@ class EngineBuild {
 
   void expect_fit(const runtime::Profile& profile);
 
-  /// From the output folder, once that is written. With `is_checked`, the engine is then checked.
-  void make(checks::WholeModel whole, const runtime::Profile& profile, bool is_checked, checks::Result& result);
+  /// From the output folder, once that is written, unless `ready` names its engine. With `is_checked`, that is then
+  /// checked.
+  void make(checks::WholeModel whole, const runtime::Profile& profile, const fs::path& ready, bool is_checked,
+            checks::Result& result);
 
  private:
   const Options& options_;

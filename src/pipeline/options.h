@@ -26,6 +26,7 @@ struct Options {
 
   std::string engine = {};
   runtime::BuilderEffort effort = {};
+  int heal_seconds = 3600;
   bool fp16 = false;
   bool bf16 = false;
 };
@@ -35,6 +36,8 @@ struct BuildOptions {
   std::optional<std::string> name_space = {};
   std::function<std::string(const plan::PluginCall&)> plugin_name = nullptr;  ///< See plan::Naming.
   std::string architectures = {};
+  bool asks_tensorrt = false;  ///< Whether what the installed TensorRT refuses is healed
+  std::string replay = {};     ///< A report whose blames to start from
   bool no_check = false;
   bool dump_plan = false;
   bool dump_ir = false;

@@ -93,9 +93,13 @@ void OutputFolder::write(Built& built, checks::WholeModel& whole) {
   files_["README.md"] = project::readme(built.plugins, built.name_space, line_, target, cuda);
 
   make_report(built, example);
+  if (built.healing.has_died && fs::exists(path_ / project::kReportFile)) {
+    return;
+  }
+  is_written_ = true;
   const auto lock = project::write_folder(path_, report_, [&](const fs::path& folder) { fill(folder, whole); });
   if (engine_) {
-    engine_->make(whole, *profile_, !how_.no_check, built.checked);
+    engine_->make(whole, *profile_, built.healing.engine, !how_.no_check, built.checked);
     built.status = exit_status(options_, built);
     make_report(built, example);
     project::update_report(path_, report_);
@@ -118,6 +122,7 @@ void OutputFolder::make_report(const Built& built, const runtime::Profile& profi
   const char* precision = options_.fp16 ? "fp16" : "bf16";
   report_ = report::build_json(built.plan, built.plugins, built.checked, built.status == 0);
   report_.update({{"namespace", built.name_space},
+                  {"healing", built.healing.json()},
                   {"architectures", devices_.has_gpu_library ? Json(devices_.architectures) : Json::array()},
                   {"shapes", shape_flags(options_)},
                   {"usual_shapes", runtime::text_of(profile.needed_part(1))},

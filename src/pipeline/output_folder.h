@@ -17,6 +17,9 @@ class OutputFolder final : public Destination {
   std::string sources() const override { return path_; }
   void write(Built& built, checks::WholeModel& whole) override;
 
+  /// An old folder stays as it was if TensorRT has died on the new model.
+  bool is_written() const { return is_written_; }
+
   // Once it is written: its report.json, and how to load it.
   const Json& report() const { return report_; }
   std::string usage(const target::Target& target) const;
@@ -35,6 +38,7 @@ class OutputFolder final : public Destination {
   std::vector<fs::path> libraries_;  ///< One for each of the devices' files. There are none without plugins.
   project::TrtexecLine line_;
   Json report_;
+  bool is_written_ = false;
 };
 
 }  // namespace plugsmith::pipeline

@@ -47,13 +47,12 @@ std::string objection_of(op::Tuned& tuned, const model::Site& site, const target
 }
 
 void examine_node(size_t index, const model::Site& site, const op::Operators& operators, const Options& options,
-                  SizedJudge& judge, Examination& found) {
+                  std::optional<target::Problem> problem, bool needs_plugin, Examination& found) {
   std::shared_ptr<op::Tuned> tuned = operators.match(*site.node);
-  std::optional<target::Problem> problem = is_mere_constant(site) ? std::nullopt : judge(index);
   const std::string objection = tuned != nullptr ? objection_of(*tuned, site, options.target) : "";
   const bool is_served_by_tuned = tuned != nullptr && objection.empty();
   const bool is_requested = tuned != nullptr && tuned->is_requested();
-  const bool is_selected = is_requested || options.selection.has(*site.node);
+  const bool is_selected = is_requested || needs_plugin || options.selection.has(*site.node);
   if (problem && problem->is_tolerable && !is_served_by_tuned) {
     problem.reset();  // There is nothing better to offer.
   }
@@ -144,15 +143,26 @@ void add_problem(Diagnoses& diagnoses, size_t index, const model::Site& site, ta
   }
 }
 
-Examination examine(const model::Graph& graph, const op::Operators& operators, const Options& options) {
+Examination examine(const model::Graph& graph, const op::Operators& operators, const Options& options, Blames& blames) {
   Examination found;
   SizedJudge judge(graph, operators, options);
   std::vector<std::string> errors;
+  size_t end_of_blamed = 0;  // Of the nodes in a blamed one's subgraphs
   for (size_t index = 0; index < graph.size(); ++index) {
+    const model::Site& site = graph.sites()[index];
+    if (is_served(*site.node, options)) {
+      continue;
+    }
+    const Blame* blame = blames.find(site);
+    end_of_blamed = std::max(end_of_blamed, blame != nullptr ? graph.end_of(index) : 0);
     try {
-      if (const model::Site& site = graph.sites()[index]; !is_served(*site.node, options)) {
-        examine_node(index, site, operators, options, judge, found);
+      const bool is_judged = options.uses_tables || index < end_of_blamed || graph.is_added(site.id);
+      std::optional<target::Problem> problem = is_judged && !is_mere_constant(site) ? judge(index) : std::nullopt;
+      if (blame != nullptr && blames.is_open(*blame) &&
+          (!problem || problem->verdict == target::Verdict::kSlow || problem->is_tolerable)) {
+        problem = blame->problem();
       }
+      examine_node(index, site, operators, options, problem, blame != nullptr && blame->needs_plugin, found);
     } catch (const Error& error) {
       errors.emplace_back(error.what());
     }
@@ -160,7 +170,9 @@ Examination examine(const model::Graph& graph, const op::Operators& operators, c
   if (!errors.empty()) {
     throw Error("{}", fmt::join(errors, "\n"));
   }
-  add_legacy_problems(graph, options.target, found.diagnoses);
+  if (options.uses_tables) {
+    add_legacy_problems(graph, options.target, found.diagnoses);
+  }
   add_invalid_nodes(graph, found.diagnoses);
   return found;
 }

@@ -61,7 +61,7 @@ struct Examination {
 
 /// A node that a tuned operator or a spec serves gets that as its remedy, and the others get none yet. All malformed
 /// nodes are named in one Error.
-Examination examine(const model::Graph& graph, const op::Operators& operators, const Options& options);
+Examination examine(const model::Graph& graph, const op::Operators& operators, const Options& options, Blames& blames);
 
 /// Fills in `advice` and `suits_spec`, for a node with a problem that nothing implements.
 void advise(Diagnosis& diagnosis, const model::Site& site, const Options& options);

@@ -9,6 +9,7 @@
 
 #include "model/model.h"
 #include "operator/plugin_node.h"
+#include "plan/blame.h"
 #include "target/release.h"
 
 namespace plugsmith::plan {
@@ -42,6 +43,9 @@ struct Options {
   bool portable = false;       ///< Whether each plugin node gets a local function, for other runtimes
   bool only_selected = false;  ///< Whether all other nodes stay as they are, even those that TensorRT refuses
   bool fuses = true;           ///< Whether a generated plugin may take more than one node
+
+  std::vector<Blame> blames = {};
+  bool uses_tables = true;  ///< Without them, the user's nodes count as native until they are blamed. It is for tests.
 
   std::vector<InputShapes> likely_shapes = {};  ///< Some that the engine must take
   InputShapes largest_shapes = {};              ///< It need not take larger ones.

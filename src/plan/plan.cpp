@@ -8,6 +8,7 @@
 #include "plan/patterns.h"
 #include "plan/precision/hazards.h"
 #include "plan/regions.h"
+#include "plan/users_nodes.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -29,7 +30,6 @@ class Planner {
       : model_(std::move(model)), registry_(registry), plan_{options} {}
 
   Plan plan() && {
-    plan_.options.selection.check(model_.proto);
     plan_.options.selection.add_callees(model_.proto);
     normalize(model_);
     const bool has_functions = !model_.proto.functions().empty();
@@ -81,11 +81,11 @@ class Planner {
     model::inline_functions(model_.proto, plan_.preparation.inlined.emplace_back(functions));
   }
 
-  /// A conversion must see all nodes. If the opset cannot be raised, the rewrites that need it are not made.
+  /// Conversion and blame must see all nodes. If the opset cannot be raised, the rewrites that need it are not made.
   void prepare_for_rewrites() {
     const int opset = opset_for_rewrites(model_.proto, plan_.options);
     const bool is_too_old = opset > model::opset_of(model_.proto.opset_import(), "");
-    if (is_too_old || plan_.options.precision != onnx::TensorProto::FLOAT) {
+    if (is_too_old || plan_.options.precision != onnx::TensorProto::FLOAT || !plan_.options.blames.empty()) {
       inline_functions(imported_functions(model_.proto, plan_.options));
     }
     try {
@@ -139,7 +139,8 @@ class Planner {
     for (Match& match : matches) {
       functions.merge(match.functions);
     }
-    const Examination found = examine(graph, registry_.operators, options);
+    Blames blames(options.blames);
+    const Examination found = examine(graph, registry_.operators, options, blames);
     plan_.left_native = found.left_native;
     for (const auto& [site, diagnosis] : found.diagnoses) {
       const std::string* function = model::find_metadata(graph.node(site), model::kFunctionKey);
@@ -171,57 +172,15 @@ class Planner {
   }
 
   /// A call that is left is TensorRT's to inline.
-  Examination examine_graph(const Planning& planning) const {
+  Examination examine_graph(Planning& planning) const {
     const std::set<std::string> functions = imported_functions(model_.proto, planning.options);
     const auto is_call = [&](const auto& entry) {
       return functions.contains(model::function_id(planning.graph.node(entry.first)));
     };
-    Examination found = examine(planning.graph, registry_.operators, planning.options);
+    Examination found = examine(planning.graph, registry_.operators, planning.options, planning.blames);
     std::erase_if(found.diagnoses, is_call);
     std::erase_if(found.operators, is_call);
     return found;
-  }
-
-  /// The diagnoses of the earlier steps and the last ones, each with the identity of the user's node. A node is
-  /// mentioned once, with its last remedy. Nodes that were added for it are mentioned only if they are unresolved, or
-  /// need a plugin that it does not have.
-  static std::vector<Diagnosis> of_users_nodes(const Planning& planning, const Diagnoses& last) {
-    const model::Graph& graph = planning.graph;
-    std::vector<Diagnosis> all = planning.diagnoses;
-    for (const auto& [site, diagnosis] : last) {
-      all.push_back(diagnosis);
-    }
-    std::vector<Diagnosis> kept;
-    std::unordered_map<model::NodeId, size_t> first_of;
-    std::set<std::pair<model::NodeId, std::string>> told;  // Copies of one node, as in an unrolled loop, count once.
-    for (Diagnosis& diagnosis : all) {
-      const bool is_added = graph.is_added(diagnosis.node);
-      diagnosis.node = graph.origins(diagnosis.node).back();
-      const auto [entry, is_first] = first_of.try_emplace(diagnosis.node, kept.size());
-      Diagnosis* first = is_first ? nullptr : &kept[entry->second];
-      const bool is_covered = is_added && (diagnosis.domain == model::kPluginDomain ||
-                                           (first != nullptr && first->remedy == Remedy::kSpec));
-      const bool is_own_step = is_added && first == nullptr && diagnosis.remedy == Remedy::kRewrite;
-      if (is_own_step || (is_covered && diagnosis.remedy != Remedy::kNone)) {
-        if (first == nullptr) {
-          first_of.erase(entry);
-        } else if (first->plugin.empty()) {
-          first->plugin = diagnosis.plugin;
-        }
-      } else if (first != nullptr && diagnosis.remedy == Remedy::kRewrite) {
-        first->caveat =
-            first->remedy == Remedy::kRewrite && first->place == diagnosis.place ? diagnosis.caveat : first->caveat;
-      } else if (first != nullptr && first->remedy == Remedy::kRewrite && first->place == diagnosis.place) {
-        diagnosis.problem = diagnosis.blocks() ? diagnosis.problem : first->problem;
-        *first = diagnosis.remedy == Remedy::kNative ? *first : diagnosis;
-        told.emplace(diagnosis.node, diagnosis.place);
-      } else if (told.emplace(diagnosis.node, diagnosis.place).second || diagnosis.remedy == Remedy::kNone) {
-        diagnosis.is_further = first != nullptr && is_added;
-        kept.push_back(std::move(diagnosis));
-      }
-    }
-    std::ranges::stable_sort(kept, {}, &Diagnosis::node);
-    return kept;
   }
 
   /// They follow those of misread calls. A pattern that stays is mentioned at the nodes that have no diagnosis yet.

@@ -17,6 +17,7 @@ struct Planning {
   Options options;                        ///< A step may select more nodes.
   std::vector<Diagnosis> diagnoses = {};  ///< Those of the nodes that the steps so far have dealt with
 
+  Blames blames = Blames(options.blames);
   std::set<std::string> unquantized = {};            ///< Tensors that were dequantized, and are now plain reals
   std::map<model::NodeId, std::string> advice = {};  ///< Why no rewrite could take a node
 };

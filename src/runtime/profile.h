@@ -21,7 +21,10 @@ class Profile {
 
   const ShapeRange& range() const { return range_; }
 
-  /// An Error unless it has all the inputs that it needs, with their bounds in order. `flag` is for the message.
+  /// Whether it has all the inputs that it needs, with their bounds in order.
+  bool is_complete() const { return holds(range_[1]); }
+
+  /// An Error unless it is. `flag` is for the message.
   void expect_complete(const std::string& flag) const;
 
   /// Whether an engine with this profile takes inputs of these shapes.

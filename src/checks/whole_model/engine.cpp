@@ -30,8 +30,7 @@ std::string engine_obstacle(const WholeModel& whole, const Result& result, runti
   if (must_build && !found->builds) {
     return found->package + " cannot build one; add --engine FILE";
   }
-  if (must_build && whole.target &&
-      (release.oldest < whole.target->oldest || release.is_legacy() != whole.target->is_legacy())) {
+  if (must_build && whole.target && !found->suits(*whole.target)) {
     return fmt::format("the folder is not for the installed TensorRT {}", release.text);
   }
   return "";

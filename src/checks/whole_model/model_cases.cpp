@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "base/isolate.h"
 #include "base/text.h"
 
 namespace plugsmith::checks {
@@ -199,6 +200,25 @@ ModelCases find_model_cases(const WholeModel& whole, BaselineRunner& runner, con
         fmt::format("{} gives no result for generated inputs ({}); pass --input", baseline.name, search.obstacle());
   }
   return found;
+}
+
+std::optional<runtime::InputShapes> find_usual_shapes(const Subject& subject) {
+  const onnx::GraphProto& graph = subject.model.proto.graph();
+  const auto search = [&] {
+    const WholeModel whole{subject, Baseline{subject.model}, {}};
+    const runtime::Plugins plugins(subject.setup);
+    const std::vector<std::string> outputs = output_names(graph);
+    BaselineRunner runner(*whole.baseline, subject, plugins, {outputs.begin(), outputs.end()});
+    const ModelCases found = find_model_cases(whole, runner, plugins, 1);
+    return found.cases.empty() ? Json() : Json(runtime::shapes_of(graph, found.cases[0].inputs));
+  };
+  Json shapes;
+  try {
+    shapes = isolate(search);
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the checks say why the model does not run.
+  }
+  subject.python->stop();
+  return shapes.is_null() ? std::nullopt : std::optional(shapes.get<runtime::InputShapes>());
 }
 
 }  // namespace plugsmith::checks

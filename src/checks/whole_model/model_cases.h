@@ -24,4 +24,8 @@ struct ModelCases {
 ModelCases find_model_cases(const WholeModel& whole, BaselineRunner& runner, const runtime::Plugins& plugins,
                             size_t guesses);
 
+/// What a profile must say to take inputs on which the subject's model runs: see runtime::shapes_of. Nothing if no
+/// generated ones will do.
+std::optional<runtime::InputShapes> find_usual_shapes(const Subject& subject);
+
 }  // namespace plugsmith::checks

@@ -7,7 +7,7 @@ namespace plugsmith::plan {
 namespace {
 
 using Proto = onnx::TensorProto;
-using Sites = std::set<size_t>;
+using SiteSet = std::set<size_t>;
 
 constexpr const char* kCoordinates = "coordinates, which 16 bits round by a good part of a pixel";
 constexpr const char* kQuantized = "what is quantized, so that TensorRT can fuse it into int8 layers";
@@ -35,9 +35,9 @@ bool is_square(const model::Site& site) {
 }
 
 /// Follows the tensors of one element type.
-class Finder {
+class Tracer {
  public:
-  Finder(const model::Graph& graph, model::Element element) : sites_(graph.sites()), element_(element) {
+  Tracer(const model::Graph& graph, model::Element element) : sites_(graph.sites()), element_(element) {
     for (size_t index = 0; index < sites_.size(); ++index) {
       for (const std::string& name : sites_[index].node->output()) {
         producers_[name] = index;
@@ -47,8 +47,8 @@ class Finder {
   }
 
   /// The nodes that compute one of a node's inputs, back to the layers, which are among them.
-  Sites sources_of(size_t reader, int input) const {
-    Sites found;
+  SiteSet sources_of(size_t reader, int input) const {
+    SiteSet found;
     for (std::vector<std::pair<size_t, int>> pending = {{reader, input}}; !pending.empty();) {
       const auto [index, position] = pending.back();
       pending.pop_back();
@@ -66,9 +66,9 @@ class Finder {
   }
 
   /// If the node starts a norm, that up to the node which applies it.
-  Sites norm_from(size_t index) const {
+  SiteSet norm_from(size_t index) const {
     const model::Site& site = sites_[index];
-    Sites found;
+    SiteSet found;
     if (site.input(0).type.element() != element_) {
       return found;
     }
@@ -86,7 +86,7 @@ class Finder {
 
  private:
   /// It ends where the statistic meets data again.
-  void follow_statistic(size_t first, Sites& found) const {
+  void follow_statistic(size_t first, SiteSet& found) const {
     for (std::vector<size_t> pending = {first}; !pending.empty();) {
       const model::Site& site = sites_[pending.back()];
       const bool is_new = found.insert(pending.back()).second;
@@ -112,7 +112,7 @@ class Finder {
   std::unordered_map<std::string, size_t> producers_;
 };
 
-void add_all(Hazards& hazards, const Sites& sites, const char* reason) {
+void add_all(Hazards& hazards, const SiteSet& sites, const char* reason) {
   for (const size_t site : sites) {
     hazards.try_emplace(site, reason);
   }
@@ -165,7 +165,7 @@ std::vector<int> coordinate_inputs(const model::Site& site, const op::Operators&
 }
 
 Hazards hazards_of_conversion(const model::Graph& graph, const op::Operators& operators, model::Element to) {
-  const Finder finder(graph, Proto::FLOAT);
+  const Tracer tracer(graph, Proto::FLOAT);
   const auto is_a_layer = [&](size_t index) { return is_layer(graph.sites()[index]); };
   Hazards hazards;
   std::set<std::string> of_shapes;
@@ -173,13 +173,13 @@ Hazards hazards_of_conversion(const model::Graph& graph, const op::Operators& op
     const model::Site& site = graph.sites()[index];
     const onnx::NodeProto& node = *site.node;
     for (const int input : coordinate_inputs(site, operators)) {
-      add_all(hazards, finder.sources_of(index, input), kCoordinates);
+      add_all(hazards, tracer.sources_of(index, input), kCoordinates);
     }
     for (const int input : target::shape_operands(node)) {
-      add_all(hazards, finder.sources_of(index, input), "sizes");
+      add_all(hazards, tracer.sources_of(index, input), "sizes");
     }
     if (const char* reason = reason_for_inputs(site)) {
-      const Sites sources = finder.sources_of(index, 0);
+      const SiteSet sources = tracer.sources_of(index, 0);
       if (!model::is_one_of(node, "Cos Sin") || std::ranges::none_of(sources, is_a_layer)) {
         add_all(hazards, sources, reason);
         hazards.try_emplace(index, reason);
@@ -198,7 +198,7 @@ Hazards hazards_of_conversion(const model::Graph& graph, const op::Operators& op
     if (std::ranges::any_of(node.input(), is_dequantized) || std::ranges::any_of(node.output(), is_dequantized)) {
       hazards.try_emplace(index, kQuantized);
     }
-    add_all(hazards, to == Proto::FLOAT16 ? finder.norm_from(index) : Sites(), kNorm);
+    add_all(hazards, to == Proto::FLOAT16 ? tracer.norm_from(index) : SiteSet(), kNorm);
   }
   return hazards;
 }
@@ -209,16 +209,16 @@ Hazards hazards_in_16_bits(const model::Graph& graph, const op::Operators& opera
     return model::is_standard(*graph.sites()[index].node, "Add Div MatMul Mul Sub");
   };
   for (const model::Element element : {Proto::FLOAT16, Proto::BFLOAT16}) {
-    const Finder finder(graph, element);
+    const Tracer tracer(graph, element);
     for (size_t index = 0; index < graph.size(); ++index) {
       const model::Site& site = graph.sites()[index];
       if (std::ranges::count(site.input_types(), element, &model::Type::element) == 0) {
         continue;
       }
-      add_all(hazards, element == Proto::FLOAT16 ? finder.norm_from(index) : Sites(), kNorm);
+      add_all(hazards, element == Proto::FLOAT16 ? tracer.norm_from(index) : SiteSet(), kNorm);
       for (const int input :
            model::is_float(site.output(0).type.element()) ? coordinate_inputs(site, operators) : std::vector<int>()) {
-        Sites sources = finder.sources_of(index, input);
+        SiteSet sources = tracer.sources_of(index, input);
         std::erase_if(sources, [&](size_t source) {
           const model::Site& own = graph.sites()[source];
           return is_layer(own) || model::is_random(*own.node) ||

@@ -319,7 +319,7 @@ class Quantization {
         parameters.is_per_tensor() && parameters.is_constant()) {
       return dequantize_moved(*source, name, parameters);
     }
-    const Value reals = from_levels(as_reals(name), parameters);
+    Value reals = from_levels(as_reals(name), parameters);
     if (!parameters.is_8_bit() || parameters.block > 0 || !(parameters.is_symmetric() || requantizes(parameters))) {
       return reals;
     }

@@ -64,6 +64,9 @@ void Round::finish() {
   for (const auto& [index, diagnosis] : diagnoses_) {
     const auto cured = cured_.find(index);
     const bool was_dropped = graph.was_dropped(diagnosis.node);
+    if (cured != cured_.end()) {
+      planning.blames.note_rewrite(diagnosis.node);
+    }
     if (!diagnosis.blocks() || (cured == cured_.end() && !was_dropped) ||
         (cured != cured_.end() && cured->second.empty())) {
       continue;

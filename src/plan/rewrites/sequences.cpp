@@ -68,7 +68,7 @@ class Parts {
 
   /// Nothing if the parts may differ in shape.
   Value joined(Writer& writer, int64_t axis, bool is_new_axis) const {
-    const Value whole = input_of(writer, site_, 0);
+    Value whole = input_of(writer, site_, 0);
     const int64_t rank = rank_ - (keeps_axis_ ? 0 : 1) + (is_new_axis ? 1 : 0);
     axis += axis < 0 ? rank : 0;
     if (keeps_axis_ && !is_new_axis && axis == axis_) {
@@ -218,7 +218,7 @@ class SequenceRewriter {
     constexpr int64_t kMostParts = model::kMaxNodes / 8;  // A part that is split off takes several nodes.
     const int64_t axis = model::int_attribute(node, "axis", 0);
     const bool is_new_axis = model::int_attribute(node, "new_axis", 0) != 0;
-    if (const Value whole = sequence.joined ? sequence.joined(writer, axis, is_new_axis) : Value()) {
+    if (Value whole = sequence.joined ? sequence.joined(writer, axis, is_new_axis) : Value()) {
       return whole;
     }
     if (sequence.length.value_or(0) == 0 || *sequence.length > kMostParts) {

@@ -124,10 +124,10 @@ class Widener {
   std::map<std::string, std::string> wide_;
 };
 
-/// Nothing unless the target takes the node with those inputs widened.
-std::vector<int> inputs_to_widen(const Round& round, const model::Site& site) {
+/// Nothing unless the target takes the node with those inputs widened, for all that the tables know.
+std::vector<int> inputs_to_widen(Round& round, const model::Site& site) {
   Trial trial(site);
-  const bool had_objection = !trial.objection(round.target()).empty();
+  const bool had_objection = !trial.objection(round.target()).empty() || round.planning.blames.find(site) != nullptr;
   std::vector<int> inputs;
   std::set<model::Element> elements;
   for (int input = 0; input < site.node->input_size(); ++input) {

@@ -1,5 +1,9 @@
 #include "runtime/clients/tensorrt.h"
 
+#include <csignal>
+#include <cstring>
+#include <regex>
+
 #include "base/embedded.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -32,9 +36,26 @@ std::vector<fs::path> joined(std::vector<fs::path> first, const std::vector<fs::
   return first;
 }
 
+Refusal death(const Outcome& outcome, const std::string& function, int seconds) {
+  const std::vector<std::string> lines = split(trimmed(outcome.output), '\n');
+  const std::string how = outcome.failure == strsignal(SIGALRM)
+                              ? fmt::format("hung for {} s, which is --engine-timeout,", seconds)
+                              : fmt::format("died ({})", outcome.failure.value_or("without an answer"));
+  Refusal refusal(
+      fmt::format("TensorRT {} when it was asked to {}{}", how, function,
+                  lines.empty() || lines.back().empty() ? "" : "; its last words were: " + escape(lines.back())));
+  refusal.log = outcome.output;
+  refusal.has_died = true;
+  return refusal;
+}
+
 }  // namespace
 
 target::Target TensorRt::Installation::release() const { return target::Target::parse(is_rtx ? "11.4" : version); }
+
+bool TensorRt::Installation::suits(const target::Target& target) const {
+  return release().oldest >= target.oldest && release().is_legacy() == target.is_legacy();
+}
 
 TensorRt::TensorRt() : scratch_(fs::temp_directory_path()) {
   write_file(scratch_.path() / "main.py", "from plugsmith._engine import main\nmain()\n");
@@ -57,13 +78,18 @@ Json TensorRt::ask(const fs::path& python, const std::string& function, const st
   }
   const Outcome outcome = run_program(command);
   if (outcome.failure || !fs::exists(reply)) {
-    const std::vector<std::string> lines = split(trimmed(outcome.output), '\n');
-    throw Error("TensorRT died ({}) when it was asked to {}{}", outcome.failure.value_or("without an answer"), function,
-                lines.empty() || lines.back().empty() ? "" : "; its last words were: " + escape(lines.back()));
+    throw death(outcome, function, arguments.value("seconds", 0));
   }
   const Json answer = Json::parse(read_file(reply));
   if (answer.contains("error")) {
-    throw Error("{}", answer["error"].get<std::string>());
+    Refusal refusal(answer["error"].get<std::string>());
+    refusal.log = outcome.output;
+    refusal.has_died = std::regex_search(
+        refusal.what(), std::regex("out of memory|OutOfMemory|MemoryError|bad_alloc", std::regex::icase));
+    for (const Json& error : answer.value("nodes", Json::array())) {
+      refusal.reasons.emplace(error["name"], error["reason"]);
+    }
+    throw std::move(refusal);
   }
   return answer["result"];
 }
@@ -108,6 +134,8 @@ void TensorRt::build(const Network& network, const Profile& profile, const Build
                          {"bf16", flags.bf16},
                          {"int8", flags.int8},
                          {"plugins_without_libraries", network.plugins_without_libraries},
+                         {"seconds", effort.seconds},
+                         {"only_parses", effort.only_parses},
                          {"level", effort.level ? Json(*effort.level) : Json()}};
   replace_file(engine, [&](const fs::path& partial) {
     ask(find().value().python, "build", joined({network.model, partial, effort.timing_cache}, network.libraries),

@@ -18,9 +18,20 @@ struct Network {
 struct BuilderEffort {
   std::optional<int> level;  ///< TensorRT's optimization level
   std::string timing_cache;  ///< A file that is read if it is there, and then written
+  int seconds = 3600;        ///< After which a build counts as a hang
+  bool only_parses = false;  ///< The engine's file is then empty.
 };
 
-/// Whatever it cannot do is an Error.
+/// TensorRT has not done what it was asked to.
+struct Refusal : Error {
+  explicit Refusal(const std::string& message) : Error("{}", message) {}
+
+  std::map<std::string, std::string> reasons;  ///< The parser's, by the names of the nodes
+  std::string log;
+  bool has_died = false;  ///< It crashed, hung, or ran out of memory.
+};
+
+/// Whatever it cannot do is an Error, and a Refusal if TensorRT was reached.
 class TensorRt {
  public:
   struct Installation {
@@ -33,6 +44,11 @@ class TensorRt {
 
     /// The release whose rules it follows.
     target::Target release() const;
+
+    /// Whether it can load a library for the target, and is one of the target's releases or a later one.
+    bool suits(const target::Target& target) const;
+
+    std::string name() const { return (is_rtx ? "TensorRT-RTX " : "TensorRT ") + version; }
   };
 
   TensorRt();

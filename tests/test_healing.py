@@ -1,0 +1,133 @@
+"""`build` asks the installed TensorRT, here TensorRT-RTX, and mends what that refuses."""
+
+import math
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import real_tensorrt
+from support import GENERATED, contents, error_of, json_of, parse, plugsmith
+
+INPUTS = {"x": np.random.default_rng(0).standard_normal((2, 3, 3), np.float32)}
+
+
+def chain(length, **inserted):
+    """`at7="Erf ({})"` has that in the place of the eighth of its harmless nodes."""
+    steps = [inserted.get(f"at{index}", ("Tanh ({})", "Neg ({})")[index % 2]) for index in range(length)]
+    nodes = " ".join(f"t{index + 1} = {step.format(f't{index}')}" for index, step in enumerate(steps))
+    return f"""g (float[N,3,3] x) => (float[N,3,3] y) <int64 axis = {{1}}> {{
+        t0 = Identity (x) {nodes} y = Identity (t{length}) }}"""
+
+
+def build(shop, model, *flags, env=None, status=0):
+    command = ["build", shop.save(model), "-o", shop.out, "--device", "cpu", *flags]
+    return json_of(*command, env=real_tensorrt.environment("rtx") if env is None else env, status=status)
+
+
+def blamed_in(report):
+    return [(blame["node"], blame["op_type"]) for blame in report["healing"]["blamed"]]
+
+
+@pytest.fixture
+def faulty(shop):
+    """Gives the environment of a TensorRT that runs a shell's command before it builds a model with that node type."""
+    rtx = real_tensorrt.environment("rtx")
+
+    def make(op_type, command):
+        python = shop.folder / "python"
+        python.write_text(f"""#!/bin/sh
+            if [ "$2" = build ] && grep -qaP '\\x22.{op_type}' "$5"; then {command}; fi
+            PYTHONPATH={rtx["PYTHONPATH"]} LD_LIBRARY_PATH={rtx["LD_LIBRARY_PATH"]} exec {sys.executable} "$@"
+        """)
+        python.chmod(0o755)
+        return {"PLUGSMITH_TENSORRT_PYTHON": str(python)}
+
+    return make
+
+
+def test_a_model_that_tensorrt_takes_is_built_once(shop):
+    healing = build(shop, chain(4))["healing"]
+    assert (healing["status"], healing["builds"], healing["blamed"]) == ("accepted", 1, [])
+    assert build(shop, chain(4), "--no-engine")["healing"] is None
+
+
+def test_what_the_parser_names_is_replaced_and_can_be_replayed(shop):
+    model = parse(chain(9, at2="CumProd ({}, axis)", at6="CumProd ({}, axis)"), 26)
+    report = build(shop, model, "--without-tables")
+    assert blamed_in(report) == [("t3", "CumProd"), ("t7", "CumProd")]
+    assert (report["healing"]["builds"], report["whole_model"]["status"]) == (2, "passed")
+
+    healed = (shop.out / "model.onnx").read_bytes()
+    again = build(shop, model, "--without-tables", "--replay", shop.out, env={})
+    assert (again["healing"]["status"], blamed_in(again)) == ("replayed", blamed_in(report))
+    assert (shop.out / "model.onnx").read_bytes() == healed
+    assert "expected a report.json" in error_of("build", shop.model, "-o", shop.out, "--replay", shop.model)
+
+
+def test_a_rewrite_comes_before_a_plugin(shop):
+    model = "g (float[5] x) => (float[5] y) { y = Softmax (x) }"
+    report = build(shop, model, "--without-tables")
+    assert (blamed_in(report), report["rewritten"], report["plugins"]) == ([("y", "Softmax")], ["y"], [])
+
+
+def test_a_node_in_a_function(shop):
+    model = """g (int32[4] x) => (int32[4] y) { a = Neg (x) y = local.F (a) }
+        <domain: "local", opset_import: ["": 20]> F (p) => (q) { [inner] q = BitwiseNot (p) }"""
+    report = build(shop, parse(model, local=1), "--without-tables")
+    assert (report["healing"]["status"], len(report["plugins"])) == ("accepted", 1)
+
+
+def test_a_crash_is_found_by_bisection(shop, faulty):
+    report = build(shop, chain(200, at137="Erf ({})"), "--input", shop.npz(INPUTS), env=faulty("Erf", "kill -SEGV $$"))
+    assert blamed_in(report) == [("t138", "Erf")]
+    assert "Segmentation fault" in report["healing"]["blamed"][0]["reason"]
+    assert report["healing"]["builds"] <= 2 + math.ceil(math.log2(202))
+    assert [plugin["nodes"] for plugin in report["plugins"]] == [["t138"]]
+    shop.assert_same_as_original(INPUTS)
+
+
+def test_what_only_tensorrt_rtx_lacks_is_left_alone(shop):
+    model = "g (int32[4] x) => (int64[1,K] y) { flipped = BitwiseNot (x) y = NonZero (flipped) }"
+    report = build(shop, model, "--without-tables")
+    assert (report["healing"]["status"], blamed_in(report)) == ("accepted", [("flipped", "BitwiseNot")])
+    assert "NonZero" in {node.op_type for node in shop.rewired.graph.node}
+
+
+@pytest.mark.parametrize(
+    "command, words",
+    [
+        ("echo the last line; kill -SEGV $$", "died (Segmentation fault)"),
+        ("echo the last line; kill -KILL $$", "died (Killed)"),
+    ],
+)
+def test_a_tensorrt_that_always_dies_leaves_the_old_folder(shop, faulty, command, words):
+    build(shop, GENERATED, "--no-engine", "--no-check")
+    old = contents(shop.out)
+    report = build(shop, chain(2), env=faulty("(Identity|Relu)", command), status=1)
+    (finding,) = report["findings"]
+    assert finding["kind"] == "engine"
+    assert words in finding["message"]
+    assert Path(report["healing"]["log"]).read_text() == "the last line\n"
+    assert contents(shop.out) == old
+
+
+def test_a_hang_ends_with_its_time(shop, faulty):
+    (shop.folder / "tensorrt_rtx.py").write_text("import time\ntime.sleep(600)")
+    hang = f'PYTHONPATH={shop.folder} exec {sys.executable} "$@"'
+    flags = ["--engine-timeout", "1", "--heal-timeout", "0"]
+    (finding,) = build(shop, chain(2), *flags, env=faulty("Identity", hang), status=1)["findings"]
+    assert "hung for 1 s" in finding["message"]
+    assert "--heal-timeout" in finding["message"]
+
+
+def test_without_shapes_that_the_model_takes_only_the_parser_is_asked(shop):
+    model = "g (float[N] x) => (float[7,11,13] y) <int64[3] shape = {7, 11, 13}> { y = Reshape (x, shape) }"
+    assert build(shop, model)["healing"]["status"] == "parsed"
+    assert build(shop, model, "--opt-shapes", "x:1001")["healing"]["status"] == "accepted"
+
+
+def test_a_tensorrt_of_another_target_is_not_asked(shop):
+    command = ["build", shop.save(chain(2)), "-o", shop.out, "--trt", "8.6"]
+    assert "was not asked: it is not a release" in plugsmith(*command, env=real_tensorrt.environment("rtx")).stdout

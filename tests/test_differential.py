@@ -4,8 +4,10 @@ import pytest
 
 from differential.trial import run_trial
 
+ONCE_WRONG = [10245, 10266, 10272]
 
-@pytest.mark.parametrize("seed", range(60))
+
+@pytest.mark.parametrize("seed", [*range(60), *ONCE_WRONG])
 def test_a_random_graph_becomes_an_engine(tmp_path, seed):
     outcome, details = run_trial(seed, tmp_path)
     if outcome == "no case":

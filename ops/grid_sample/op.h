@@ -81,6 +81,9 @@ struct GridSample : Operator {
     for (int axis = 0; axis < spatial; ++axis) {
       output.push_back(grid[axis + (channel_last ? 1 : 2)]);
     }
+    if (const Dim texels = input.volume(2); texels.known() && texels.value() == 0 && differ(output.volume(0), 0)) {
+      return Status::error("the input must have a texel to sample, but is ", input.text());
+    }
     return {};
   }
 

@@ -179,4 +179,18 @@ std::vector<Culprit> find_culprits(const model::Graph& graph, const runtime::Ref
   return culprits;
 }
 
+std::set<size_t> neighbours_of(const model::Site& site) {
+  std::set<size_t> sites;
+  for (const std::string& name : site.node->input()) {
+    if (const std::optional<size_t> producer = site.scope->producer(name);
+        producer && !site.scope->find(name).is_constant) {
+      sites.insert(*producer);
+    }
+  }
+  for (const std::string& name : site.node->output()) {
+    sites.insert(site.scope->readers(name).begin(), site.scope->readers(name).end());
+  }
+  return sites;
+}
+
 }  // namespace plugsmith::checks

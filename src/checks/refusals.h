@@ -24,4 +24,7 @@ void name_every_node(model::Graph& graph);
 /// mentions. There is none if TensorRT refuses even a model without nodes.
 std::vector<Culprit> find_culprits(const model::Graph& graph, const runtime::Refusal& refusal, const AskTensorRt& ask);
 
+/// The nodes that make its inputs, except for constants, and those that read its outputs.
+std::set<size_t> neighbours_of(const model::Site& site);
+
 }  // namespace plugsmith::checks

@@ -124,4 +124,6 @@ void sort_nodes(onnx::ModelProto& model) {
   }
 }
 
+void sort_nodes(Nodes& nodes) { sort(nodes); }
+
 }  // namespace plugsmith::model

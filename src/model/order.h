@@ -9,4 +9,7 @@ namespace plugsmith::model {
 /// tensor that is produced twice are Errors.
 void sort_nodes(onnx::ModelProto& model);
 
+/// The same for one subgraph's own nodes, which may read anything from around them.
+void sort_nodes(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes);
+
 }  // namespace plugsmith::model

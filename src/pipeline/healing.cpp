@@ -117,6 +117,11 @@ class Healer {
     for (const checks::Culprit& culprit : culprits) {
       has_learned |= blame(graph.node(culprit.site), labels[culprit.site], culprit.reason);
     }
+    if (!has_learned && !culprits.empty() && widened_.insert(labels[culprits[0].site]).second) {
+      for (const size_t site : checks::neighbours_of(graph.sites()[culprits[0].site])) {
+        has_learned |= blame(graph.node(site), labels[site], culprits[0].reason);
+      }
+    }
     if (!has_learned) {
       const std::string place =
           culprits.empty()
@@ -226,6 +231,7 @@ class Healer {
   std::optional<runtime::Refusal> last_refusal_;  ///< Of a whole model
   std::optional<Clock::time_point> first_refusal_;
   std::vector<plan::Blame> stand_ins_;  ///< What only TensorRT-RTX lacks is replaced for it alone.
+  std::set<std::string> widened_;       ///< The culprits whose neighbours have been blamed too
   Healing result_;
 };
 

@@ -69,7 +69,7 @@ class Planner {
     std::ranges::move(form_regions(graph, planning.options, found.diagnoses), std::back_inserter(calls));
     add_advice(planning, found.diagnoses);
 
-    const std::vector<Diagnosis> diagnoses = of_users_nodes(planning, found.diagnoses);
+    const std::vector<Diagnosis> diagnoses = of_users_nodes(before, planning, found.diagnoses);
     plan_.replacements = form_replacements(before, graph, std::move(calls), diagnoses);
     plan_.preparation.record(model_.proto);
     list(diagnoses);

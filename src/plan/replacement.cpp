@@ -202,8 +202,8 @@ void Inventory::add(const model::Graph& graph, const onnx::GraphProto& proto, co
     const std::vector<const onnx::GraphProto*> bodies = model::subgraphs_of(node);
     const std::string bytes = bodies.empty() ? node.SerializeAsString() : without_bodies(node).SerializeAsString();
     const NodeId id = graph.id(nodes.size());
-    Node& entry = nodes.emplace_back(
-        Node{id, scope, model::label_of(node), std::hash<std::string>()(bytes), model::reads_of(node), {}});
+    Node& entry = nodes.emplace_back(Node{
+        id, scope, model::label_of(node), node.op_type(), std::hash<std::string>()(bytes), model::reads_of(node), {}});
     std::ranges::remove_copy(node.output(), std::back_inserter(entry.defines), "");
     for (const onnx::GraphProto* body : bodies) {
       std::ranges::transform(body->input(), std::back_inserter(entry.defines), &onnx::ValueInfoProto::name);

@@ -28,6 +28,7 @@ struct Inventory {
     model::NodeId id;
     ScopeId scope;
     std::string label;
+    std::string op_type;
     size_t hash;  ///< It leaves out what its subgraphs hold.
     std::vector<std::string> reads;
     std::vector<std::string> defines;  ///< Its outputs, and its subgraphs' inputs

@@ -5,14 +5,15 @@ namespace {
 
 class Summary {
  public:
-  /// `diagnosis` has the identity of the user's node already.
-  void add(Diagnosis diagnosis, bool is_added) {
+  /// `diagnosis` has the identity of the user's node already. An added node is `is_new` unless it is a copy of one of
+  /// those.
+  void add(Diagnosis diagnosis, bool is_added, bool is_new) {
     const auto known = first_of_.find(diagnosis.node);
     const bool is_for_plugin =
         is_added && diagnosis.domain == model::kPluginDomain && diagnosis.remedy != Remedy::kNone;
     if (known != first_of_.end()) {
       add_to(kept_[known->second], std::move(diagnosis), is_added, is_for_plugin);
-    } else if (!is_for_plugin && !(is_added && diagnosis.remedy == Remedy::kRewrite)) {
+    } else if (!is_for_plugin && !(is_new && diagnosis.remedy == Remedy::kRewrite)) {
       first_of_[diagnosis.node] = kept_.size();
       told_.emplace(diagnosis.node, diagnosis.place);
       kept_.push_back(std::move(diagnosis));
@@ -47,16 +48,21 @@ class Summary {
 
 }  // namespace
 
-std::vector<Diagnosis> of_users_nodes(const Planning& planning, const Diagnoses& last) {
+std::vector<Diagnosis> of_users_nodes(const Inventory& before, const Planning& planning, const Diagnoses& last) {
   std::vector<Diagnosis> all = planning.diagnoses;
   for (const auto& [site, diagnosis] : last) {
     all.push_back(diagnosis);
+  }
+  std::set<std::pair<std::string_view, std::string_view>> users;
+  for (const Inventory::Node& node : before.nodes) {
+    users.emplace(node.label, node.op_type);
   }
   Summary summary;
   for (Diagnosis& diagnosis : all) {
     const bool is_added = planning.graph.is_added(diagnosis.node);
     diagnosis.node = planning.graph.origins(diagnosis.node).back();
-    summary.add(std::move(diagnosis), is_added);
+    const bool is_copy = users.contains({diagnosis.name, diagnosis.op_type});
+    summary.add(std::move(diagnosis), is_added, is_added && !is_copy);
   }
   return std::move(summary).sorted();
 }

@@ -1,5 +1,7 @@
 #include "plan/rewrites/loop_parts.h"
 
+#include "model/order.h"
+
 namespace plugsmith::plan {
 namespace {
 
@@ -132,6 +134,7 @@ void LoopParts::write(Writer& writer, bool is_copy) const {
     give(one.each, one.type);
   }
   if (is_copy) {
+    model::sort_nodes(*body.mutable_node());
     writer.rename_apart(body);
   } else {
     loop.set_name(node.name());

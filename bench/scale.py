@@ -9,6 +9,7 @@ import functools
 import json
 import os
 import resource
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -44,6 +45,11 @@ def sample(step: int) -> onnx.NodeProto:
     return node("GridSample", step, "grid", mode="cubic")
 
 
+def normalize(step: int) -> onnx.NodeProto:
+    """TensorRT lacks this norm, so it needs a generated plugin."""
+    return node("LpNormalization", step, p=3)
+
+
 def native(count: int) -> Nodes:
     return (node("Relu", step) for step in range(count))
 
@@ -51,19 +57,21 @@ def native(count: int) -> Nodes:
 def mixed(count: int) -> Nodes:
     """Of ten nodes, one needs a tuned plugin, and one a generated one."""
     for step in range(count):
-        yield {0: sample(step), 5: node("BiasGelu", step, "bias", domain="com.microsoft")}.get(
-            step % 10, node("Relu", step)
-        )
+        yield {0: sample(step), 5: normalize(step)}.get(step % 10, node("Relu", step))
 
 
 def all_refused(count: int) -> Nodes:
+    return (normalize(step) for step in range(count))
+
+
+def expanded(count: int) -> Nodes:
     return (node("Gelu", step, domain="com.microsoft") for step in range(count))
 
 
 def wide(count: int) -> Nodes:
     """One tensor has every other node as a reader."""
     for step in range(count // 2):
-        yield helper.make_node("BiasGelu", ["t0", "bias"], [f"side{step}"], domain="com.microsoft")
+        yield helper.make_node("LpNormalization", ["t0"], [f"side{step}"], p=3)
         yield node("Add", step, f"side{step}")
 
 
@@ -88,7 +96,7 @@ def branches(count: int) -> Nodes:
         yield node("Relu", 2 * step + 1)
 
 
-GRAPHS: list[Callable[[int], Nodes]] = [native, mixed, all_refused, wide, calls, branches]
+GRAPHS: list[Callable[[int], Nodes]] = [native, mixed, all_refused, expanded, wide, calls, branches]
 
 
 def save(nodes: list[onnx.NodeProto], shape: list[int], path: Path, weights: list[TensorProto]) -> None:
@@ -254,12 +262,41 @@ def measure_weights(folder: Path) -> Iterator[Row]:
         yield {"workload": name, "megabytes": round(peak), "met": peak < most}
 
 
+def measure_first_build(folder: Path) -> Iterator[Row]:
+    """By the clock, from an empty cache, with the default devices and architectures."""
+    random = np.random.default_rng(0)
+    runpy.run_path(str(Path(__file__).parent.parent / "examples/demo.py"))["write_model"](folder / "demo.onnx", random)
+    kinds = [
+        "BitwiseNot (whole{0})", "BitwiseXor (whole{0}, whole{0})", "CumProd (x{0}, axis)", "Det (x{0})", "Log1p (x{0})",
+        "LpNormalization <p = 3> (x{0})",
+    ]  # fmt: skip
+    count = 30
+    shapes = [",".join(["N", *["3"] * (step // len(kinds)), "4,4"]) for step in range(count)]
+    inputs = ", ".join(f"float[{shape}] x{step}, int32[{shape}] whole{step}" for step, shape in enumerate(shapes))
+    nodes = " ".join(f"y{step} = {kinds[step % len(kinds)].format(step)}" for step in range(count))
+    outputs = ", ".join(f"y{step}" for step in range(count))
+    text = f'<ir_version: 10, opset_import: ["": 28]> g ({inputs}) => ({outputs}) <int64 axis = {{1}}> {{ {nodes} }}'
+    onnx.save(onnx.parser.parse_model(text), folder / "generated.onnx")
+    for name, most in (("demo", 15), ("generated", 60)):
+        command = [sys.executable, "-m", "plugsmith", "build", folder / f"{name}.onnx", "-o", folder / name, "--json"]
+        began = time.monotonic()
+        output = subprocess.check_output(command, env=os.environ | {"PLUGSMITH_CACHE": str(folder / f"{name}.cache")})
+        elapsed, plugins = time.monotonic() - began, len(json.loads(output)["plugins"])
+        yield {
+            "workload": f"first build {name}",
+            "plugins": plugins,
+            "seconds": round(elapsed, 1),
+            "met": elapsed < most,
+        }
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     workloads: dict[str, Callable[[Path], Iterator[Row]]] = {
         **{graph.__name__: functools.partial(measure_nodes, graph) for graph in GRAPHS},
         "weights": measure_weights,
         "own_weight": measure_own_weight,
+        "first_build": measure_first_build,
     }
     parser.add_argument("--only", nargs="+", choices=list(workloads), default=list(workloads))
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the results here")

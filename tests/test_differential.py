@@ -4,7 +4,7 @@ import pytest
 
 from differential.trial import run_trial
 
-ONCE_WRONG = [10245, 10266, 10272]
+ONCE_WRONG = [10245, 10266, 10272, 10710, 10838]
 
 
 @pytest.mark.parametrize("seed", [*range(60), *ONCE_WRONG])

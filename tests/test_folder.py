@@ -21,6 +21,7 @@ from support import (
     execute,
     needs_no_gpu,
     needs_nvcc,
+    parse,
     plugsmith,
     profile_of,
     warp_inputs,
@@ -163,3 +164,16 @@ def test_folder_builds_by_itself_with_nvcc(shop):
     assert (shop.out / "libplugins.so").exists()
     assert_tensorrt_takes(shop, inputs)
     shop.assert_same_as_original(inputs)
+
+
+def test_only_the_variants_that_the_model_reaches_are_compiled(shop):
+    half = parse(WARP.replace("float", "float16").replace("cubic", "nearest"))
+    for flags, types in ([], ["float32"]), (["--all-variants"], ["bfloat16", "float16", "float32"]):
+        shop.build(WARP, "--no-check", "--namespace", "ours", *flags, engine=False)
+        assert sorted(path.stem for path in shop.out.glob("src/grid_sample/*.cu")) == types
+        shutil.copy(shop.out / LIBRARY, shop.folder / f"{len(types)}.so")
+
+    shop.build(half, "-t", "GridSample", "--no-check", "--namespace", "ours", engine=False)
+    check = ["--model", shop.out / "model.onnx", "--reference", shop.model, "--device", DEVICE]
+    assert "Check passed" in plugsmith("check", shop.folder / "3.so", *check).stdout
+    assert "--all-variants" in plugsmith("check", shop.folder / "1.so", *check, status=1).stdout

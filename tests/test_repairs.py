@@ -119,3 +119,9 @@ def test_a_large_models_answer_fits_a_screen(shop):
     text = plugsmith("scan", shop.save(parse(graph, com_microsoft=1, acme=1)), status=1).stdout
     assert len(text.splitlines()) <= 40
     assert text.count("and 495 more") == 4
+
+
+def test_squeezing_what_a_convolution_has_sized(shop):
+    graph = """g (float[2,T,4] x) => (float[2,T,4] y) <int64[1] second = {1}, float[1,1,3,1] w = {1, 2, 3}> {
+        u = Unsqueeze (x, second) c = Conv <pads = [1, 0, 1, 0]> (u, w) s = Squeeze (c) y = Add (s, x) }"""
+    assert build_without_library(shop, graph, {"x": normal(2, 5, 4)}, {"x": normal(2, 3, 4)})["rewritten"] == ["s"]

@@ -6,6 +6,7 @@
 
 #include "bev/problem.h"
 #include "plugsmith/operator.h"
+#include "plugsmith/variants.h"
 
 namespace plugsmith::bev {
 
@@ -14,7 +15,7 @@ namespace plugsmith::bev {
 inline std::vector<Signature> indexed_signatures(int floats, int count, int32_t int64_inputs) {
   const int32_t all = (1 << count) - (1 << floats);
   std::vector<Signature> signatures;
-  for (const DataType data : float_types()) {
+  for (const DataType data : compiled_types()) {
     for (const int32_t wide : std::set<int32_t>{0, int64_inputs & all, all}) {
       Signature& signature = signatures.emplace_back(Signature{std::vector<DataType>(floats, data), {data}});
       for (int input = floats; input < count; ++input) {

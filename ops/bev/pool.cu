@@ -4,6 +4,7 @@
 // into bundles of a few points, and gives each of its teams the same number of bundles, wherever the intervals end. A
 // team has a thread for each packet of a row. Sums that cross teams are joined in a fixed order, without atomics.
 #include "bev/clear.cuh"
+#include "plugsmith/variants.h"
 
 namespace plugsmith::bev {
 namespace {
@@ -320,7 +321,7 @@ Status pool(const Pooling& problem, DataType type) {
   if (problem.channels == 0) {
     return {};
   }
-  return with_float_type(type, [&](auto element) { return pool_as<decltype(element)>(problem); });
+  return with_compiled_type(type, [&](auto element) { return pool_as<decltype(element)>(problem); });
 }
 
 }  // namespace plugsmith::bev

@@ -6,6 +6,7 @@
 
 #include "deform_attention/problem.h"
 #include "plugsmith/operator.h"
+#include "plugsmith/variants.h"
 
 namespace plugsmith::deform_attention {
 
@@ -48,7 +49,7 @@ struct DeformAttention : Operator {
   /// Each index tensor is int32 or int64, and each of the others has the value's type or float32.
   std::vector<Signature> signatures() const {
     std::vector<Signature> all;
-    for (const DataType type : float_types()) {
+    for (const DataType type : compiled_types()) {
       for (int wide = 0; wide < 1 << weights_input(); ++wide) {
         Signature signature{{type}, {type}};
         bool is_wanted = true;
@@ -131,8 +132,8 @@ struct DeformAttention : Operator {
     Problem problem;
     PLUGSMITH_TRY(describe(call.inputs, problem));
     problem.output = call.outputs[0].data;
-    return with_float_type(call.inputs[0].type,
-                           [&](auto element) { return run<decltype(element)>(problem, call.stream); });
+    return with_compiled_type(call.inputs[0].type,
+                              [&](auto element) { return run<decltype(element)>(problem, call.stream); });
   }
 
  private:

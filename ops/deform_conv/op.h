@@ -6,13 +6,14 @@
 
 #include "deform_conv/layout.h"
 #include "plugsmith/operator.h"
+#include "plugsmith/variants.h"
 
 namespace plugsmith::deform_conv {
 
 /// `inputs` tensors and an output, all of the same floating-point type.
 inline std::vector<Signature> uniform_signatures(int inputs) {
   std::vector<Signature> signatures;
-  for (const DataType type : float_types()) {
+  for (const DataType type : compiled_types()) {
     signatures.push_back({std::vector<DataType>(inputs, type), {type}});
   }
   return signatures;
@@ -173,7 +174,7 @@ struct DeformConv : Operator {
     }
     Convolution problem;
     PLUGSMITH_TRY(describe(problem, call));
-    return with_float_type(call.inputs[0].type, [&](auto element) { return convolve<decltype(element)>(problem); });
+    return with_compiled_type(call.inputs[0].type, [&](auto element) { return convolve<decltype(element)>(problem); });
   }
 };
 
@@ -249,7 +250,7 @@ struct DeformAggregate : Operator {
     problem.mask = call.inputs[2].data;
     problem.output = call.outputs[0].data;
     problem.stream = call.stream;
-    return with_float_type(input.type, [&](auto element) { return aggregate<decltype(element)>(problem); });
+    return with_compiled_type(input.type, [&](auto element) { return aggregate<decltype(element)>(problem); });
   }
 };
 

@@ -5,6 +5,7 @@
 #include "grid_sample/direct.cuh"
 #include "grid_sample/repacked.cuh"
 #include "grid_sample/staged.cuh"
+#include "grid_sample/variants.h"
 
 namespace plugsmith::grid_sample {
 
@@ -51,8 +52,12 @@ Status run_narrow(const Problem& problem, const DeviceLimits& device) {
 
 template <class T, int Rank, Mode M>
 Status run_mode(const Problem& problem) {
-  return (has_narrow_indices(problem) ? run_narrow<T, Rank, M>
-                                      : launch_direct<T, uint64_t, Rank, M, 1>)(problem, device_limits());
+  if constexpr (is_compiled(Rank, M)) {
+    return (has_narrow_indices(problem) ? run_narrow<T, Rank, M>
+                                        : launch_direct<T, uint64_t, Rank, M, 1>)(problem, device_limits());
+  } else {
+    return missing_variant("rank or mode");
+  }
 }
 
 template <class T, int Rank>

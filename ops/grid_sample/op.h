@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "grid_sample/problem.h"
+#include "grid_sample/variants.h"
 #include "plugsmith/operator.h"
 
 namespace plugsmith::grid_sample {
@@ -12,7 +13,7 @@ namespace plugsmith::grid_sample {
 /// Data of any floating-point type, with coordinates of any, or of float32 alone.
 inline std::vector<Signature> float_signatures(bool fp32_grid) {
   std::vector<Signature> signatures;
-  for (const DataType data : float_types()) {
+  for (const DataType data : compiled_types()) {
     for (const DataType grid : float_types(fp32_grid)) {
       signatures.push_back({{data, grid}, {data}});
     }
@@ -68,6 +69,9 @@ struct GridSample : Operator {
       return Status::error("the input and the grid must both be 4-D or both 5-D, but are ", input.text(), " and ",
                            grid.text());
     }
+    if (!is_compiled(spatial, options.mode)) {
+      return missing_variant("rank or mode");
+    }
     const bool channel_last = options.grid_layout == GridLayout::kChannelLast;
     if (differ(grid[channel_last ? spatial + 1 : 1], spatial)) {
       return Status::error("the grid's ", channel_last ? "last" : "second", " extent must be ", spatial, " for a ",
@@ -114,7 +118,7 @@ struct GridSample : Operator {
     }
     problem.workspace = call.buffer<char>(0);
     problem.workspace_bytes = problem.workspace != nullptr ? call.plan.capacity(0) : 0;
-    return with_float_type(input.type, [&](auto element) { return run<decltype(element)>(problem); });
+    return with_compiled_type(input.type, [&](auto element) { return run<decltype(element)>(problem); });
   }
 };
 
@@ -145,7 +149,7 @@ struct DenseWarp : Operator {
     problem.channels = image.extent(3);
     problem.input_extents[0] = problem.output_extents[0] = image.extent(2);
     problem.input_extents[1] = problem.output_extents[1] = image.extent(1);
-    return with_float_type(image.type, [&](auto element) { return run_warp<decltype(element)>(problem); });
+    return with_compiled_type(image.type, [&](auto element) { return run_warp<decltype(element)>(problem); });
   }
 };
 

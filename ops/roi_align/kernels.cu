@@ -1,4 +1,5 @@
 // Chooses the kernel, and divides its work.
+#include "plugsmith/variants.h"
 #include "roi_align/direct.cuh"
 #include "roi_align/separable.cuh"
 
@@ -60,7 +61,7 @@ Status run(const Problem& problem) {
   const int threads = power_of_two(problem.box_count, kWarpSize, kSortThreads);
   PLUGSMITH_TRY(launch_with_pdl(regions_kernel, {divide_up(problem.box_count, threads), threads, kSortSharedBytes},
                                 problem.stream, problem, regions));
-  return with_float_type(problem.type, [&](auto element) { return pool<decltype(element)>(problem, regions); });
+  return with_compiled_type(problem.type, [&](auto element) { return pool<decltype(element)>(problem, regions); });
 }
 
 }  // namespace plugsmith::roi_align

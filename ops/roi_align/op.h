@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "plugsmith/operator.h"
+#include "plugsmith/variants.h"
 #include "roi_align/problem.h"
 
 namespace plugsmith::roi_align {
@@ -68,7 +69,7 @@ struct RoiAlign : Operator {
 
   std::vector<Signature> signatures() const {
     std::vector<Signature> all;
-    for (const DataType features : float_types()) {
+    for (const DataType features : compiled_types()) {
       for (const DataType boxes : float_types(fp32_boxes)) {
         Signature signature{std::vector<DataType>(input_count(), features), {features}};
         signature.inputs[boxes_input()] = boxes;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "operator/port.h"
 #include "plugsmith/attribute.h"
 
 namespace plugsmith::op {
@@ -32,6 +33,9 @@ class Implementation {
 
   /// The file that defines the plugin under this name, unless an operator struct does.
   virtual std::string source(const std::string& /*name*/) const { return ""; }
+
+  /// The switches that its node needs of those in the files variants.h, without their "kHas".
+  virtual std::vector<std::string> variants(const Boundary& /*boundary*/) const { return {}; }
 
   /// The steps by which that source came about, for a reader.
   virtual std::string dump_ir() const { return ""; }

@@ -122,6 +122,12 @@ std::vector<onnx::TypeProto> Tuned::infer(const std::vector<Type>& inputs) const
   return outputs;
 }
 
+std::vector<std::string> Tuned::variants(const Boundary& boundary) const {
+  std::string name = model::name_of(boundary.outputs.at(0).carrier);
+  name[0] = static_cast<char>(std::toupper(name[0]));
+  return {name};
+}
+
 bool Tuned::is_data_dependent(const std::vector<Type>& inputs) const {
   OnnxDims dims;
   std::optional<Shapes> rule = rule_for(pick_operands(inputs), signatures().front().outputs.size(), dims);

@@ -54,6 +54,16 @@ Devices choose_devices(const Options& options, const target::Target& target, con
   return devices;
 }
 
+project::Files sources_for(const std::vector<plan::Plugin>& plugins, const std::string& name_space,
+                           const GivenSpecs& specs, const target::Target& target, const BuildOptions& how) {
+  project::Files sources = project::library_sources(plugins, name_space, target);
+  if (!how.all_variants) {
+    project::leave_out_unused_variants(sources, plugins, target);
+  }
+  sources.merge(specs.sources(plugins));
+  return sources;
+}
+
 std::vector<fs::path> compile_for(Devices& devices, const project::Files& sources) {
   const auto is_kernel_of_spec = [](const auto& file) { return file.first.starts_with(project::kUserFolder); };
   if (std::ranges::none_of(sources, is_kernel_of_spec) || devices.files.back() != project::kEmulatorLibrary) {

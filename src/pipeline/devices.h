@@ -6,6 +6,7 @@
 
 #include "checks/subject.h"
 #include "pipeline/options.h"
+#include "pipeline/specs.h"
 #include "project/build_library.h"
 
 namespace plugsmith::pipeline {
@@ -24,6 +25,10 @@ target::Target target_of(const Options& options);
 plan::Options plan_options(const Options& options, plan::Options given = {});
 
 Devices choose_devices(const Options& options, const target::Target& target, const BuildOptions& build = {});
+
+/// Those of the one library that `build` makes.
+project::Files sources_for(const std::vector<plan::Plugin>& plugins, const std::string& name_space,
+                           const GivenSpecs& specs, const target::Target& target, const BuildOptions& how);
 
 /// A library for each toolchain. If only nvcc can compile the user's own CUDA, `devices` loses the emulator.
 std::vector<fs::path> compile_for(Devices& devices, const project::Files& sources);

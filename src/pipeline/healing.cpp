@@ -165,8 +165,7 @@ class Healer {
 
   /// All but TensorRT-RTX may time a plugin, and so need the GPU's library.
   fs::path compile(const std::vector<plan::Plugin>& plugins) const {
-    project::Files sources = project::library_sources(plugins, naming_.name_space, wanted_.target);
-    sources.merge(specs_.sources(plugins));
+    const project::Files sources = sources_for(plugins, naming_.name_space, specs_, wanted_.target, how_);
     const bool has_gpu = options_.device != "cpu" && project::find_nvcc() && runtime::probe_gpu();
     if (!has_gpu && !installation_.is_rtx) {
       throw Stop("skipped", "it needs the GPU's library, and so nvcc");

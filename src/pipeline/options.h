@@ -38,6 +38,7 @@ struct BuildOptions {
   std::string architectures = {};
   bool asks_tensorrt = false;  ///< Whether what the installed TensorRT refuses is healed
   std::string replay = {};     ///< A report whose blames to start from
+  bool all_variants = false;   ///< Whether the tuned kernels are also compiled for what the model does not reach
   bool no_check = false;
   bool dump_plan = false;
   bool dump_ir = false;

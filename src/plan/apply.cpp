@@ -73,6 +73,8 @@ class Splicer {
       proto_.set_ir_version(std::max<int64_t>(proto_.ir_version(), 8));  // The first with functions
     }
     plugin.nodes.insert(plugin.nodes.end(), call.labels.begin(), call.labels.end());
+    std::ranges::copy(call.implementation->variants(call.boundary),
+                      std::inserter(plugin.variants, plugin.variants.end()));
     remember(call.original, node.name(), model::kPluginDomain);
     if (call.sizes.output_size() > 0) {
       remember(call.sizes, node.name(), kSizesDomain);

@@ -11,6 +11,7 @@ struct Plugin {
   op::PluginType type;
   std::shared_ptr<const op::Implementation> implementation = nullptr;  ///< A spec's plugin has none outside a model.
   std::vector<std::string> nodes = {};  ///< The labels of the user's nodes that it replaces
+  std::set<std::string> variants = {};  ///< Those that its nodes need: see op::Implementation
 
   /// See op::Implementation.
   std::string source() const { return implementation != nullptr ? implementation->source(name) : ""; }

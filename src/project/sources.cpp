@@ -1,5 +1,6 @@
 #include "project/sources.h"
 
+#include <regex>
 #include <set>
 
 #include "base/embedded.h"
@@ -98,6 +99,30 @@ Files library_sources(const std::vector<plan::Plugin>& plugins, const std::strin
     }
   }
   return files;
+}
+
+void leave_out_unused_variants(Files& sources, const std::vector<plan::Plugin>& plugins, const target::Target& target) {
+  std::set<std::string> used;
+  if (target.is_legacy()) {
+    used = {"Float32", "Float16"};  // Its builder chooses between them.
+  }
+  for (const plan::Plugin& plugin : plugins) {
+    used.insert(plugin.variants.begin(), plugin.variants.end());
+  }
+  const std::regex declaration(R"(constexpr bool kHas(\w+) = true;)");
+  std::set<std::string> unused_files;
+  for (auto& [path, contents] : sources) {
+    const std::string whole = path.ends_with("/variants.h") ? contents : "";
+    for (std::sregex_iterator match(whole.begin(), whole.end(), declaration), end; match != end; ++match) {
+      if (!used.contains(match->str(1))) {
+        contents = replace_all(contents, match->str(), replace_all(match->str(), "true", "false"));
+        unused_files.insert(lower_case(match->str(1)) + ".cu");
+      }
+    }
+  }
+  std::erase_if(sources, [&](const auto& file) {
+    return is_unit(file.first) && unused_files.contains(fs::path(file.first).filename());
+  });
 }
 
 std::string cmake_lists(const Files& sources, const std::vector<std::string>& architectures, const std::string& root,

@@ -30,6 +30,9 @@ EntryPoint entry_point(const std::vector<plan::Plugin>& plugins, const target::T
 Files library_sources(const std::vector<plan::Plugin>& plugins, const std::string& name_space,
                       const target::Target& target);
 
+/// Switches off the tuned kernels' variants that none of the plugins' nodes needs.
+void leave_out_unused_variants(Files& sources, const std::vector<plan::Plugin>& plugins, const target::Target& target);
+
 /// Whether a file under src/ is compiled by itself.
 bool is_unit(const std::string& path);
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "model/definitions.h"
 #include "model/graph.h"
 #include "target/operators.h"
 
@@ -104,6 +105,24 @@ inline bool any_follows_input(S s, int input, int first_axis) {
     found |= follows_input(s, input, axis);
   }
   return found;
+}
+
+/// Whether some extent of the first input is one of the model's dynamic ones, or is computed from such, as by a
+/// convolution.
+inline bool has_extent_from_input(S s) {
+  for (const model::Site* site = &s; !any_follows_input(*site, 0, 0);) {
+    const std::optional<size_t> producer = site->scope->producer(site->node->input(0));
+    if (!producer || !site->input(0).type.has_dynamic_extent() || !has_input(site->scope->site(*producer), 0)) {
+      return false;
+    }
+    site = &site->scope->site(*producer);
+    for (int input = 1; input < site->node->input_size(); ++input) {
+      if (model::is_shape_operand(*site->node, input) && has_input(*site, input) && !site->known(input)) {
+        return false;  // Inference may have lost a fixed extent there.
+      }
+    }
+  }
+  return true;
 }
 
 /// The parser turns a ConvTranspose's output_shape into pads, of which only those at the end may be negative.

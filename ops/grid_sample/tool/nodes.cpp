@@ -33,6 +33,19 @@ int rank_of(const std::vector<Type>& inputs) { return inputs[0].rank().value_or(
 
 }  // namespace
 
+std::vector<std::string> GridSampleNode::variants(const op::Boundary& boundary) const {
+  std::vector<std::string> names = Tuned::variants(boundary);
+  names.emplace_back(std::array{"Linear", "Nearest", "Cubic"}.at(static_cast<size_t>(op.options.mode)));
+  const std::optional<int> rank = boundary.inputs.at(0).declared().rank();
+  if (rank != 5) {
+    names.emplace_back("Images");
+  }
+  if (rank != 4) {
+    names.emplace_back("Volumes");
+  }
+  return names;
+}
+
 std::optional<std::string> GridSampleNode::adapt(const std::vector<Type>& inputs) {
   op.fp32_grid = inputs[1].element() == Proto::FLOAT;
   const int rank = rank_of(inputs);

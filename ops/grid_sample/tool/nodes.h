@@ -13,6 +13,7 @@ class GridSampleNode final : public op::TunedAs<GridSample> {
   op::PluginType plugin() const override {
     return {GridSample::kName, GridSample::kVersion, "grid_sample", "GridSample"};
   }
+  std::vector<std::string> variants(const op::Boundary& boundary) const override;
   std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
   std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
   std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;

@@ -18,5 +18,5 @@ def built_warp(tmp_path_factory):
     from support import WARP, Workshop
 
     shop = Workshop(tmp_path_factory.mktemp("warp"))
-    shop.build(WARP, "--no-check", engine=False)
+    shop.build(WARP, "--all-variants", "--no-check", engine=False)
     return shop

@@ -266,10 +266,8 @@ def measure_first_build(folder: Path) -> Iterator[Row]:
     """By the clock, from an empty cache, with the default devices and architectures."""
     random = np.random.default_rng(0)
     runpy.run_path(str(Path(__file__).parent.parent / "examples/demo.py"))["write_model"](folder / "demo.onnx", random)
-    kinds = [
-        "BitwiseNot (whole{0})", "BitwiseXor (whole{0}, whole{0})", "CumProd (x{0}, axis)", "Det (x{0})", "Log1p (x{0})",
-        "LpNormalization <p = 3> (x{0})",
-    ]  # fmt: skip
+    kinds = ["BitwiseNot (whole{0})", "BitwiseXor (whole{0}, whole{0})", "CumProd (x{0}, axis)", "Det (x{0})"]
+    kinds += ["Log1p (x{0})", "LpNormalization <p = 3> (x{0})"]
     count = 30
     shapes = [",".join(["N", *["3"] * (step // len(kinds)), "4,4"]) for step in range(count)]
     inputs = ", ".join(f"float[{shape}] x{step}, int32[{shape}] whole{step}" for step, shape in enumerate(shapes))

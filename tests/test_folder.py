@@ -176,4 +176,5 @@ def test_only_the_variants_that_the_model_reaches_are_compiled(shop):
     shop.build(half, "-t", "GridSample", "--no-check", "--namespace", "ours", engine=False)
     check = ["--model", shop.out / "model.onnx", "--reference", shop.model, "--device", DEVICE]
     assert "Check passed" in plugsmith("check", shop.folder / "3.so", *check).stdout
+    shop.build(WARP.replace("cubic", "nearest"), "-t", "GridSample", "--no-check", "--namespace", "ours", engine=False)
     assert "--all-variants" in plugsmith("check", shop.folder / "1.so", *check, status=1).stdout

@@ -1,10 +1,12 @@
 """The wheel, and what `cmake --install` gives, each used far from the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,6 +50,21 @@ def test_wheel_does_the_main_job_in_a_clean_environment(tmp_path):
         lines = run("readelf", "--dynamic", binary).splitlines()
         needed = {line.partition("[")[2].partition(".")[0] for line in lines if "NEEDED" in line or "PATH)" in line}
         assert {name for name in needed if not name.startswith("ld-")} <= {"libc", "libgcc_s", "libm", "libstdc++"}
+
+
+@pytest.mark.skipif(not WHEELS, reason="there is no wheel in dist/; `make` builds it")
+def test_the_extras_bring_a_compiler_and_a_builder(tmp_path):
+    """In the oldest Python at hand, with no toolkit in reach."""
+    oldest = [*Path.home().glob(".pyenv/versions/3.10*/bin/python"), shutil.which("python3.10") or sys.executable][0]
+    python = tmp_path / "clean/bin/python"
+    run(oldest, "-m", "venv", "--without-pip", tmp_path / "clean")
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", f"{WHEELS[-1]}[cuda,tensorrt]")
+    demo = shutil.copy(ROOT / "examples/demo.py", tmp_path)
+    bare = {"PATH": "/usr/bin:/bin", "CUDA_HOME": "/absent", "LD_LIBRARY_PATH": ""}
+    said = run(python, demo, "out", cwd=tmp_path, env=bare)
+    assert re.search(r"TensorRT-RTX \S+ builds the model", said)
+    assert "the runtime of CUDA 13.0," in (tmp_path / "out/README.md").read_text()
+    assert "/nvidia/cu13/bin/nvcc" in run(python.with_name("plugsmith"), "doctor", env=bare)
 
 
 @pytest.fixture(scope="module")

@@ -55,14 +55,6 @@ class Session:
     def start_network(self, strongly_typed: bool) -> tuple[Any, Any, Any]:
         """A builder, an empty network, and a parser that fills it."""
         trt = self.trt
-        if is_rtx(trt):
-            try:
-                ctypes.CDLL("libtensorrt_rtx.so")
-            except OSError:
-                raise RuntimeError(
-                    "TensorRT-RTX's parser aborts without libtensorrt_rtx.so; make that a link to its "
-                    "libtensorrt_rtx.so.1, in a folder on $LD_LIBRARY_PATH"
-                ) from None
         builder = trt.Builder(self.logger)
         self.errors.clear()
         name = "EXPLICIT_BATCH" if is_legacy(trt) else "STRONGLY_TYPED" if strongly_typed else ""
@@ -119,11 +111,17 @@ class Session:
         return outputs
 
 
+def rtx_library() -> str | None:
+    """The file of TensorRT-RTX that this process has loaded."""
+    paths = (line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines())
+    return next((path for path in paths if "/libtensorrt_rtx.so" in path), None)
+
+
 def describe(rtx_too: bool) -> dict[str, Any] | None:
     if trt := find(rtx_too):
         builds = hasattr(trt, "Builder") and hasattr(trt, "OnnxParser")
         facts = {"has_bindings": True, "builds": builds, "is_rtx": is_rtx(trt)}
-        return {"package": trt.__name__, "version": trt.__version__, **facts}
+        return {"package": trt.__name__, "version": trt.__version__, "rtx_library": rtx_library(), **facts}
     for name in ("libnvinfer.so", "libnvinfer.so.11", "libnvinfer.so.10", "libnvinfer.so.8"):
         try:
             number = ctypes.CDLL(name).getInferLibVersion()

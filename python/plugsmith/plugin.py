@@ -7,7 +7,7 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import onnx
@@ -130,7 +130,7 @@ class Plugin:
             self._node.attribute.append(attribute_of(key, value))
 
     @classmethod
-    def from_node(cls, library: StrPath, node: onnx.NodeProto) -> Self:
+    def from_node(cls, library: StrPath, node: onnx.NodeProto) -> "Plugin":
         """The plugin that TensorRT would make of the node: attributes that it does not declare are dropped."""
         given = {attribute.name: attribute for attribute in node.attribute}
         plugin = cls(

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -30,13 +31,25 @@ std::optional<fs::path> find_program(const std::string& name) {
 }
 
 pid_t spawn(const std::vector<std::string>& command, const std::vector<std::pair<int, int>>& descriptors,
-            const fs::path& folder) {
+            const fs::path& folder, const std::vector<std::string>& variables) {
   std::vector<char*> words;
   words.reserve(command.size() + 1);
   for (const std::string& word : command) {
     words.push_back(const_cast<char*>(word.c_str()));
   }
   words.push_back(nullptr);
+
+  std::vector<char*> settings;
+  for (char** ours = environ; *ours != nullptr; ++ours) {
+    const std::string_view name(*ours, std::strcspn(*ours, "=") + 1);
+    if (std::ranges::none_of(variables, [&](const std::string& own) { return own.starts_with(name); })) {
+      settings.push_back(*ours);
+    }
+  }
+  for (const std::string& variable : variables) {
+    settings.push_back(const_cast<char*>(variable.c_str()));
+  }
+  settings.push_back(nullptr);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -47,7 +60,7 @@ pid_t spawn(const std::vector<std::string>& command, const std::vector<std::pair
     posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
   }
   pid_t child = 0;
-  const int error = posix_spawn(&child, words[0], &actions, nullptr, words.data(), environ);
+  const int error = posix_spawn(&child, words[0], &actions, nullptr, words.data(), settings.data());
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
     throw Error("cannot start {}: {}", command[0], std::strerror(error));
@@ -68,12 +81,13 @@ std::optional<std::string> wait_for(pid_t child) {
   return WEXITSTATUS(status) == 0 ? std::nullopt : std::optional(fmt::format("exit status {}", WEXITSTATUS(status)));
 }
 
-Outcome run_program(const std::vector<std::string>& command, const fs::path& folder) {
+Outcome run_program(const std::vector<std::string>& command, const fs::path& folder,
+                    const std::vector<std::string>& variables) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) {
     throw Error("cannot start {}: {}", command[0], std::strerror(errno));
   }
-  const pid_t child = spawn(command, {{ends[1], STDOUT_FILENO}, {ends[1], STDERR_FILENO}}, folder);
+  const pid_t child = spawn(command, {{ends[1], STDOUT_FILENO}, {ends[1], STDERR_FILENO}}, folder, variables);
   close(ends[1]);
   Outcome outcome;
   std::array<char, 4096> chunk{};

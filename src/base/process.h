@@ -19,9 +19,10 @@ std::optional<fs::path> find_program(const std::string& name);
 
 inline std::string this_program() { return fs::read_symlink("/proc/self/exe"); }
 
-/// Starts `command`, whose first word is a path. Each pair of `descriptors` is {ours, the child's}.
+/// Starts `command`, whose first word is a path. Each pair of `descriptors` is {ours, the child's}. Each of
+/// `variables`, such as "A=b", overrides ours.
 pid_t spawn(const std::vector<std::string>& command, const std::vector<std::pair<int, int>>& descriptors,
-            const fs::path& folder = {});
+            const fs::path& folder = {}, const std::vector<std::string>& variables = {});
 
 /// Waits for a child. Gives nothing if it succeeded, else how it ended: "exit status 1", "Segmentation fault".
 std::optional<std::string> wait_for(pid_t child);
@@ -31,6 +32,7 @@ struct Outcome {
   std::string output;  ///< Standard output and standard error together.
 };
 
-Outcome run_program(const std::vector<std::string>& command, const fs::path& folder = {});
+Outcome run_program(const std::vector<std::string>& command, const fs::path& folder = {},
+                    const std::vector<std::string>& variables = {});
 
 }  // namespace plugsmith

@@ -113,6 +113,9 @@ class Healer {
       return ask(part);
     };
     const std::vector<checks::Culprit> culprits = checks::find_culprits(graph, *last_refusal_, ask_of_part);
+    if (culprits.empty() && !last_refusal_->has_died) {
+      throw Stop("skipped", fmt::format("it builds no model on this machine: {}", last_refusal_->what()));
+    }
     bool has_learned = false;
     for (const checks::Culprit& culprit : culprits) {
       has_learned |= blame(graph.node(culprit.site), labels[culprit.site], culprit.reason);

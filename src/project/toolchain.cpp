@@ -50,8 +50,14 @@ void check_architectures(const fs::path& nvcc, const std::vector<std::string>& a
 }  // namespace
 
 std::optional<fs::path> find_cuda_tool(const std::string& name) {
-  const auto on_path = find_program(name);
-  return on_path ? on_path : find_program(environment("CUDA_HOME", "/usr/local/cuda") + "/bin/" + name);
+  const fs::path packages = fs::path(this_program()).parent_path().parent_path().parent_path();  // Of our wheel
+  for (const fs::path& folder :
+       {fs::path(), fs::path(environment("CUDA_HOME", "/usr/local/cuda")) / "bin", packages / "nvidia/cu13/bin"}) {
+    if (std::optional<fs::path> found = find_program(folder / name)) {
+      return found;
+    }
+  }
+  return std::nullopt;
 }
 
 std::string version_of(const fs::path& program, std::string_view marker) {
@@ -75,8 +81,8 @@ Toolchain gpu_toolchain(const std::vector<std::string>& architectures, Purpose p
   const auto nvcc = find_nvcc();
   if (!nvcc) {
     throw Error(
-        "building for the GPU needs nvcc, but there is none in $CUDACXX, on PATH or in $CUDA_HOME; install the CUDA "
-        "toolkit, or use --device cpu");
+        "building for the GPU needs nvcc, but there is none in $CUDACXX, on PATH or in $CUDA_HOME; `pip install "
+        "plugsmith[cuda]`, install the CUDA toolkit, or use --device cpu");
   }
   check_architectures(*nvcc, architectures);
   Command targets;
@@ -92,13 +98,14 @@ Toolchain gpu_toolchain(const std::vector<std::string>& architectures, Purpose p
                                                           : Command{"-O2"};
   const std::string version = ask({*nvcc, "--version"});
   const std::string host = ask({*nvcc, "-E", "-x", "c++", "-Xcompiler=-v", "/dev/null"});
+  const std::string wheels_libraries = "-L" + (nvcc->parent_path().parent_path() / "lib").string();  // It seeks lib64.
   const bool has_90a = std::ranges::count(architectures, "90") > 0 && version.find("release 11.") == std::string::npos;
   return {fmt::format("sm_{}", fmt::join(architectures, ",")),
           version + host + environment("NVCC_PREPEND_FLAGS") + environment("NVCC_APPEND_FLAGS"),
           search_path_in(host),
           common + targets + kernels + Command{"--threads=0", "--extended-lambda", "--expt-relaxed-constexpr"},
           common + Command{"-O1"},
-          Command{*nvcc, "-shared", "-cudart=static", "-ldl", "-Xlinker", kExports, targets.back()},
+          Command{*nvcc, "-shared", "-cudart=static", wheels_libraries, "-ldl", "-Xlinker", kExports, targets.back()},
           has_90a ? Command{"-gencode=arch=compute_90a,code=sm_90a"} : Command()};
 }
 

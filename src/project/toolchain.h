@@ -24,7 +24,7 @@ struct Toolchain {
   std::string shared_part = {};  ///< A header that the flags leave out of the units, and that is compiled by itself
 };
 
-/// From PATH, $CUDA_HOME or the toolkit's usual place.
+/// From PATH, $CUDA_HOME or the toolkit's usual place, or else from NVIDIA's wheel beside ours.
 std::optional<fs::path> find_cuda_tool(const std::string& name);
 
 /// $CUDACXX if that is set.

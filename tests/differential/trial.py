@@ -84,7 +84,16 @@ def run_trial(seed, folder, release="rtx", target="any"):
     if release != "rtx":  # Earlier ones take no plugin.
         return "flagged", ""
 
-    flags = ["--trt", target, "--device", "cpu", "--input", shop.npz(cases[0]), *(["-t", *forced] if forced else [])]
+    flags = [
+        "--trt",
+        target,
+        "--device",
+        "cpu",
+        "--no-engine",
+        "--input",
+        shop.npz(cases[0]),
+        *(["-t", *forced] if forced else []),
+    ]
     result = plugsmith("build", path, "-o", shop.out, *flags, "--json", status=(0, 1, 2, 3))
     if result.returncode == 2:
         return "error", result.stderr[-400:]

@@ -76,7 +76,9 @@ Json TensorRt::ask(const fs::path& python, const std::string& function, const st
   for (const fs::path& path : paths) {
     command.push_back(path.empty() ? path : fs::absolute(path));
   }
-  const Outcome outcome = run_program(command);
+  const std::string others = environment("LD_LIBRARY_PATH");
+  const std::string folders = scratch_.path().string() + (others.empty() ? "" : ":") + others;
+  const Outcome outcome = run_program(command, {}, {"LD_LIBRARY_PATH=" + folders});
   if (outcome.failure || !fs::exists(reply)) {
     throw death(outcome, function, arguments.value("seconds", 0));
   }
@@ -103,6 +105,10 @@ const std::optional<TensorRt::Installation>& TensorRt::find(bool rtx_too) {
     if (!found.is_null() && (!installation_ || (found["has_bindings"] && !installation_->has_bindings))) {
       installation_ = {found["package"],      found["version"], python,
                        found["has_bindings"], found["builds"],  found["is_rtx"]};
+    }
+    if (!found.is_null() && found.value("rtx_library", Json()).is_string()) {
+      // Its parser aborts unless it finds the library by this name, which its wheel lacks.
+      fs::create_symlink(found["rtx_library"].get<std::string>(), scratch_.path() / "libtensorrt_rtx.so");
     }
     if (installation_ && installation_->has_bindings) {
       break;

@@ -158,3 +158,55 @@ def test_nothing_stays_changed(shop, dynamo):
         torch.onnx.export(Call(lambda a, b: torch.linalg.inv(a + b)), (torch.eye(2),) * 2, shop.model, dynamo=dynamo)
     with pytest.raises(plugsmith.Error, match="the model calls no acme::absent"):
         plugsmith.torch.export(model, torch.randn(2, 3), shop.model, dynamo=dynamo, op_types={"acme::absent": "A"})
+
+
+def test_an_operator_that_is_called_only_while_exporting(shop, dynamo):
+    def function(a, b):
+        return soft_clip(a + b, 2) if torch.onnx.is_in_onnx_export() else 2 * torch.tanh((a + b) / 2)
+
+    assert "acme::soft_clip" in op_types_of(export(shop, function, [(3,)] * 2, dynamo))
+
+
+def test_control_flow(shop, dynamo):
+    if not dynamo:
+        pytest.skip("TorchScript's exporter has no torch.cond")
+
+    def function(a, b):
+        return torch.cond(a.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), (b,))
+
+    assert "::If" in op_types_of(export(shop, function, [(3,)] * 2, dynamo))
+    assert_reproduces(shop, function, [(3,)] * 2)
+
+
+@pytest.mark.parametrize("kind", ["while_loop", "scan"])
+def test_loops_export_where_they_do_in_pytorch(shop, dynamo, kind):
+    def function(a, b):
+        if kind == "scan":
+            return torch._higher_order_ops.scan(lambda total, x: (total + x, total * x), a[0].clone(), b)[1]
+        return torch.while_loop(lambda i, _: i < 3, lambda i, x: (i + 1, x * b), (torch.tensor(0), a))[1]
+
+    def succeeds(exporter):
+        try:
+            exporter(Call(function).eval(), (torch.ones(2, 3), torch.ones(2, 3)), shop.model, dynamo=dynamo)
+        except Exception:  # The exporters have many kinds.
+            return False
+        return True
+
+    if not succeeds(torch.onnx.export):
+        pytest.skip("this exporter has no such loop")
+    assert succeeds(plugsmith.torch.export)
+
+
+def test_running_extremes(shop, dynamo):
+    def function(a, b):
+        return a.cummax(1)[0] + b.cummin(-1)[1]
+
+    export(shop, function, [(5,)] * 2, dynamo)
+    assert_reproduces(shop, function, [(5,)] * 2)
+
+
+def test_a_dynamic_axis_that_was_traced_as_a_constant(shop, dynamo, caplog):
+    export(shop, lambda a, b: a.reshape(a.shape[0], -1) + b / b.shape[0], [(3,)] * 2, dynamo)
+    assert "traced as a constant" not in caplog.text
+    export(shop, lambda a, b: a + b / len(b), [(3,)] * 2, dynamo)
+    assert "was traced as a constant" in caplog.text

@@ -1,8 +1,10 @@
 """Exports to ONNX what plugsmith can run, but PyTorch will not write. docs/pytorch.md describes it."""
 
+import contextlib
+import functools
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ from typing import Any
 import torch
 
 from plugsmith._program import LOG, Error, StrPath, ask, flags_of, invoke, operand
-from plugsmith.torch import _exporters, _nodes, _own
+from plugsmith.torch import _comparison, _exporters, _nodes, _own
 
 __all__ = ["Exported", "export"]
 
@@ -41,6 +43,20 @@ def provide_spec(model: Path, spec: Path, is_named: bool) -> Path | None:
     return spec
 
 
+def export_with_own_operators(run: Callable[[_exporters.Translations], None], op_types: Mapping[str, str]) -> set[str]:
+    """Gives those that the model calls. They are offered only if PyTorch cannot do without, so its own way wins."""
+    if not op_types:
+        with contextlib.suppress(Exception):  # If it has another cause, it comes again.
+            run({})
+            return set()
+    used: set[str] = set()
+    run({operator.name(): _own.translation(operator, op_types, used) for operator in _own.registered()})
+    if unknown := set(op_types) - used:
+        names = ", ".join(sorted(used)) or "none"
+        raise Error(f"op_types: the model calls no {', '.join(sorted(unknown))}; its own operators are {names}")
+    return used
+
+
 def export(
     model: Any,
     args: Any,
@@ -50,26 +66,25 @@ def export(
     dynamo: bool | None = None,
     spec: StrPath | None = None,
     op_types: Mapping[str, str] | None = None,
+    compare: bool = True,
     **options: Any,
 ) -> Exported:
     """As torch.onnx.export, which gets `options`, and whose default exporter is the one for `dynamo=None`.
 
     An operator of your own becomes a node of the same name, unless `op_types` has another for it. Its spec is written
-    to `spec`, or beside the model as NAME.spec.yaml.
+    to `spec`, or beside the model as NAME.spec.yaml. With `compare`, a warning says if the export differs from the
+    model at another size of its dynamic axes.
     """
     own_default = inspect.signature(torch.onnx.export).parameters.get("dynamo")
     uses_dynamo = bool(own_default and own_default.default) if dynamo is None else dynamo
     arguments = args if isinstance(args, tuple) else (args,)
-    used = _own.find(model, arguments, options.get("kwargs") or {})
-    if unknown := set(op_types or ()) - {operator.name() for operator in used}:
-        names = ", ".join(operator.name() for operator in used) or "none"
-        raise Error(f"op_types: the model calls no {', '.join(sorted(unknown))}; its own operators are {names}")
-    own = {operator.name(): _own.translation(operator, op_types or {}) for operator in used}
-
     file = Path(path).absolute()
     file.parent.mkdir(parents=True, exist_ok=True)
-    run = _exporters.with_dynamo if uses_dynamo else _exporters.with_torchscript
     options |= {"opset_version": opset_version} | ({"dynamo": uses_dynamo} if own_default or uses_dynamo else {})
-    run(model, arguments, os.fspath(file), options, _nodes.translations(opset_version), own)
+    exporter = _exporters.with_dynamo if uses_dynamo else _exporters.with_torchscript
+    run = functools.partial(exporter, model, arguments, os.fspath(file), options, _nodes.translations(opset_version))
+    own = export_with_own_operators(run, op_types or {})
+    if compare:
+        _comparison.compare(model, arguments, options, file)
     place = file.with_suffix(".spec.yaml") if spec is None else Path(spec).absolute()
     return Exported(file, provide_spec(file, place, spec is not None) if own or spec is not None else None)

@@ -53,12 +53,17 @@ def inverse(graph: Writer, matrices: Any) -> list[Any]:
     return graph.node("com.microsoft::Inverse", [matrices], {})
 
 
+def running_extreme(name: str, graph: Writer, x: Any, axis: Any) -> list[Any]:
+    return graph.node(f"mmcv::{name}", [x], {"dim": graph.constant(axis, f"{name}'s dim")}, 2)
+
+
 def translations(opset: int) -> dict[str, Translation]:
     """By the operator's name. From opset 20 on, PyTorch writes every grid_sample itself."""
     samplers = ("aten::grid_sampler", "aten::grid_sampler_2d", "aten::grid_sampler_3d") if opset < 20 else ()
     return {
         **{name: functools.partial(grid_sample, opset) for name in samplers},
         "torchvision::deform_conv2d": functools.partial(deform_conv, opset),
+        **{f"aten::{name}": functools.partial(running_extreme, name) for name in ("cummax", "cummin")},
         "aten::inverse": inverse,
         "aten::linalg_inv": inverse,
     }

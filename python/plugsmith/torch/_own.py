@@ -1,12 +1,12 @@
-"""The user's own operators: which of them a model calls, and their nodes."""
+"""The user's own operators: which there are, and their nodes."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from plugsmith._program import Error
+from plugsmith.torch._exporters import overload_of
 from plugsmith.torch._nodes import Translation, Writer
 
 EXPORTED_ANYWAY = (
@@ -24,45 +24,13 @@ EXPORTED_ANYWAY = (
 )
 
 
-class Calls(TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__()
-        self.operators: list[Any] = []
-
-    def __torch_dispatch__(self, operator: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.operators.append(operator)
-        return operator(*args, **(kwargs or {}))
-
-
-def calls_of(model: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Any]:
-    """Runs it once, without training it or changing the arguments."""
-    if isinstance(model, torch.export.ExportedProgram):
-        return [node.target for node in model.graph.nodes if hasattr(node.target, "_schema")]
-    if not kwargs and args and type(args[-1]) is dict and takes_by_name(model, args[-1]):
-        args, kwargs = args[:-1], args[-1]
-    args, kwargs = torch.utils._pytree.tree_map_only(torch.Tensor, torch.clone, (args, dict(kwargs)))
-    modes = {module: module.training for module in model.modules()}
-    try:
-        model.eval()
-        with torch.no_grad(), Calls() as calls:
-            model(*args, **kwargs)
-    finally:
-        for module, mode in modes.items():
-            module.training = mode
-    return list(calls.operators)
-
-
-def takes_by_name(model: Any, last: dict[Any, Any]) -> bool:
-    """The TorchScript exporter reads a final dictionary as keyword arguments."""
-    code = getattr(model.forward, "__code__", None)
-    return code is not None and all(
-        key in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] for key in last
-    )
-
-
-def find(model: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Any]:
-    called = dict.fromkeys(calls_of(model, args, kwargs))
-    return [operator for operator in called if not operator.name().startswith(EXPORTED_ANYWAY)]
+def registered() -> list[Any]:
+    """Every operator of this process that the exporters do not know, and that is not merely made of others."""
+    names = (name for name in torch._C._dispatch_get_all_op_names() if not name.startswith(EXPORTED_ANYWAY))
+    operators = filter(None, map(overload_of, sorted(names)))
+    return [
+        one for one in operators if not one.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd)
+    ]
 
 
 def attribute_of(value: Any, kind: str, place: str) -> Any:
@@ -74,13 +42,14 @@ def attribute_of(value: Any, kind: str, place: str) -> Any:
     return value if isinstance(value, str) else float(value) if "float" in kind or "number" in kind else int(value)
 
 
-def translation(operator: Any, op_types: Mapping[str, str]) -> Translation:
-    """Tensors become the node's inputs, and the other arguments its attributes, under the schema's names."""
+def translation(operator: Any, op_types: Mapping[str, str], used: set[str]) -> Translation:
+    """Tensors become the node's inputs, and the other arguments its attributes. `used` gains the operator's name."""
     schema = operator._schema
     name = op_types.get(operator.name(), schema.name)
     name = name if "::" in name else f"{operator.namespace}::{name}"
 
     def translate(graph: Writer, *args: Any, **kwargs: Any) -> list[Any]:
+        used.add(operator.name())
         if schema.is_mutable or not schema.returns or any(str(result.type) != "Tensor" for result in schema.returns):
             raise Error(
                 f"{schema}: a plugin only reads its inputs and returns tensors; wrap it in an operator that does"

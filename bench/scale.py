@@ -276,7 +276,16 @@ def measure_first_build(folder: Path) -> Iterator[Row]:
     text = f'<ir_version: 10, opset_import: ["": 28]> g ({inputs}) => ({outputs}) <int64 axis = {{1}}> {{ {nodes} }}'
     onnx.save(onnx.parser.parse_model(text), folder / "generated.onnx")
     for name, most in (("demo", 15), ("generated", 60)):
-        command = [sys.executable, "-m", "plugsmith", "build", folder / f"{name}.onnx", "-o", folder / name, "--json"]
+        command = [
+            sys.executable,
+            "-m",
+            "plugsmith",
+            "build",
+            f"{folder}/{name}.onnx",
+            "-o",
+            f"{folder}/{name}",
+            "--json",
+        ]
         began = time.monotonic()
         output = subprocess.check_output(command, env=os.environ | {"PLUGSMITH_CACHE": str(folder / f"{name}.cache")})
         elapsed, plugins = time.monotonic() - began, len(json.loads(output)["plugins"])

@@ -65,6 +65,11 @@ use_core(subsets)
 
 gtest_discover_tests(compiler_tests DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(device_tests DISCOVERY_MODE PRE_TEST)
+# The kernels that GPUs with less shared memory choose. Two tests ask for more by themselves.
+foreach(kilobytes 163 99 64)  # An Orin's; that of sm_86, sm_89 and sm_120; and of sm_75
+  add_test(NAME SharedMemoryOf${kilobytes}KB COMMAND device_tests --gtest_filter=-Device.Reduction*:DeformConv.ByWarps)
+  set_tests_properties(SharedMemoryOf${kilobytes}KB PROPERTIES ENVIRONMENT PLUGSMITH_SHARED_KB=${kilobytes})
+endforeach()
 gtest_discover_tests(adapter_tests DISCOVERY_MODE PRE_TEST)
 add_custom_target(unit_tests DEPENDS device_tests adapter_tests compiler_tests interpret subsets restore samples
                   gallery legacy8 legacy10 legacy11)

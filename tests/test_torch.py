@@ -208,5 +208,6 @@ def test_running_extremes(shop, dynamo):
 def test_a_dynamic_axis_that_was_traced_as_a_constant(shop, dynamo, caplog):
     export(shop, lambda a, b: a.reshape(a.shape[0], -1) + b / b.shape[0], [(3,)] * 2, dynamo)
     assert "traced as a constant" not in caplog.text
-    export(shop, lambda a, b: a + b / len(b), [(3,)] * 2, dynamo)
-    assert "was traced as a constant" in caplog.text
+    if not dynamo:  # The other refuses such a model itself.
+        export(shop, lambda a, b: a + b / int(b.shape[0]), [(3,)] * 2, dynamo)
+        assert "the dynamic axis batch was traced as a constant" in caplog.text

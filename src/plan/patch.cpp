@@ -55,7 +55,9 @@ void apply_patches(model::Graph& graph, std::span<const Patch* const> patches) {
         added[node.id] = &graph.add(scope_of(node.scope), node.proto, node.id);
         continue;
       }
-      graph.may_drop_around(site_of(node.id));
+      for (const std::string& name : model::reads_of(graph.node(site_of(node.id)))) {
+        graph.may_drop(name);
+      }
       overwrite(graph.edit(site_of(node.id)), node.proto);
     }
     for (const Patch::Weight& weight : patch->weights) {

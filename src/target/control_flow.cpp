@@ -150,19 +150,14 @@ bool reads_absent_condition(const model::Site& loop) { return !has_input(loop, 1
 
 bool reads_absent_iteration(const model::Site& loop) { return !has_trip_count(loop) && body_reads(loop, 0); }
 
-std::set<std::string> distant_captures(const model::Site& loop) {
-  std::set<std::string> names;
-  if (loop.in_subgraph() && loop.scope->graph->input().empty()) {
-    onnx::NodeProto without_inputs = *loop.node;
-    without_inputs.clear_input();
-    for (const std::string& name : model::reads_of(without_inputs)) {
-      if (!loop.scope->tensors.contains(name) && !loop.scope->find(name).is_constant &&
-          !loop.scope->find(name).type.is_container()) {
-        names.insert(name);
-      }
-    }
+bool captures_in_branch(const model::Site& loop) {
+  if (!model::is_standard(*loop.node, "Loop Scan") || !loop.in_subgraph() || !loop.scope->graph->input().empty()) {
+    return false;
   }
-  return names;
+  onnx::NodeProto without_inputs = *loop.node;
+  without_inputs.clear_input();
+  return std::ranges::any_of(model::reads_of(without_inputs),
+                             [&](const std::string& name) { return !loop.scope->find(name).is_constant; });
 }
 
 std::vector<int> shape_operands(const onnx::NodeProto& node) {

@@ -29,8 +29,8 @@ constexpr std::string_view kTrimmedKey = "plugsmith.trimmed";
 bool reads_absent_condition(const model::Site& loop);
 bool reads_absent_iteration(const model::Site& loop);
 
-/// For a loop in a branch: the computed tensors that its body reads from outside the If.
-std::set<std::string> distant_captures(const model::Site& loop);
+/// Whether it is a loop in a branch, whose body reads a computed tensor from around it.
+bool captures_in_branch(const model::Site& loop);
 
 /// The inputs whose values TensorRT needs in order to know the shapes of the node's outputs.
 std::vector<int> shape_operands(const onnx::NodeProto& node);

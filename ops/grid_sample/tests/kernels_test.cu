@@ -127,7 +127,7 @@ TEST(GridSample, EmptyTensorsNeedNoMemory) {
   const Status status =
       invoke(GridSample{}, {{nullptr, DataType::kFloat32, {1, 1, 0, 5}}, {nullptr, DataType::kFloat32, {1, 1, 1, 2}}},
              nullptr);
-  EXPECT_EQ(status.message(), "the input's spatial extents must be from 1 to 2^24, but it is [1,1,0,5]");
+  EXPECT_EQ(status.message(), "the input must have a texel to sample, but is [1,1,0,5]");
 }
 
 TEST(GridSample, ZeroPaddingHidesInfiniteData) {

@@ -92,7 +92,7 @@ inline DeviceLimits device_limits() {
 
 #else
 
-inline DeviceLimits device_limits() { return {emulator::kMultiprocessors, emulator::kSharedBytes}; }
+inline DeviceLimits device_limits() { return {emulator::kMultiprocessors, emulator::most_shared_bytes()}; }
 
 #endif
 

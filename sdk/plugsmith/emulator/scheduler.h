@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <string>
 
@@ -32,10 +33,14 @@ inline thread_local dim3 gridDim;
 
 namespace plugsmith::emulator {
 
-/// The emulated GPU has few multiprocessors, so that small tests make blocks share work, and the shared memory of an
-/// H100.
+/// The emulated GPU has few multiprocessors, so that small tests make blocks share work.
 constexpr int kMultiprocessors = 6;
-constexpr int kSharedBytes = 227 << 10;
+
+/// The most that a block can have: an H100's, unless $PLUGSMITH_SHARED_KB has that of another GPU.
+inline int most_shared_bytes() {
+  static const char* const given = std::getenv("PLUGSMITH_SHARED_KB");
+  return (given != nullptr ? static_cast<int>(std::strtol(given, nullptr, 10)) : 227) << 10;
+}
 
 /// The order of blocks, of warps and of lanes.
 enum class Schedule : int32_t { kForward, kReverse };

@@ -9,7 +9,7 @@ namespace plugsmith::emulator {
 
 PLUGSMITH_SCHEDULER Status run_grid(dim3 grid, dim3 block, size_t shared_bytes, Callback<> kernel) {
   if (volume(block) == 0 || volume(block) > 1024 || block.z > 64 || grid.x > INT32_MAX || grid.y > 65535 ||
-      grid.z > 65535 || shared_bytes > kSharedBytes) {
+      grid.z > 65535 || shared_bytes > static_cast<size_t>(most_shared_bytes())) {
     return Status::error("no GPU can launch a grid of ", grid.x, "x", grid.y, "x", grid.z, " with blocks of ", block.x,
                          "x", block.y, "x", block.z, " and ", shared_bytes, " bytes of shared memory");
   }

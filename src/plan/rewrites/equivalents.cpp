@@ -30,10 +30,6 @@ class Respelling {
       graph_.remove(index_);
       return "to a dense constant";
     }
-    if (is("Loop Scan") && !target::distant_captures(site_).empty()) {
-      capture_copies();
-      return "to read copies that its branch makes";
-    }
     const std::set<model::Element> lacked = {Proto::UINT8, Proto::INT16, Proto::UINT16, Proto::UINT32, Proto::UINT64};
     if (model::reads_only_shape(node_) && lacked.contains(site_.input(0).type.element()) &&
         (!diagnosis.is_selected || site_.scope->makes_shape(index_))) {
@@ -144,18 +140,6 @@ class Respelling {
     return model::is_float(site_.input(0).type.element()) &&
            target::conditions::is_integer(site_.input(1).type.element()) && site_.constant(1) &&
            target::conditions::largest_constant(site_, 1) <= kLargestExact;
-  }
-
-  void capture_copies() {
-    for (const std::string& name : target::distant_captures(site_)) {
-      const std::string copy = graph_.add(index_, "Identity", {name});
-      onnx::GraphProto& body = *model::subgraphs_of(node_).front();
-      model::for_each_node(*body.mutable_node(),
-                           [&](onnx::NodeProto& inner) { std::ranges::replace(*inner.mutable_input(), name, copy); });
-      for (onnx::ValueInfoProto& output : *body.mutable_output()) {
-        output.set_name(output.name() == name ? copy : output.name());
-      }
-    }
   }
 
   void put_time_first() {

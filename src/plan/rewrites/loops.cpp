@@ -271,11 +271,12 @@ class LoopRewriter {
       }
       return first ? first : second;
     }
-    if (test == nullptr || !model::is_standard(*test->node, "Less")) {
+    if (test == nullptr || !model::is_standard(*test->node, "Greater Less")) {
       return {};
     }
-    const Value start = start_of_counter(test->node->input(0));
-    const Value limit = start ? invariant(test->node->input(1)) : Value();
+    const int counter = test->node->op_type() == "Less" ? 0 : 1;
+    const Value start = start_of_counter(test->node->input(counter));
+    const Value limit = start ? invariant(test->node->input(1 - counter)) : Value();
     if (!limit) {
       return {};
     }
@@ -289,7 +290,7 @@ class LoopRewriter {
       return false;
     }
     const Value starts = reshape(value_of(outer_, site_, parts_.condition.first), std::vector<int64_t>());
-    const bool is_exact = model::is_standard(*source_of(parts_.condition.after)->node, "Less");
+    const bool is_exact = model::is_standard(*source_of(parts_.condition.after)->node, "Greater Less");
     set_trip_count(bound * cast(starts, Proto::INT64), is_exact);
     return finish("with the trip count that its condition implies");
   }

@@ -7,7 +7,7 @@ bool rewrite(Planning& planning, const Diagnoses& diagnoses) {
   Round round(planning, diagnoses);
   for (const auto step :
        {inline_known_branches, expand_definitions, expand_block_quantized, follow_sequences, fold_operands,
-        rewrite_quantization, respell_nodes, lift_out_of_subgraphs, rewrite_loops, widen_types}) {
+        rewrite_quantization, hoist_invariants, respell_nodes, lift_out_of_subgraphs, rewrite_loops, widen_types}) {
     step(round);
     if (round.has_changed()) {
       round.finish();

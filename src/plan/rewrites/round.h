@@ -103,6 +103,7 @@ void expand_block_quantized(Round& round);
 void follow_sequences(Round& round);
 void fold_operands(Round& round);
 void rewrite_quantization(Round& round);
+void hoist_invariants(Round& round);
 void respell_nodes(Round& round);
 void lift_out_of_subgraphs(Round& round);
 void rewrite_loops(Round& round);

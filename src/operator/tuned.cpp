@@ -123,7 +123,10 @@ std::vector<onnx::TypeProto> Tuned::infer(const std::vector<Type>& inputs) const
 }
 
 std::vector<std::string> Tuned::variants(const Boundary& boundary) const {
-  std::string name = model::name_of(boundary.outputs.at(0).carrier);
+  if (boundary.outputs.at(0).carrier == onnx::TensorProto::UNDEFINED) {
+    return {"Float32", "Float16", "Bfloat16"};
+  }
+  std::string name = model::name_of(boundary.outputs[0].carrier);
   name[0] = static_cast<char>(std::toupper(name[0]));
   return {name};
 }

@@ -27,7 +27,7 @@ class Tuned : public Implementation, public Testable {
   virtual std::vector<Signature> signatures() const = 0;
   virtual Status shapes(Shapes& shapes) const = 0;
 
-  /// The type of its first output.
+  /// The type of its first output, or all if that is not known.
   std::vector<std::string> variants(const Boundary& boundary) const override;
 
   /// Whether the user has asked for it, so that it takes its nodes even from TensorRT, and nothing else may.

@@ -86,7 +86,7 @@ def build(path, shapes, values=None):
         if tensor.is_shape_tensor and tensor.name in (values or {}):
             profile.set_shape_input(tensor.name, *[values[tensor.name]] * 3)
         if -1 in tuple(tensor.shape):
-            extents = list(zip(*shapes[tensor.name], strict=True))
+            extents = list(zip(*(shapes.get(tensor.name) or shapes[tensor.name[2:]]), strict=True))  # See name_in_model
             profile.set_shape(tensor.name, list(map(min, extents)), list(map(max, extents)), list(map(max, extents)))
     config.add_optimization_profile(profile)
     engine = builder.build_serialized_network(network, config)

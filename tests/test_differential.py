@@ -4,7 +4,7 @@ import pytest
 
 from differential.trial import run_trial
 
-ONCE_WRONG = [10245, 10266, 10272, 10710, 10838, 20311, 20474, 20498, 20514, 20520, 20649]
+ONCE_WRONG = [10245, 10266, 10272, 10710, 10838, 20311, 20474, 20498, 20514, 20520, 20649, 30426, 30703, 30789, 31299]
 
 
 @pytest.mark.parametrize("seed", [*range(60), *ONCE_WRONG])

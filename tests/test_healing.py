@@ -131,3 +131,11 @@ def test_without_shapes_that_the_model_takes_only_the_parser_is_asked(shop):
 def test_a_tensorrt_of_another_target_is_not_asked(shop):
     command = ["build", shop.save(chain(2)), "-o", shop.out, "--trt", "8.6"]
     assert "was not asked: it is not a release" in plugsmith(*command, env=real_tensorrt.environment("rtx")).stdout
+
+
+def test_an_input_that_is_also_an_output_is_renamed_in_the_profile(shop):
+    model = shop.save("g (float[N] x) => (float[N] x, float[N] y) { y = Relu (x) }")
+    flags = ["--device", "cpu", "--opt-shapes", "x:3"]
+    printed = plugsmith("build", model, "-o", shop.out, *flags, env=real_tensorrt.environment("rtx")).stdout
+    assert "builds the model" in printed
+    assert "--optShapes=__x:3" in printed

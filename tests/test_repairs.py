@@ -125,3 +125,12 @@ def test_squeezing_what_a_convolution_has_sized(shop):
     graph = """g (float[2,T,4] x) => (float[2,T,4] y) <int64[1] second = {1}, float[1,1,3,1] w = {1, 2, 3}> {
         u = Unsqueeze (x, second) c = Conv <pads = [1, 0, 1, 0]> (u, w) s = Squeeze (c) y = Add (s, x) }"""
     assert build_without_library(shop, graph, {"x": normal(2, 5, 4)}, {"x": normal(2, 3, 4)})["rewritten"] == ["s"]
+
+
+def test_a_branch_that_broadcasts_two_dynamic_extents(shop):
+    graph = """g (float[N,M] x, float[N,K] w, bool c) => (float[?,?] y) { y = If (c) <
+        then_branch = a () => (float[?,?] kept) { kept = Relu (x) },
+        else_branch = b () => (float[?,?] sum) { sum = Add (x, w) }> }"""
+    cases = [{"x": normal(2, 3), "w": normal(2, 3), "c": np.array(taken)} for taken in (True, False)]
+    build_without_library(shop, graph, *cases)
+    assert "If" not in types_in(shop.rewired)

@@ -12,7 +12,7 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Container, Sequence
 
 from plugsmith._tensorrt import find, is_legacy, is_rtx, register
 
@@ -24,6 +24,11 @@ class ParserError(RuntimeError):
     def __init__(self, message: str, errors: list[dict[str, str]]) -> None:
         super().__init__(message)
         self.errors = errors
+
+
+def name_in_model(name: str, names: Container[str]) -> str:
+    """The parser puts two underscores before the name of an input that is also an output."""
+    return name[2:] if name not in names and name.startswith("__") else name
 
 
 class Session:
@@ -93,9 +98,10 @@ class Session:
         for name in names:
             if engine.get_tensor_mode(name) != self.trt.TensorIOMode.INPUT:
                 continue
-            if name not in inputs:
+            given = inputs.get(name_in_model(name, inputs))
+            if given is None:
                 raise RuntimeError(f"the engine has an input {name!r}, which the model lacks")
-            array = inputs[name].view(np.uint32) >> 16 if types[name] == "BF16" else inputs[name]
+            array = given.view(np.uint32) >> 16 if types[name] == "BF16" else given
             feeds[name] = np.array(array, dtypes[name], order="C")
         try:
             buffers = runner.infer(feeds, check_inputs=False, return_raw_buffers=True)
@@ -159,10 +165,11 @@ def profile_of(builder: Any, network: Any, shapes: list[dict[str, list[int]]]) -
     for tensor in map(network.get_input, range(network.num_inputs)):
         if not tensor.is_shape_tensor and -1 not in tuple(tensor.shape):
             continue
-        if tensor.name not in shapes[0]:
-            raise RuntimeError(f"the input {tensor.name!r} is a shape, whose values TensorRT must know; add --input")
+        name = name_in_model(tensor.name, shapes[0])
+        if name not in shapes[0]:
+            raise RuntimeError(f"the input {name!r} is a shape, whose values TensorRT must know; add --input")
         setter = profile.set_shape_input if tensor.is_shape_tensor else profile.set_shape
-        setter(tensor.name, *(kind[tensor.name] for kind in shapes))
+        setter(tensor.name, *(kind[name] for kind in shapes))
     return profile
 
 

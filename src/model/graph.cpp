@@ -102,9 +102,10 @@ void Scope::connect() {
     for (const std::string& name : reads_of(node)) {
       readers_[name].push_back(*index);
     }
+    // A loop runs on the device in any case, so its inputs may be a plugin's.
+    const bool passes_on = makes_shape(*index) && !reads_only_shape(node) && !is_standard(node, "Loop Scan");
     for (int input = 0; input < node.input_size(); ++input) {
-      if (has_input(node, input) &&
-          (is_shape_operand(node, input) || (makes_shape(*index) && !reads_only_shape(node)))) {
+      if (has_input(node, input) && (is_shape_operand(node, input) || passes_on)) {
         shapes.insert(node.input(input));
       }
     }

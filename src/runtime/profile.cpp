@@ -24,6 +24,9 @@ Profile::Profile(const onnx::GraphProto& graph, const ShapeRange& flagged, const
   for (const std::string& name : dynamic_inputs(graph)) {
     needed_.insert(name);
   }
+  for (const onnx::ValueInfoProto& output : graph.output()) {
+    outputs_.insert(output.name());
+  }
   ShapeRange given = flagged;
   for (InputShapes& shapes : given) {  // A flag may repeat a fixed shape.
     std::erase_if(shapes, [&](const auto& entry) { return !needed_.contains(entry.first); });
@@ -72,7 +75,11 @@ std::string Profile::trtexec_flags() const {
   const bool is_one_point = range_[0] == range_[2];  // trtexec takes the optimum alone, or all three.
   std::string flags;
   for (size_t kind = 0; kind < range_.size(); ++kind) {
-    if (const InputShapes shapes = needed_part(kind); !shapes.empty() && (kind == 1 || !is_one_point)) {
+    InputShapes shapes;
+    for (const auto& [name, numbers] : needed_part(kind)) {
+      shapes[outputs_.contains(name) ? "__" + name : name] = numbers;  // The parser renames such an input.
+    }
+    if (!shapes.empty() && (kind == 1 || !is_one_point)) {
       flags += fmt::format(" --{}Shapes={}", kShapeKinds.at(kind), shell_word(escape(text_of(shapes))));
     }
   }

@@ -37,6 +37,7 @@ class Profile {
   std::string trtexec_flags() const;
 
  private:
+  std::set<std::string> outputs_;
   ShapeRange range_;
   std::set<std::string> needed_;  ///< The dynamic inputs and the shape tensors
 };

@@ -160,6 +160,40 @@ bool captures_in_branch(const model::Site& loop) {
                              [&](const std::string& name) { return !loop.scope->find(name).is_constant; });
 }
 
+bool only_renames_loop_output(const model::Site& reshape) {
+  const model::Type& type = reshape.input(0).type;
+  return (is_made_by(reshape, 0, "Scan") || is_made_by(reshape, 0, "Loop")) &&
+         reshape.scope->is_output(reshape.node->output(0)) && type.rank() && !type.has_dynamic_extent() &&
+         type.extents() == reshape.output(0).type.extents();
+}
+
+bool broadcasts_in_branch(const model::Site& site) {
+  if (!site.in_subgraph() || !site.scope->graph->input().empty()) {
+    return false;
+  }
+  const auto& result = site.output(0).type.shape().dim();
+  for (int from_end = 1; from_end <= result.size(); ++from_end) {
+    std::set<std::string> names;
+    for (const model::Type& type : site.input_types()) {
+      const int axis = type.shape().dim_size() - from_end;
+      if (axis >= 0 && type.shape().dim(axis).has_dim_param() &&
+          !model::is_invented(type.shape().dim(axis).dim_param())) {
+        names.insert(type.shape().dim(axis).dim_param());
+      }
+    }
+    const auto has_extent = [&](const onnx::ValueInfoProto& output) {
+      return output.name() == site.node->output(0) ||
+             std::ranges::any_of(site.scope->find(output.name()).type.shape().dim(), [&](const auto& dim) {
+               return model::are_equal(dim, result[result.size() - from_end]);
+             });
+    };
+    if (names.size() > 1 && std::ranges::any_of(site.scope->graph->output(), has_extent)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 std::vector<int> shape_operands(const onnx::NodeProto& node) {
   std::vector<int> operands;
   for (int input = 0; input < node.input_size(); ++input) {

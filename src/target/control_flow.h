@@ -32,6 +32,12 @@ bool reads_absent_iteration(const model::Site& loop);
 /// Whether it is a loop in a branch, whose body reads a computed tensor from around it.
 bool captures_in_branch(const model::Site& loop);
 
+/// Whether it is a Reshape that changes nothing, between a loop's output and one of the model's.
+bool only_renames_loop_output(const model::Site& reshape);
+
+/// Whether a branch's output gets an extent from this node, which broadcasts two that the model's inputs name.
+bool broadcasts_in_branch(const model::Site& site);
+
 /// The inputs whose values TensorRT needs in order to know the shapes of the node's outputs.
 std::vector<int> shape_operands(const onnx::NodeProto& node);
 

@@ -53,7 +53,7 @@ std::optional<size_t> position_of(const onnx::NodeProto& choice, const std::stri
 
 bool must_leave_branch(const model::Site& site) {
   return model::is_data_dependent(*site.node) || model::is_standard(*site.node, "NonMaxSuppression") ||
-         target::has_varying_shape(site) || target::captures_in_branch(site);
+         target::has_varying_shape(site) || target::captures_in_branch(site) || target::broadcasts_in_branch(site);
 }
 
 /// Computes both branches, and picks each output. TensorRT works out the shapes of both in any case, and none of its

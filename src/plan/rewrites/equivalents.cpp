@@ -196,6 +196,9 @@ class Respelling {
       attributes.push_back(attribute("axis", 1));
       return {squeeze(writer.op(node_.op_type(), {unsqueeze(x, {0})}, attributes), {0}), "to take a matrix of one row"};
     }
+    if (is("Reshape") && target::only_renames_loop_output(site_)) {
+      return {unary("Identity", x), "to Identity"};
+    }
     if (is("Relu") && x.element == Proto::INT32) {
       return {maximum(x, x.like(0)), "to Max"};
     }

@@ -26,8 +26,8 @@ Value bound_of(const Extent& extent) { return extent.varies ? extent.bound : ext
 
 Result fill(const model::Site& site, RaggedBody& body) {
   const onnx::AttributeProto* given = model::find_attribute(*site.node, "value");
-  const Value value = given != nullptr ? reshape(body.writer.constant(given->t()), std::vector<int64_t>())
-                                       : body.writer.scalar(0, Proto::FLOAT);
+  Value value = given != nullptr ? reshape(body.writer.constant(given->t()), std::vector<int64_t>())
+                                 : body.writer.scalar(0, Proto::FLOAT);
   const std::optional<Extents> extents = entries_of(site, 0, body);
   return extents ? Result({value.element, *extents, [=](const Values& /*indices*/) { return value; }}) : std::nullopt;
 }

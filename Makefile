@@ -4,7 +4,7 @@ BIN := .venv/bin
 JOBS := $(shell nproc)
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
-.PHONY: install demo test conformance gpu-tests engine-tests lint format clean
+.PHONY: install tools demo test conformance gpu-tests engine-tests lint format clean
 
 install: .venv/ready
 	@echo "Building plugsmith. The first time, this takes several minutes."
@@ -20,6 +20,10 @@ install: .venv/ready
 	$(BIN)/pip install --quiet -r requirements-dev.txt
 	touch $@
 
+# In one go, since apt cannot run twice at once.
+tools: | .venv/ready
+	scripts/install-packages tools
+
 # Real TensorRT, for the tests. Each release needs a folder of its own.
 TENSORRT := .venv/tensorrt/rtx-1.7.1.116 .venv/tensorrt/lean-10.16.1.11 .venv/tensorrt/lean-11.4.0.106
 .venv/tensorrt/%: | .venv/ready
@@ -31,7 +35,7 @@ TENSORRT := .venv/tensorrt/rtx-1.7.1.116 .venv/tensorrt/lean-10.16.1.11 .venv/te
 demo: install
 	$(BIN)/python examples/demo.py out
 
-test: install $(TENSORRT)
+test: install $(TENSORRT) tools
 	cmake --build build --target unit_tests --parallel $(JOBS)
 	ctest --test-dir build --output-on-failure --no-tests=error --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
@@ -46,8 +50,7 @@ gpu-tests: install
 engine-tests: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/engine-tests
 
-lint: install
-	scripts/install-packages lint
+lint: install tools
 	clang-format --dry-run --Werror $(SOURCES)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check

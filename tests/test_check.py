@@ -126,7 +126,7 @@ def test_no_code_for_this_gpu(shop):
 @needs_gpu
 def test_bench_captures_each_node_in_a_graph(shop):
     shop.build(WARP, "--opt-shapes", "x:1x32x300x300,grid:1x300x300x2")
-    (row,) = json_of("bench", shop.out)
+    (row,) = json_of("bench", shop.out, "--no-engine")["plugins"]
     assert (row["node"], row["inputs"]) == ("sample", ["float32[1,32,300,300]", "float32[1,300,300,2]"])
     assert row["plugsmith_us"] > 0
     assert row["floor_us"] > 0

@@ -104,7 +104,7 @@ def test_the_bindings_may_be_in_another_python(shop):
     assert finding["message"].startswith("TensorRT died (Segmentation fault) when it was asked to build;")
 
 
-@pytest.mark.parametrize("name", ["_engine.py", "_tensorrt.py"])
+@pytest.mark.parametrize("name", ["_engine.py", "_tensorrt.py", "_timing.py"])
 def test_what_runs_beside_the_bindings_is_python_3_8(name):
     tree = ast.parse((ROOT / "python/plugsmith" / name).read_text(), feature_version=(3, 8))
     later = {"removeprefix", "removesuffix", "cache"}

@@ -153,7 +153,7 @@ def test_a_sensitive_model_is_no_finding_but_a_wrong_one_is(shop, opset):
 
     edit_model(shop, scale(np.nextafter(np.float32(0.1), np.float32(0))))
     (note,) = check(shop, "--input", inputs)["whole_model"]["notes"]
-    assert "rounding errors move the original as much as" in note
+    assert "the original is sensitive" in note
     assert not check(shop, "--input", inputs, "--rtol", "1e-4", "--atol", "1e-4", status=1)["passed"]
     edit_model(shop, scale(0.102))
     assert 'output "step"' in message_of(check(shop, "--input", inputs, status=1))

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, Container, Sequence
 
 from plugsmith._tensorrt import find, is_legacy, is_rtx, register
+from plugsmith._timing import measure, measure_layers
 
 DTYPES = {"FLOAT": "float32", "HALF": "float16", "BF16": "uint16"}
 """TensorRT's other names are NumPy's, in capitals. NumPy has no bfloat16, so that crosses as its bits."""
@@ -103,6 +104,7 @@ class Session:
                 raise RuntimeError(f"the engine has an input {name!r}, which the model lacks")
             array = given.view(np.uint32) >> 16 if types[name] == "BF16" else given
             feeds[name] = np.array(array, dtypes[name], order="C")
+        runner.feeds = feeds  # The context keeps the addresses of those that are shapes.
         try:
             buffers = runner.infer(feeds, check_inputs=False, return_raw_buffers=True)
         except Exception as error:  # TensorRT's own message says more than Polygraphy's.
@@ -173,10 +175,24 @@ def profile_of(builder: Any, network: Any, shapes: list[dict[str, list[int]]]) -
     return profile
 
 
+def keep_in_float32(trt: Any, network: Any, config: Any, names: Container[str]) -> None:
+    config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+    for layer in map(network.get_layer, range(network.num_layers)):
+        reals = [index for index in range(layer.num_outputs) if layer.get_output(index).dtype == trt.float32]
+        if layer.name in names and reals:
+            layer.precision = trt.float32
+            for index in reals:
+                layer.set_output_type(index, trt.float32)
+
+
 def configure(trt: Any, network: Any, config: Any, settings: dict[str, Any]) -> None:
     for flag in ("fp16", "bf16", "int8"):
         if settings[flag]:
             config.set_flag(getattr(trt.BuilderFlag, flag.upper()))
+    if settings["float32_layers"]:
+        keep_in_float32(trt, network, config, set(settings["float32_layers"]))
+    if settings["describes_layers"]:
+        config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
     if settings["level"] is not None:
         config.builder_optimization_level = settings["level"]
     if is_legacy(trt) and hasattr(config, "builder_optimization_level"):  # From 8.6, take the defaults of 10.0.
@@ -231,9 +247,22 @@ def run(path: str, folder: str, *libraries: str, count: int) -> list[str]:
     return list(outputs)
 
 
+def time(path: str, folder: str, *libraries: str, by_layer: bool) -> dict[str, Any]:
+    """On inputs0.npz. A profiler cannot be taken off a context again, so the layers get one of their own."""
+    import numpy as np
+
+    session = Session(libraries)
+    engine = session.load(path)
+    runners = [session.runner(engine) for _ in range(1 + by_layer)]
+    for runner in runners:
+        session.infer(runner, np.load(os.path.join(folder, "inputs0.npz")))  # That binds its tensors.
+    layers = measure_layers(session.trt, runners[1]) if by_layer else []
+    return {**measure(runners[0]), "layers": layers}
+
+
 def main() -> None:
     name, request, reply, *paths = sys.argv[1:]
-    function: Any = {"describe": describe, "parse": parse, "build": build, "run": run}[name]
+    function: Any = {"describe": describe, "parse": parse, "build": build, "run": run, "time": time}[name]
     keywords = json.loads(Path(request).read_bytes())
     signal.alarm(keywords.pop("seconds", 0))  # It ends the process, which nothing else does inside TensorRT.
     try:

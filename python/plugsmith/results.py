@@ -133,8 +133,19 @@ class KeptTensor:
 class Blame:
     node: str
     op_type: str
+    verdict: Literal["refused", "wrong"]
     reason: str
-    needs_plugin: bool
+    cure: Literal["float32", "rewrite", "plugin"]
+
+
+@dataclass(frozen=True)
+class WrongResult:
+    """`reproducer` is in the output folder."""
+
+    kind: Literal["layer", "fusion", "precision", "range"]
+    nodes: tuple[str, ...]
+    evidence: str
+    reproducer: Path | None
 
 
 @dataclass(frozen=True)
@@ -146,7 +157,26 @@ class Healing:
     reason: str | None
     builds: int
     blamed: tuple[Blame, ...]
+    wrong_results: tuple[WrongResult, ...]
     log: Path | None
+
+
+@dataclass(frozen=True)
+class Choice:
+    plugin: str
+    nodes: tuple[str, ...]
+    kept: bool
+    with_us: float | None
+    without_us: float | None
+
+
+@dataclass(frozen=True)
+class Optimization:
+    """How the engine's time went with and without the plugins of `optimize`."""
+
+    us: float
+    plain_us: float | None
+    choices: tuple[Choice, ...]
 
 
 @dataclass(frozen=True)
@@ -168,6 +198,7 @@ class Build:
     requantized: bool
     kept_in_float32: tuple[KeptTensor, ...]
     healing: Healing | None
+    optimization: Optimization | None
     whole_model: Outputs | None = None
     engine: Engine | None = None
 

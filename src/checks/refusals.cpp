@@ -1,7 +1,7 @@
 #include "checks/refusals.h"
 
 #include "base/text.h"
-#include "model/cuts.h"
+#include "checks/parts.h"
 
 namespace plugsmith::checks {
 namespace {
@@ -66,12 +66,6 @@ bool mentions(const std::string& text, const std::string& name) {
   return false;
 }
 
-/// Whether TensorRT would refuse the tensor as an output of the model, whatever computes it.
-bool suits_no_output(const model::Scope::Tensor& tensor) {
-  return tensor.is_constant || tensor.type.is_container() ||
-         (tensor.producer != nullptr && model::is_standard(*tensor.producer, "QuantizeLinear"));
-}
-
 class Bisection {
  public:
   Bisection(const model::Graph& graph, const AskTensorRt& ask)
@@ -104,38 +98,13 @@ class Bisection {
     if (count <= accepted_ || count >= refused_) {
       return;
     }
-    const model::Model part = first_nodes(count);
-    if (const std::optional<runtime::Refusal> refusal =
-            part.proto.graph().output().empty() ? std::nullopt : ask_(part)) {
+    const Part part(graph_, {scope_.sites.begin(), scope_.sites.begin() + static_cast<int64_t>(count)});
+    if (const std::optional<runtime::Refusal> refusal = part.outputs().empty() ? std::nullopt : ask_(part.model())) {
       refused_ = count;
       reason_ = refusal->what();
     } else {
       accepted_ = count;
     }
-  }
-
-  /// Its outputs are what the other nodes read, so that TensorRT fuses the rest as it does in the whole.
-  model::Model first_nodes(size_t count) const {
-    model::TensorNames outputs;
-    for (size_t position = 0; position < count; ++position) {
-      for (const std::string& name : graph_.node(scope_.sites[position]).output()) {
-        const std::vector<size_t>& readers = scope_.readers(name);
-        const bool is_needed =
-            scope_.is_output(name) || (!readers.empty() && std::ranges::max(readers) >= scope_.sites[count]);
-        if (!name.empty() && is_needed && !suits_no_output(scope_.find(name))) {
-          outputs.insert(name);
-        }
-      }
-    }
-    model::Model part = model::cut_out(graph_.model(), outputs);
-    onnx::GraphProto& graph = *part.proto.mutable_graph();
-    for (onnx::ValueInfoProto& output : *graph.mutable_output()) {
-      const model::Element element = scope_.find(output.name()).type.element();
-      output.mutable_type()->mutable_tensor_type()->set_elem_type(
-          element != onnx::TensorProto::UNDEFINED ? element : onnx::TensorProto::FLOAT);
-    }
-    model::drop_unread_sources(graph);
-    return part;
   }
 
   /// To tell a node's fault from that of the installation.

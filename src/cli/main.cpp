@@ -36,7 +36,7 @@ class Parser {
     option("-n,--nodes", arguments_.build.plan.selection.labels, "Also replace the nodes of these names")
         ->type_name("NODE");
     command_->add_flag("--optimize", arguments_.build.plan.optimize,
-                       "Also replace every node and pattern that has a tuned kernel");
+                       "Also replace each node and pattern that has a tuned kernel, unless that measures slower");
     shapes();
     option("--arch", arguments_.build.architectures,
            "Compute capabilities, such as 87,90 (default: this machine's GPU)")
@@ -64,7 +64,14 @@ class Parser {
     option("--heal-timeout", arguments_.heal_seconds, "The most time for mending what TensorRT refuses (default: 3600)")
         ->check(CLI::NonNegativeNumber.description(""))
         ->type_name("SECONDS");
-    option("--replay", arguments_.build.replay, "Start from what TensorRT refused in this folder's build")
+    option("--bisect-timeout", arguments_.bisect_seconds, "The same for what it computes wrongly (default: 3600)")
+        ->check(CLI::NonNegativeNumber.description(""))
+        ->type_name("SECONDS");
+    option("--optimize-timeout", arguments_.optimize_seconds,
+           "The same for timing the plugins of --optimize; 0 keeps them all (default: 3600)")
+        ->check(CLI::NonNegativeNumber.description(""))
+        ->type_name("SECONDS");
+    option("--replay", arguments_.build.replay, "Start from what this folder's build learned from TensorRT")
         ->type_name("DIR");
     command_->add_flag("!--without-tables", arguments_.build.plan.uses_tables)->group("");
     inputs().device().tolerance().engine().unchecked().json();
@@ -73,7 +80,9 @@ class Parser {
     option("-o,--output", arguments_.output, "Where the outputs go, keyed by name")->required()->type_name("FILE.npz");
 
     add_check();
-    add("bench", "Time the plugins on the GPU", bench).folder().inputs().plugins().json();
+    add("bench", "Time the engine, its layers and the plugins on the GPU", bench).folder().inputs().plugins();
+    command_->add_flag("--no-engine", arguments_.check.no_engine, "Time only the plugins");
+    builder().html().json();
     add("extract", "Write a spec for each operator that plugsmith has no kernel for", extract)
         .model()
         .target()
@@ -188,10 +197,14 @@ class Parser {
     command_->add_flag("--no-engine", arguments_.check.no_engine, "Leave TensorRT out")->excludes("--engine");
     command_->add_flag("--fp16", arguments_.fp16, "Compute float32 layers in float16, where that does no harm");
     command_->add_flag("--bf16", arguments_.bf16, "The same in bfloat16")->excludes("--fp16");
+    return builder();
+  }
+
+  Parser& builder() {
     option("--builder-level", arguments_.effort.level, "TensorRT's optimization level, from 0, the quickest, to 5")
         ->check(CLI::Range(0, 5).description(""))
         ->type_name("LEVEL");
-    option("--engine-timeout", arguments_.effort.seconds, "After which a build in TensorRT is a hang (default: 3600)")
+    option("--engine-timeout", arguments_.effort.seconds, "After which a call of TensorRT is a hang (default: 3600)")
         ->check(CLI::PositiveNumber.description(""))
         ->type_name("SECONDS");
     option("--timing-cache", arguments_.effort.timing_cache, "Keep TensorRT's timings here, for later builds")
@@ -211,6 +224,10 @@ class Parser {
 
   Parser& debugging() {
     command_->add_flag("--trace", arguments_.checks.trace, "Print each call into a plugin");
+    return html();
+  }
+
+  Parser& html() {
     option("--html", arguments_.html, "Also write the result as a page")->type_name("FILE");
     return *this;
   }

@@ -200,7 +200,8 @@ void add_indirect_files(const std::string& command, const Arguments& arguments, 
 void refuse_overwrites(const std::string& command, const Arguments& arguments) {
   const FileSet written = files_written(command, arguments);
   FileSet read = files_given(command, arguments);
-  if ((command == "run" || command == "check") && fs::exists(fs::path(arguments.subject) / project::kReportFile)) {
+  if ((command == "run" || command == "check" || command == "bench") &&
+      fs::exists(fs::path(arguments.subject) / project::kReportFile)) {
     read.add_output_folder(arguments.subject);
   }
   // Loading a large model twice takes time, and nothing can be lost unless an output is there already.

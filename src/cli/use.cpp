@@ -2,12 +2,11 @@
 #include "base/error.h"
 #include "base/isolate.h"
 #include "base/text.h"
-#include "checks/check.h"
 #include "checks/whole_model/execution.h"
 #include "cli/commands.h"
-#include "pipeline/devices.h"
+#include "pipeline/bench.h"
 #include "pipeline/folder.h"
-#include "report/text.h"
+#include "report/timings_html.h"
 
 namespace plugsmith::cli {
 namespace {
@@ -32,12 +31,9 @@ int run(const Arguments& arguments) {
     runtime::Arrays inputs = runtime::load_inputs(folder.model().proto.graph(), arguments.inputs, python);
     const runtime::Plugins plugins(setup);
     checks::Execution runner(folder.model(), plugins, folder.registry().operators, python, {.target = folder.target()});
-    runtime::Arrays outputs = runner.run(std::move(inputs));
+    const runtime::Arrays outputs = runtime::for_numpy(runner.run(std::move(inputs)));
     std::string text = fmt::format("Ran on the {}. Wrote {}\n", plugins.device().name(), arguments.output);
-    for (auto& [name, array] : outputs) {
-      if (array.element == onnx::TensorProto::BFLOAT16) {
-        array = array.converted(onnx::TensorProto::FLOAT);
-      }
+    for (const auto& [name, array] : outputs) {
       text += fmt::format("  {} {}\n", quote(name), array.describe());
     }
     python.save(arguments.output, outputs);
@@ -49,15 +45,12 @@ int run(const Arguments& arguments) {
 }
 
 int bench(const Arguments& arguments) {
-  pipeline::Folder folder(arguments.subject, arguments);
-  checks::Subject subject = folder.subject("gpu", {"opt"}, false);
-  read_inputs(arguments, subject);
-  if (!subject.inputs && subject.shapes.empty() && runtime::has_dynamic_inputs(folder.model().proto.graph())) {
-    note("warning: the model's shapes are dynamic, so small ones are timed; give --input, or build with --opt-shapes");
+  const report::Timings timings = pipeline::bench(arguments.subject, arguments, !arguments.check.no_engine);
+  if (!arguments.html.empty()) {
+    write_file(fs::absolute(arguments.html), report::timings_html(timings, arguments.subject));
   }
-  const Json rows = checks::bench(subject);
-  fmt::print("{}", arguments.json ? dump(rows, 2) + "\n" : report::bench_text(rows));
-  return 0;
+  fmt::print("{}", arguments.json ? dump(report::timings_json(timings), 2) + "\n" : report::timings_text(timings));
+  return timings.engine.obstacle.empty() ? 0 : 1;
 }
 
 }  // namespace plugsmith::cli

@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "checks/whole_model/magnitudes.h"
 #include "pipeline/engine.h"
+#include "pipeline/healing.h"
+#include "pipeline/optimization.h"
 #include "pipeline/verdict.h"
 #include "plan/limits.h"
 
@@ -16,14 +18,6 @@ std::string namespace_of(const BuildOptions& options, const model::Model& model)
                 options.name_space->size());
   }
   return options.name_space ? *options.name_space : plan::default_namespace(model.proto);
-}
-
-/// TensorRT 8 has no strong typing, so there the builder chooses the layers' precision, and the model stays as it is.
-runtime::Precision precision_for(const Options& options, const target::Target& target) {
-  if (options.bf16 && target.lacks({9, 0})) {
-    throw Error("--bf16: TensorRT {} has no bfloat16; use --fp16", target.text);
-  }
-  return target.is_legacy() ? runtime::Precision::kFloat32 : precision_of(options);
 }
 
 /// Tells the plan the shapes of --input and of the shape flags.
@@ -52,6 +46,65 @@ void tell_of(const plan::Plan& plan, const BuildOptions& how) {
   }
 }
 
+/// One plan, applied, compiled and checked.
+struct Assembly {
+  Built built;
+  plan::Rewired rewired = {};
+  std::optional<checks::WholeModel> whole = {};
+};
+
+/// What all plans of one build share.
+struct Assembler {
+  Destination& destination;
+  const GivenSpecs& specs;
+  const plan::Naming& naming;
+  const Options& options;
+  const BuildOptions& how;
+  std::shared_ptr<runtime::Python> python;
+
+  std::unique_ptr<Assembly> assemble(model::Model original, const plan::Options& wanted) const {
+    const plan::Registry& registry = specs.registry();
+    auto assembly =
+        std::make_unique<Assembly>(Built{plan::make_plan(original, registry, wanted), {}, naming.name_space});
+    Built& built = assembly->built;
+    built.plan.options.measure = nullptr;
+    tell_of(built.plan, how);
+    plan::Rewired& rewired = assembly->rewired = plan::apply(original, built.plan, registry.operators, naming);
+    built.plugins = std::move(rewired.plugins);
+    for (const plan::Plugin& plugin : built.plugins) {
+      fmt::print(stderr, "{}", how.dump_ir ? plugin.implementation->dump_ir() : "");
+    }
+
+    // A mistake in --input or in a shape flag is found before anything compiles.
+    spec::expand_definitions(original, specs.all(), registry.operators);
+    checks::WholeModel& whole =
+        assembly->whole.emplace(checks::Subject{rewired.model, registry}, checks::Baseline{std::move(original)},
+                                wanted.target, precision_for(options, wanted.target), wanted.requantizes);
+    checks::Subject& subject = whole.subject;
+    subject.python = python;
+    read_flags(options, subject);
+    subject.originals = std::move(rewired.originals);
+    subject.incomplete = !built.plan.with(plan::Remedy::kNone).empty();
+
+    subject.setup = destination.compile(built, subject, specs);
+    subject.setup.weight_budget = runtime::kBuildBudget;
+    if (!how.no_check) {
+      built.checked = check_all(whole, check_settings(options, destination.sources()));
+    }
+    return assembly;
+  }
+};
+
+void add_engine_check(checks::OutputCheck check, const Healing& healing, checks::Result& result) {
+  if (healing.status == "refused") {
+    check.fail("engine", healing.reason + "; TensorRT's log is " + healing.log);
+  }
+  if (check.status == "failed") {
+    result.findings.push_back({"", "engine", check.reason, check.picture});
+  }
+  result.engine = std::move(check);
+}
+
 }  // namespace
 
 plan::Plan scan(const fs::path& model, const Options& options, const plan::Options& wanted) {
@@ -69,13 +122,12 @@ plan::Plan scan(const fs::path& model, const Options& options, const plan::Optio
 Built build(const fs::path& model, Destination& destination, const Options& options, const BuildOptions& how) {
   plan::Options wanted = plan_options(options, how.plan);
   wanted.target = destination.choose_target(wanted.target);
-  const runtime::Precision precision = precision_for(options, wanted.target);
-  wanted.precision = checks::storage_of(precision);
+  wanted.precision = checks::storage_of(precision_for(options, wanted.target));
   const GivenSpecs specs(options.specs);
   const plan::Registry& registry = specs.registry();
   model::Model original = specs.load(model);
   wanted.selection.check(original.proto);
-  wanted.blames = how.replay.empty() ? wanted.blames : read_blames(how.replay);
+  Optimization optimization = how.replay.empty() ? Optimization() : replay(how.replay, wanted);
   checks::Subject unplanned{original, registry};
   unplanned.setup.libraries = {options.plugins.begin(), options.plugins.end()};
   try {
@@ -95,41 +147,41 @@ Built build(const fs::path& model, Destination& destination, const Options& opti
   };
 
   const plan::Naming naming{namespace_of(how, original), how.plugin_name};
-  const Healing healing =
-      how.asks_tensorrt ? heal(unplanned, specs, wanted, naming, options, how) : Healing{.blames = wanted.blames};
-  wanted.blames = healing.blames;
-  Built built{plan::make_plan(original, registry, wanted), {}, naming.name_space, {}, healing};
-  built.plan.options.measure = nullptr;
+  EngineTrials trials(unplanned, specs, naming, options, how);
+  Healer healer(trials, wanted);
+  if (how.asks_tensorrt) {
+    healer.mend_refusals();
+  }
+  const bool runs_engine = healer.can_run();
   unplanned.inputs.reset();
-  tell_of(built.plan, how);
-  plan::Rewired rewired = plan::apply(original, built.plan, registry.operators, naming);
-  built.plugins = std::move(rewired.plugins);
-  for (const plan::Plugin& plugin : built.plugins) {
-    fmt::print(stderr, "{}", how.dump_ir ? plugin.implementation->dump_ir() : "");
+  const Assembler assembler{destination, specs, naming, options, how, unplanned.python};
+  std::unique_ptr<Assembly> assembly =
+      assembler.assemble(runs_engine ? model::Model(original) : std::exchange(original, {}), wanted);
+
+  // No engine runs before its plugins have passed by themselves, since that names their faults better.
+  checks::OutputCheck engine_check;
+  if (const checks::Result& checked = assembly->built.checked; runs_engine && checked.findings.empty()) {
+    if (!how.no_check) {
+      engine_check = healer.mend_results(checked);
+    }
+    if (wanted.optimize && options.optimize_seconds > 0 && optimization.choices.empty() &&
+        engine_check.status != "failed") {
+      optimization = keep_faster(trials, healer.candidate(), how.no_check ? nullptr : &checked, engine_check);
+      optimization.restrict(wanted);
+    }
+    if (!healer.result().wrong_results.empty() || !std::ranges::all_of(optimization.choices, &Choice::is_kept)) {
+      assembly = assembler.assemble(original, wanted);
+    }
   }
 
-  // A mistake in --input or in a shape flag is found before anything compiles.
-  spec::expand_definitions(original, specs.all(), registry.operators);
-  checks::WholeModel whole{
-      {rewired.model, registry}, checks::Baseline{std::move(original)}, wanted.target, precision, wanted.requantizes};
-  checks::Subject& subject = whole.subject;
-  subject.python = unplanned.python;
-  read_flags(options, subject);
-  subject.originals = std::move(rewired.originals);
-  subject.incomplete = !built.plan.with(plan::Remedy::kNone).empty();
-
-  subject.setup = destination.compile(built, subject, specs);
-  subject.setup.weight_budget = runtime::kBuildBudget;
-  if (!how.no_check) {
-    built.checked = check_all(whole, check_settings(options, destination.sources()));
-  }
-  if (healing.status == "refused") {
-    built.checked.engine.fail("engine", healing.reason + "; TensorRT's log is " + healing.log);
-    built.checked.findings.push_back({"", "engine", built.checked.engine.reason});
-  }
+  Built& built = assembly->built;
+  built.healing = healer.result();
+  built.optimization = optimization;
+  built.engine = healer.candidate() != nullptr ? healer.candidate()->engine.file : "";
+  add_engine_check(engine_check, built.healing, built.checked);
   built.status = exit_status(options, built);
-  destination.write(built, whole);
-  return built;
+  destination.write(built, assembly->whole.value());
+  return std::move(built);
 }
 
 int exit_status(const Options& options, const Built& built) {

@@ -4,7 +4,7 @@
 #include "checks/result.h"
 #include "checks/whole_model/whole_model.h"
 #include "pipeline/devices.h"
-#include "pipeline/healing.h"
+#include "pipeline/lessons.h"
 #include "pipeline/specs.h"
 
 namespace plugsmith::pipeline {
@@ -18,7 +18,9 @@ struct Built {
   std::string name_space = {};
   checks::Result checked = {};
   Healing healing = {};
-  int status = 0;  ///< As the command's
+  Optimization optimization = {};
+  fs::path engine = {};  ///< One of just this model, if `build` has made that. It lasts while the folder is written.
+  int status = 0;        ///< As the command's
 };
 
 /// How a build's libraries are laid out, and where they go with the model. `build` calls these in order.
@@ -30,6 +32,7 @@ class Destination {
   virtual target::Target choose_target(const target::Target& named) { return named; }
 
   /// Gives the libraries to check, and where. The subject has its model and its inputs, and may be given more shapes.
+  /// It is called again if the engine's results or its times lead to another plan.
   virtual runtime::Setup compile(const Built& built, checks::Subject& subject, const GivenSpecs& specs) = 0;
 
   /// The folder of the sources that those libraries were made from, if there will be one.
@@ -39,7 +42,8 @@ class Destination {
   virtual void write(Built& built, checks::WholeModel& whole) = 0;
 };
 
-/// Heals, plans, rewires, compiles, checks and writes. Progress and warnings go to standard error.
+/// Plans, rewires, compiles, checks and writes, and mends what TensorRT shows to be amiss. Progress and warnings go to
+/// standard error.
 Built build(const fs::path& model, Destination& destination, const Options& options, const BuildOptions& how = {});
 
 /// 1 if a node is unresolved, and else as for a check.

@@ -100,6 +100,9 @@ checks::Result check_subject(const Options& options, const CheckOptions& how, co
   if (!how.no_engine && !subject.model.path.empty()) {
     runtime::TensorRt tensorrt;
     checks::check_engine(whole, tensorrt, engine, settings, result);
+    if (result.engine.status == "failed" && result.engine.kind != "engine") {
+      result.findings.back().message += ". Likely fix: run `plugsmith build` here, which finds the layer and mends it";
+    }
     result.needs_engine |= !options.engine.empty();
   }
   return result;

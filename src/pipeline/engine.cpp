@@ -5,6 +5,7 @@
 #include "project/folder.h"
 
 namespace plugsmith::pipeline {
+namespace {
 
 runtime::Precision precision_of(const Options& options) {
   if (options.fp16 || options.bf16) {
@@ -13,12 +14,19 @@ runtime::Precision precision_of(const Options& options) {
   return runtime::Precision::kFloat32;
 }
 
-runtime::Precision builder_precision(const Options& options, bool is_converted) {
-  return is_converted || !(options.fp16 || options.bf16) ? runtime::Precision::kTf32 : precision_of(options);
+}  // namespace
+
+runtime::Precision precision_for(const Options& options, const target::Target& target) {
+  if (options.bf16 && target.lacks({9, 0})) {
+    throw Error("--bf16: TensorRT {} has no bfloat16; use --fp16", target.text);
+  }
+  return target.is_legacy() ? runtime::Precision::kFloat32 : precision_of(options);
 }
 
+/// Where the model has been converted, the builder needs no flag to lower its layers.
 checks::EngineSettings engine_settings(const Options& options, const checks::WholeModel& whole) {
-  return {options.engine, builder_precision(options, whole.precision != runtime::Precision::kFloat32), options.effort};
+  const bool needs_flag = (options.fp16 || options.bf16) && whole.precision == runtime::Precision::kFloat32;
+  return {options.engine, needs_flag ? precision_of(options) : runtime::Precision::kTf32, options.effort};
 }
 
 EngineBuild::EngineBuild(const Options& options, const fs::path& folder)
@@ -52,7 +60,8 @@ target::Target EngineBuild::target(const target::Target& named) const {
 void EngineBuild::expect_fit(const runtime::Profile& profile) {
   profile.expect_complete("--engine");
   // All but TensorRT-RTX may time a plugin while they build, and would hand the emulator the GPU's memory.
-  if (!tensorrt_.expect_builder("--engine").is_rtx && (options_.device == "cpu" || !project::find_nvcc())) {
+  if (!tensorrt_.expect_builder("--engine").is_rtx &&
+      !tensorrt_.runs_on(options_.device != "cpu" && project::find_nvcc())) {
     throw Error("--engine needs the GPU's library, but this would build only the emulator's; {}",
                 options_.device == "cpu" ? "leave out --device cpu" : "install the CUDA toolkit");
   }
@@ -103,21 +112,7 @@ void EngineBuild::make(checks::WholeModel whole, const runtime::Profile& profile
     return;
   }
 
-  // It runs on the user's inputs, and on generated ones at the other points of its profile.
-  const runtime::InputShapes given =
-      subject.inputs ? runtime::shapes_of(subject.model.proto.graph(), *subject.inputs) : runtime::InputShapes();
-  if (subject.inputs && !profile.holds(given)) {
-    subject.inputs.reset();
-  }
-  subject.shapes.clear();
-  for (const runtime::InputShapes& shapes : profile.range()) {
-    if (!(subject.inputs && shapes == given) && std::ranges::count(subject.shapes, shapes) == 0) {
-      subject.shapes.push_back(shapes);
-    }
-  }
-  if (profile.trtexec_flags().empty()) {
-    subject.shapes.clear();
-  }
+  checks::keep_to_profile(profile, subject);
   checks::check_engine(whole, tensorrt_, settings, options_.checks, result);
 }
 

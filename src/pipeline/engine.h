@@ -1,17 +1,15 @@
 // `build --engine` and `scan --parser`, which ask the user's own TensorRT.
 #pragma once
 
-#include "checks/whole_model/whole_model.h"
+#include "checks/whole_model/engine.h"
 #include "pipeline/options.h"
 #include "plan/plan.h"
 
 namespace plugsmith::pipeline {
 
-/// What --fp16 or --bf16 asks for, and else kFloat32.
-runtime::Precision precision_of(const Options& options);
-
-/// What the builder may lower float32 layers to. Where the model has been converted, it needs no flag for that.
-runtime::Precision builder_precision(const Options& options, bool is_converted);
+/// What --fp16 or --bf16 has the model converted to. TensorRT 8 has no strong typing, so there the builder chooses the
+/// layers' precision, and the model stays as it is.
+runtime::Precision precision_for(const Options& options, const target::Target& target);
 
 /// From --engine and the flags for the builder.
 checks::EngineSettings engine_settings(const Options& options, const checks::WholeModel& whole);

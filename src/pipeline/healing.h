@@ -1,36 +1,49 @@
-// Puts the rewired model before the user's own TensorRT, and blames what that refuses, until it takes the model.
+// Puts the rewired model before the user's own TensorRT, and blames what that refuses or gets wrong, until its engine
+// is right.
 #pragma once
 
-#include "pipeline/options.h"
-#include "pipeline/specs.h"
+#include <chrono>
+
+#include "checks/whole_model/wrong_layers.h"
+#include "pipeline/engine_trials.h"
+#include "pipeline/lessons.h"
 
 namespace plugsmith::pipeline {
 
-struct Healing {
-  /// "accepted", "parsed" if only the parser could be asked, "refused", or "skipped". Empty if there was nothing to
-  /// ask.
-  std::string status = {};
-  std::string tensorrt = {};  ///< Its name and version
-  std::string reason = {};    ///< Why it is not "accepted"
-  std::vector<plan::Blame> blames = {};
-  int builds = 0;
+class Healer {
+ public:
+  /// It adds to the blames of `wanted`. Both must outlive it.
+  Healer(EngineTrials& trials, plan::Options& wanted) : trials_(trials), wanted_(wanted) {}
 
-  bool has_died = false;  ///< In the end TensorRT crashed, hung or ran out of memory.
-  std::string log = {};   ///< A file with what TensorRT printed when it refused
+  /// Until TensorRT builds the model. It does nothing if there is no builder.
+  void mend_refusals();
 
-  /// Holds the engine, if one was built of just the model that the blames lead to.
-  std::shared_ptr<ScratchFolder> scratch = nullptr;
-  fs::path engine = {};
+  /// Whether there is an engine, and that can run.
+  bool can_run() const { return candidate_ != nullptr && trials_.can_run(*candidate_); }
 
-  Json json() const;
-  std::string text() const;
+  /// Until that engine agrees with the original model. `checked` says how the plugins fared by themselves.
+  checks::OutputCheck mend_results(const checks::Result& checked);
+
+  /// Null unless an engine was built of just the model that the blames lead to.
+  std::unique_ptr<Candidate>& candidate() { return candidate_; }
+
+  const Healing& result() const { return result_; }
+
+ private:
+  bool is_accepted();
+  std::optional<runtime::Refusal> ask(Candidate& candidate, const model::Model* part = nullptr);
+  void blame_refusal(Candidate& candidate);
+  bool cure(const checks::WrongLayers& wrong, const std::string& reason);
+  bool blame(const Candidate& candidate, size_t site, plan::Blame blame);
+
+  EngineTrials& trials_;
+  plan::Options& wanted_;
+  std::unique_ptr<Candidate> candidate_;
+  std::optional<runtime::Refusal> last_refusal_;  ///< Of a whole model
+  std::optional<std::chrono::steady_clock::time_point> first_refusal_;
+  std::vector<plan::Blame> stand_ins_;  ///< What only TensorRT-RTX lacks is replaced for it alone.
+  std::set<std::string> widened_;       ///< The culprits whose neighbours have been blamed too
+  Healing result_;
 };
-
-/// The blames in a folder's report.json. `path` is either of the two.
-std::vector<plan::Blame> read_blames(const fs::path& path);
-
-/// `original` has the user's model, with the inputs and shapes of the flags. `wanted` may have blames already.
-Healing heal(const checks::Subject& original, const GivenSpecs& specs, plan::Options wanted, const plan::Naming& naming,
-             const Options& options, const BuildOptions& how);
 
 }  // namespace plugsmith::pipeline

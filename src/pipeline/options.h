@@ -27,6 +27,8 @@ struct Options {
   std::string engine = {};
   runtime::BuilderEffort effort = {};
   int heal_seconds = 3600;
+  int bisect_seconds = 3600;
+  int optimize_seconds = 3600;
   bool fp16 = false;
   bool bf16 = false;
 };
@@ -36,8 +38,8 @@ struct BuildOptions {
   std::optional<std::string> name_space = {};
   std::function<std::string(const plan::PluginCall&)> plugin_name = nullptr;  ///< See plan::Naming.
   std::string architectures = {};
-  bool asks_tensorrt = false;  ///< Whether what the installed TensorRT refuses is healed
-  std::string replay = {};     ///< A report whose blames to start from
+  bool asks_tensorrt = false;  ///< Whether the installed TensorRT builds, runs and times the model
+  std::string replay = {};     ///< A report whose blames and choices to start from
   bool all_variants = false;   ///< Whether the tuned kernels are also compiled for what the model does not reach
   bool no_check = false;
   bool dump_plan = false;

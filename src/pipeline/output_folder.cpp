@@ -32,10 +32,6 @@ runtime::Profile example_profile(const onnx::GraphProto& graph, const runtime::S
   return {graph, flagged, usual};
 }
 
-runtime::InputShapes shapes_of_inputs(const checks::Subject& subject) {
-  return subject.inputs ? runtime::shapes_of(subject.model.proto.graph(), *subject.inputs) : runtime::InputShapes();
-}
-
 }  // namespace
 
 OutputFolder::OutputFolder(fs::path path, const Options& options, const BuildOptions& how)
@@ -51,6 +47,9 @@ target::Target OutputFolder::choose_target(const target::Target& named) {
 
 runtime::Setup OutputFolder::compile(const Built& built, checks::Subject& subject, const GivenSpecs& specs) {
   project::check_destination(path_);
+  devices_ = {};  // Those of an earlier plan
+  files_.clear();
+  libraries_.clear();
   const onnx::GraphProto& graph = subject.model.proto.graph();
   profile_.emplace(graph, flagged_range(options_, graph), shapes_of_inputs(subject));
   if (engine_) {
@@ -96,16 +95,17 @@ void OutputFolder::write(Built& built, checks::WholeModel& whole) {
     return;
   }
   is_written_ = true;
-  const auto lock = project::write_folder(path_, report_, [&](const fs::path& folder) { fill(folder, whole); });
+  const auto lock =
+      project::write_folder(path_, report_, [&](const fs::path& folder) { fill(folder, whole, built.healing); });
   if (engine_) {
-    engine_->make(whole, *profile_, built.healing.engine, !how_.no_check, built.checked);
+    engine_->make(whole, *profile_, built.engine, !how_.no_check, built.checked);
     built.status = exit_status(options_, built);
     make_report(built, example);
     project::update_report(path_, report_);
   }
 }
 
-void OutputFolder::fill(const fs::path& folder, const checks::WholeModel& whole) const {
+void OutputFolder::fill(const fs::path& folder, const checks::WholeModel& whole, const Healing& healing) const {
   project::store_original(whole.baseline.value().model, whole.subject.model, folder);
   model::save(whole.subject.model, folder / project::kModelFile);
   for (const auto& [path, contents] : files_) {
@@ -115,13 +115,20 @@ void OutputFolder::fill(const fs::path& folder, const checks::WholeModel& whole)
     fs::create_directories((folder / devices_.files[index]).parent_path());
     fs::copy_file(libraries_[index], folder / devices_.files[index]);
   }
+  for (size_t index = 0; index < healing.wrong_results.size(); ++index) {
+    if (const auto& reproducer = healing.wrong_results[index].reproducer) {
+      fs::create_directories(folder / reproducer_folder(index));
+      fs::copy(reproducer->path(), folder / reproducer_folder(index));
+    }
+  }
 }
 
 void OutputFolder::make_report(const Built& built, const runtime::Profile& profile) {
   const char* precision = options_.fp16 ? "fp16" : "bf16";
   report_ = report::build_json(built.plan, built.plugins, built.checked, built.status == 0);
   report_.update({{"namespace", built.name_space},
-                  {"healing", built.healing.json()},
+                  {"healing", built.healing.json(built.plan.options.blames)},
+                  {"optimization", built.optimization.json()},
                   {"architectures", devices_.has_gpu_library ? Json(devices_.architectures) : Json::array()},
                   {"shapes", shape_flags(options_)},
                   {"usual_shapes", runtime::text_of(profile.needed_part(1))},

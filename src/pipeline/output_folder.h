@@ -25,7 +25,7 @@ class OutputFolder final : public Destination {
   std::string usage(const target::Target& target) const;
 
  private:
-  void fill(const fs::path& folder, const checks::WholeModel& whole) const;
+  void fill(const fs::path& folder, const checks::WholeModel& whole, const Healing& healing) const;
   void make_report(const Built& built, const runtime::Profile& profile);
 
   fs::path path_;

@@ -4,7 +4,9 @@ namespace plugsmith::plan {
 
 Blames::Blames(const std::vector<Blame>& blames) {
   for (const Blame& blame : blames) {
-    by_name_.emplace(std::pair(blame.node, blame.op_type), blame);
+    if (blame.cure != Cure::kFloat32) {
+      by_name_.emplace(std::pair(blame.node, blame.op_type), blame);
+    }
   }
 }
 

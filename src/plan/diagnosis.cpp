@@ -56,7 +56,7 @@ void examine_node(size_t index, const model::Site& site, const op::Operators& op
   if (problem && problem->is_tolerable && !is_served_by_tuned) {
     problem.reset();  // There is nothing better to offer.
   }
-  if (!problem && !is_selected && !(options.optimize && is_served_by_tuned)) {
+  if (!problem && !is_selected && !(options.optimizes(*site.node) && is_served_by_tuned)) {
     found.left_native += is_served_by_tuned ? 1 : 0;
     return;
   }
@@ -66,7 +66,7 @@ void examine_node(size_t index, const model::Site& site, const op::Operators& op
   diagnosis.is_selected = is_selected;
   diagnosis.is_requested = is_requested;
   diagnosis.advice = objection;
-  if (diagnosis.is_slow() && !options.optimize && !is_selected) {
+  if (diagnosis.is_slow() && !options.optimizes(*site.node) && !is_selected) {
     diagnosis.leave_slow();
   } else if (is_served_by_tuned && (is_selected || !options.only_selected)) {
     diagnosis.remedy = tuned->plugin().kind;
@@ -162,7 +162,7 @@ Examination examine(const model::Graph& graph, const op::Operators& operators, c
           (!problem || problem->verdict == target::Verdict::kSlow || problem->is_tolerable)) {
         problem = blame->problem();
       }
-      examine_node(index, site, operators, options, problem, blame != nullptr && blame->needs_plugin, found);
+      examine_node(index, site, operators, options, problem, blame != nullptr && blame->cure == Cure::kPlugin, found);
     } catch (const Error& error) {
       errors.emplace_back(error.what());
     }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "model/model.h"
+#include "model/node.h"
 #include "operator/plugin_node.h"
 #include "plan/blame.h"
 #include "target/release.h"
@@ -44,6 +45,7 @@ struct Options {
   bool only_selected = false;  ///< Whether all other nodes stay as they are, even those that TensorRT refuses
   bool fuses = true;           ///< Whether a generated plugin may take more than one node
 
+  std::set<std::string> declined = {};  ///< The labels of nodes that `optimize` passes over
   std::vector<Blame> blames = {};
   bool uses_tables = true;  ///< Without them, the user's nodes count as native until they are blamed. It is for tests.
 
@@ -60,6 +62,8 @@ struct Options {
   /// Without this, external data counts as zeros where a pass folds weights. The plan is the same but for those values,
   /// and cannot be applied.
   bool reads_external_data = true;
+
+  bool optimizes(const onnx::NodeProto& node) const { return optimize && !declined.contains(model::label_of(node)); }
 };
 
 }  // namespace plugsmith::plan

@@ -98,13 +98,15 @@ std::vector<Match> find_matches(model::Graph& graph, const std::vector<Pattern>&
   std::set<std::string> op_types;
   model::for_each_node(graph.model().proto.graph().node(),
                        [&](const onnx::NodeProto& node) { op_types.insert(node.op_type()); });
+  const auto is_declined = [&](size_t site) { return options.declined.contains(model::label_of(graph.node(site))); };
   std::vector<Match> matches;
   for (const Pattern& pattern : patterns) {
     if (options.only_selected || !has_operators(pattern.tree, op_types)) {
       continue;
     }
     for (size_t site = 0; site < graph.size(); ++site) {
-      if (std::optional<Match> match = match_at(*graph.sites()[site].scope, pattern, site, graph.tensor_names)) {
+      std::optional<Match> match = match_at(*graph.sites()[site].scope, pattern, site, graph.tensor_names);
+      if (match && std::ranges::none_of(match->sites, is_declined)) {
         matches.push_back(std::move(*match));
       }
     }

@@ -60,6 +60,9 @@ class Planner {
       plan_.conversion = convert_precision(planning);
       found = rewrite_all(planning);
     }
+    if (keep_blamed_in_float32(planning)) {
+      found = rewrite_all(planning);
+    }
     plan_.left_native = has_functions ? plan_.left_native : found.left_native;
 
     std::vector<PluginCall> calls;

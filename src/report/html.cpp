@@ -1,32 +1,19 @@
 #include "report/html.h"
 
 #include "base/text.h"
+#include "report/page.h"
 #include "report/text.h"
+#include "report/timings.h"
 
 namespace plugsmith::report {
 namespace {
 
 constexpr const char* kStyle = R"(
-:root { color-scheme: light dark; --bad: #d1342f; --good: #2b8a4b; --faint: #8884; }
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }
-h1 { font-size: 1.5rem; } h2 { font-size: 1.15rem; margin-top: 2rem; }
-table { border-collapse: collapse; width: 100%; }
-th, td { text-align: left; vertical-align: top; padding: .3rem .8rem .3rem 0; border-bottom: 1px solid var(--faint); }
-th, td.passed, td.failed, td.skipped { white-space: nowrap; }
+td.passed, td.failed, td.skipped { white-space: nowrap; }
 .failed { color: var(--bad); } .passed { color: var(--good); }
-pre { background: #8882; padding: .6rem; white-space: pre-wrap; }
 .planes { display: flex; flex-wrap: wrap; gap: .8rem; } figure { margin: 0; font-size: .8rem; }
 svg { display: block; background: var(--faint); fill: var(--bad); max-width: 100%; }
 )";
-
-std::string html(std::string_view text) {
-  std::string safe;
-  for (const char character : text) {
-    safe += std::string_view("&<>\"'").find(character) != std::string_view::npos ? fmt::format("&#{};", int{character})
-                                                                                 : std::string(1, character);
-  }
-  return safe;
-}
 
 std::string joined(const std::set<std::string>& texts, const char* separator) {
   return html(fmt::format("{}", fmt::join(texts, separator)));
@@ -100,13 +87,11 @@ std::string check_html(const checks::Result& result, const std::string& subject)
     body += finding_html(finding);
   }
   if (!result.timings.empty()) {
-    body += fmt::format("<h2>Timings</h2>\n<pre>{}</pre>\n", html(bench_text(result.timings)));
+    body += fmt::format("<h2>Timings</h2>\n<pre>{}</pre>\n", html(plugin_timings_text(result.timings)));
   }
-  return fmt::format(
-      "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta name=\"viewport\" "
-      "content=\"width=device-width\">\n"
-      "<title>plugsmith check {0}</title>\n<style>{1}</style>\n<h1>{2}</h1>\n<p>{0}, on the {3}</p>\n{4}</html>\n",
-      html(escape(subject)), kStyle, headline(result), html(result.device_name), body);
+  return page("plugsmith check " + escape(subject), kStyle,
+              fmt::format("<h1>{}</h1>\n<p>{}, on the {}</p>\n{}", headline(result), html(escape(subject)),
+                          html(result.device_name), body));
 }
 
 }  // namespace plugsmith::report

@@ -1,4 +1,4 @@
-// The result of the checks as one page, which needs no other file and no script.
+// The result of the checks as a page.
 #pragma once
 
 #include "checks/result.h"

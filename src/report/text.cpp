@@ -243,22 +243,4 @@ std::string usage_text(const fs::path& folder, Library library, const project::T
   return text;
 }
 
-std::string bench_text(const Json& rows) {
-  if (rows.empty()) {
-    return "The model has no plugin of plugsmith's to time.\n";
-  }
-  std::string text = fmt::format(
-      "{}: CUDA graph replay, cold L2, median. The copy moves the inputs' and outputs' bytes.\n"
-      "{:>10} {:>10} {:>8}  node\n",
-      rows[0]["gpu"].get<std::string>(), "time (us)", "copy (us)", "GB/s");
-  for (const Json& row : rows) {
-    const auto microseconds = row["plugsmith_us"].get<double>();
-    text +=
-        fmt::format("{:10.1f} {:10.1f} {:8.0f}  {} on {} {}\n", microseconds, row["floor_us"].get<double>(),
-                    row["bytes"].get<double>() / microseconds / 1e3, quote(row["node"].get<std::string>()),
-                    row["source"].get<std::string>(), fmt::join(row["inputs"].get<std::vector<std::string>>(), ", "));
-  }
-  return text;
-}
-
 }  // namespace plugsmith::report

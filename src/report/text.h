@@ -32,6 +32,4 @@ enum class Library { kNone, kEmulatorOnly, kGpu };
 std::string usage_text(const fs::path& folder, Library library, const project::TrtexecLine& line,
                        const target::Target& target);
 
-std::string bench_text(const Json& rows);
-
 }  // namespace plugsmith::report

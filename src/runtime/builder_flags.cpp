@@ -1,5 +1,6 @@
 #include "runtime/builder_flags.h"
 
+#include "base/text.h"
 #include "model/functions.h"
 #include "model/weights.h"
 
@@ -20,6 +21,9 @@ BuilderFlags BuilderFlags::choose(model::Model& model, const model::Inference& i
   for (const model::Site& site : graph.sites()) {
     const onnx::NodeProto& node = *site.node;
     flags.int8 |= model::is_standard(node, "QuantizeLinear") || model::is_standard(node, "DequantizeLinear");
+    if (model::find_metadata(node, target::kFloat32Key) != nullptr) {
+      flags.float32_layers.push_back(node.name().empty() ? "node_of_" + node.output(0) : node.name());
+    }
     for (const auto* names : {&node.input(), &node.output()}) {
       for (const std::string& name : *names) {
         flags.fp16 |= site.scope->find(name).type.element() == onnx::TensorProto::FLOAT16;
@@ -38,8 +42,17 @@ Precision BuilderFlags::precision() const {
 }
 
 std::string BuilderFlags::trtexec_flags() const {
-  return fmt::format("{}{}{}{}", strongly_typed ? " --stronglyTyped" : "", fp16 ? " --fp16" : "", bf16 ? " --bf16" : "",
-                     int8 ? " --int8" : "");
+  std::string flags = fmt::format("{}{}{}{}", strongly_typed ? " --stronglyTyped" : "", fp16 ? " --fp16" : "",
+                                  bf16 ? " --bf16" : "", int8 ? " --int8" : "");
+  std::vector<std::string> layers;
+  for (const std::string& name : float32_layers) {
+    layers.push_back((name.find(':') == std::string::npos ? name : "'" + name + "'") + ":fp32");
+  }
+  if (!layers.empty()) {
+    flags += fmt::format(" --precisionConstraints=obey --layerPrecisions={0} --layerOutputTypes={0}",
+                         shell_word(escape(fmt::format("{}", fmt::join(layers, ",")))));
+  }
+  return flags;
 }
 
 }  // namespace plugsmith::runtime

@@ -19,6 +19,7 @@ struct BuilderFlags {
   bool fp16 = false;
   bool bf16 = false;
   bool int8 = false;
+  std::vector<std::string> float32_layers = {};  ///< Those of the nodes with target::kFloat32Key
 
   /// `lowered` is float16 or bfloat16 if the user lets float32 layers run in that, and else kTf32.
   static BuilderFlags choose(model::Model& model, const model::Inference& inference, const target::Target& target,

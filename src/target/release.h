@@ -41,4 +41,7 @@ struct Target {
   bool lacks(Release fixed_in, Release lost_in = {}) const { return oldest < fixed_in && newest >= lost_in; }
 };
 
+/// The metadata of a node whose layer a weakly typed builder must keep in float32.
+constexpr std::string_view kFloat32Key = "plugsmith.float32";
+
 }  // namespace plugsmith::target

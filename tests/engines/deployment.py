@@ -28,14 +28,14 @@ def build_engine(shop, cases, precision, *flags, status=0):
     ranges = ["--min-shapes", shapes_flag(cases, np.min), "--max-shapes", shapes_flag(cases, np.max)]
     flags = [*flags, *(ranges if ranges[1] != ranges[3] else []), *(["--fp16"] if precision == "fp16" else [])]
     target = ["-o", shop.out, "--engine", shop.folder / "engine", "--input", shop.npz(cases[0])]
-    return json_of("build", shop.model, *target, *QUICK, *flags, status=status)
+    return json_of("build", shop.model, *target, *QUICK, "--optimize-timeout", "0", *flags, status=status)
 
 
 def exercise(shop, cases, captures):
     """What each way of running gives, with the number of its case: see exercise.py."""
     (shop.folder / "polygraphy").symlink_to(Path(polygraphy.__file__).parent)
     (shop.folder / "plugsmith").mkdir()
-    for name in ("_engine.py", "_tensorrt.py"):
+    for name in ("_engine.py", "_tensorrt.py", "_timing.py"):
         (shop.folder / "plugsmith" / name).symlink_to(Path(package.__file__).with_name(name))
     (shop.folder / "plugsmith/__init__.py").touch()
     for index, inputs in enumerate(cases):

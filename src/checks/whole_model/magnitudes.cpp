@@ -25,26 +25,29 @@ std::string add_magnitudes(onnx::ModelProto& proto, const std::set<std::string>&
   return output;
 }
 
-/// The largest of each, over all cases.
-Json measure(const Subject& subject, const std::set<std::string>& tensors) {
+}  // namespace
+
+std::map<std::string, double> magnitudes_in_process(const Subject& subject, const runtime::Plugins& plugins,
+                                                    const std::set<std::string>& tensors) {
+  if (tensors.empty()) {
+    return {};
+  }
   WholeModel whole{subject, Baseline{subject.model, "the model"}, {}};
   const std::string output = add_magnitudes(whole.baseline->model.proto, tensors);
-  const runtime::Plugins plugins(subject.setup);
   BaselineRunner runner(*whole.baseline, subject, plugins, {output});
   const ModelCases found = find_model_cases(whole, runner, plugins, 2);
   if (found.cases.empty()) {
     throw Error("{}", found.obstacle);
   }
-  std::vector<double> largest(tensors.size());
+  std::map<std::string, double> largest;
   for (const ModelCase& test : found.cases) {
-    for (int64_t index = 0; index < std::ssize(largest); ++index) {
-      largest[index] = std::max(largest[index], test.expected.at(output).get(index));
+    int64_t index = 0;
+    for (const std::string& name : tensors) {
+      largest[name] = std::max(largest[name], test.expected.at(output).get(index++));
     }
   }
   return largest;
 }
-
-}  // namespace
 
 std::map<std::string, double> measure_magnitudes(const Subject& subject, const std::set<std::string>& tensors) {
   std::map<std::string, double> magnitudes;
@@ -55,7 +58,13 @@ std::map<std::string, double> measure_magnitudes(const Subject& subject, const s
     note("warning: the activations' ranges are measured on generated inputs; pass real ones with --input");
   }
   try {
-    const Json largest = isolate([&] { return measure(subject, tensors); });
+    const Json largest = isolate([&] {
+      Json in_order;  // JSON would change names that are not UTF-8.
+      for (const auto& entry : magnitudes_in_process(subject, runtime::Plugins(subject.setup), tensors)) {
+        in_order.push_back(entry.second);
+      }
+      return in_order;
+    });
     for (const std::string& name : tensors) {
       magnitudes.emplace(name, largest.at(magnitudes.size()).get<double>());
     }

@@ -9,4 +9,8 @@ namespace plugsmith::checks {
 /// cannot be run there are none, and a warning says why.
 std::map<std::string, double> measure_magnitudes(const Subject& subject, const std::set<std::string>& tensors);
 
+/// The same in a process that is isolated already. It is an Error if the model does not run.
+std::map<std::string, double> magnitudes_in_process(const Subject& subject, const runtime::Plugins& plugins,
+                                                    const std::set<std::string>& tensors);
+
 }  // namespace plugsmith::checks

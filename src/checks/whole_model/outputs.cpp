@@ -92,8 +92,9 @@ bool OutputJudge::record(const OutputComparison& comparison, const std::string& 
   check_.inputs.insert(inputs);
   check_.max_abs_error = std::max(check_.max_abs_error, result.max_abs_error);
   if (comparison.excused > 0) {
-    check_.notes.insert(fmt::format("on {}, rounding errors move the original as much as {} that differ", inputs,
-                                    count_of(comparison.excused, "value")));
+    check_.notes.insert(
+        fmt::format("on {}, the original is sensitive: rounding errors move it as much as {} that differ", inputs,
+                    count_of(comparison.excused, "value")));
   }
   return true;
 }

@@ -126,7 +126,7 @@ class Converter {
     const Options& options = round_.planning.options;
     const bool is_native = Trial(site).objection(options.target).empty();
     const std::unique_ptr<op::Tuned> tuned = round_.planning.operators.match(*site.node);
-    const bool gets_tuned = tuned != nullptr && (!is_native || options.optimize || tuned->is_requested() ||
+    const bool gets_tuned = tuned != nullptr && (!is_native || options.optimizes(*site.node) || tuned->is_requested() ||
                                                  options.selection.has(*site.node));
     const char* reason = "what TensorRT, ONNX or the plugin has only for float32";
     std::optional<Narrowing> narrowing;

@@ -12,6 +12,12 @@ bool rewrite(Planning& planning, const Diagnoses& diagnoses);
 /// Has float32 compute the nodes of a 16-bit model that ONNX Runtime gets right only because it does so too.
 void widen_hazards(Planning& planning);
 
+/// Has float32 compute these nodes: between casts, or in TensorRT 8 by target::kFloat32Key. It commits its edits.
+void keep_in_float32(Planning& planning, const std::vector<size_t>& sites);
+
+/// The same for the nodes that are blamed with that cure. Says whether there were any.
+bool keep_blamed_in_float32(Planning& planning);
+
 /// The oldest opset in which the rewrites that the model is likely to need can be written.
 int opset_for_rewrites(const onnx::ModelProto& model, const Options& options);
 

@@ -32,8 +32,8 @@ const Diagnosis* Round::obstacle(size_t index) const {
 const Diagnosis* Round::open(size_t index) const {
   const Diagnosis* diagnosis = obstacle(index);
   const bool wants_plugin =
-      diagnosis != nullptr &&
-      (diagnosis->is_selected || (diagnosis->remedy == Remedy::kTuned && planning.options.optimize));
+      diagnosis != nullptr && (diagnosis->is_selected ||
+                               (diagnosis->remedy == Remedy::kTuned && planning.options.optimizes(*site(index).node)));
   return wants_plugin ? nullptr : diagnosis;
 }
 

@@ -175,6 +175,53 @@ void widen_types(Round& round) {
   widener.bypass_narrow_tensors();
 }
 
+void keep_in_float32(Planning& planning, const std::vector<size_t>& sites) {
+  const Diagnoses none;
+  Round round(planning, none);
+  Widener widener(round);
+  for (const size_t index : sites) {
+    const model::Site& site = round.site(index);
+    std::vector<int> inputs;
+    for (int input = 0; input < site.node->input_size(); ++input) {
+      if (const model::Element element = site.input(input).type.element();
+          model::is_float(element) && wider(*site.node, element) != element) {
+        inputs.push_back(input);
+      }
+    }
+    widener.widen(index, inputs, true);
+    if (round.target().is_legacy()) {
+      model::add_metadata(round.graph.edit(index), target::kFloat32Key, "1");
+    }
+    round.cure(index, "");
+  }
+  widener.bypass_narrow_tensors();
+  round.finish();
+}
+
+bool keep_blamed_in_float32(Planning& planning) {
+  std::map<std::pair<std::string, std::string>, const Blame*> by_name;
+  for (const Blame& blame : planning.options.blames) {
+    if (blame.cure == Cure::kFloat32) {
+      by_name[{blame.node, blame.op_type}] = &blame;
+    }
+  }
+  std::vector<size_t> sites;
+  for (size_t index = 0; !by_name.empty() && index < planning.graph.size(); ++index) {
+    const model::Site& site = planning.graph.sites()[index];
+    if (const auto found = by_name.find({model::label_of(*site.node), site.node->op_type()}); found != by_name.end()) {
+      Diagnosis& diagnosis = planning.diagnoses.emplace_back(diagnosis_of(site));
+      diagnosis.problem = found->second->problem();
+      diagnosis.remedy = Remedy::kRewrite;
+      diagnosis.caveat = "to compute in float32";
+      sites.push_back(index);
+    }
+  }
+  if (!sites.empty()) {
+    keep_in_float32(planning, sites);
+  }
+  return !sites.empty();
+}
+
 void widen_hazards(Planning& planning) {
   const Diagnoses none;
   Round round(planning, none);
@@ -183,7 +230,7 @@ void widen_hazards(Planning& planning) {
     const model::Site& site = round.site(index);
     const std::vector<int> coordinates = coordinate_inputs(site, planning.operators);
     const bool gets_plugin =
-        !coordinates.empty() && (planning.options.optimize || planning.options.selection.has(*site.node) ||
+        !coordinates.empty() && (planning.options.optimizes(*site.node) || planning.options.selection.has(*site.node) ||
                                  !Trial(site).objection(round.target()).empty());
     std::vector<int> inputs;
     for (int input = 0; input < site.node->input_size(); ++input) {

@@ -51,6 +51,15 @@ Refusal death(const Outcome& outcome, const std::string& function, int seconds) 
 
 }  // namespace
 
+Arrays for_numpy(Arrays arrays) {
+  for (auto& [name, array] : arrays) {
+    if (array.element == onnx::TensorProto::BFLOAT16) {
+      array = array.converted(onnx::TensorProto::FLOAT);
+    }
+  }
+  return arrays;
+}
+
 target::Target TensorRt::Installation::release() const { return target::Target::parse(is_rtx ? "11.4" : version); }
 
 bool TensorRt::Installation::suits(const target::Target& target) const {
@@ -60,7 +69,7 @@ bool TensorRt::Installation::suits(const target::Target& target) const {
 TensorRt::TensorRt() : scratch_(fs::temp_directory_path()) {
   write_file(scratch_.path() / "main.py", "from plugsmith._engine import main\nmain()\n");
   write_file(scratch_.path() / "plugsmith/__init__.py", "");
-  for (const std::string name : {"plugsmith/_engine.py", "plugsmith/_tensorrt.py"}) {
+  for (const std::string name : {"plugsmith/_engine.py", "plugsmith/_tensorrt.py", "plugsmith/_timing.py"}) {
     write_file(scratch_.path() / name, embedded_files().at("python/" + name));
   }
 }
@@ -103,8 +112,13 @@ const std::optional<TensorRt::Installation>& TensorRt::find(bool rtx_too) {
   for (const fs::path& python : pythons_to_search()) {
     const Json found = ask(python, "describe", {}, {{"rtx_too", rtx_too}});
     if (!found.is_null() && (!installation_ || (found["has_bindings"] && !installation_->has_bindings))) {
-      installation_ = {found["package"],      found["version"], python,
-                       found["has_bindings"], found["builds"],  found["is_rtx"]};
+      installation_ = {found["package"],
+                       found["version"],
+                       python,
+                       found["has_bindings"],
+                       found["builds"],
+                       found["is_rtx"],
+                       found.value("needs_gpu", true)};
     }
     if (!found.is_null() && found.value("rtx_library", Json()).is_string()) {
       // Its parser aborts unless it finds the library by this name, which its wheel lacks.
@@ -115,6 +129,10 @@ const std::optional<TensorRt::Installation>& TensorRt::find(bool rtx_too) {
     }
   }
   return installation_;
+}
+
+bool TensorRt::runs_on(bool gpu) {
+  return gpu || (!environment(kPythonVariable).empty() && find() && !find()->needs_gpu);
 }
 
 TensorRt::Installation TensorRt::expect_builder(const std::string& flag) {
@@ -139,6 +157,8 @@ void TensorRt::build(const Network& network, const Profile& profile, const Build
                          {"fp16", flags.fp16},
                          {"bf16", flags.bf16},
                          {"int8", flags.int8},
+                         {"float32_layers", flags.float32_layers},
+                         {"describes_layers", effort.describes_layers},
                          {"plugins_without_libraries", network.plugins_without_libraries},
                          {"seconds", effort.seconds},
                          {"only_parses", effort.only_parses},
@@ -149,23 +169,28 @@ void TensorRt::build(const Network& network, const Profile& profile, const Build
   });
 }
 
-std::vector<Arrays> TensorRt::run(const fs::path& engine, const std::vector<fs::path>& libraries,
-                                  const std::vector<Arrays>& inputs, Python& python) {
+void TensorRt::prepare_to_run(const std::vector<Arrays>& inputs, Python& python) const {
   // Polygraphy is pure Python, so ours serves whichever Python has the bindings.
   if (const fs::path link = scratch_.path() / "polygraphy"; !fs::exists(link)) {
     fs::create_directory_symlink(python.locate("polygraphy"), link);
   }
   for (size_t index = 0; index < inputs.size(); ++index) {
-    Arrays arrays = inputs[index];
-    for (auto& [name, array] : arrays) {
-      if (array.element == onnx::TensorProto::BFLOAT16) {
-        array = array.converted(onnx::TensorProto::FLOAT);
-      }
-    }
-    python.save(scratch_.path() / fmt::format("inputs{}.npz", index), arrays);
+    python.save(scratch_.path() / fmt::format("inputs{}.npz", index), for_numpy(inputs[index]));
   }
-  const Json names =
-      ask(find().value().python, "run", joined({engine, scratch_.path()}, libraries), {{"count", inputs.size()}});
+}
+
+Json TensorRt::time(const fs::path& engine, const std::vector<fs::path>& libraries, const Arrays& inputs,
+                    const BuilderEffort& effort, Python& python) {
+  prepare_to_run({inputs}, python);
+  return ask(find().value().python, "time", joined({engine, scratch_.path()}, libraries),
+             {{"seconds", effort.seconds}, {"by_layer", effort.describes_layers}});
+}
+
+std::vector<Arrays> TensorRt::run(const fs::path& engine, const std::vector<fs::path>& libraries,
+                                  const std::vector<Arrays>& inputs, const BuilderEffort& effort, Python& python) {
+  prepare_to_run(inputs, python);
+  const Json names = ask(find().value().python, "run", joined({engine, scratch_.path()}, libraries),
+                         {{"seconds", effort.seconds}, {"count", inputs.size()}});
   std::vector<Arrays> outputs(inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
     Arrays arrays = python.load(scratch_.path() / fmt::format("outputs{}.npz", index));

@@ -16,10 +16,11 @@ struct Network {
 
 /// What trades the time of a build against the speed of its engine.
 struct BuilderEffort {
-  std::optional<int> level;  ///< TensorRT's optimization level
-  std::string timing_cache;  ///< A file that is read if it is there, and then written
-  int seconds = 3600;        ///< After which a build counts as a hang
-  bool only_parses = false;  ///< The engine's file is then empty.
+  std::optional<int> level;       ///< TensorRT's optimization level
+  std::string timing_cache;       ///< A file that is read if it is there, and then written
+  int seconds = 3600;             ///< After which a build or a run counts as a hang
+  bool only_parses = false;       ///< The engine's file is then empty.
+  bool describes_layers = false;  ///< The engine then knows each layer's type and tensors.
 };
 
 /// TensorRT has not done what it was asked to.
@@ -31,6 +32,9 @@ struct Refusal : Error {
   bool has_died = false;  ///< It crashed, hung, or ran out of memory.
 };
 
+/// bfloat16 as float32, which NumPy has.
+Arrays for_numpy(Arrays arrays);
+
 /// Whatever it cannot do is an Error, and a Refusal if TensorRT was reached.
 class TensorRt {
  public:
@@ -41,6 +45,7 @@ class TensorRt {
     bool has_bindings = false;
     bool builds = false;  ///< It has a parser and a builder.
     bool is_rtx = false;
+    bool needs_gpu = true;  ///< Only the tests' simulation does not.
 
     /// The release whose rules it follows.
     target::Target release() const;
@@ -57,6 +62,9 @@ class TensorRt {
   /// of its own.
   const std::optional<Installation>& find(bool rtx_too = true);
 
+  /// Whether its engines can run with libraries for the GPU, or else with the emulator's.
+  bool runs_on(bool gpu);
+
   /// An Error for `flag`, unless the installation builds.
   Installation expect_builder(const std::string& flag);
 
@@ -68,11 +76,17 @@ class TensorRt {
 
   /// Loads the engine, and gives its outputs for each set of inputs. `python` writes and reads the arrays.
   std::vector<Arrays> run(const fs::path& engine, const std::vector<fs::path>& libraries,
-                          const std::vector<Arrays>& inputs, Python& python);
+                          const std::vector<Arrays>& inputs, const BuilderEffort& effort, Python& python);
+
+  /// See `measure` in python/plugsmith/_timing.py.
+  Json time(const fs::path& engine, const std::vector<fs::path>& libraries, const Arrays& inputs,
+            const BuilderEffort& effort, Python& python);
 
  private:
   Json ask(const fs::path& python, const std::string& function, const std::vector<fs::path>& paths,
            const Json& arguments) const;
+
+  void prepare_to_run(const std::vector<Arrays>& inputs, Python& python) const;
 
   ScratchFolder scratch_;
   bool has_searched_ = false;

@@ -1,0 +1,47 @@
+"""Long models with one node in them that TensorRT 8.6 computes wrongly, for the simulated TensorRT and the real one."""
+
+import numpy as np
+from onnx import numpy_helper
+
+from support import parse
+
+RANDOM = np.random.default_rng(0)
+INPUTS = {"x": RANDOM.standard_normal((4, 4, 4), np.float32)}
+WEIGHTS = {
+    "w": RANDOM.standard_normal((1, 4, 4), np.float32),
+    "r": RANDOM.standard_normal((1, 4, 4), np.float32),
+    "rows": np.int64([[0], [2]]),
+    "updates": RANDOM.standard_normal((2, 4, 4), np.float32),
+    "small": np.int64([1, 4, 2, 2]),
+    "first": np.int64([0]),
+    "twice": np.int64([1, 1, 2, 2]),
+    "cube": np.int64([4, 4, 4]),
+    "large": np.float32(500),
+    "step": np.float32(0.0625),
+}
+
+# Each takes `a`, and gives `b` of the same shape.
+SILENT_FAULTS = {
+    "Resize": """image = Unsqueeze (a, first)
+        [culprit] shrunk = Resize <mode = "linear", antialias = 1> (image, "", "", small)
+        tiled = Tile (shrunk, twice)  b = Reshape (tiled, cube)""",
+    "ScatterND": '[culprit] b = ScatterND <reduction = "add"> (a, rows, updates)',
+    "RNN": "[culprit] states = RNN <hidden_size = 4, layout = 1> (a, w, r)  b = Reshape (states, cube)",
+}
+OVERFLOW = """[scale] wide = Mul (a, large)  [square] squared = Mul (wide, wide)  [root] length = Sqrt (squared)
+    b = Div (length, large)"""
+
+
+def hide(body, before=311, after=200):
+    """Between so many nodes that lose no information, and add little error in float16."""
+
+    def chain(source, target, length):
+        names = [source, *(f"{target}{index}" for index in range(length - 1)), target]
+        steps = ("Neg ({})", "Transpose <perm = [1, 2, 0]> ({})", "Add ({}, step)", "Transpose <perm = [0, 2, 1]> ({})")
+        return " ".join(f"{names[at + 1]} = {steps[at % 4].format(names[at])}" for at in range(length))
+
+    nodes = f"{chain('x', 'a', before)} {body} {chain('b', 'y', after)}"
+    model = parse(f"g (float[4,4,4] x) => (float[4,4,4] y) {{ {nodes} }}", 18)
+    read = {name for node in model.graph.node for name in node.input}
+    model.graph.initializer.extend(numpy_helper.from_array(WEIGHTS[name], name) for name in sorted(read & set(WEIGHTS)))
+    return model

@@ -11,7 +11,9 @@ namespace deform_attention { void register_with(plan::Registry& registry); }
 namespace deform_conv { void register_with(plan::Registry& registry); }
 namespace grid_sample { void register_with(plan::Registry& registry); }
 namespace nms { void register_with(plan::Registry& registry); }
+namespace points { void register_with(plan::Registry& registry); }
 namespace roi_align { void register_with(plan::Registry& registry); }
+namespace selective_scan { void register_with(plan::Registry& registry); }
 namespace sparse { void register_with(plan::Registry& registry); }
 // clang-format on
 // NOLINTEND(readability-redundant-declaration)
@@ -23,7 +25,9 @@ plan::Registry plan::built_in_registry() {
   deform_conv::register_with(registry);
   grid_sample::register_with(registry);
   nms::register_with(registry);
+  points::register_with(registry);
   roi_align::register_with(registry);
+  selective_scan::register_with(registry);
   sparse::register_with(registry);
   return registry;
 }

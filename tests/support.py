@@ -73,8 +73,9 @@ def error_of(*arguments, **options):
 
 
 def parse(graph, opset=20, **domains):
-    """A model from ONNX's text syntax. In the name of a domain, "_" stands for "."."""
-    imports = "".join(f', "{name.replace("_", ".")}": {version}' for name, version in domains.items())
+    """A model from ONNX's text syntax. In the name of a domain, "_" stands for ".", unless the graph has it so."""
+    names = {name if f"{name}." in graph else name.replace("_", "."): version for name, version in domains.items()}
+    imports = "".join(f', "{name}": {version}' for name, version in names.items())
     return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}{imports}]>\n{graph}')
 
 

@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kPlainThreads) filter_kernel(const Problem pro
   const int32_t line = warp % lines.count;
   const int32_t label = line % lines.classes;
   const int32_t first = warp / lines.count * (kScoresPerLane * kWarpSize) + lane_index();
-  if (label == problem.options.background) {
+  if (problem.merged_classes == 1 && label == problem.options.background) {
     return;
   }
   const bool is_given = problem.score_threshold.data != nullptr;
@@ -60,6 +60,9 @@ __global__ void __launch_bounds__(kPlainThreads) filter_kernel(const Problem pro
   for (int step = 0; step < kScoresPerLane; ++step) {
     passed |=
         first + step * kWarpSize < lines.candidates.room && (takes_all || scores[step] > threshold) ? 1U << step : 0;
+  }
+  for (int step = 0; problem.merged_classes > 1 && step < kScoresPerLane; ++step) {
+    passed &= (first + step * kWarpSize) % problem.merged_classes == problem.options.background ? ~(1U << step) : ~0U;
   }
   if (ballot(passed != 0) == 0) {
     return;

@@ -1,5 +1,5 @@
 // The launches: filter, sort, suppress, and write the outputs. Every count stays on the device.
-#include "nms/outputs.cuh"
+#include "nms/report.cuh"
 #include "nms/suppress.cuh"
 
 namespace plugsmith::nms {
@@ -45,8 +45,26 @@ Status select(const Problem& problem, const Lines& lines, const Call& call) {
   PLUGSMITH_TRY(
       launch_with_pdl(filter_kernel, {divide_up(warps, kPlainWarps), kPlainThreads}, call.stream, problem, lines));
   PLUGSMITH_TRY(sort_lists(call.stream, lines.candidates));
-  return (problem.options.boxes == Boxes::kRotated ? suppress<RotatedBox> : suppress<UprightBox>)(problem, lines,
-                                                                                                  call.stream);
+  switch (problem.options.boxes) {
+    case Boxes::kRotated: return suppress<RotatedBox>(problem, lines, call.stream);
+    case Boxes::kGaussian: return suppress<GaussianBox>(problem, lines, call.stream);
+    default: return suppress<UprightBox>(problem, lines, call.stream);
+  }
+}
+
+/// Sorts each image's kept boxes, as far as the second output has room.
+Status select_best(const Problem& problem, const Call& call, SortLists& best) {
+  const Lines lines = lines_of(problem, call);
+  PLUGSMITH_TRY(select(problem, lines, call));
+  best = {problem.images,
+          static_cast<int32_t>(problem.classes * most_kept(problem.options, problem.count).value()),
+          lines.kept_counts + problem.lines(),
+          call.buffer<SortItem<uint32_t>>(kImageItems),
+          static_cast<int32_t>(call.outputs[1].extent(1)),
+          call.buffer<int32_t>(kImageOrder)};
+  PLUGSMITH_TRY(launch_with_pdl(pool_kernel, {divide_up(problem.lines(), kPlainWarps), kPlainThreads}, call.stream,
+                                problem, lines, best));
+  return sort_lists(call.stream, best);
 }
 
 }  // namespace
@@ -64,21 +82,41 @@ Status list_kept(const Problem& problem, Listing listing, const Call& call) {
 }
 
 Status gather_detections(const Problem& problem, bool clip, const Call& call) {
-  const Lines lines = lines_of(problem, call);
-  PLUGSMITH_TRY(select(problem, lines, call));
-  const SortLists best{problem.images,
-                       static_cast<int32_t>(problem.classes * most_kept(problem.options, problem.count).value()),
-                       lines.kept_counts + problem.lines(),
-                       call.buffer<SortItem<uint32_t>>(kImageItems),
-                       static_cast<int32_t>(call.outputs[1].extent(1)),
-                       call.buffer<int32_t>(kImageOrder)};
-  PLUGSMITH_TRY(launch_with_pdl(pool_kernel, {divide_up(problem.lines(), kPlainWarps), kPlainThreads}, call.stream,
-                                problem, lines, best));
-  PLUGSMITH_TRY(sort_lists(call.stream, best));
+  SortLists best{};
+  PLUGSMITH_TRY(select_best(problem, call, best));
   const Detections out{call.outputs[0].data, static_cast<int32_t*>(call.outputs[1].data),
                        call.outputs.size() > 2 ? static_cast<int32_t*>(call.outputs[2].data) : nullptr, clip};
   return launch_with_pdl(detections_kernel, {divide_up(best.lines * best.count, kPlainThreads), kPlainThreads},
                          call.stream, problem, best, out);
+}
+
+Status report_detections(Problem problem, const Reporting& how, const Call& call) {
+  const Input& boxes = call.inputs[0];
+  if (call.inputs.size() > 2 && boxes.size() > 0) {
+    const Decoding job{problem.boxes,
+                       untyped(call.inputs[2]),
+                       static_cast<int32_t>(boxes.size() / 4),
+                       static_cast<int32_t>(boxes.shape.volume(2).value() / 4),
+                       static_cast<int32_t>(call.inputs[2].size() / 4),
+                       problem.options.boxes == Boxes::kCentres,
+                       call.buffer<float>(kDecoded)};
+    PLUGSMITH_TRY(launch(decode_kernel,
+                         {static_cast<unsigned>(divide_up(job.count, kPlainThreads)), kPlainThreads, 0, call.stream},
+                         job));
+    problem.boxes = {job.decoded, DataType::kFloat32};
+  }
+  SortLists best{};
+  PLUGSMITH_TRY(select_best(problem, call, best));
+  const std::vector<Output>& outputs = call.outputs;
+  const Report out{how,
+                   boxes.type,
+                   static_cast<int32_t*>(outputs[0].data),
+                   outputs[1].data,
+                   outputs[2].data,
+                   outputs[3].data,
+                   outputs.size() > 4 ? static_cast<int32_t*>(outputs[4].data) : nullptr};
+  return launch_with_pdl(report_kernel, {divide_up(best.lines * best.count, kPlainThreads), kPlainThreads}, call.stream,
+                         problem, best, out);
 }
 
 }  // namespace plugsmith::nms

@@ -1,4 +1,4 @@
-// The two plugins of this folder: their attributes, types and shapes. docs/boxes.md describes them for users.
+// The three plugins of this folder: their attributes, types and shapes. docs/boxes.md describes them for users.
 #pragma once
 
 #include <vector>
@@ -7,14 +7,14 @@
 
 namespace plugsmith::nms {
 
-/// What both plugins have.
+/// What all of them have.
 struct Suppression : Operator {
   Options options;
   bool fp32_boxes = false;  ///< Keeps a weakly typed network from lowering the boxes' precision.
 
   std::vector<Attribute> attributes_and(const std::vector<Attribute>& more) {
     std::vector<Attribute> all = {
-        {"boxes", Choice(&options.boxes, {"corners", "centres", "ordered_corners", "rotated"})},
+        {"boxes", Choice(&options.boxes, {"corners", "centres", "ordered_corners", "rotated", "gaussian"})},
         {"iou_threshold", &options.iou_threshold},
         {"score_threshold", &options.score_threshold},
         {"has_score_threshold", &options.has_score_threshold},
@@ -48,6 +48,20 @@ struct Suppression : Operator {
       }
     }
     return all;
+  }
+
+  /// The options with tighter limits: no class can have more among an image's best than there are of those.
+  Options bounded_by(int32_t keep) const {
+    Options result = options;
+    result.most_per_class = std::min(options.most_per_class, keep);
+    return result;
+  }
+
+  /// `lines` are the images, the classes and the boxes.
+  void plan_detections(const Shape& lines, int32_t keep, WorkspacePlan& plan) const {
+    plan_selection(options, lines[0], lines[1], lines[2], plan);
+    plan.add<uint64_t>(2 * lines[0] * lines[1] * most_kept(bounded_by(keep), lines[2]));
+    plan.add<int32_t>(lines[0] * keep);
   }
 
   Problem problem_of(const Call& call, const Shape& lines) const {
@@ -200,27 +214,104 @@ struct BatchedNms : Suppression {
     return {};
   }
 
-  /// The options with tighter limits: no class can have more among an image's best than there are of those.
-  Options bounded() const {
-    Options result = options;
-    result.most_per_class = std::min(options.most_per_class, keep_top_k);
-    return result;
-  }
-
   void workspace(const Shapes& shapes, WorkspacePlan& plan) const {
     const Shape& scores = shapes.inputs[1];
-    plan_selection(options, scores[0], scores[2], scores[1], plan);
-    plan.add<uint64_t>(2 * scores[0] * scores[2] * most_kept(bounded(), scores[1]));
-    plan.add<int32_t>(scores[0] * keep_top_k);
+    plan_detections({scores[0], scores[2], scores[1]}, keep_top_k, plan);
   }
 
   Status enqueue(const Call& call) const {
     const Shape& scores = call.inputs[1].shape;
     Problem problem = problem_of(call, {scores[0], scores[2], scores[1]});
-    problem.options = bounded();
+    problem.options = bounded_by(keep_top_k);
     problem.boxes_by_class = call.inputs[0].extent(2) != 1;
     problem.classes_last = true;
     return gather_detections(problem, clip_boxes, call);
+  }
+};
+
+/// NVIDIA's: boxes [N,B,4|5] or [N,B,classes|1,4|5], scores [N,B,classes] and perhaps anchors [1|N,B,4] give an int32
+/// count [N,1], boxes [N,keep,4|5], scores and classes [N,keep], and if asked, int32 places among the boxes.
+struct Detect : Suppression {
+  static constexpr const char* kName = "PlugsmithDetect";
+
+  int32_t keep_top_k = 100;
+  bool class_agnostic = false;
+  bool has_anchors = false;
+  bool return_index = false;
+  bool flat_count = false;  ///< The count is [N].
+  Reporting reporting;
+
+  std::vector<Attribute> attributes() {
+    return attributes_and({{"keep_top_k", &keep_top_k},
+                           {"class_agnostic", &class_agnostic},
+                           {"has_anchors", &has_anchors},
+                           {"return_index", &return_index},
+                           {"flat_count", &flat_count},
+                           {"clip_boxes", &reporting.clip},
+                           {"sigmoid", &reporting.sigmoid},
+                           {"real_labels", &reporting.real_labels}});
+  }
+
+  Status validate() const {
+    if (has_anchors && columns_of(options.boxes) != 4) {
+      return Status::error("rotated boxes take no anchors");
+    }
+    return keep_top_k > 0 ? Suppression::validate()
+                          : Status::error("it must keep a positive number of detections, but keeps ", keep_top_k);
+  }
+
+  std::vector<Signature> signatures() const {
+    std::vector<Signature> all;
+    for (std::vector<DataType> inputs : input_types()) {
+      const DataType boxes = inputs[0];
+      inputs.resize(has_anchors ? 3 : 2, boxes);
+      all.push_back({inputs, {DataType::kInt32, boxes, inputs[1], reporting.real_labels ? boxes : DataType::kInt32}});
+      all.back().outputs.resize(return_index ? 5 : 4, DataType::kInt32);
+    }
+    return all;
+  }
+
+  Status shapes(Shapes& shapes) const {
+    const Shape& boxes = shapes.inputs[0];
+    const Shape& scores = shapes.inputs[1];
+    const int columns = columns_of(options.boxes);
+    const bool has_classes = boxes.rank() == 4;
+    if ((boxes.rank() != 3 && !has_classes) || scores.rank() < 3 || differ(scores.volume(3), 1) ||
+        differ(boxes[0], scores[0]) || differ(boxes[1], scores[1]) || differ(boxes[boxes.rank() - 1], columns) ||
+        (has_classes && differ(boxes[2], 1) && differ(boxes[2], scores[2]))) {
+      return Status::error("the boxes must be [N,B,", columns, "] or [N,B,classes or 1,", columns,
+                           "], and the scores [N,B,classes], but they are ", boxes.text(), " and ", scores.text());
+    }
+    if (const Shape& anchors = shapes.inputs.back();
+        has_anchors && (anchors.rank() != 3 || (differ(anchors[0], 1) && differ(anchors[0], boxes[0])) ||
+                        differ(anchors[1], boxes[1]) || differ(anchors[2], 4))) {
+      return Status::error("the anchors must be [1 or N,B,4], but are ", anchors.text(), " for the boxes ",
+                           boxes.text());
+    }
+    std::fill(shapes.outputs.begin(), shapes.outputs.end(), Shape{boxes[0], keep_top_k});
+    shapes.outputs[0] = flat_count ? Shape{boxes[0]} : Shape{boxes[0], 1};
+    shapes.outputs[1].push_back(columns);
+    return {};
+  }
+
+  /// The images, and an image's lines with the candidates in each.
+  Shape lines_of(const Shape& scores) const {
+    return class_agnostic ? Shape{scores[0], 1, scores[1] * scores[2]} : Shape{scores[0], scores[2], scores[1]};
+  }
+
+  void workspace(const Shapes& shapes, WorkspacePlan& plan) const {
+    plan_detections(lines_of(shapes.inputs[1]), keep_top_k, plan);
+    plan.add<float>(has_anchors ? shapes.inputs[0].volume() : 0);
+  }
+
+  Status enqueue(const Call& call) const {
+    const Input& boxes = call.inputs[0];
+    Problem problem = problem_of(call, lines_of(call.inputs[1].shape));
+    problem.options = bounded_by(keep_top_k);
+    problem.boxes_by_class = boxes.rank() == 4 && boxes.extent(2) != 1;
+    problem.classes_last = true;
+    problem.merged_classes = static_cast<int32_t>(class_agnostic ? std::max<int64_t>(call.inputs[1].extent(2), 1) : 1);
+    return report_detections(problem, reporting, call);
   }
 };
 

@@ -73,19 +73,19 @@ __global__ void __launch_bounds__(kPlainThreads)
   }
 }
 
+PLUGSMITH_DEVICE void put_real(void* reals, DataType type, int64_t index, float value) {
+  if (type == DataType::kFloat32) {
+    static_cast<float*>(reals)[index] = value;
+  } else {
+    static_cast<uint16_t*>(reals)[index] = type == DataType::kFloat16 ? Half(value).bits : BFloat16(value).bits;
+  }
+}
+
 struct Detections {
   void* boxes;  ///< The output boxes, in the input boxes' type
   int32_t* labels;
   int32_t* places;
   bool clip;
-
-  PLUGSMITH_DEVICE void put(DataType type, int64_t index, float value) const {
-    if (type == DataType::kFloat32) {
-      static_cast<float*>(boxes)[index] = value;
-    } else {
-      static_cast<uint16_t*>(boxes)[index] = type == DataType::kFloat16 ? Half(value).bits : BFloat16(value).bits;
-    }
-  }
 };
 
 __global__ void __launch_bounds__(kPlainThreads)
@@ -103,9 +103,10 @@ __global__ void __launch_bounds__(kPlainThreads)
   const int columns = columns_of(problem.options.boxes);
   for (int column = 0; column < columns; ++column) {
     const float value = is_real ? problem.boxes.real(problem.box_at(image, label, box) + column) : 0;
-    out.put(problem.boxes.type, row * (columns + 1) + column, out.clip ? fmaxf(fminf(value, 1), 0) : value);
+    put_real(out.boxes, problem.boxes.type, row * (columns + 1) + column, out.clip ? fmaxf(fminf(value, 1), 0) : value);
   }
-  out.put(problem.boxes.type, row * (columns + 1) + columns, is_real ? problem.score(image, label, box) : 0);
+  put_real(out.boxes, problem.boxes.type, row * (columns + 1) + columns,
+           is_real ? problem.score(image, label, box) : 0);
   out.labels[row] = label;
   if (out.places != nullptr) {
     out.places[row] = problem.boxes_by_class ? position : box;

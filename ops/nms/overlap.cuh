@@ -144,4 +144,43 @@ struct alignas(16) RotatedBox {
   }
 };
 
+/// For ProbIoU: one less the Hellinger distance of two Gaussians, each with the variances of a rotated box.
+struct alignas(16) GaussianBox {
+  Bounds bounds;  ///< Gaussians have none, so every pair gets the exact test.
+  float x;
+  float y;
+  float xx;
+  float yy;
+  float xy;
+  float root;  ///< Of the covariance's determinant
+
+  PLUGSMITH_DEVICE static GaussianBox read(const Problem& problem, int64_t at, const Threshold& /*threshold*/) {
+    float in[5];
+    problem.boxes.read(in, [&](int column) { return at + column; });
+    const float along = in[2] * in[2] / 12;
+    const float aside = in[3] * in[3] / 12;
+    const float cosine = cosf(in[4]);
+    const float sine = sinf(in[4]);
+    return {{-1, -1, 1, 1, 0},
+            in[0],
+            in[1],
+            along * cosine * cosine + aside * sine * sine,
+            along * sine * sine + aside * cosine * cosine,
+            (along - aside) * cosine * sine,
+            fabsf(in[2] * in[3]) / 12};
+  }
+
+  PLUGSMITH_DEVICE bool overlaps(const GaussianBox& other, const Threshold& threshold) const {
+    const float dx = x - other.x;
+    const float dy = y - other.y;
+    const float a = xx + other.xx;
+    const float b = yy + other.yy;
+    const float c = xy + other.xy;
+    const float determinant = a * b - c * c;
+    const float spread = (a * dy * dy + b * dx * dx - 2 * c * dx * dy) / (4 * determinant);
+    const float coefficient = expf(-spread) * sqrtf(4 * root * other.root / determinant);  // Bhattacharyya's
+    return coefficient > threshold.iou * (2 - threshold.iou);
+  }
+};
+
 }  // namespace plugsmith::nms

@@ -9,14 +9,14 @@
 namespace plugsmith::nms {
 
 /// A box is two opposite corners in any order; a centre and a size; the low corner and then the high one, so that the
-/// other order is empty; or a centre, a size and radians.
-enum class Boxes : int32_t { kCorners, kCentres, kOrderedCorners, kRotated };
+/// other order is empty; or a centre, a size and radians, for a polygon or for a Gaussian of its variances.
+enum class Boxes : int32_t { kCorners, kCentres, kOrderedCorners, kRotated, kGaussian };
 
 /// The selection as rows of (image, class, box); as boxes alone, for one line; or as all the rows that there could be,
 /// of which the spare ones are -1.
 enum class Listing : int32_t { kTriples, kIndices, kPadded };
 
-PLUGSMITH_HOST_DEVICE constexpr int columns_of(Boxes boxes) { return boxes == Boxes::kRotated ? 5 : 4; }
+PLUGSMITH_HOST_DEVICE constexpr int columns_of(Boxes boxes) { return boxes >= Boxes::kRotated ? 5 : 4; }
 
 struct Options {
   Boxes boxes = Boxes::kCorners;
@@ -40,6 +40,9 @@ struct Problem {
   bool boxes_by_class = false;
   bool classes_last = false;
 
+  /// If classes suppress each other, an image is one line, in which so many classes of each box follow each other.
+  int32_t merged_classes = 1;
+
   // Scalars that replace their options, unless they are null. The option still bounds the first.
   Untyped most_per_class;
   Untyped iou_threshold;
@@ -50,6 +53,9 @@ struct Problem {
   /// Where a box starts in `boxes`.
   PLUGSMITH_DEVICE int64_t box_at(int64_t image, int32_t label, int32_t box) const {
     const int64_t row = image * count + box;
+    if (merged_classes > 1 && !boxes_by_class) {
+      return static_cast<int32_t>(row) / merged_classes * int64_t{columns_of(options.boxes)};
+    }
     return (boxes_by_class ? row * classes + label : row) * columns_of(options.boxes);
   }
   PLUGSMITH_DEVICE int64_t score_at(int64_t image, int32_t label, int32_t box) const {
@@ -65,7 +71,7 @@ constexpr int kTileBoxes = 128;
 constexpr int kTileWords = kTileBoxes / 32;
 
 /// The workspace, which is linear in the scores.
-enum Buffer : int { kCounters, kVerdicts, kItems, kOrder, kImageItems, kImageOrder };
+enum Buffer : int { kCounters, kVerdicts, kItems, kOrder, kImageItems, kImageOrder, kDecoded };
 
 inline void plan_selection(const Options& options, const Dim& images, const Dim& classes, const Dim& count,
                            WorkspacePlan& plan) {
@@ -87,5 +93,17 @@ Status list_kept(const Problem& problem, Listing listing, const Call& call);
 
 /// Writes each image's best: boxes with their scores to output 0, classes to output 1, and places to output 2, if any.
 Status gather_detections(const Problem& problem, bool clip, const Call& call);
+
+/// How NVIDIA's plugins give their detections.
+struct Reporting {
+  bool clip = false;
+  bool sigmoid = false;  ///< The scores are logits.
+  bool real_labels =
+      false;  ///< Classes are of the boxes' type, and -1 in spare rows. Else they are int32, and 0 there.
+};
+
+/// Writes each image's count, boxes, scores, classes and, if there is a fifth output, places. A third input has
+/// anchors.
+Status report_detections(Problem problem, const Reporting& how, const Call& call);
 
 }  // namespace plugsmith::nms

@@ -12,7 +12,8 @@ std::unique_ptr<op::Tuned> match(const onnx::NodeProto& node) {
   DeformAttention op;
   if (op::is_plugin_node(node, DeformAttention::kName)) {
     op::read_attributes(node, op.attributes());
-  } else if (name == "MMCVMultiScaleDeformableAttention" || name == "MSDeformAttentionPlugin") {
+  } else if (name == "MMCVMultiScaleDeformableAttention" || name == "MSDeformAttentionPlugin" ||
+             name == "MultiScaleDeformableAttentionPlugin") {
     op::check_attribute_names(node, {"im2col_step"});  // It only says how many images the vendor takes at once.
     op.merge_heads = true;
   } else if (name == "MultiscaleDeformableAttnPlugin_TRT") {

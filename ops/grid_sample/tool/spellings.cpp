@@ -75,8 +75,12 @@ std::optional<Options> read_options(const NodeProto& node) {
   if (op == "GridSampler" || op == "grid_sampler" || op == "GridSample3D") {
     return read_numbered(node);
   }
-  if (op == "GridSampler2DTRT" || op == "GridSampler2DTRT2" || op == "GridSampler3DTRT" || op == "GridSampler3DTRT2") {
+  if (op == "GridSampler2DTRT" || op == "GridSampler2DTRT2" || op == "GridSampler3DTRT" || op == "GridSampler3DTRT2" ||
+      op == "GridSamplePlugin") {
     Options options = read_numbered(node);
+    if (op == "GridSamplePlugin") {
+      options.mode = by_number<Mode>(node, "mode", model::int_attribute(node, "mode", 0), kOldModes);
+    }
     options.grid_layout = GridLayout::kChannelFirst;
     options.grid_range = 10;
     return options;
@@ -101,7 +105,9 @@ std::unique_ptr<op::Tuned> match(const NodeProto& node) {
     }
   } else if (const auto options = read_options(node)) {
     tuned = std::make_unique<GridSampleNode>(*options);
-    if (node.op_type() != "GridSample" && node.op_type() != "TRT_PluginV2") {
+    if (node.op_type() == "GridSamplePlugin") {
+      op::check_attribute_names(node, {"mode", "padding_mode", "align_corners"});
+    } else if (node.op_type() != "GridSample" && node.op_type() != "TRT_PluginV2") {
       op::check_attribute_names(node, {"interpolation_mode", "padding_mode", "align_corners", "interpolationmode",
                                        "paddingmode", "aligncorners"});
     }

@@ -21,7 +21,7 @@ Array sample_boxes(const Options& options, const Type& type, const Extents& exte
                    std::mt19937& random) {
   Array boxes = op::random_array(type, extents, 3, random);
   const int64_t side = std::clamp<int64_t>(std::lround(3 * std::sqrt(boxes_of_image)), 24, 200);
-  const bool has_sizes = options.boxes == Boxes::kCentres || options.boxes == Boxes::kRotated;
+  const bool has_sizes = options.boxes == Boxes::kCentres || columns_of(options.boxes) == 5;
   for (int64_t row = 0, count = boxes.size(); row < count; row += extents.back()) {
     for (const int64_t at : {row, row + 1}) {
       const auto place = static_cast<double>(random() % side);
@@ -195,6 +195,34 @@ std::vector<Array> BatchedNmsNode::reference(const std::vector<Array>& inputs) c
                                 op::array_of({scores[0], op.keep_top_k}, places).converted(Proto::INT32)};
   outputs.resize(op.return_index ? 3 : 2);
   return outputs;
+}
+
+std::optional<std::string> DetectNode::adapt(const std::vector<Type>& inputs) {
+  op.fp32_boxes = inputs[0].element() == Proto::FLOAT;
+  return std::nullopt;
+}
+
+std::vector<Extents> DetectNode::sample_extents(const std::vector<Type>& /*inputs*/) const { return kNmsExtents; }
+
+/// With anchors, those are the boxes, and the first input moves them a little.
+std::vector<Array> DetectNode::sample(const std::vector<Type>& inputs, const op::Recipe& recipe,
+                                      std::mt19937& random) const {
+  Extents boxes = {recipe.extent(0, inputs[0], 0, inputs[1], 0), recipe.extent(2, inputs[0], 1, inputs[1], 1),
+                   columns_of(op.options.boxes)};
+  const Extents anchors = {op.has_anchors && op::known_extent_or(inputs[2], 0, 0) == 1 ? 1 : boxes[0], boxes[1], 4};
+  const int64_t variants = inputs[0].rank() == 4 ? op::known_extent_or(inputs[0], 2, 1) : 1;
+  Extents scores = {boxes[0], boxes[1], variants > 1 ? variants : recipe.extent(1, inputs[1], 2)};
+  scores.resize(inputs[1].rank().value_or(3), 1);
+  if (inputs[0].rank() == 4) {
+    boxes.insert(boxes.begin() + 2, variants);
+  }
+  std::vector<Array> arrays = {op.has_anchors ? op::random_array(inputs[0], boxes, 0.2, random)
+                                              : sample_boxes(op.options, inputs[0], boxes, boxes[1], random),
+                               sample_scores(op.options.score_threshold, inputs[1], scores, random)};
+  if (op.has_anchors) {
+    arrays.push_back(sample_boxes(op.options, inputs[2], anchors, boxes[1], random));
+  }
+  return arrays;
 }
 
 }  // namespace plugsmith::nms

@@ -1,4 +1,4 @@
-// What the tool needs to know of this folder's two plugins, beyond their operator structs.
+// What the tool needs to know of this folder's plugins, beyond their operator structs.
 #pragma once
 
 #include "nms/op.h"
@@ -47,6 +47,22 @@ class BatchedNmsNode final : public op::TunedAs<BatchedNms> {
   std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const op::Recipe& recipe,
                                    std::mt19937& random) const override;
   bool undefined_for(const std::vector<model::Array>& /*inputs*/) const override { return false; }
+  std::vector<model::Array> reference(const std::vector<model::Array>& inputs) const override;
+};
+
+class DetectNode final : public op::TunedAs<Detect> {
+ public:
+  op::PluginType plugin() const override { return {Detect::kName, Detect::kVersion, "nms", "Detect"}; }
+  std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
+  std::optional<onnx::FunctionProto> definition(int /*opset*/,
+                                                const std::vector<model::Type>& /*inputs*/) const override {
+    return std::nullopt;
+  }
+  std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;
+  std::vector<model::Array> sample(const std::vector<model::Type>& inputs, const op::Recipe& recipe,
+                                   std::mt19937& random) const override;
+
+  /// In detect_reference.cpp
   std::vector<model::Array> reference(const std::vector<model::Array>& inputs) const override;
 };
 

@@ -106,6 +106,24 @@ inline double upright_iou(const Options& options, const double* a, const double*
   return common > 0 ? common / (areas[0] + areas[1] - common) : 0;
 }
 
+/// ProbIoU, by way of the Bhattacharyya distance.
+inline double gaussian_iou(const Options& /*options*/, const double* a, const double* b) {
+  std::array<double, 3> mean = {};  // Of the covariances: xx, yy and xy
+  for (const double* box : {a, b}) {
+    for (const auto& [side, angle] : {std::pair(box[2], box[4]), std::pair(box[3], box[4] + std::acos(0.0))}) {
+      mean[0] += std::pow(side * std::cos(angle), 2) / 24;
+      mean[1] += std::pow(side * std::sin(angle), 2) / 24;
+      mean[2] += side * side * std::cos(angle) * std::sin(angle) / 24;
+    }
+  }
+  const double determinant = mean[0] * mean[1] - mean[2] * mean[2];
+  const Point gap = {a[0] - b[0], a[1] - b[1]};
+  const double mahalanobis =
+      (mean[1] * gap[0] * gap[0] + mean[0] * gap[1] * gap[1] - 2 * mean[2] * gap[0] * gap[1]) / determinant;
+  const double distance = mahalanobis / 8 + std::log(determinant * 144 / std::abs(a[2] * a[3] * b[2] * b[3])) / 2;
+  return 1 - std::sqrt(std::max(-std::expm1(-distance), 0.0));
+}
+
 /// NaN is the best score.
 inline bool is_better(double a, double b) { return a > b || (std::isnan(a) && !std::isnan(b)); }
 
@@ -120,7 +138,9 @@ inline std::vector<int64_t> kept_in(const Options& options, const Scene& scene, 
     return is_better(scene.score(image, label, a), scene.score(image, label, b));
   });
   order.resize(std::min<size_t>(order.size(), options.top_k));
-  const auto iou = options.boxes == Boxes::kRotated ? rotated_iou : upright_iou;
+  const auto iou = columns_of(options.boxes) == 4     ? upright_iou
+                   : options.boxes == Boxes::kRotated ? rotated_iou
+                                                      : gaussian_iou;
   std::vector<int64_t> kept;
   for (const int64_t index : order) {
     const auto overlaps = [&](int64_t other) {
@@ -132,6 +152,22 @@ inline std::vector<int64_t> kept_in(const Options& options, const Scene& scene, 
       kept.push_back(index);
     }
   }
+  return kept;
+}
+
+/// The class and the box of each of an image's best detections.
+inline std::vector<std::array<int64_t, 2>> best_in(const Options& options, const Scene& scene, int64_t image,
+                                                   size_t most) {
+  std::vector<std::array<int64_t, 2>> kept;
+  for (int64_t label = 0; label < scene.classes; ++label) {
+    for (const int64_t box : kept_in(options, scene, image, label)) {
+      kept.push_back({label, box});
+    }
+  }
+  std::stable_sort(kept.begin(), kept.end(), [&](const auto& a, const auto& b) {
+    return is_better(scene.score(image, a[0], a[1]), scene.score(image, b[0], b[1]));
+  });
+  kept.resize(std::min(kept.size(), most));
   return kept;
 }
 
@@ -160,17 +196,7 @@ inline std::array<std::vector<double>, 3> reference_detections(const BatchedNms&
   auto& [detections, labels, places] = outputs;
   const int columns = columns_of(op.options.boxes);
   for (int64_t image = 0; image < scene.images; ++image) {
-    std::vector<std::array<int64_t, 2>> kept;
-    for (int64_t label = 0; label < scene.classes; ++label) {
-      for (const int64_t box : reference::kept_in(op.options, scene, image, label)) {
-        kept.push_back({label, box});
-      }
-    }
-    std::stable_sort(kept.begin(), kept.end(), [&](const auto& a, const auto& b) {
-      return reference::is_better(scene.score(image, a[0], a[1]), scene.score(image, b[0], b[1]));
-    });
-    kept.resize(std::min<size_t>(kept.size(), op.keep_top_k));
-    for (const auto& [label, box] : kept) {
+    for (const auto& [label, box] : reference::best_in(op.options, scene, image, op.keep_top_k)) {
       const double* values = scene.box(op.options, image, label, box);
       std::transform(values, values + columns, std::back_inserter(detections),
                      [&](double value) { return op.clip_boxes ? std::fmax(std::fmin(value, 1), 0) : value; });

@@ -12,9 +12,10 @@ from typing import Any
 import torch
 
 from plugsmith._program import LOG, Error, StrPath, ask, flags_of, invoke, operand
-from plugsmith.torch import _comparison, _exporters, _nodes, _own
+from plugsmith.torch import _comparison, _exporters, _fallbacks, _libraries, _nodes, _operators, _own
+from plugsmith.torch._libraries import stub_extensions
 
-__all__ = ["Exported", "export"]
+__all__ = ["Exported", "export", "stub_extensions"]
 
 
 @dataclass(frozen=True)
@@ -43,14 +44,21 @@ def provide_spec(model: Path, spec: Path, is_named: bool) -> Path | None:
     return spec
 
 
-def export_with_own_operators(run: Callable[[_exporters.Translations], None], op_types: Mapping[str, str]) -> set[str]:
-    """Gives those that the model calls. They are offered only if PyTorch cannot do without, so its own way wins."""
+Run = Callable[[_exporters.Translations, _exporters.Translations], None]
+"""Exports with translations that go before PyTorch's, and with those of the user's operators."""
+
+
+def export_by_any_means(run: Run, opset: int, op_types: Mapping[str, str]) -> set[str]:
+    """Gives the user's operators that the model calls. Those, and the fallbacks, are offered only if PyTorch cannot do
+    without, so that its own way wins."""
+    known = {**_nodes.translations(opset), **_operators.TRANSLATIONS}
     if not op_types:
         with contextlib.suppress(Exception):  # If it has another cause, it comes again.
-            run({})
+            run(known, {})
             return set()
     used: set[str] = set()
-    run({operator.name(): _own.translation(operator, op_types, used) for operator in _own.registered()})
+    own = {operator.name(): _own.translation(operator, op_types, used) for operator in _own.registered()}
+    run(known | _fallbacks.translations(), own)
     if unknown := set(op_types) - used:
         names = ", ".join(sorted(used)) or "none"
         raise Error(f"op_types: the model calls no {', '.join(sorted(unknown))}; its own operators are {names}")
@@ -82,9 +90,18 @@ def export(
     file.parent.mkdir(parents=True, exist_ok=True)
     options |= {"opset_version": opset_version} | ({"dynamo": uses_dynamo} if own_default or uses_dynamo else {})
     exporter = _exporters.with_dynamo if uses_dynamo else _exporters.with_torchscript
-    run = functools.partial(exporter, model, arguments, os.fspath(file), options, _nodes.translations(opset_version))
-    own = export_with_own_operators(run, op_types or {})
-    if compare:
-        _comparison.compare(model, arguments, options, file)
+    run = functools.partial(exporter, model, arguments, os.fspath(file), options)
+    own = None
+    with _libraries.replaced(model) as has_replacements:
+        try:
+            own = export_by_any_means(run, opset_version, op_types or {})
+        except Exception as error:
+            if not has_replacements:
+                raise
+            LOG.warning("warning: it is exported without plugsmith's versions of other libraries' functions: %s", error)
+        if compare and own is not None:
+            _comparison.compare(model, arguments, options, file)
+    if own is None:
+        own = export_by_any_means(run, opset_version, op_types or {})
     place = file.with_suffix(".spec.yaml") if spec is None else Path(spec).absolute()
     return Exported(file, provide_spec(file, place, spec is not None) if own or spec is not None else None)

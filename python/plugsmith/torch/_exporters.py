@@ -27,10 +27,12 @@ def one_or_all(outputs: list[Any]) -> Any:
 
 
 class TorchScriptWriter:
-    def __init__(self, graph: Any, is_dynamic: bool) -> None:
-        self.graph, self.is_dynamic = graph, is_dynamic
+    def __init__(self, graph: Any, arguments: Sequence[Any], is_dynamic: bool) -> None:
+        self.graph, self.arguments, self.is_dynamic = graph, arguments, is_dynamic
 
-    def node(self, name: str, inputs: Sequence[Any], attributes: dict[str, Any], outputs: int = 1) -> list[Any]:
+    def node(
+        self, name: str, inputs: Sequence[Any], attributes: dict[str, Any], outputs: int = 1, is_result: bool = True
+    ) -> list[Any]:
         def suffix(value: Any) -> str:
             return {int: "i", float: "f", str: "s"}[type(value[0] if isinstance(value, list) else value)]
 
@@ -39,7 +41,7 @@ class TorchScriptWriter:
         results = list(made) if outputs > 1 else [made]
         for result, traced in zip(results, self.graph.original_node.outputs(), strict=False):
             kind = traced.type()  # It has the example's extents, which only hold for a static model.
-            if not name.startswith("::") and kind.dim() is not None:
+            if is_result and not name.startswith("::") and kind.dim() is not None:
                 result.setType(kind.with_sizes([None] * kind.dim()) if self.is_dynamic else kind)
         return results
 
@@ -51,6 +53,8 @@ class TorchScriptWriter:
         return self.graph.op("Constant", value_t=torch.tensor(given)) if isinstance(given, int) else given
 
     def constant(self, argument: Any, place: str) -> Any:
+        if not isinstance(argument, torch._C.Value):  # A parameter's default
+            return argument
         node = argument.node()
         if node.kind() == "prim::ListConstruct":
             return [self.constant(item, place) for item in node.inputs()]
@@ -62,12 +66,19 @@ class TorchScriptWriter:
         return value.tolist() if isinstance(value, torch.Tensor) else value
 
     def tensors(self, argument: Any) -> list[Any]:
+        if argument is None:
+            return [None]
         items = argument.node().inputs() if argument.node().kind() == "prim::ListConstruct" else [argument]
         return [None if item.node().mustBeNone() else item for item in items]
 
     def rank(self, value: Any) -> int | None:
         rank: int | None = value.type().dim()
         return rank
+
+    def extents(self, value: Any) -> list[Any]:
+        """Those of the example."""
+        inputs = zip(self.arguments, self.graph.original_node.inputs(), strict=False)
+        return list(next(traced for argument, traced in inputs if argument is value).type().varyingSizes())
 
 
 @functools.cache
@@ -99,13 +110,17 @@ def with_torchscript(
     model: Any, args: tuple[Any, ...], path: str, options: dict[str, Any], known: Translations, own: Translations
 ) -> None:
     def adapt(translation: Translation, graph: Any, *arguments: Any) -> Any:
-        return one_or_all(translation(TorchScriptWriter(graph, bool(options.get("dynamic_axes"))), *arguments))
+        return one_or_all(
+            translation(TorchScriptWriter(graph, arguments, bool(options.get("dynamic_axes"))), *arguments)
+        )
 
     opset = options["opset_version"]
-    by_name = {name.partition(".")[0]: translation for name, translation in own.items()}  # It knows no overloads.
-    missing = {name: one for name, one in by_name.items() if not symbolics().is_registered_op(name, opset)}
+    missing = {
+        name: one for name, one in own.items() if not symbolics().is_registered_op(name.partition(".")[0], opset)
+    }
+    by_name = {name.partition(".")[0]: one for name, one in {**known, **missing}.items()}  # It knows no overloads.
     with contextlib.ExitStack() as stack:
-        for name, translation in {**known, **missing}.items():
+        for name, translation in by_name.items():
             stack.enter_context(symbolic(name, functools.partial(adapt, translation), opset))
         torch.onnx.export(model, args, path, **options)
 
@@ -115,7 +130,9 @@ class DynamoWriter:
         self.ir = importlib.import_module("onnxscript.ir")
         self.nodes = importlib.import_module("onnxscript.evaluator").default().nodes
 
-    def node(self, name: str, inputs: Sequence[Any], attributes: dict[str, Any], outputs: int = 1) -> list[Any]:
+    def node(
+        self, name: str, inputs: Sequence[Any], attributes: dict[str, Any], outputs: int = 1, is_result: bool = True
+    ) -> list[Any]:
         domain, _, op_type = name.partition("::")
         values = [
             self.node("::Constant", [], {"value": self.ir.tensor(torch.tensor(one).numpy())})[0]
@@ -138,6 +155,9 @@ class DynamoWriter:
 
     def rank(self, value: Any) -> int | None:
         return None if value.shape is None else len(value.shape)
+
+    def extents(self, value: Any) -> list[Any]:
+        return list(value.shape)
 
 
 def overload_of(name: str) -> Any:

@@ -8,8 +8,10 @@ from typing import Any, Protocol
 class Writer(Protocol):
     """An exporter's graph, at one call of an operator. Its arguments are values of that graph, or plain constants."""
 
-    def node(self, name: str, inputs: Sequence[Any], attributes: dict[str, Any], outputs: int = 1) -> list[Any]:
-        """`name` is "domain::op_type". An input may be None, or an integer. The outputs are the operator's first."""
+    def node(
+        self, name: str, inputs: Sequence[Any], attributes: dict[str, Any], outputs: int = 1, is_result: bool = True
+    ) -> list[Any]:
+        """`name` is "domain::op_type". An input may be None, or an integer. A result's outputs are the operator's."""
 
     def constant(self, argument: Any, place: str) -> Any:
         """As a number, text, a list of those, or None. An Error if the model computes it."""
@@ -18,6 +20,9 @@ class Writer(Protocol):
         """The items of a list, or the argument alone; None for an absent one."""
 
     def rank(self, value: Any) -> int | None: ...
+
+    def extents(self, value: Any) -> list[Any]:
+        """Equal ones compare equal, as far as the exporter knows."""
 
 
 Translation = Callable[..., list[Any]]

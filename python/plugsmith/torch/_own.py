@@ -11,6 +11,7 @@ from plugsmith.torch._nodes import Translation, Writer
 
 EXPORTED_ANYWAY = (
     "aten::",
+    "plugsmith::",
     "prim::",
     "prims::",
     "profiler::",

@@ -126,6 +126,19 @@ inline void sync_warp(uint32_t lanes = kAllLanes, emulator::Site site = emulator
 
 #endif
 
+/// The greatest `value` of the warp's lanes.
+PLUGSMITH_DEVICE int32_t warp_max(int32_t value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(kAllLanes, value);
+#else
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    const int32_t other = shuffle_xor(value, distance);
+    value = other > value ? other : value;
+  }
+  return value;
+#endif
+}
+
 /// The warp's index in a block of one axis. It comes by a shuffle, so that the compiler knows that the lanes agree.
 PLUGSMITH_DEVICE int uniform_warp_index() { return shuffle(static_cast<int>(threadIdx.x / kWarpSize), 0); }
 

@@ -23,6 +23,8 @@ Lowerings signal_lowerings();
 Lowerings recurrent_lowerings();
 Lowerings transformer_lowerings();
 Lowerings classical_lowerings();
+Lowerings linear_algebra_lowerings();
+Lowerings aggregation_lowerings();
 
 inline Expr exp(Expr x) { return call("exp", {x}); }
 inline Expr log(Expr x) { return call("log", {x}); }
@@ -67,6 +69,12 @@ struct Position {
   Expr valid;
 };
 Position position_in(Expr value, Expr length);
+
+/// An index for any number, NaN too, that is outside the axis when the number is well outside.
+Expr safe_index(Expr whole, Expr length);
+
+/// Sums `read` at the 2 or 4 whole positions around the place on each axis, with linear or cubic weights.
+Expr interpolate_at(const Exprs& places, int taps, const std::function<Expr(const Exprs& wholes)>& read);
 
 /// Random values from 0 to 1, by the node's seed. Each `stream` is independent.
 Tensor uniform(N n, Element element, const Exprs& shape, int stream = 0);

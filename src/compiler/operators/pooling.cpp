@@ -162,6 +162,49 @@ Tensors col2im(N n) {
   })};
 }
 
+/// A bin reaches from the floor of its start to the ceiling of its end. An extent of -1 in "output_size" is the
+/// input's.
+Tensors adaptive_pool(N n, Op combine) {
+  const Tensor& x = n[0];
+  Exprs bins = n.values(1, "output_size");
+  const int first = x.rank() - bins.rank();
+  require(first >= 0 && !bins.empty(), "output_size must have an extent for each of the input's last axes");
+  const Exprs input = x.shape.slice(first);
+  for (int axis = 0; axis < bins.rank(); ++axis) {
+    require(input[axis] > 0, "the pooled axes must not be empty");
+    bins[axis] = extent(bins[axis].is(-1) ? input[axis] : bins[axis]);
+  }
+  const auto over_bin = [&](Indices i, Op how, const std::function<Expr(Indices at, Expr count)>& term) {
+    Exprs starts;
+    Exprs counts;
+    for (int axis = 0; axis < bins.rank(); ++axis) {
+      const auto scaled = [&](Expr bin) { return cast(bin, Scalar::kInt64) * cast(input[axis], Scalar::kInt64); };
+      const Expr divisor = cast(max(bins[axis], 1), Scalar::kInt64);
+      starts.push_back(named(as_index(scaled(i[first + axis]) / divisor), "start"));
+      counts.push_back(named(as_index(divide_up(scaled(i[first + axis] + 1), divisor)) - starts[axis], "count"));
+    }
+    return fold(how, counts, [&](Exprs at) {
+      std::ranges::transform(at, starts, at.begin(), std::plus());
+      return term(i.slice(0, first) + at, counts.product());
+    });
+  };
+  const Exprs shape = x.shape.slice(0, first) + bins;
+  const Tensor pooled = compute(x.element, shape, [&](Indices i) {
+    return over_bin(i, combine, [&](Indices at, Expr count) {
+      return combine == Op::kAdd ? x(at) / cast(count, x.type()) : x(at);
+    });
+  });
+  if (!n.wants(1)) {
+    return {pooled};
+  }
+  return {pooled, compute(Proto::INT64, shape, [&](Indices i) {
+            return over_bin(i, Op::kMin, [&](Indices at, Expr /*count*/) {
+              return cast(select(x(at) == pooled(i) || is_nan(x(at)), flatten(at.slice(first), input), input.product()),
+                          Scalar::kInt64);
+            });
+          })};
+}
+
 }  // namespace
 
 Window::Window(N n, Exprs input_extents, Exprs kernel_extents)
@@ -216,8 +259,14 @@ Exprs Window::position(Indices output_index, Indices tap) const {
 }
 
 Lowerings pooling_lowerings() {
-  return {{"AveragePool", average_pool}, {"Col2Im", col2im},    {"GlobalLpPool", global_lp_pool},
-          {"LpPool", lp_pool},           {"MaxPool", max_pool}, {"MaxUnpool", max_unpool}};
+  return {{"AveragePool", average_pool},
+          {"Col2Im", col2im},
+          {"GlobalLpPool", global_lp_pool},
+          {"LpPool", lp_pool},
+          {"MaxPool", max_pool},
+          {"MaxUnpool", max_unpool},
+          {"torch::AdaptiveAveragePool", [](N n) { return adaptive_pool(n, Op::kAdd); }},
+          {"torch::AdaptiveMaxPool", [](N n) { return adaptive_pool(n, Op::kMax); }}};
 }
 
 }  // namespace plugsmith::compiler

@@ -173,25 +173,6 @@ class Einsum {
   std::string result_;
 };
 
-/// The tensor as [count, size, size].
-Tensor square_matrices(const Tensor& x) {
-  require_equal({x.shape[-2]}, {x.shape[-1]}, "the matrices must be square");
-  require(is_real(x.type()), "the matrices must have a floating-point type");
-  return reshape(x, Exprs{x.shape.slice(0, -2).product()} + x.shape.slice(-2));
-}
-
-Tensors determinant(N n) {
-  return {retyped(reshape(eliminate(square_matrices(n[0])).determinants, n[0].shape.slice(0, -2)), n[0].element)};
-}
-
-Tensors inverse(N n) {
-  const Tensor x = square_matrices(n[0]);
-  const Expr size = x.shape[1];
-  const Tensor identity = view(x.element, x.shape, [](Indices i) { return i[1] == i[2]; });
-  return {retyped(reshape(narrow(eliminate(concatenate({x, identity}, 2)).matrices, 2, size, size), n[0].shape),
-                  x.element)};
-}
-
 }  // namespace
 
 Tensor convolve(N n, Element operands, const Exprs& input_shape, const Tensor& weights, const Exprs& output,
@@ -231,13 +212,10 @@ Lowerings product_lowerings() {
   return {
       {"Conv", [](N n) { return Tensors{with_bias(n, convolve(n, n[0].element, n[0], n[1]), 2)}; }},
       {"ConvTranspose", conv_transpose},
-      {"Det", determinant},
       {"Einsum", [](N n) { return Tensors{Einsum(n).compute_all()}; }},
       {"Gemm", gemm},
-      {"InverseTRT", inverse},
       {"MatMul", gemm},
       {"com.microsoft::FusedMatMul", fused_matmul},
-      {"com.microsoft::Inverse", inverse},
   };
 }
 

@@ -6,24 +6,6 @@
 namespace plugsmith::compiler {
 namespace {
 
-/// An index for any number, NaN too, that is outside the axis when the number is well outside.
-Expr safe_index(Expr whole, Expr length) {
-  return as_index(select(whole > -4, min(whole, cast(length + 4, whole->type)), -4));
-}
-
-/// Sums `read` at the 2 or 4 whole positions around the place on each axis, with linear or cubic weights.
-Expr interpolate_at(const Exprs& places, int taps, const std::function<Expr(const Exprs& wholes)>& read) {
-  return sum(Exprs(places.size(), taps), [&](Exprs tap) {
-    Expr weight = cast(1, places[0]->type);
-    for (int axis = 0; axis < tap.rank(); ++axis) {
-      tap[axis] = floor(places[axis]) + cast(tap[axis] - (taps / 2 - 1), weight->type);
-      weight =
-          weight * (taps == 2 ? 1 - abs(places[axis] - tap[axis]) : cubic_weight(abs(places[axis] - tap[axis]), -0.75));
-    }
-    return weight * read(tap);
-  });
-}
-
 /// An element of the image, or zero outside it.
 Expr read_padded(const Tensor& x, Indices plane, Exprs wholes, Expr guard = true) {
   const Scalar type = wholes[0]->type;
@@ -189,9 +171,30 @@ Tensors max_roi_pool(N n) {
 
 }  // namespace
 
+Expr safe_index(Expr whole, Expr length) {
+  return as_index(select(whole > -4, min(whole, cast(length + 4, whole->type)), -4));
+}
+
+Expr interpolate_at(const Exprs& places, int taps, const std::function<Expr(const Exprs& wholes)>& read) {
+  return sum(Exprs(places.size(), taps), [&](Exprs tap) {
+    Expr weight = cast(1, places[0]->type);
+    for (int axis = 0; axis < tap.rank(); ++axis) {
+      tap[axis] = floor(places[axis]) + cast(tap[axis] - (taps / 2 - 1), weight->type);
+      weight =
+          weight * (taps == 2 ? 1 - abs(places[axis] - tap[axis]) : cubic_weight(abs(places[axis] - tap[axis]), -0.75));
+    }
+    return weight * read(tap);
+  });
+}
+
 Lowerings sampling_lowerings() {
-  return {{"DeformConv", deform_conv}, {"GridSample", grid_sample}, {"MaxRoiPool", max_roi_pool},
-          {"RoiAlign", roi_align},     {"RotateTRT", rotate},       {"RotateTRT2", rotate}};
+  return {{"DeformConv", deform_conv},
+          {"GridSample", grid_sample},
+          {"MaxRoiPool", max_roi_pool},
+          {"RoiAlign", roi_align},
+          {"RotateTRT", rotate},
+          {"RotateTRT2", rotate},
+          {"custom_op::RotatePlugin", rotate}};
 }
 
 }  // namespace plugsmith::compiler

@@ -56,7 +56,7 @@ Tensors unique(N n) {
   const Tensor rows = view(x.element, {length, others.product()},
                            [&](Indices i) { return x(unflatten(i[1], others).inserting(axis, i[0])); });
   Distinct groups = distinct_rows(rows);
-  if (!n.flag("sorted")) {
+  if (n.integer("sorted", 1) == 0) {
     groups.order = choose(length, [&](Indices i) { return as_index(groups.leaders(i)) == i[0]; }).positions;
   }
   const auto leader = [&](Expr group) { return as_index(groups.order({group})); };
@@ -71,20 +71,107 @@ Tensors unique(N n) {
           counted(Proto::INT64, {length}, 0, groups.count, [&](Indices i) { return groups.sizes({leader(i[0])}); })};
 }
 
+/// Autoware's has the values, the inverse, the counts, and how many there are.
+Tensors custom_unique(N n) {
+  const Tensors all = unique(n);
+  return {all[0], all[2], all[3], retyped(reshape(*all[0].count, {1}), Proto::INT64)};
+}
+
+/// The first values in order, and their positions. Equal ones keep their order, and NaN is the largest.
+Tensors first_in_order(const Tensor& x, int axis, Expr count, bool descending) {
+  const Exprs shape = x.shape.with(axis, count);
+  const Tensor positions = reshape(sort_positions(around(x, axis), count, descending), shape);
+  return {compute(x.element, shape, [&](Indices i) { return x(i.with(axis, as_index(positions(i)))); }),
+          retyped(positions, Proto::INT64)};
+}
+
 Tensors top_k(N n) {
   const int axis = n.axis(n[0].rank());
   const Expr count = extent(n.has(1) ? n.values(1)[0] : Expr(n.integer("k")));
   require(count <= n[0].shape[axis], "K must not exceed the extent of the axis");
-  const Exprs shape = n[0].shape.with(axis, count);
-  const Tensor positions = reshape(sort_positions(around(n[0], axis), count, n.integer("largest", 1) != 0), shape);
-  return {compute(n[0].element, shape, [&](Indices i) { return n[0](i.with(axis, as_index(positions(i)))); }),
-          retyped(positions, Proto::INT64)};
+  return first_in_order(n[0], axis, count, n.integer("largest", 1) != 0);
+}
+
+Tensors sort(N n) {
+  const int axis = n.axis(n[0].rank());
+  return first_in_order(n[0], axis, n[0].shape[axis], n.flag("descending"));
+}
+
+/// The lower of the two middle values, or a NaN if there is one.
+Tensors median(N n) {
+  const auto input = input_and_axis(n);
+  const Tensor& x = input.first;
+  const int axis = input.second;
+  const Expr length = x.shape[axis];
+  require(length > 0, "the axis must not be empty");
+  const Tensors sorted = first_in_order(x, axis, length, false);
+  Tensors results;
+  for (const Tensor& all : sorted) {
+    const Tensor middle = compute(all.element, x.shape.with(axis, 1), [&](Indices i) {
+      return select(is_nan(sorted[0](i.with(axis, length - 1))), all(i.with(axis, length - 1)),
+                    all(i.with(axis, (length - 1) / 2)));
+    });
+    results.push_back(n.flag("keepdims") ? middle : reshape(middle, x.shape.without(axis)));
+  }
+  return results;
+}
+
+/// Each step finds one hexadecimal digit of the result, from the highest, by counting the pivots that come before.
+Tensors search_sorted(N n) {
+  const Tensor& sorted = n[0];
+  const Tensor& values = n[1];
+  require(sorted.rank() > 0 && sorted.shape[-1] < (1 << 30), "the sequence must have an axis shorter than 2^30");
+  if (sorted.rank() > 1) {
+    require_equal(sorted.shape.without(-1), values.shape.slice(0, -1),
+                  "the two must differ only in their last extents");
+  }
+  const Expr length = sorted.shape[-1];
+  const Scalar type = sorted.type() == values.type() ? sorted.type() : Scalar::kFloat64;
+  const bool goes_right = n.flag("right");
+  Exprs units;
+  Expr digits = 0;
+  for (int64_t unit = 1; unit < (1 << 30); unit *= 16) {
+    units.push_back(unit);
+    digits = digits + min(length / unit, 1);
+  }
+  const Tensor zeros = view(Proto::INT32, values.shape, [](Indices) { return 0; });
+  const Tensor found = repeat(digits, {zeros}, [&](Expr step, const Tensors& state) {
+    return Tensors{view(Proto::INT32, values.shape, [&](Indices i) {
+      const Expr unit = named(pick(units, digits - 1 - step), "unit");
+      const Expr before = named(as_index(state[0](i)), "before");
+      const Expr digit = sum({clamp((length - before) / max(unit, 1), 0, 15)}, [&](Indices k) {
+        const Expr pivot = cast(sorted(i.slice(0, sorted.rank() - 1) + Exprs{before + (k[0] + 1) * unit - 1}), type);
+        return as_index(!(goes_right ? pivot > cast(values(i), type) : pivot >= cast(values(i), type)));
+      });
+      return before + digit * unit;
+    })};
+  })[0];
+  return {retyped(found, n.flag("int32") ? Proto::INT32 : Proto::INT64)};
+}
+
+Tensors is_in(N n) {
+  const Scalar type = n[0].type() == n[1].type() ? n[0].type() : Scalar::kFloat64;
+  return {compute(Proto::BOOL, n[0].shape, [&](Indices i) {
+    const Expr matches = sum({n[1].shape.product()}, [&](Indices k) {
+      return cast(cast(n[0](i), type) == cast(n[1].flat(k[0]), type), Scalar::kInt32);
+    });
+    return n.flag("invert") ? matches == 0 : matches > 0;
+  })};
 }
 
 }  // namespace
 
 Lowerings sorting_lowerings() {
-  return {{"Compress", compress}, {"NonZero", non_zero}, {"TopK", top_k}, {"Unique", unique}};
+  return {{"Compress", compress},
+          {"NonZero", non_zero},
+          {"TopK", top_k},
+          {"Unique", unique},
+          {"autoware::Argsort", [](N n) { return Tensors{sort(n)[1]}; }},
+          {"autoware::CustomUnique", custom_unique},
+          {"torch::IsIn", is_in},
+          {"torch::Median", median},
+          {"torch::SearchSorted", search_sorted},
+          {"torch::Sort", sort}};
 }
 
 }  // namespace plugsmith::compiler

@@ -1,0 +1,49 @@
+// The calls of this folder's plugins, as the kernels see them. A cloud is [count, 3].
+#pragma once
+
+#include <cstdint>
+
+#include "plugsmith/device/untyped.h"
+#include "plugsmith/operator.h"
+
+namespace plugsmith::points {
+
+struct Clouds {
+  Untyped coordinates;
+  int64_t batch = 0;
+  int32_t count = 0;
+};
+
+/// A point, with its squared distance to the nearest that has been chosen.
+struct alignas(16) Candidate {
+  float x;
+  float y;
+  float z;
+  float distance;
+};
+
+constexpr float kFirstDistance = 1e10F;
+constexpr float kLargestSquareAtOrigin = 1e-3F;
+
+struct Sampling {
+  Clouds clouds;
+  int32_t samples = 0;
+  bool skips_origin = false;
+  Candidate* scratch = nullptr;  ///< One for each point
+  int32_t* indices = nullptr;    ///< [batch, samples]
+};
+
+struct Query {
+  Clouds clouds;
+  Clouds centres;
+  float least_square = 0;
+  float radius_square = 0;
+  int32_t samples = 0;
+  int32_t* indices = nullptr;  ///< [batch, centres, samples]
+  int32_t* counts = nullptr;   ///< [batch, centres], or null
+};
+
+Status sample_furthest(const Sampling& problem, Stream stream);
+Status query_balls(const Query& problem, Stream stream);
+
+}  // namespace plugsmith::points

@@ -1,0 +1,61 @@
+// Sampling and ball query against their definitions, on seeded clouds with ties.
+#include "kernel_test.h"
+#include "points/tool/reference.h"
+
+namespace plugsmith::points {
+namespace {
+
+std::vector<int64_t> read_integers(const DeviceArray<int32_t>& array) {
+  const std::vector<int32_t> values = array.read();
+  return {values.begin(), values.end()};
+}
+
+template <class T>
+void try_sampling(int64_t batch, int64_t count, int32_t samples, std::mt19937& random) {
+  FurthestPoints op;
+  op.samples = samples;
+  op.skips_origin = random() % 2 == 0;
+  const std::vector<float> extremes = count == 5 ? std::vector{0.0F, NAN} : std::vector{0.0F};
+  const std::vector<T> points = random_values<T>(batch * count * 3, pick({0.04F, 50.0F}, random), extremes, random);
+  InputArrays arrays;
+  arrays.add(points, {batch, count, 3}, 1);
+  const DeviceArray<int32_t> indices(batch * samples);
+  ASSERT_TRUE(invoke(op, arrays.inputs, {{indices.data(), DataType::kInt32, {}}}).ok());
+  EXPECT_EQ(read_integers(indices), reference_samples(op, batch, count, samples, widen(points))) << count;
+}
+
+TEST(Points, FurthestSampling) {
+  std::mt19937 random(1);
+  for (const int64_t count : {0, 1, 5, 64, 1025, 9000, 24000}) {
+    try_sampling<float>(2, count, 9, random);
+    try_sampling<Half>(1, count, 7, random);
+  }
+  try_sampling<BFloat16>(3, 300, 320, random);
+}
+
+TEST(Points, BallQuery) {
+  std::mt19937 random(2);
+  for (const int64_t count : {0, 1, 33, 500}) {
+    BallQuery op;
+    op.radius = pick({0.25F, 0.5F, 1.0F}, random);
+    op.least_radius = pick({0.0F, 0.125F}, random);
+    op.samples = pick({3, 40}, random);
+    op.has_counts = true;
+    const std::vector<float> points = random_values<float>(2 * count * 3, 1, {0, NAN}, random);
+    const std::vector<float> centres = random_values<float>(2 * 19 * 3, 1, {0}, random);
+    InputArrays arrays;
+    arrays.add(points, {2, count, 3}, 0);
+    arrays.add(centres, {2, 19, 3}, 1);
+    const auto [counts, indices] = reference_balls(op, 2, widen(points), widen(centres));
+    const DeviceArray<int32_t> got_counts(counts.size());
+    const DeviceArray<int32_t> got(indices.size());
+    ASSERT_TRUE(
+        invoke(op, arrays.inputs, {{got_counts.data(), DataType::kInt32, {}}, {got.data(), DataType::kInt32, {}}})
+            .ok());
+    EXPECT_EQ(read_integers(got_counts), counts);
+    EXPECT_EQ(read_integers(got), indices);
+  }
+}
+
+}  // namespace
+}  // namespace plugsmith::points

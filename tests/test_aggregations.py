@@ -1,0 +1,126 @@
+"""Cost volumes, correlation and deformable aggregation. Expected samples are those of ONNX Runtime's GridSample."""
+
+import numpy as np
+import pytest
+
+from support import assert_close, onnxruntime_outputs, parse
+
+RANDOM = np.random.default_rng(0)
+SAMPLE = parse("g (float[N,C,H,W] x, float[N,A,B,2] grid) => (float[N,C,A,B] y) { y = GridSample (x, grid) }")
+
+
+def normal(*shape):
+    return RANDOM.standard_normal(shape, np.float32)
+
+
+def sample(image, x, y):
+    """[N,C,H,W] at texels [N,A,B] gives [N,C,A,B]."""
+    grid = np.stack([(2 * x + 1) / image.shape[3] - 1, (2 * y + 1) / image.shape[2] - 1], -1)
+    return onnxruntime_outputs(SAMPLE, {"x": np.ascontiguousarray(image), "grid": grid.astype(np.float32)})["y"]
+
+
+def assert_gives(shop, graph, inputs, expected, **domains):
+    report = shop.build(parse(graph, **domains), inputs=inputs)
+    assert {plugin["kind"] for plugin in report["plugins"]} == {"generated"}
+    assert_close(shop.run(inputs), {name: x.astype(np.float32) for name, x in expected.items()}, 1e-4, 1e-4)
+
+
+def test_group_volume(shop):
+    graph = """g (float[N,6,H,W] left, float[N,6,H,W] right) => (plain, unit) {
+        plain = FFSGWCVolume <max_disp = 7, cv_group = 2, normalize = 0> (left, right)
+        unit = FFSGWCVolume <max_disp = 7, cv_group = 2> (left, right) }"""
+    left, right = normal(2, 2, 3, 4, 5), normal(2, 2, 3, 4, 5)
+    shifted = np.stack([np.pad(right, [(0, 0)] * 4 + [(d, 0)])[..., :5] for d in range(7)], 3)
+    plain = (left[:, :, :, None] * shifted).sum(2)
+    unit = plain / (np.linalg.norm(left, axis=2)[:, :, None] * np.linalg.norm(shifted, axis=2) + 1e-5)
+    inputs = {"left": left.reshape(2, 6, 4, 5), "right": right.reshape(2, 6, 4, 5)}
+    assert_gives(shop, graph, inputs, {"plain": plain, "unit": unit})
+
+
+@pytest.mark.parametrize("dilation, ymajor", [(1, 0), (2, 1)])
+def test_local_correlation(shop, dilation, ymajor):
+    graph = f"""g (float[N,H,W,5] first, float[S] second, float[N,2,H,W] coords) => (y) {{
+        y = custom_ops.LocalCorrCudaPyramid <radius = 1, levels = 2, dilation = {dilation}, ymajor = {ymajor}>
+            (first, second, coords) }}"""
+    first, levels, coords = normal(2, 5, 7, 5), [normal(2, 5, 7, 5), normal(2, 2, 3, 5)], 3 * normal(2, 2, 5, 7) + 3
+    shifts = [
+        (dilation * (b if ymajor else a), dilation * (a if ymajor else b)) for a in (-1, 0, 1) for b in (-1, 0, 1)
+    ]
+    expected = [
+        np.einsum(
+            "nhwc,nchw->nhw",
+            first,
+            sample(level.transpose(0, 3, 1, 2), coords[:, 0] / scale + dx, coords[:, 1] / scale + dy),
+        )
+        for level, scale in zip(levels, (1, 2), strict=True)
+        for dx, dy in shifts
+    ]
+    inputs = {"first": first, "second": np.concatenate([level.ravel() for level in levels]), "coords": coords}
+    assert_gives(shop, graph, inputs, {"y": np.stack(expected, 1).reshape(2, 2, 9, 5, 7)}, custom_ops=1)
+
+
+def test_deformable_aggregation(shop):
+    graph = """g (float[N,S,6] features, int32[2,2,2] sizes, int32[2,2] starts, float[N,A,3,2,2] locations,
+        float[N,A,3,2,2,2] weights) => (y) {
+        y = SparseDrive.DeformableAggregation (features, sizes, starts, locations, weights) }"""
+    sizes, starts = np.int32([[[4, 5], [2, 3]], [[3, 3], [1, 2]]]), np.int32([[0, 20], [26, 35]])
+    features, locations, weights = normal(2, 37, 6), normal(2, 9, 3, 2, 2) / 2 + 0.5, normal(2, 9, 3, 2, 2, 2)
+    locations[0, :4, 0, 0, 0] = 0, 1, np.nan, 1e30
+    is_seen = ((locations > 0) & (locations < 1)).all(-1)
+    expected = 0
+    for camera, level in np.ndindex(2, 2):
+        (height, width), start = sizes[camera, level], starts[camera, level]
+        image = features[:, start : start + height * width].reshape(2, height, width, 6).transpose(0, 3, 1, 2)
+        x, y = np.moveaxis(np.where(is_seen[..., None], locations, -9)[:, :, :, camera] * [width, height] - 0.5, -1, 0)
+        expected += np.einsum("ncap,napc->nac", sample(image, x, y), weights[:, :, :, camera, level].repeat(3, -1))
+    inputs = {"features": features, "sizes": sizes, "starts": starts, "locations": locations, "weights": weights}
+    assert_gives(shop, graph, inputs, {"y": expected}, SparseDrive=1)
+    wild = shop.run(inputs | {"sizes": sizes * 10**8, "starts": -(starts**6)})  # No index leaves the features.
+    assert np.isfinite(wild["y"]).all()
+
+
+def test_dcn_v4_is_dcn_v3_with_one_tensor(shop):
+    """DCNv3's tuned kernel is held to its own definition elsewhere. DL4AGX's GridSample is BEVFormer's."""
+    window = (
+        "kh = 3, kw = 3, sh = 1, sw = 1, ph = 2, pw = 1, dh = 2, dw = 1, group = 2, group_channels = 3, offscale = 1.5"
+    )
+    graph = f"""g (float[N,H,W,6] x, float[N,H,W,48] joined, float[N,H,W,32] offsets, float[N,H,W,16] mask,
+            float[N,2,4,4] grid) => (v3, v4, fused, petr, bevformer) {{
+        v3 = TRTDCNv3 <kernel_h = 3, kernel_w = 3, pad_h = 2, pad_w = 1, dilation_h = 2, group = 2, group_channels = 3,
+            offset_scale = 1.5, remove_center = 1> (x, offsets, mask)
+        v4 = custom_op.DCNv4_Plugin <{window}, remove_center = 1> (x, joined)
+        both = Concat <axis = 3> (x, joined)
+        fused = custom_op.DCNv4FuseOffset_Plugin <{window}, remove_center = 1> (both)
+        petr = custom_op.GridSamplePlugin <mode = 0, padding_mode = 1, align_corners = 1> (x, grid)
+        bevformer = GridSampler2DTRT <interpolation_mode = 0, padding_mode = 1, align_corners = 1> (x, grid) }}"""
+    joined = normal(2, 5, 4, 2, 24)
+    inputs = {"joined": joined, "offsets": joined[..., :16], "mask": joined[..., 16:]}
+    inputs = {name: x.reshape(2, 5, 4, -1) for name, x in inputs.items()} | {
+        "x": normal(2, 5, 4, 6),
+        "grid": 6 * normal(2, 2, 4, 4),
+    }
+    shop.build(parse(graph, custom_op=1), "--no-check", inputs=inputs)
+    got = shop.run(inputs)
+    assert_close(got, got | {"v4": got["v3"], "fused": got["v3"], "petr": got["bevformer"]}, 1e-4, 1e-4)
+
+
+def test_autowares_nodes(shop):
+    graph = """g (float[N,3] x, int64[M] offsets, int64[N] keys)
+        => (total, mean, most, order, values, inverse, counts, n) {
+        total = autoware.SegmentCSR <reduce = "sum"> (x, offsets)
+        mean = autoware.SegmentCSR <reduce = "mean"> (x, offsets)
+        most = autoware.SegmentCSR <reduce = "max"> (x, offsets)  order = autoware.Argsort (keys)
+        values, inverse, counts, n = autoware.CustomUnique (keys) }"""
+    x, offsets, keys = normal(20, 3), np.int64([0, 3, 3, 4, 20]), RANDOM.integers(-4, 4, 20) << 40
+    inputs, segments = {"x": x, "offsets": offsets, "keys": keys}, np.split(x, offsets[1:-1])
+    expected = {
+        name: np.float32([function(rows, 0) if len(rows) else np.zeros(3) for rows in segments])
+        for name, function in (("total", np.sum), ("mean", np.mean), ("most", np.max))
+    }
+    expected |= zip(
+        ["values", "inverse", "counts"], np.unique(keys, return_inverse=True, return_counts=True), strict=True
+    )
+    expected |= {"order": keys.argsort(stable=True), "n": np.int64([len(expected["values"])])}
+    shop.build(parse(graph, autoware=1), "--no-check", inputs=inputs)
+    assert_close(shop.run(inputs), expected)
+    assert_close({"y": shop.run(inputs | {"offsets": np.int64([-5, 2**40])})["total"]}, {"y": x.sum(0, keepdims=True)})

@@ -127,6 +127,13 @@ def test_squeezing_what_a_convolution_has_sized(shop):
     assert build_without_library(shop, graph, {"x": normal(2, 5, 4)}, {"x": normal(2, 3, 4)})["rewritten"] == ["s"]
 
 
+def test_squeezing_after_a_slice_with_a_computed_end(shop):
+    graph = """g (float[2,T,W] x) => (float[2,T,?] y) <int64[1] front = {0}, int64[1] one = {1}, int64[1] last = {2}> {
+        width = Shape <start = 2> (x) end = Sub (width, one) cut = Slice (x, front, end, last)
+        u = Unsqueeze (cut, front) s = Squeeze (u) y = Neg (s) }"""
+    assert build_without_library(shop, graph, {"x": normal(2, 5, 4)}, {"x": normal(2, 3, 6)})["rewritten"] == ["s"]
+
+
 def test_a_branch_that_broadcasts_two_dynamic_extents(shop):
     graph = """g (float[N,M] x, float[N,K] w, bool c) => (float[?,?] y) { y = If (c) <
         then_branch = a () => (float[?,?] kept) { kept = Relu (x) },

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "model/node.h"
 #include "model/type.h"
+#include "model/values.h"
 
 namespace plugsmith::model {
 namespace {
@@ -68,6 +69,26 @@ const RankRule* find_rank_rule(const std::string& op_type) {
   return found != rules.end() ? &found->second : nullptr;
 }
 
+/// ONNX forgets all extents of a Slice whose bounds are not known, although those of the other axes stay.
+void keep_unsliced_extents(onnx::InferenceContext& context) {
+  const onnx::TensorProto* axes = context.getNumInputs() > 3 ? context.getInputData(3) : nullptr;
+  const std::optional<PartialValues> sliced = axes != nullptr ? partial_values(*axes) : std::nullopt;
+  const Type input(context.getInputType(0));
+  onnx::TypeProto& output = *context.getOutputType(0);
+  if (!sliced || !input.rank() || Type(&output).rank() != input.rank()) {
+    return;
+  }
+  const int rank = input.shape().dim_size();
+  for (int axis = 0; axis < rank; ++axis) {
+    const auto is_axis = [&](const auto& value) {
+      return value.dim_value() == axis || value.dim_value() == axis - rank;
+    };
+    if (std::ranges::none_of(sliced->dim(), is_axis)) {
+      *output.mutable_tensor_type()->mutable_shape()->mutable_dim(axis) = input.shape().dim(axis);
+    }
+  }
+}
+
 }  // namespace
 
 void add_plain_ranks(const onnx::NodeProto& node, onnx::InferenceContext& context) {
@@ -79,6 +100,9 @@ void add_plain_ranks(const onnx::NodeProto& node, onnx::InferenceContext& contex
         element != onnx::TensorProto::UNDEFINED && !Type(&type).rank() && rank && *rank <= kLargestRank) {
       type = tensor_type(element, Extents(*rank, -1));
     }
+  }
+  if (node.op_type() == "Slice" && context.getNumOutputs() == 1) {
+    keep_unsliced_extents(context);
   }
 }
 

@@ -1,4 +1,5 @@
-// The ranks that ONNX's inference gives up on although they are plain. One lost rank hides those of all later nodes.
+// The ranks and extents that ONNX's inference gives up on although they are plain. One lost rank hides those of all
+// later nodes.
 #pragma once
 
 #include <onnx/defs/schema.h>

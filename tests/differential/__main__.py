@@ -16,7 +16,7 @@ from differential.trial import run_trial
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("first_seed", type=int)
 parser.add_argument("graphs", type=int)
-parser.add_argument("--release", default="rtx", help="Its folder in .venv/tensorrt. Any but rtx tests only verdicts")
+parser.add_argument("--release", default="rtx", help="Its folder in .venv/tensorrt. Any but rtx takes no plugins")
 parser.add_argument("--trt", default="any")
 arguments = parser.parse_args()
 onnxruntime.set_default_logger_severity(4)

@@ -1,6 +1,7 @@
 """One seed's graph, and what ONNX Runtime, plugsmith and TensorRT make of it."""
 
 import json
+import re
 
 import numpy as np
 import onnx
@@ -76,12 +77,16 @@ def run_trial(seed, folder, release="rtx", target="any"):
         return "no case", str(error)[:200]
     shop = Workshop(folder)
     path, text = shop.save(model), onnx.printer.to_text(model)
+    if release != "rtx" and re.search(r"\bint8\b|to: int = 3\b|QuantizeLinear", text):
+        return "no case", "without a GPU, TensorRT-RTX 1.4 builds nothing that has int8"
     scan = plugsmith("scan", path, "--trt", target, "--json", status=(0, 1, 2))
     forced = [op_type for op_type in LACKED_BY_RTX if f"= {op_type} " in text]
     if scan.returncode == 0 and not forced:
         fault = ask_tensorrt(release, path, [], cases, expected)
         return ("native, but refused", fault) if fault else ("native", "")
-    if release != "rtx":  # Earlier ones take no plugin.
+    nodes = json.loads(scan.stdout or "{}").get("nodes", [])
+    needs_plugin = forced or any(node["remedy"] != "rewrite" for node in nodes if node["verdict"] != "slow")
+    if release != "rtx" and needs_plugin:  # Earlier ones take none.
         return "flagged", ""
 
     flags = [
@@ -99,7 +104,7 @@ def run_trial(seed, folder, release="rtx", target="any"):
         return "error", result.stderr[-400:]
     report = json.loads(result.stdout)
     if report["unresolved"]:
-        return "unresolved", str({node["advice"] for node in json.loads(scan.stdout)["nodes"]} - {""})
+        return "unresolved", str({node["advice"] for node in nodes} - {""})
     if not report["passed"]:
         return "failed its check", str(report["findings"] + report["unchecked"])[:500]
     for inputs, outputs in zip(cases, expected, strict=True):

@@ -120,6 +120,10 @@ def with_torchscript(
     }
     by_name = {name.partition(".")[0]: one for name, one in {**known, **missing}.items()}  # It knows no overloads.
     with contextlib.ExitStack() as stack:
+        stack.callback(torch._C._jit_set_onnx_log_enabled, torch._C._jit_is_onnx_log_enabled())
+        torch._C._jit_set_onnx_log_enabled(
+            bool(options.get("verbose"))
+        )  # Else a failed attempt prints its whole graph.
         for name, translation in by_name.items():
             stack.enter_context(symbolic(name, functools.partial(adapt, translation), opset))
         torch.onnx.export(model, args, path, **options)

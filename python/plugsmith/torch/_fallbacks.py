@@ -3,6 +3,8 @@
 import functools
 from typing import Any
 
+from onnx import TensorProto
+
 from plugsmith._program import Error
 from plugsmith.torch._nodes import Translation, Writer
 
@@ -94,11 +96,18 @@ def arg_sort(
     return graph.node("torch::Sort", [x], attributes, 2, is_result=False)[1:]
 
 
+def is_all_true(graph: Writer, conditions: Any) -> list[Any]:
+    """Assertions have it."""
+    numbers = graph.node("::Cast", [conditions], {"to": TensorProto.INT32})
+    return graph.node("::Cast", graph.node("::ReduceMin", numbers, {"keepdims": 0}), {"to": TensorProto.BOOL})
+
+
 def translations() -> dict[str, Translation]:
     by_name: dict[str, Translation] = {
         "searchsorted.Tensor": search_sorted,
         "bucketize.Tensor": bucketize,
         "isin.Tensor_Tensor": is_in,
+        "_is_all_true": is_all_true,
         "median": median,
         "median.dim": median,
         "sort.stable": sort,

@@ -49,15 +49,16 @@ PLUGSMITH_DEVICE Vector<uint32_t, 4> load_matrices_plainly(const void* row, bool
 
 namespace detail {
 
-/// One lane's part of the product. `a(lane, index)` and `b(lane, index)` give any lane's registers.
-template <class T, class ReadA, class ReadB>
-PLUGSMITH_DEVICE void multiply_plainly(FragmentC& accumulator, int lane, ReadA&& a, ReadB&& b) {
+/// The product without tensor cores. It is a call, since a kernel with dozens of copies takes ptxas many minutes.
+template <class T>
+__device__ __noinline__ FragmentC multiply_plainly(FragmentC accumulator, const FragmentA a, const FragmentB b) {
+  const int lane = lane_index();
   PLUGSMITH_UNROLL
   for (int k = 0; k < 8; ++k) {  // Registers
     PLUGSMITH_UNROLL
     for (int index = 0; index < 4; ++index) {
-      const auto left = bit_cast<Vector<T, 4 / sizeof(T)>>(a(lane / 4 * 4 + k % 4, k / 4 * 2 + index / 2));
-      const auto right = bit_cast<Vector<T, 4 / sizeof(T)>>(b((lane % 4 * 2 + index % 2) * 4 + k % 4, k / 4));
+      const auto left = bit_cast<Vector<T, 4 / sizeof(T)>>(shuffle(a[k / 4 * 2 + index / 2], lane / 4 * 4 + k % 4));
+      const auto right = bit_cast<Vector<T, 4 / sizeof(T)>>(shuffle(b[k / 4], (lane % 4 * 2 + index % 2) * 4 + k % 4));
       float products = static_cast<float>(left[0]) * static_cast<float>(right[0]);
       if constexpr (sizeof(T) == 2) {
         products += static_cast<float>(left[1]) * static_cast<float>(right[1]);
@@ -65,6 +66,7 @@ PLUGSMITH_DEVICE void multiply_plainly(FragmentC& accumulator, int lane, ReadA&&
       accumulator[index] += products;
     }
   }
+  return accumulator;
 }
 
 }  // namespace detail
@@ -127,9 +129,7 @@ PLUGSMITH_DEVICE void multiply_add(FragmentC& accumulator, const FragmentA& a, c
   } else
 #endif
   {
-    detail::multiply_plainly<T>(
-        accumulator, lane_index(), [&](int lane, int index) { return shuffle(a[index], lane); },
-        [&](int lane, int index) { return shuffle(b[index], lane); });
+    accumulator = detail::multiply_plainly<T>(accumulator, a, b);
   }
 #endif
 }

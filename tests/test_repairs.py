@@ -134,6 +134,14 @@ def test_squeezing_after_a_slice_with_a_computed_end(shop):
     assert build_without_library(shop, graph, {"x": normal(2, 5, 4)}, {"x": normal(2, 3, 6)})["rewritten"] == ["s"]
 
 
+def test_branches_of_different_dynamic_shapes(shop):
+    graph = """g (float[4,N] x, bool c) => (float[?,N] y) { y = If (c) <
+        then_branch = a () => (float[8,N] twice) { twice = Concat <axis = 0> (x, x) },
+        else_branch = b () => (float[4,N] once) { once = Neg (x) }> }"""
+    assert [node["remedy"] for node in shop.scan(parse(graph), "--trt", "10.15")] == ["rewrite"]  # As in RTX 1.4
+    assert shop.scan(parse(graph), "--trt", "11.4") == []
+
+
 def test_a_branch_that_broadcasts_two_dynamic_extents(shop):
     graph = """g (float[N,M] x, float[N,K] w, bool c) => (float[?,?] y) { y = If (c) <
         then_branch = a () => (float[?,?] kept) { kept = Relu (x) },

@@ -117,6 +117,11 @@ bool branches_differ_in_shape(const model::Site& choice) {
   });
 }
 
+bool branches_differ_in_dynamic_shape(const model::Site& choice) {
+  const auto is_dynamic = [](const auto& a, const auto& b) { return a.has_dynamic_extent() || b.has_dynamic_extent(); };
+  return branches_differ_in_shape(choice) && branches_differ(choice, is_dynamic);
+}
+
 bool is_dynamic_inner_choice(const model::Site& choice) {
   bool is_inner = false;
   for (const model::Scope* scope = choice.scope; scope->outer != nullptr; scope = scope->outer) {

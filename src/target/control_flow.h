@@ -9,6 +9,7 @@ bool branches_differ_in_rank(const model::Site& choice);
 
 /// Whether an extent differs for some shapes of the model's inputs, as far as that can be told.
 bool branches_differ_in_shape(const model::Site& choice);
+bool branches_differ_in_dynamic_shape(const model::Site& choice);
 
 bool is_dynamic_inner_choice(const model::Site& choice);
 

@@ -126,6 +126,7 @@ const Rule kRules[] = {
      [](S s) { return has_dynamic_axis(s, 0, number(s, "axis", s.opset < 13 ? 1 : -1)); }},
     {"If", "needs branch outputs of equal rank", branches_differ_in_rank},
     {"If", "needs branch outputs of equal shape", branches_differ_in_shape, {10, 11}},
+    {"If", "builds no branches of different shapes that have dynamic extents", branches_differ_in_dynamic_shape, {11, 2}},
     {"If", "builds no If of dynamic shapes inside another", is_dynamic_inner_choice},
     {"InstanceNormalization", "has no bfloat16 form of this operator", has_bfloat16_input, {11, 2}},
     {"InstanceNormalization", "needs a constant scale and bias, and 3 to 5 axes",

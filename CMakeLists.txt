@@ -41,7 +41,7 @@ target_link_libraries(plugsmith_driver PRIVATE plugsmith_base)
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} sdk/* src/project/templates/*)
 file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ops/*/*.h ops/*/*.cuh ops/*/*.cu)
 list(APPEND embedded ${kernels} python/plugsmith/worker.py python/plugsmith/_tensorrt.py
-     python/plugsmith/_engine.py python/plugsmith/_timing.py docs/spec.schema.json)
+     python/plugsmith/_engine.py python/plugsmith/_timing.py python/plugsmith/_triton.py docs/spec.schema.json)
 add_custom_command(
   OUTPUT embedded.cpp
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${embedded}" -DOUTPUT=embedded.cpp

@@ -19,6 +19,7 @@ import signal
 import socket
 import sys
 import traceback
+import types
 import warnings
 import zipfile
 from collections.abc import Callable
@@ -284,6 +285,25 @@ def call(request: Request) -> tuple[Header, list[Any]]:
     return {}, outputs
 
 
+def compile_triton(request: Request) -> tuple[Header, list[Any]]:
+    """The attachment is _triton.py."""
+    import numpy as np
+
+    os.environ.pop("TRITON_INTERPRET", None)
+    os.environ["TRITON_DISABLE_LINE_INFO"] = "1"  # Else the cubins would hold paths.
+    compiler = sys.modules["plugsmith_triton"] = types.ModuleType("plugsmith_triton")
+    exec(request.attachment, vars(compiler))
+    try:
+        module = import_file(request.path)
+    except (Exception, SystemExit) as error:  # It is the user's code.
+        raise RequestError(f"{request.path} cannot be imported: {type(error).__name__}: {error}") from error
+    try:
+        description, cubins = compiler.compile_launch(module, request.header)
+    except compiler.SpecError as error:
+        raise RequestError(str(error)) from error
+    return description, [np.frombuffer(cubin, np.uint8) for cubin in cubins]
+
+
 def load(request: Request) -> tuple[Header, list[Any]]:
     import numpy as np
 
@@ -342,7 +362,10 @@ def locate(request: Request) -> tuple[Header, list[Any]]:
     return {"path": list(os.fsencode(os.path.dirname(found.origin)))}, []
 
 
-HANDLERS = {handler.__name__: handler for handler in (evaluate, limit_memory, call, load, save, versions, locate)}
+HANDLERS = {
+    handler.__name__: handler
+    for handler in (evaluate, limit_memory, call, compile_triton, load, save, versions, locate)
+}
 
 
 def serve(stream: BinaryIO) -> None:

@@ -88,6 +88,9 @@ struct Operator {
   /// Changes only when old engines' fields would be misread.
   static constexpr const char* kVersion = "1";
 
+  /// Whether the emulator cannot run its kernels.
+  static constexpr bool kNeedsGpu = false;
+
   std::vector<Attribute> attributes() { return {}; }
 
   /// Judges the attributes, once they are read.

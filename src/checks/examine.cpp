@@ -107,8 +107,12 @@ void check_architecture(const Trial& trial) {
 void examine_without_running(const Trial& trial, Judge& judge) {
   trial.log.note("its kernels were not run, because they need a GPU");
   try {
-    judge.check_shapes(trial.build(trial.test.inputs, runtime::Life::kCloned).most().outputs);
-    trial.log.looked_for({"format", "shape"});
+    const auto outputs = trial.build(trial.test.inputs, runtime::Life::kCloned).most().outputs;
+    trial.log.looked_for({"format"});
+    if (!trial.creator.needs_gpu) {  // The reference of a Triton kernel may need the GPU too.
+      judge.check_shapes(outputs);
+      trial.log.looked_for({"shape"});
+    }
   } catch (const Fault& fault) {
     if (fault.kind() == "format" || dynamic_cast<const Flaw*>(&fault) != nullptr) {
       throw;

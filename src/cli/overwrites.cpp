@@ -55,6 +55,9 @@ class FileSet {
       add(spec->file);
       add_model(spec->definition);
       add_all(project::reference_modules(*spec));
+      for (const spec::TritonLaunch& launch : spec->triton) {
+        add(launch.file);
+      }
     }
     if (with_kernels) {
       add_all(specs.kernel_files());
@@ -124,7 +127,7 @@ FileSet files_written(const std::string& command, const Arguments& arguments) {
     files.add_all(project::generated_files(output));
     files.add_tree(output / project::kUserFolder);
     const pipeline::GivenSpecs specs(arguments.specs);
-    for (const auto& spec : specs.with_kernels()) {
+    for (const auto& spec : specs.all()) {
       for (const auto& [path, contents] : project::stored_spec(*spec)) {
         files.add(output / path);
       }

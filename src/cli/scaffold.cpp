@@ -49,8 +49,9 @@ int scaffold(const Arguments& arguments) {
   const pipeline::GivenSpecs given({arguments.subject});
   const spec::Specs specs = given.with_kernels();
   if (specs.empty()) {
-    fmt::print("Each operator has a definition, from which `plugsmith build MODEL --spec {}` writes its kernel.\n",
-               shell_word(arguments.subject));
+    fmt::print(
+        "Each operator has a definition or Triton kernels, so `plugsmith build MODEL --spec {}` needs no more.\n",
+        shell_word(arguments.subject));
     return 0;
   }
   print_kernels(project::write_scaffold(arguments.output, specs, {target_of(arguments)}));

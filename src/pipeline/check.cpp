@@ -170,7 +170,7 @@ checks::Result check_scaffold(const std::string& scaffold, const Options& option
     throw Error("{}: its spec no longer has any of its operators; run `plugsmith new` again", scaffold);
   }
   project::Files files = project::library_sources(plugins, "", target);
-  files.merge(specs.sources(plugins));
+  files.merge(specs.sources(plugins, {}));
   Options own = options;
   if (own.device == "auto") {
     own.device = runtime::probe_gpu() && project::find_nvcc() ? "gpu" : "cpu";

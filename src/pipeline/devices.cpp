@@ -55,12 +55,13 @@ Devices choose_devices(const Options& options, const target::Target& target, con
 }
 
 project::Files sources_for(const std::vector<plan::Plugin>& plugins, const std::string& name_space,
-                           const GivenSpecs& specs, const target::Target& target, const BuildOptions& how) {
+                           const GivenSpecs& specs, const target::Target& target, const BuildOptions& how,
+                           const std::vector<std::string>& architectures) {
   project::Files sources = project::library_sources(plugins, name_space, target);
   if (!how.all_variants) {
     project::leave_out_unused_variants(sources, plugins, target);
   }
-  sources.merge(specs.sources(plugins));
+  sources.merge(specs.sources(plugins, architectures));
   return sources;
 }
 

@@ -28,7 +28,8 @@ Devices choose_devices(const Options& options, const target::Target& target, con
 
 /// Those of the one library that `build` makes.
 project::Files sources_for(const std::vector<plan::Plugin>& plugins, const std::string& name_space,
-                           const GivenSpecs& specs, const target::Target& target, const BuildOptions& how);
+                           const GivenSpecs& specs, const target::Target& target, const BuildOptions& how,
+                           const std::vector<std::string>& architectures);
 
 /// A library for each toolchain. If only nvcc can compile the user's own CUDA, `devices` loses the emulator.
 std::vector<fs::path> compile_for(Devices& devices, const project::Files& sources);

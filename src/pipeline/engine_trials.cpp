@@ -86,10 +86,11 @@ fs::path EngineTrials::compile(const Candidate& candidate) {
   if (!installation().is_rtx && !tensorrt_.runs_on(on_gpu)) {
     throw Untried("it needs the GPU's library, and so nvcc");
   }
-  const project::Files sources = sources_for(candidate.rewired.plugins, naming_.name_space, specs_, target, how_);
+  const Devices devices = on_gpu ? choose_devices(options_, target, how_) : Devices();
+  const project::Files sources =
+      sources_for(candidate.rewired.plugins, naming_.name_space, specs_, target, how_, devices.architectures);
   try {
-    return project::compile(sources, {on_gpu ? choose_devices(options_, target, how_).toolchains.front()
-                                             : project::emulator_toolchain()})[0];
+    return project::compile(sources, {on_gpu ? devices.toolchains.front() : project::emulator_toolchain()})[0];
   } catch (const Error&) {
     throw Untried("the library for it does not compile");  // If that matters to the build, it says why.
   }

@@ -63,7 +63,7 @@ runtime::Setup OutputFolder::compile(const Built& built, checks::Subject& subjec
 
   const target::Target& target = built.plan.options.target;
   devices_ = choose_devices(options_, target, how_);
-  files_ = sources_for(built.plugins, built.name_space, specs, target, how_);
+  files_ = sources_for(built.plugins, built.name_space, specs, target, how_, devices_.architectures);
   libraries_ = compile_for(devices_, files_);
   files_["CMakeLists.txt"] = project::cmake_lists(files_, devices_.architectures);
   files_.merge(specs.stored(built.plugins));

@@ -1,13 +1,16 @@
 #include "pipeline/specs.h"
 
+#include "base/text.h"
+#include "runtime/clients/python.h"
 #include "spec/read.h"
+#include "spec/triton.h"
 
 namespace plugsmith::pipeline {
 namespace {
 
 const project::SpecSource* source_of(const std::vector<project::SpecSource>& sources, const spec::Spec& spec) {
   const auto found = std::ranges::find_if(sources, [&](const project::SpecSource& source) {
-    return fs::equivalent(source.file(), spec.file) && (source.covers(spec) || !spec.definition.empty());
+    return fs::equivalent(source.file(), spec.file) && (source.covers(spec) || !spec.has_cuda_kernel());
   });
   return found != sources.end() ? &*found : nullptr;
 }
@@ -27,6 +30,23 @@ spec::Specs read_all(const std::vector<project::SpecSource>& sources, spec::Spec
   return specs;
 }
 
+project::Files compile_triton(const spec::Spec& spec, const std::vector<std::string>& architectures) {
+  runtime::Python python;
+  std::vector<spec::CompiledLaunch> compiled;
+  for (const spec::TritonLaunch& launch : spec.triton) {
+    if (!architectures.empty()) {
+      note(fmt::format("Compiling {} with Triton", quote(launch.function)));
+    }
+    auto [description, cubins] = python.compile_triton(launch.file, spec::triton_request(spec, launch, architectures));
+    compiled.push_back({std::move(description), std::move(cubins)});
+  }
+  project::Files files;
+  for (auto& [path, contents] : spec::print_triton(spec, compiled)) {
+    files["src/" + path] = std::move(contents);
+  }
+  return files;
+}
+
 }  // namespace
 
 GivenSpecs::GivenSpecs(const std::vector<std::string>& paths, spec::Specs more)
@@ -42,7 +62,7 @@ model::Model GivenSpecs::load(const fs::path& path) const {
 
 spec::Specs GivenSpecs::with_kernels() const {
   spec::Specs specs;
-  std::ranges::copy_if(specs_, std::back_inserter(specs), [](const auto& spec) { return spec->definition.empty(); });
+  std::ranges::copy_if(specs_, std::back_inserter(specs), [](const auto& spec) { return spec->has_cuda_kernel(); });
   return specs;
 }
 
@@ -64,10 +84,19 @@ spec::Specs GivenSpecs::used_by(const std::vector<plan::Plugin>& plugins) const 
   return specs;
 }
 
-project::Files GivenSpecs::sources(const std::vector<plan::Plugin>& plugins) const {
+project::Files GivenSpecs::sources(const std::vector<plan::Plugin>& plugins,
+                                   const std::vector<std::string>& architectures) const {
   project::Files files;
   for (const auto& spec : used_by(plugins)) {
-    files.merge(project::user_sources(*spec, source_of(sources_, *spec)->find_kernel(*spec)));
+    if (spec->triton.empty()) {
+      files.merge(project::user_sources(*spec, source_of(sources_, *spec)->find_kernel(*spec)));
+      continue;
+    }
+    project::Files& own = compiled_[{spec->folder, architectures}];  // Healing asks for them many times.
+    if (own.empty()) {
+      own = compile_triton(*spec, architectures);
+    }
+    files.insert(own.begin(), own.end());
   }
   return files;
 }

@@ -17,14 +17,15 @@ class GivenSpecs {
   /// Loads a model, and holds it to the specs.
   model::Model load(const fs::path& path) const;
 
-  /// Those whose kernels the user writes.
+  /// Those whose kernels the user writes in CUDA.
   spec::Specs with_kernels() const;
 
   /// The kernels that exist, and the files that they include.
   std::vector<fs::path> kernel_files() const;
 
-  /// What the plugins that come from specs add to a library's sources, and to the folder around them.
-  project::Files sources(const std::vector<plan::Plugin>& plugins) const;
+  /// What the plugins that come from specs add to a library's sources, and to the folder around them. Triton's
+  /// kernels are compiled for `architectures`.
+  project::Files sources(const std::vector<plan::Plugin>& plugins, const std::vector<std::string>& architectures) const;
   project::Files stored(const std::vector<plan::Plugin>& plugins) const;
 
  private:
@@ -32,6 +33,7 @@ class GivenSpecs {
 
   std::vector<project::SpecSource> sources_;
   spec::Specs specs_;
+  mutable std::map<std::pair<std::string, std::vector<std::string>>, project::Files> compiled_;  ///< Triton's
   plan::Registry registry_ = plan::built_in_registry();
 };
 

@@ -46,7 +46,9 @@ class Plugins {
   const Library& library_of(const Creator& creator) const;
 
   /// False for CUDA code without a GPU.
-  bool can_run(const Creator& creator) const { return device_->is_gpu() || !library_of(creator).image().uses_cuda; }
+  bool can_run(const Creator& creator) const {
+    return device_->is_gpu() || !(creator.needs_gpu || library_of(creator).image().uses_cuda);
+  }
 
   void reverse_threads(bool reverse) const;
 

@@ -47,7 +47,7 @@ std::vector<Value> Runner::run(const onnx::NodeProto& node, const std::vector<Va
     throw model::error_at(node, "{}", *objection);
   }
   if (const Creator* creator = plugins_.find(node);
-      creator != nullptr && creator->is_ours && !plugins_.can_run(*creator)) {
+      creator != nullptr && creator->is_ours && !creator->needs_gpu && !plugins_.can_run(*creator)) {
     throw Error("{}: this run is on the emulator, but the library is for the GPU; pass its twin, or change --device",
                 plugins_.library_of(*creator).path().string());
   }

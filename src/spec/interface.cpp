@@ -112,6 +112,14 @@ std::vector<std::string> Interface::arguments(const Combination& combination) co
   return types;
 }
 
+std::vector<Combination> Interface::distinct_combinations() const {
+  std::set<std::vector<std::string>> seen;
+  std::vector<Combination> distinct;
+  std::ranges::copy_if(spec_.combinations, std::back_inserter(distinct),
+                       [&](const Combination& one) { return seen.insert(arguments(one)).second; });
+  return distinct;
+}
+
 std::string Interface::element_type(size_t position) const {
   const auto found = std::ranges::find_if(varying_, [&](size_t other) { return column(other) == column(position); });
   return found != varying_.end() ? parameters()[found - varying_.begin()]
@@ -172,6 +180,9 @@ std::vector<Member> Interface::members() const {
     all.push_back({"int64_t", symbol.identifier, fmt::format("sizes.{}.value()", symbol.identifier)});
   }
   all.push_back({"Stream", "stream", "call.stream"});
+  if (!spec_.triton.empty()) {
+    all.push_back({"int", "tactic", "call.tactic"});
+  }
   return all;
 }
 

@@ -22,6 +22,9 @@ class Interface {
   std::vector<std::string> parameters() const;
   std::vector<std::string> arguments(const Combination& combination) const;
 
+  /// One for each instance of that template.
+  std::vector<Combination> distinct_combinations() const;
+
   std::vector<Member> members() const;
 
   /// Outputs whose data-dependent extent is not the outermost. The user fills a workspace buffer, which is then packed.

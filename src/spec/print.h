@@ -8,7 +8,7 @@
 namespace plugsmith::spec {
 
 /// Contents by path, all in the spec's `folder`. `kernel` is the user's file, as an #include in there would name it.
-std::map<std::string, std::string> print_operator(const Spec& spec, const std::string& kernel);
+std::map<std::string, std::string> print_operator(const Spec& spec, const std::string& kernel, int tactics = 0);
 
 /// The user's file as it starts.
 std::string print_skeleton(const Spec& spec);

@@ -9,6 +9,7 @@
 #include "plugsmith/tensorrt/plugin.h"
 #include "plugsmith/user/operator.h"
 #include "spec/shapes.h"
+#include "spec/triton.h"
 #include "spec/values.h"
 
 namespace plugsmith::spec {
@@ -90,9 +91,12 @@ void check_combination(const Combination& combination, const Yaml& yaml, const S
 }
 
 /// Tensors keep their own names where they can.
-void name_in_cpp(Spec& spec) {
+void name_in_cpp(Spec& spec, bool has_tactics) {
   std::set<std::string> used = {"stream", "Arguments", "Attributes", "Extents", "Sizes", "BFloat16",     "Dim",
                                 "Half",   "List",      "Shape",      "Stream",  "View",  "FormattedView"};
+  if (has_tactics) {
+    used.insert("tactic");
+  }
   const auto name_all = [&](auto& items) {
     for (Named& item : items) {
       item.identifier = claim_name(used, plain_name(item.name), is_reserved_in_cpp);
@@ -108,16 +112,13 @@ void name_in_cpp(Spec& spec) {
 
 void read_files(const Yaml& yaml, Spec& spec) {
   if (const Yaml* reference = yaml.find("reference")) {
-    const std::string& text = reference->scalar("FILE.py:FUNCTION");
-    const size_t colon = text.rfind(':');
-    spec.function = trimmed(text.substr(colon + 1));
-    if (colon == std::string::npos || spec.function.empty()) {
-      throw reference->error("expected FILE.py:FUNCTION, but found {}; add the function", reference->found());
-    }
-    spec.reference = spec.file.parent_path() / trimmed(text.substr(0, colon));
+    std::tie(spec.reference, spec.function) = read_function(*reference, spec.file);
   }
   if (const Yaml* definition = yaml.find("definition")) {
     spec.definition = spec.file.parent_path() / definition->scalar("the path of an ONNX file");
+  }
+  if (const Yaml* triton = yaml.find("triton")) {
+    read_triton(*triton, spec);
   }
 }
 
@@ -127,7 +128,7 @@ Spec read_operator(const Yaml& key, const Yaml& yaml, const fs::path& file) {
   }
   yaml.map("an operator's inputs, outputs and support_format_combination")
       .allow_keys({"attributes", "inputs", "outputs", "support_format_combination", "workspace", "reference",
-                   "definition", "plugin_type"});
+                   "definition", "triton", "plugin_type"});
   Spec spec;
   spec.name = read_name(key);
   spec.folder = folder_for(spec.name);
@@ -162,7 +163,7 @@ Spec read_operator(const Yaml& key, const Yaml& yaml, const fs::path& file) {
   if (spec.combinations.empty()) {
     throw combinations.error("expected at least one combination of types, such as float32+float32");
   }
-  name_in_cpp(spec);
+  name_in_cpp(spec, yaml.find("triton") != nullptr);
   read_files(yaml, spec);
   return spec;
 }
@@ -197,7 +198,9 @@ Specs read_specs(const std::vector<fs::path>& files) {
   for (const fs::path& file : files) {
     const bool is_huge = fs::is_regular_file(file) && fs::file_size(file) > kMostSpecBytes;
     for (auto& spec : parse_specs(is_huge ? File::open(file).read(0, kMostSpecBytes + 1) : read_file(file), file)) {
-      for (const fs::path& named : {spec->reference, spec->definition}) {
+      std::vector<fs::path> named_files = {spec->reference, spec->definition};
+      std::ranges::transform(spec->triton, std::back_inserter(named_files), &TritonLaunch::file);
+      for (const fs::path& named : named_files) {
         if (!named.empty() && !fs::is_regular_file(named)) {
           throw Error("{}: {} names {}, but there is no such file; paths start from the spec's folder", spec->place,
                       quote(spec->name), quote(named.string()));

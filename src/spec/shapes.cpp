@@ -24,21 +24,6 @@ std::vector<Yaml> joined_extents(const Yaml& shape) {
   return extents;
 }
 
-bool is_open(const std::string& text) { return std::ranges::count(text, '(') > std::ranges::count(text, ')'); }
-
-/// A list's formulas, joined again where YAML has cut min(a, b) at its comma.
-std::vector<Yaml> listed_formulas(const Yaml& list) {
-  std::vector<Yaml> formulas;
-  for (const Yaml& item : list.items) {
-    if (!formulas.empty() && is_open(formulas.back().text) && item.kind == Yaml::Kind::kScalar) {
-      formulas.back().text += ", " + item.text;
-    } else {
-      formulas.push_back(filled_in(item));
-    }
-  }
-  return formulas;
-}
-
 std::vector<Yaml> extents_of(const Yaml& tensor) {
   const Yaml& shape = filled_in(tensor.require("shape", "[N, 3, H, W]"));
   shape.list("a shape such as [N, 3, H, W]");
@@ -47,20 +32,6 @@ std::vector<Yaml> extents_of(const Yaml& tensor) {
     throw shape.error("TensorRT's tensors have at most {} axes, but this has {}", kMaxRank, extents.size());
   }
   return extents;
-}
-
-/// The map made whole: in braces, YAML also cuts {at_most: min(a, b)}, and takes the rest for a key.
-Yaml mended(Yaml map) {
-  for (size_t index = 1; index < map.keys.size();) {
-    if (is_open(map.items[index - 1].text) && map.items[index].kind == Yaml::Kind::kNull) {
-      map.items[index - 1].text += ", " + map.keys[index].text;
-      map.keys.erase(map.keys.begin() + static_cast<int64_t>(index));
-      map.items.erase(map.items.begin() + static_cast<int64_t>(index));
-    } else {
-      ++index;
-    }
-  }
-  return map;
 }
 
 class ShapeReader {
@@ -212,24 +183,51 @@ class ShapeReader {
     });
   }
 
-  static void use_attribute(Parameter& attribute, const Formula& named, const Yaml& yaml) {
-    const bool is_list = attribute.datatype.ends_with("[]");
-    if (!attribute.datatype.starts_with("int") && !attribute.datatype.starts_with("bool")) {
-      throw yaml.error("formulas are of integers, but {} is {}; write -1, and compute the extent in `shapes`",
-                       quote(named.name), attribute.datatype);
-    }
-    if (is_list != named.index.has_value()) {
-      throw yaml.error("{} is {}; write it as \"{}{}\"", quote(named.name), attribute.datatype, named.name,
-                       is_list ? "[0]" : "");
-    }
-    require_length(attribute, named.index.value_or(-1) + 1);
-  }
-
   const Yaml& yaml_;
   Spec& spec_;
 };
 
+bool is_open(const std::string& text) { return std::ranges::count(text, '(') > std::ranges::count(text, ')'); }
+
 }  // namespace
+
+std::vector<Yaml> listed_formulas(const Yaml& list) {
+  std::vector<Yaml> formulas;
+  for (const Yaml& item : list.items) {
+    if (!formulas.empty() && is_open(formulas.back().text) && item.kind == Yaml::Kind::kScalar) {
+      formulas.back().text += ", " + item.text;
+    } else {
+      formulas.push_back(filled_in(item));
+    }
+  }
+  return formulas;
+}
+
+Yaml mended(Yaml map) {
+  for (size_t index = 1; index < map.keys.size();) {
+    if (is_open(map.items[index - 1].text) && map.items[index].kind == Yaml::Kind::kNull) {
+      map.items[index - 1].text += ", " + map.keys[index].text;
+      map.keys.erase(map.keys.begin() + static_cast<int64_t>(index));
+      map.items.erase(map.items.begin() + static_cast<int64_t>(index));
+    } else {
+      ++index;
+    }
+  }
+  return map;
+}
+
+void use_attribute(Parameter& attribute, const Formula& named, const Yaml& yaml) {
+  const bool is_list = attribute.datatype.ends_with("[]");
+  if (!attribute.datatype.starts_with("int") && !attribute.datatype.starts_with("bool")) {
+    throw yaml.error("formulas are of integers, but {} is {}; write -1, and compute the extent in `shapes`",
+                     quote(named.name), attribute.datatype);
+  }
+  if (is_list != named.index.has_value()) {
+    throw yaml.error("{} is {}; write it as \"{}{}\"", quote(named.name), attribute.datatype, named.name,
+                     is_list ? "[0]" : "");
+  }
+  require_length(attribute, named.index.value_or(-1) + 1);
+}
 
 void read_shapes(const Yaml& operator_map, Spec& spec) { ShapeReader(operator_map, spec).read(); }
 

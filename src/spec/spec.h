@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "base/files.h"
+#include "base/json.h"
 #include "operator/tuned.h"
 #include "spec/formula.h"
 
@@ -80,6 +81,28 @@ struct Port {
 /// The inputs, and then the outputs.
 using Combination = std::vector<Port>;
 
+/// What a spec gives for one parameter of a Triton kernel.
+struct TritonArgument {
+  enum class Kind { kPointer, kReal, kInteger, kLiteral, kAtLeast, kEquals };
+
+  std::string name;
+  std::string place;  ///< Empty if the spec only has something of that name, which the kernel need not take
+  Kind kind = Kind::kLiteral;
+  std::string member = {};           ///< Of a pointer or a real: the tensor's or the attribute's name
+  Formula formula = {};              ///< Of an integer, or of what a constant must reach or equal
+  Json literal = {};                 ///< A number, a flag, text or null
+  std::vector<int64_t> values = {};  ///< Those that such a constant is compiled for, in ascending order
+};
+
+struct TritonLaunch {
+  std::string place;
+  fs::path file;
+  std::string function;
+  std::vector<Yaml> grid;  ///< Formulas, which may name constants that only the kernel's file has
+  std::vector<TritonArgument> arguments;
+  std::vector<std::string> zeroed;
+};
+
 struct Spec {
   std::string name;    ///< The op_type, or "domain::op_type"
   std::string folder;  ///< The folder of its sources, and its C++ namespace
@@ -100,6 +123,10 @@ struct Spec {
   fs::path reference;
   std::string function;  ///< The function to call in the reference
   fs::path definition;
+  std::vector<TritonLaunch> triton;
+
+  /// Whether the user writes its kernel in CUDA.
+  bool has_cuda_kernel() const { return definition.empty() && triton.empty(); }
 
   std::string op_type() const;
   bool answers_to(const std::string& domain, const std::string& op_type) const;

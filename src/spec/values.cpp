@@ -137,6 +137,16 @@ model::Element read_element(const Yaml& yaml, const std::string& word) {
                    suggestion(trimmed(word), names));
 }
 
+std::pair<fs::path, std::string> read_function(const Yaml& yaml, const fs::path& spec_file) {
+  const std::string& text = yaml.scalar("FILE.py:FUNCTION");
+  const size_t colon = text.rfind(':');
+  const std::string function = trimmed(text.substr(colon + 1));
+  if (colon == std::string::npos || function.empty()) {
+    throw yaml.error("expected FILE.py:FUNCTION, but found {}; add the function", yaml.found());
+  }
+  return {spec_file.parent_path() / trimmed(text.substr(0, colon)), function};
+}
+
 Combination read_combination(const Yaml& yaml) {
   Combination combination;
   for (const std::string& port : split(filled_in(yaml).scalar("types such as float32+float16:HWC8"), '+')) {

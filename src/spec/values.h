@@ -13,6 +13,9 @@ std::optional<double> parse_real(const std::string& text);
 /// The type that `word`, which is part of `yaml`, names.
 model::Element read_element(const Yaml& yaml, const std::string& word);
 
+/// FILE.py:FUNCTION, whose path starts from the folder of `spec_file`.
+std::pair<fs::path, std::string> read_function(const Yaml& yaml, const fs::path& spec_file);
+
 Combination read_combination(const Yaml& yaml);
 std::string text_of(const Combination& combination);
 

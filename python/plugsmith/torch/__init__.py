@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from plugsmith._program import LOG, Error, StrPath, ask, flags_of, invoke, operand
-from plugsmith.torch import _comparison, _exporters, _fallbacks, _libraries, _nodes, _operators, _own
+from plugsmith._program import LOG, Error, StrPath
+from plugsmith.torch import _comparison, _exporters, _fallbacks, _libraries, _nodes, _operators, _own, _specs
 from plugsmith.torch._libraries import stub_extensions
 
 __all__ = ["Exported", "export", "stub_extensions"]
@@ -30,39 +30,25 @@ class Exported:
         return str(self.model)
 
 
-def provide_spec(model: Path, spec: Path, is_named: bool) -> Path | None:
-    """One that is there already is the user's, and is only held against the model."""
-    if not spec.exists():
-        invoke("extract", operand(model), *flags_of(output=spec))
-        return spec if spec.exists() else None
-    try:
-        ask("scan", model, spec=spec)
-    except Error as error:
-        if is_named:
-            raise
-        LOG.warning("warning: %s was kept, but does not fit the model: %s", spec, error)
-    return spec
-
-
 Run = Callable[[_exporters.Translations, _exporters.Translations], None]
 """Exports with translations that go before PyTorch's, and with those of the user's operators."""
 
 
-def export_by_any_means(run: Run, opset: int, op_types: Mapping[str, str]) -> set[str]:
+def export_by_any_means(run: Run, opset: int, op_types: Mapping[str, str]) -> list[_own.Use]:
     """Gives the user's operators that the model calls. Those, and the fallbacks, are offered only if PyTorch cannot do
     without, so that its own way wins."""
     known = {**_nodes.translations(opset), **_operators.TRANSLATIONS}
     if not op_types:
         with contextlib.suppress(Exception):  # If it has another cause, it comes again.
             run(known, {})
-            return set()
-    used: set[str] = set()
+            return []
+    used: dict[str, _own.Use] = {}
     own = {operator.name(): _own.translation(operator, op_types, used) for operator in _own.registered()}
     run(known | _fallbacks.translations(), own)
-    if unknown := set(op_types) - used:
+    if unknown := op_types.keys() - used:
         names = ", ".join(sorted(used)) or "none"
         raise Error(f"op_types: the model calls no {', '.join(sorted(unknown))}; its own operators are {names}")
-    return used
+    return list(used.values())
 
 
 def export(
@@ -104,4 +90,5 @@ def export(
     if own is None:
         own = export_by_any_means(run, opset_version, op_types or {})
     place = file.with_suffix(".spec.yaml") if spec is None else Path(spec).absolute()
-    return Exported(file, provide_spec(file, place, spec is not None) if own or spec is not None else None)
+    is_named = spec is not None
+    return Exported(file, _specs.provide_spec(file, place, own, is_named) if own or is_named else None)

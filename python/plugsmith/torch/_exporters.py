@@ -75,10 +75,16 @@ class TorchScriptWriter:
         rank: int | None = value.type().dim()
         return rank
 
+    def traced_type(self, value: Any) -> Any:
+        inputs = zip(self.arguments, self.graph.original_node.inputs(), strict=False)
+        return next(traced for argument, traced in inputs if argument is value).type()
+
+    def dtype(self, value: Any) -> Any:
+        return self.traced_type(value).dtype()
+
     def extents(self, value: Any) -> list[Any]:
         """Those of the example."""
-        inputs = zip(self.arguments, self.graph.original_node.inputs(), strict=False)
-        return list(next(traced for argument, traced in inputs if argument is value).type().varyingSizes())
+        return list(self.traced_type(value).varyingSizes())
 
 
 @functools.cache
@@ -159,6 +165,9 @@ class DynamoWriter:
 
     def rank(self, value: Any) -> int | None:
         return None if value.shape is None else len(value.shape)
+
+    def dtype(self, value: Any) -> Any:
+        return getattr(torch, value.dtype.numpy().name)
 
     def extents(self, value: Any) -> list[Any]:
         return list(value.shape)

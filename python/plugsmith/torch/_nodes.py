@@ -21,6 +21,9 @@ class Writer(Protocol):
 
     def rank(self, value: Any) -> int | None: ...
 
+    def dtype(self, value: Any) -> Any:
+        """As PyTorch's."""
+
     def extents(self, value: Any) -> list[Any]:
         """Equal ones compare equal, as far as the exporter knows."""
 

@@ -9,6 +9,7 @@
 
 #include <memory>
 #include <mutex>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -46,10 +47,15 @@ class Library {
     return creators_.data();
   }
 
+  bool needs_gpu(void* creator) const { return only_for_gpu_.count(creator) > 0; }
+
  private:
   template <class Op>
   void add(const char* name_space, const Op& prototype) {
     creators_.push_back(owned_.emplace_back(std::make_shared<CreatorOf<Op>>(name_space, prototype)).get());
+    if constexpr (Op::kNeedsGpu) {
+      only_for_gpu_.insert(creators_.back());
+    }
   }
 
   template <const Definition& Plugin>
@@ -74,6 +80,7 @@ class Library {
 
   std::vector<std::shared_ptr<void>> owned_;
   std::vector<void*> creators_;
+  std::set<void*> only_for_gpu_;
   std::vector<std::pair<Registry, void*>> registered_;
   std::mutex mutex_;
 };
@@ -82,12 +89,13 @@ class Library {
 
 #define PLUGSMITH_EXPORT extern "C" __attribute__((visibility("default")))
 
-// Only the emulator's library has this function, which is also how a host tells the two apart.
+// Only the emulator's library has these functions, which is also how a host tells the two apart.
 #ifdef PLUGSMITH_EMULATOR
 #define PLUGSMITH_EMULATOR_EXPORTS                                                     \
   PLUGSMITH_EXPORT void plugsmithSetSchedule(plugsmith::emulator::Schedule schedule) { \
     plugsmith::emulator::schedule = schedule;                                          \
-  }
+  }                                                                                    \
+  PLUGSMITH_EXPORT bool plugsmithNeedsGpu(void* creator) { return plugsmith_library.needs_gpu(creator); }
 #else
 #define PLUGSMITH_EMULATOR_EXPORTS
 #endif

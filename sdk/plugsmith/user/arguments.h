@@ -99,9 +99,27 @@ inline Status launch_status() {
 #endif
 }
 
-inline Status clear(View<int32_t, 0> count, Stream stream) {
-  cudaMemsetAsync(count.data, 0, sizeof(int32_t), stream);
+template <class T, int Rank>
+T* data_of(const View<T, Rank>& view) {
+  return view.data;
+}
+
+template <class T, int Rank>
+T* data_of(const FormattedView<T, Rank>& view) {
+  return view.linear.data;
+}
+
+template <class T, int Rank>
+Status clear(const View<T, Rank>& view, Stream stream) {
+  if (view.size() > 0) {
+    cudaMemsetAsync(view.data, 0, view.size() * sizeof(T), stream);
+  }
   return launch_status();
+}
+
+template <class T, int Rank>
+Status clear(const FormattedView<T, Rank>& view, Stream stream) {
+  return clear(View<T, 1>{view.linear.data, {view.arrangement.padded_size()}}, stream);
 }
 
 }  // namespace plugsmith

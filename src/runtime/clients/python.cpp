@@ -179,6 +179,15 @@ std::vector<model::Array> Python::call(const op::Script& script) {
   }
 }
 
+std::pair<Json, std::vector<std::string>> Python::compile_triton(const fs::path& file, Json request) {
+  request["do"] = "compile_triton";
+  request["path"] = path_of(file);
+  Reply reply = ask(std::move(request), {}, embedded_files().at("python/plugsmith/_triton.py"));
+  std::vector<std::string> cubins;
+  std::ranges::transform(reply.arrays, std::back_inserter(cubins), &model::Array::bytes);
+  return {std::move(reply.header), std::move(cubins)};
+}
+
 Arrays Python::load(const fs::path& file) {
   Reply reply = ask({{"do", "load"}, {"path", path_of(file)}});
   Arrays named;

@@ -66,6 +66,9 @@ class Python {
 
   std::vector<model::Array> call(const op::Script& script);
 
+  /// Runs _triton.py on a kernel in that file. Gives its description, and the cubins.
+  std::pair<Json, std::vector<std::string>> compile_triton(const fs::path& file, Json request);
+
   /// A .npy file gives one array, with an empty name.
   Arrays load(const fs::path& file);
   void save(const fs::path& file, const Arrays& arrays);

@@ -75,6 +75,7 @@ class Creator {
   std::vector<abi::Field> fields;
   bool is_narrow = false;  ///< It is for a TensorRT that has no int64.
   bool is_ours = false;    ///< plugsmith's sdk made it.
+  bool needs_gpu = false;  ///< It is in the emulator's library, but its kernels are only for the GPU.
   void* library = nullptr;
 
  protected:

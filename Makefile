@@ -4,7 +4,7 @@ BIN := .venv/bin
 JOBS := $(shell nproc)
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
-.PHONY: install tools demo test conformance gpu-tests engine-tests lint format clean
+.PHONY: install tools demo test conformance gpu-tests engine-tests wheels lint format clean
 
 install: .venv/ready
 	@echo "Building plugsmith. The first time, this takes several minutes."
@@ -49,6 +49,12 @@ gpu-tests: install
 
 engine-tests: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/engine-tests
+
+wheels: .venv/ready
+	scripts/install-packages wheels
+	$(BIN)/pip install --quiet auditwheel patchelf
+	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/build-wheels x86_64 aarch64
+	$(BIN)/pytest tests/wheels
 
 lint: install tools
 	clang-format --dry-run --Werror $(SOURCES)

@@ -25,6 +25,7 @@ import attention
 import bev
 import boxes
 import deform_conv
+import engines
 import generated
 import grid_sample
 import harness
@@ -144,12 +145,13 @@ def missed(row: dict[str, Any]) -> bool:
 
 def show(row: dict[str, Any]) -> dict[str, Any]:
     peers = "  ".join(f"{name} {time:6.1f}" for name, time in row["peers_us"].items())
+    copy = "" if row["floor_us"] is None else f"copy {row['floor_us']:5.1f}  "
     verdict = "no peer" if row["speedup"] is None else f"{row['speedup']:.2f}x, target {row['target']}"
     more = "".join(
         f"  {key} {row[key]}" for key in ("voxels", "padded_us", "tenfold_us", "peak_megabytes") if key in row
     )
     print(
-        f"{row['workload']:36} {row['plugsmith_us']:6.1f} us  copy {row['floor_us']:5.1f}  {peers}  "
+        f"{row['workload']:36} {row['plugsmith_us']:6.1f} us  {copy}{peers}  "
         f"{verdict}{more}{'  MISSED' if missed(row) else ''}",
         flush=True,
     )
@@ -169,7 +171,7 @@ def read_scans(parser: argparse.ArgumentParser, flags: list[str]) -> dict[str, A
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [*(workload.name for workload in WORKLOADS), *sparse_backbone.SCANS]
+    names = [*(workload.name for workload in WORKLOADS), *sparse_backbone.SCANS, *engines.all_engines()]
     parser.add_argument("--only", nargs="+", metavar="NAME", choices=names)
     parser.add_argument(
         "--scan", action="append", default=[], metavar="NAME=FILE.npy", help="a sparse workload's voxels"
@@ -177,6 +179,9 @@ def main() -> int:
     parser.add_argument("--nearby", action="store_true", help="also time nearby shapes, odd ones included")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the results here")
     parser.add_argument("--peer", action="append", default=[], metavar="NAME=LIBRARY.so", help="also time this kernel")
+    parser.add_argument("--engines", action="store_true", help="also time whole engines, which needs TensorRT")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the engines' folders and timing caches here")
+    parser.add_argument("--earlier", type=Path, metavar="PROGRAM", help="a plugsmith whose engines are a peer")
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("this needs a GPU, but PyTorch finds none")
@@ -202,6 +207,13 @@ def main() -> int:
         for name, voxels in scans.items():
             if arguments.only is None or name in arguments.only:
                 rows.append(show(sparse_backbone.measure(name, voxels, Path(folder))))
+        prepared = [
+            engines.Prepared(name, engine, (arguments.keep or Path(folder)) / name, arguments.earlier)
+            for name, engine in engines.all_engines(scans["sparse_multisweep"]).items()
+            if (arguments.engines if arguments.only is None else name in arguments.only)
+        ]
+        list(pool.map(engines.Prepared.build, prepared))
+        rows += [show(one.measure(torch.cuda.get_device_name())) for one in prepared]
     if arguments.json:
         arguments.json.write_text(json.dumps(rows, indent=2) + "\n")
     return int(any(map(missed, rows)))

@@ -15,7 +15,9 @@ list(GET onnx_wheel 1 onnx_parent)
 
 set(onnx_definitions ONNX_ML=1 ONNX_NAMESPACE=onnx ONNX_USE_LITE_PROTO=1 __ONNX_NO_DOC_STRINGS NDEBUG)
 file(SHA256 "${CMAKE_CURRENT_LIST_DIR}/onnx/CMakeLists.txt" recipe)
-string(SHA256 key "${recipe} ${onnx_definitions} ${Protobuf_VERSION} ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+string(JOIN " " key ${recipe} ${onnx_definitions} ${Protobuf_VERSION} ${CMAKE_CXX_COMPILER_ID}
+       ${CMAKE_CXX_COMPILER_VERSION} ${CMAKE_SYSTEM_PROCESSOR})
+string(SHA256 key "${key}")
 string(SUBSTRING "${key}" 0 12 key)
 
 if(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
@@ -34,6 +36,7 @@ if(NOT EXISTS "${onnx_prefix}")
   execute_process(
     COMMAND "${CMAKE_COMMAND}" -S "${CMAKE_CURRENT_LIST_DIR}/onnx" -B "${work}" -G "${CMAKE_GENERATOR}"
             "-DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}"
+            "-DCMAKE_TOOLCHAIN_FILE=${CMAKE_TOOLCHAIN_FILE}"
             "-DONNX_PARENT=${onnx_parent}" "-DONNX_DEFINITIONS=${onnx_definitions}"
     OUTPUT_QUIET COMMAND_ERROR_IS_FATAL ANY)
   execute_process(COMMAND "${CMAKE_COMMAND}" --build "${work}" --parallel ${cores} COMMAND_ERROR_IS_FATAL ANY)

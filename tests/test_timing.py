@@ -82,6 +82,15 @@ def bench(shop):
     return lambda *flags: plugsmith("bench", shop.out, *flags, env=tensorrt).stdout
 
 
+def test_fused_neighbours_are_kept_only_if_that_is_faster(shop):
+    graph = "g (float[N,3,3] x) => (float[N] y) { [det] d = Det (x)  [relu] y = Relu (d) }"
+    flags = ["--optimize", "--device", "cpu", "--input", shop.npz({"x": INPUTS["x"][0, :, :3, :3]})]
+    for cost, nodes in ((100, ["det", "relu"]), (0, ["det"])):
+        environment = simulated_tensorrt.environment(shop.folder, "10.3.0", Relu=cost)
+        report = json_of("build", shop.save(graph), "-o", shop.out, *flags, env=environment)
+        assert [plugin["nodes"] for plugin in report["plugins"]] == [nodes]
+
+
 def test_bench_shows_where_the_time_goes(bench):
     found = json.loads(bench("--json"))
     costs = {"tensorrt": 0, "plugin": 36, "plugin_reformat": 1, "other_reformat": 0, "stall": 20}

@@ -4,8 +4,8 @@ namespace plugsmith::soft_clip_op {
 
 template <class T>
 Status enqueue(const Arguments<T>& args) {
-  return for_each(args.y, args.stream,
-                  [=] __device__(int64_t i) { args.y(i) = T(tanhf(float(args.x(i)) / args.limit) * args.limit); });
+  const auto clip = [=] __device__(float x) { return tanhf(x / args.limit) * args.limit; };
+  return for_each(args.y, args.stream, clip, args.x);
 }
 
 }  // namespace plugsmith::soft_clip_op

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "deform_conv/layout.h"
-#include "plugsmith/operator.h"
+#include "plugsmith/tensorrt/combinations.h"
 #include "plugsmith/variants.h"
 
 namespace plugsmith::deform_conv {
@@ -91,6 +91,9 @@ struct DeformConv : Operator {
 
   int input_count() const { return 3 + (has_bias ? 1 : 0) + (has_mask ? 1 : 0); }
   std::vector<Signature> signatures() const { return uniform_signatures(input_count()); }
+  std::vector<Signature> optional_signatures() const {
+    return kHasChannelLast ? tensorrt::with_channels_last(signatures(), tensorrt::kHwc8) : std::vector<Signature>();
+  }
 
   Status shapes(Shapes& shapes) const {
     const Shape& input = shapes.inputs[0];
@@ -154,6 +157,7 @@ struct DeformConv : Operator {
           "the kernels take fewer than 2^30 output pixels and 32 GB of scratch memory, but the input is ",
           inputs[0].shape.text(), " and the weights are ", inputs[1].shape.text(), "; split the batch");
     }
+    problem.is_channel_last = inputs[0].format != Format::kLinear;
     problem.input = inputs[0].data;
     problem.weights = inputs[1].data;
     problem.offsets = inputs[2].data;

@@ -3,6 +3,7 @@
 
 #include "deform_conv/geometry.cuh"
 #include "plugsmith/kernels/lanes.h"
+#include "plugsmith/variants.h"
 
 namespace plugsmith::deform_conv {
 
@@ -22,6 +23,9 @@ struct Targets {
   const T* bias;
   T* output;
   float* partial_sums;  ///< [block, row, column]
+  bool is_channel_last;
+
+  PLUGSMITH_DEVICE bool has_channels_last() const { return kHasChannelLast && sizeof(T) == 2 && is_channel_last; }
 };
 
 struct Tile {
@@ -39,6 +43,11 @@ struct Tile {
     const int image = (first_column + column) / geometry.image_pixels;
     const int64_t channel = (int64_t{image} * geometry.bundles + bundle) * geometry.rows + first_row + row;
     return channel * geometry.image_pixels.value() + (first_column + column) % geometry.image_pixels;
+  }
+
+  /// The same in a channel-last output.
+  PLUGSMITH_DEVICE int64_t channel_last_offset_of(const Geometry& geometry, int row, int column) const {
+    return (int64_t{first_column + column} * geometry.bundles + bundle) * geometry.rows + first_row + row;
   }
 
   template <class T>
@@ -69,6 +78,26 @@ PLUGSMITH_DEVICE void write_rows(const Geometry& geometry, T* output, const Tile
   }
 }
 
+/// For a channel-last output. A thread gathers `Width` channels of a pixel, and two neighbours fill a sector.
+template <int Width, class Tiling, class T>
+PLUGSMITH_DEVICE void write_columns(const Geometry& geometry, T* output, const Tile& tile, const T* staging) {
+  const int rows = lesser(int{Tiling::kRows}, geometry.rows - tile.first_row);
+  const int column = static_cast<int>(threadIdx.x / 2 % Tiling::kColumns);
+  const int first = static_cast<int>(threadIdx.x / 2 / Tiling::kColumns * 2 + threadIdx.x % 2) * Width;
+  static_assert(Tiling::kThreads % (2 * Tiling::kColumns) == 0);
+  if (tile.first_column + column < geometry.columns) {
+    T* start = output + tile.channel_last_offset_of(geometry, 0, column);
+    for (int row = first; row < rows; row += Tiling::kThreads / Tiling::kColumns * Width) {
+      Vector<T, Width> channels;
+      PLUGSMITH_UNROLL
+      for (int index = 0; index < Width; ++index) {
+        channels[index] = staging[(row + index) * kStagingPitch<Tiling> + column];
+      }
+      store(start + row, channels);
+    }
+  }
+}
+
 template <class Tiling, class T, class Accumulator>
 PLUGSMITH_DEVICE void write_output(const Geometry& geometry, const Targets<T>& targets, const Tile& tile,
                                    const Accumulator& accumulator) {
@@ -89,7 +118,11 @@ PLUGSMITH_DEVICE void write_output(const Geometry& geometry, const Targets<T>& t
   const auto fits = [&](int width) {
     return geometry.image_pixels.value() % width == 0 && is_aligned(targets.output, width * sizeof(T));
   };
-  if (fits(kPieceChannels<T>)) {
+  if (targets.has_channels_last() && geometry.rows % kPieceChannels<T> == 0) {
+    write_columns<kPieceChannels<T>, Tiling>(geometry, targets.output, tile, staging);
+  } else if (targets.has_channels_last()) {
+    write_columns<1, Tiling>(geometry, targets.output, tile, staging);
+  } else if (fits(kPieceChannels<T>)) {
     write_rows<kPieceChannels<T>, Tiling>(geometry, targets.output, tile, staging);
   } else if (fits(2)) {
     write_rows<2, Tiling>(geometry, targets.output, tile, staging);
@@ -142,7 +175,9 @@ __global__ void __launch_bounds__(kJoinThreads)
   PLUGSMITH_UNROLL
   for (int own = 0; own < 4; ++own) {
     if (tile.first_column + column + own < geometry.columns) {
-      targets.output[tile.offset_of(geometry, row, column + own)] = T(totals[own]);
+      const int64_t offset = targets.has_channels_last() ? tile.channel_last_offset_of(geometry, row, column + own)
+                                                         : tile.offset_of(geometry, row, column + own);
+      targets.output[offset] = T(totals[own]);
     }
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "deform_conv/geometry.cuh"
+#include "plugsmith/variants.h"
 
 namespace plugsmith::deform_conv {
 
@@ -22,6 +23,8 @@ struct Preparation {
   Radix<int> stages;
   int group_inputs;
   Radix<int> group_outputs;
+  Radix<int> image_segments;
+  int texel_stride;  ///< The channels of a channel-last input, and else 0
 };
 
 /// A thread writes one piece. Its neighbours have the same row, so that what they read lies close together.
@@ -48,6 +51,20 @@ PLUGSMITH_DEVICE void pack_weights(const Geometry& geometry, const Preparation<T
         in_group + index >= 0 && index < end ? load_read_only<T>(job.weights + (first + index * geometry.taps)) : T{};
   }
   store(job.packed + swizzled((bundle * job.stages.value() + stage) * job.padded_rows.value() + row, slot), piece);
+}
+
+/// A piece of a channel-last texel. Places after the first `count` repeat the last.
+template <class T>
+PLUGSMITH_DEVICE Vector<T, kPieceChannels<T>> read_channels(const T* first, int count, bool is_aligned) {
+  if (is_aligned) {
+    return load_read_only<Vector<T, kPieceChannels<T>>>(first);
+  }
+  Vector<T, kPieceChannels<T>> piece;
+  PLUGSMITH_UNROLL
+  for (int index = 0; index < kPieceChannels<T>; ++index) {
+    piece[index] = load_read_only<T>(first + lesser(index, count - 1));
+  }
+  return piece;
 }
 
 /// Reads along the texels, and writes along the pieces.
@@ -77,7 +94,16 @@ PLUGSMITH_DEVICE void copy_input(const Geometry& geometry, const Preparation<T>&
     inside[round] = row >= 0 && row < geometry.y.texels && column >= 0 && column < geometry.x.texels;
     texels[round] = inside[round] ? row * geometry.x.texels + column : 0;
   }
-  if (channels > 0 && area > 0) {
+  if (kHasChannelLast && sizeof(T) == 2 && job.texel_stride > 0 && channels > 0 && area > 0) {
+    const int segment = own_piece / job.segment_pieces;
+    const T* image = job.input + int64_t{segment / job.image_segments} * area * job.texel_stride +
+                     (segment % job.image_segments * geometry.segment_channels + first_channel);
+    PLUGSMITH_UNROLL
+    for (int round = 0; round < kRounds; ++round) {
+      values[round] = read_channels(advance<const T, uint32_t>(image, texels[round], job.texel_stride * sizeof(T)),
+                                    channels, geometry.segment_channels % kPieceChannels<T> == 0);
+    }
+  } else if (channels > 0 && area > 0) {
     PLUGSMITH_UNROLL
     for (int index = 0; index < kPieceChannels<T>; ++index) {
       const T* plane = advance<const T, uint32_t>(source, area, lesser(index, channels - 1) * sizeof(T));
@@ -140,7 +166,9 @@ Status prepare(const Convolution& problem, const Geometry& geometry) {
                            Radix<int>(geometry.padded_rows()),
                            Radix<int>(geometry.stages()),
                            problem.channels / problem.groups,
-                           Radix<int>(problem.outputs / problem.groups)};
+                           Radix<int>(problem.outputs / problem.groups),
+                           Radix<int>(geometry.bundles * geometry.segments),
+                           problem.is_channel_last ? problem.channels : 0};
   const Grid grid{packing_blocks + int64_t{plane_blocks} * divide_up(copy_pieces, kStagePieces), kPrepareThreads,
                   sizeof(Piece) * kCopyTexels * kStagePieces};
   return launch_with_pdl(prepare_kernel<T>, grid, problem.stream, geometry, job);

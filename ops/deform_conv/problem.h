@@ -39,6 +39,7 @@ struct Problem {
 struct Convolution : Problem {
   int32_t outputs = 0;
   int32_t groups = 1;
+  bool is_channel_last = false;  ///< Whether the input and the output are. They then have 16 bits.
   const void* weights = nullptr;
   const void* bias = nullptr;
 

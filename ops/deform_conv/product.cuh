@@ -106,7 +106,8 @@ Status launch_product(const Convolution& problem, const Geometry& geometry, cons
   const Sources<T> sources{static_cast<const Piece*>(problem.copy), static_cast<const Piece*>(problem.packed),
                            static_cast<const T*>(problem.offsets), static_cast<const T*>(problem.mask),
                            problem.offset_groups * geometry.taps};
-  const Targets<T> targets{static_cast<const T*>(problem.bias), static_cast<T*>(problem.output), problem.partial_sums};
+  const Targets<T> targets{static_cast<const T*>(problem.bias), static_cast<T*>(problem.output), problem.partial_sums,
+                           problem.is_channel_last};
   const Grid grid{schedule.whole + tail * splits, Tiling::kThreads, shared_bytes<T, Tiling>(geometry)};
   PLUGSMITH_TRY(
       launch_with_pdl(product_kernel<T, Tiling, Choice>, grid, problem.stream, geometry, schedule, sources, targets));

@@ -2,6 +2,7 @@
 // arbitrary grid, and how the grid scatters is exactly what decides between them.
 #pragma once
 
+#include "grid_sample/channel_last.cuh"
 #include "grid_sample/direct.cuh"
 #include "grid_sample/repacked.cuh"
 #include "grid_sample/staged.cuh"
@@ -52,6 +53,11 @@ Status run_narrow(const Problem& problem, const DeviceLimits& device) {
 
 template <class T, int Rank, Mode M>
 Status run_mode(const Problem& problem) {
+  if constexpr (is_compiled(Rank, M) && kHasChannelLast && sizeof(T) == 2) {
+    if (problem.is_channel_last) {
+      return launch_channel_last<T, Rank, M>(problem);
+    }
+  }
   if constexpr (is_compiled(Rank, M)) {
     return (has_narrow_indices(problem) ? run_narrow<T, Rank, M>
                                         : launch_direct<T, uint64_t, Rank, M, 1>)(problem, device_limits());

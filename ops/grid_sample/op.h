@@ -6,7 +6,7 @@
 
 #include "grid_sample/problem.h"
 #include "grid_sample/variants.h"
-#include "plugsmith/operator.h"
+#include "plugsmith/tensorrt/combinations.h"
 
 namespace plugsmith::grid_sample {
 
@@ -61,6 +61,14 @@ struct GridSample : Operator {
 
   std::vector<Signature> signatures() const { return float_signatures(fp32_grid); }
 
+  std::vector<Signature> optional_signatures() const {
+    std::vector<Signature> all = tensorrt::with_channels_last(signatures(), tensorrt::kHwc8);
+    for (const Signature& signature : tensorrt::with_channels_last(signatures(), tensorrt::kDhwc8)) {
+      all.push_back(signature);
+    }
+    return kHasChannelLast ? all : std::vector<Signature>();
+  }
+
   Status shapes(Shapes& shapes) const {
     const Shape& input = shapes.inputs[0];
     const Shape& grid = shapes.inputs[1];
@@ -109,6 +117,7 @@ struct GridSample : Operator {
     Problem problem = problem_of(call, options);
     problem.rank = input.rank() - 2;
     problem.channels = input.extent(1);
+    problem.is_channel_last = input.format != Format::kLinear;
     for (int axis = 0; axis < problem.rank; ++axis) {
       const int64_t extent = problem.input_extents[axis] = input.extent(input.rank() - 1 - axis);
       problem.output_extents[axis] = call.outputs[0].extent(input.rank() - 1 - axis);

@@ -17,16 +17,29 @@ struct Definition {
   void (*shapes)(Shapes&);
   Dim (*workspace_bytes)(const Shapes&);
   Status (*enqueue)(const Call&);
+
+  /// The same computation for its optional signatures. They end with null.
+  const Definition* const* alternatives = nullptr;
 };
 
 struct Generated : Operator {
-  const Definition* definition;
+  explicit Generated(const Definition* plugin) : definition(plugin) {
+    for (const Definition* const* other = plugin->alternatives; other != nullptr && *other != nullptr; ++other) {
+      alternatives.push_back((*other)->signature());
+    }
+  }
 
   const char* name() const { return definition->name; }
   std::vector<Signature> signatures() const { return {definition->signature()}; }
+  std::vector<Signature> optional_signatures() const { return alternatives; }
   int shape_inputs() const { return definition->shape_inputs; }
+
   void workspace(const Shapes& shapes, WorkspacePlan& plan) const {
-    plan.add<char>(definition->workspace_bytes(shapes));
+    Dim bytes = definition->workspace_bytes(shapes);
+    for (size_t index = 0; index < alternatives.size(); ++index) {
+      bytes = max(bytes, definition->alternatives[index]->workspace_bytes(shapes));
+    }
+    plan.add<char>(bytes);
   }
 
   Status shapes(Shapes& shapes) const {
@@ -39,8 +52,20 @@ struct Generated : Operator {
     if (shape_inputs() > 0) {  // Then the adapter cannot run `shapes` again.
       PLUGSMITH_TRY(definition->check(*call.shapes));
     }
+    const auto has_type = [](DataType type, const auto& tensor) { return tensor.type == type; };
+    for (size_t index = 0; index < alternatives.size(); ++index) {
+      const Signature& signature = alternatives[index];
+      if (call.has_formats_of(signature) &&
+          std::equal(signature.inputs.begin(), signature.inputs.end(), call.inputs.begin(), has_type) &&
+          std::equal(signature.outputs.begin(), signature.outputs.end(), call.outputs.begin(), has_type)) {
+        return definition->alternatives[index]->enqueue(call);
+      }
+    }
     return definition->enqueue(call);
   }
+
+  const Definition* definition;
+  std::vector<Signature> alternatives;
 };
 
 /// How PLUGSMITH_LIBRARY lists a generated plugin.

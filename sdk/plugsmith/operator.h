@@ -78,6 +78,17 @@ struct Call {
   /// Lasts from call to call, for an operator that tells its instances apart. It is 0 until the operator sets it.
   mutable uint32_t instance = 0;
 
+  bool has_formats_of(const Signature& signature) const {
+    for (size_t position = 0; position < inputs.size() + outputs.size(); ++position) {
+      const bool is_input = position < inputs.size();
+      if ((is_input ? inputs[position].format : outputs[position - inputs.size()].format) !=
+          signature.format_at(position)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
   template <class T>
   T* buffer(int index) const {
     return static_cast<T*>(plan.locate(workspace, index));
@@ -95,6 +106,9 @@ struct Operator {
 
   /// Judges the attributes, once they are read.
   Status validate() const { return {}; }
+
+  /// Further signatures, for the nodes that ask for them: see tensorrt/combinations.h.
+  std::vector<Signature> optional_signatures() const { return {}; }
 
   /// How many of the node's inputs are shape inputs, whose values reach `shapes` and nothing else.
   int shape_inputs() const { return 0; }

@@ -1,5 +1,5 @@
-// The types of data that the tuned kernels are compiled for. In an output folder, `build` has switched off those that
-// the model does not reach, and left out their source files.
+// The types and layouts that the tuned kernels are compiled for. In an output folder, `build` has switched off those
+// that the model does not reach, and left out their source files.
 #pragma once
 
 #include <vector>
@@ -12,6 +12,7 @@ namespace plugsmith {
 constexpr bool kHasFloat32 = true;
 constexpr bool kHasFloat16 = true;
 constexpr bool kHasBfloat16 = true;
+constexpr bool kHasChannelLast = true;
 
 inline Status missing_variant(const char* what) {
   return Status::error("this library has no kernel for that ", what, "; build it again with --all-variants");

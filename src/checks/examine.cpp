@@ -154,6 +154,7 @@ void examine_running(const Trial& trial, const Settings& settings, Depth depth, 
     probe_memory(trial, usual);
   }
   compare_values(trial, run_all_ways(trial, tactics, base, usual), judge);
+  probe_combinations(trial);
   check_capacity(trial.test, usual);
   if (depth.is_thorough) {
     probe_contexts(trial, usual);

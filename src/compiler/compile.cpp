@@ -160,6 +160,10 @@ Plugin boundary_of(const Region& region, const LoweredRegion& lowered, const Pro
   Plugin plugin{name,    lower_case(name.substr(std::strlen("Plugsmith"))), describe(region), lowered.shapes, {},
                 &program};
   plugin.stays_small = is_small;
+  for (const std::vector<op::Port>* ports : {&region.inputs, &region.outputs}) {
+    std::ranges::transform(*ports, std::back_inserter(plugin.formats),
+                           [](const op::Port& port) { return port.formats.front(); });
+  }
   for (const Buffer* input : program.inputs) {
     const op::Port& port = region.inputs[input->position];
     plugin.input_types.push_back(port.carrier);
@@ -216,6 +220,17 @@ Schedules schedules_of(const Plugin& plugin, size_t candidate) {
     schedules.merge(choose_schedules(*plugin.special, candidate));
   }
   return schedules;
+}
+
+std::string print_region(const Region& region, const std::string& name, const std::string& identifier,
+                         const std::vector<std::string>& alternatives, size_t candidate) {
+  const Arena arena;
+  LoweredRegion lowered(region, false);
+  Plugin plugin = plugin_of(region, lowered);
+  plugin.name = name;
+  plugin.identifier = identifier;
+  plugin.alternatives = alternatives;
+  return print_plugin(plugin, schedules_of(plugin, candidate));
 }
 
 std::vector<onnx::TypeProto> output_types(const Region& region, const Program& program) {
@@ -300,12 +315,17 @@ Compiled compile(const Region& region) {
   return compiled;
 }
 
-std::string emit(const Compiled& compiled, const std::string& name, size_t candidate) {
-  const Arena arena;
-  LoweredRegion lowered(compiled.region, false);
-  Plugin plugin = plugin_of(compiled.region, lowered);
-  plugin.name = name;
-  return print_plugin(plugin, schedules_of(plugin, candidate));
+std::string emit(const Compiled& compiled, const std::string& name, const std::vector<const Compiled*>& alternatives,
+                 size_t candidate) {
+  std::vector<std::string> identifiers;
+  while (identifiers.size() < alternatives.size()) {
+    identifiers.push_back(fmt::format("{}_alternative_{}", compiled.identifier, identifiers.size() + 1));
+  }
+  std::string source = print_region(compiled.region, name, compiled.identifier, identifiers, candidate);
+  for (size_t index = 0; index < alternatives.size(); ++index) {
+    source += "\n" + print_region(alternatives[index]->region, name, identifiers[index], {}, candidate);
+  }
+  return source;
 }
 
 std::string dump_passes(const Compiled& compiled) {

@@ -41,9 +41,11 @@ std::string fingerprint(const Region& region);
 /// NodeRefusal.
 Compiled compile(const Region& region);
 
-/// The source of the plugin, which is to be called `name`. Each kernel has the schedule at this position among its
-/// candidates; the first is the usual one.
-std::string emit(const Compiled& compiled, const std::string& name, size_t candidate = 0);
+/// The source of the plugin, which is to be called `name`. `alternatives` are the same region with ports that are
+/// channel-last, or float16 in the place of float32. They become its optional signatures. Each kernel has the
+/// schedule at the position `candidate` among its candidates; the first is the usual one.
+std::string emit(const Compiled& compiled, const std::string& name, const std::vector<const Compiled*>& alternatives,
+                 size_t candidate = 0);
 
 /// The IR after lowering and after each pass, and then each kernel's schedule.
 std::string dump_passes(const Compiled& compiled);

@@ -1,6 +1,7 @@
 // A plugin as the rewired model and the library see it, whoever wrote its kernels.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -32,7 +33,10 @@ class Implementation {
   virtual std::vector<Attribute> attributes() { return {}; }
 
   /// The file that defines the plugin under this name, unless an operator struct does.
-  virtual std::string source(const std::string& /*name*/) const { return ""; }
+  /// `combinations` are those that any of its nodes offers.
+  virtual std::string source(const std::string& /*name*/, const std::set<std::string>& /*combinations*/) const {
+    return "";
+  }
 
   /// The switches that its node needs of those in the files variants.h, without their "kHas".
   virtual std::vector<std::string> variants(const Boundary& /*boundary*/) const { return {}; }

@@ -25,6 +25,7 @@ class Tuned : public Implementation, public Testable {
  public:
   // These come from the operator struct: see TunedAs.
   virtual std::vector<Signature> signatures() const = 0;
+  virtual std::vector<Signature> optional_signatures() const { return {}; }
   virtual Status shapes(Shapes& shapes) const = 0;
 
   /// The type of its first output, or all if that is not known.
@@ -77,6 +78,7 @@ class TunedAs : public Tuned {
  public:
   std::vector<Attribute> attributes() override { return op.attributes(); }
   std::vector<Signature> signatures() const override { return op.signatures(); }
+  std::vector<Signature> optional_signatures() const override { return op.optional_signatures(); }
   Status shapes(Shapes& shapes) const override { return op.shapes(shapes); }
 
   Op op;

@@ -123,6 +123,7 @@ Built build(const fs::path& model, Destination& destination, const Options& opti
   plan::Options wanted = plan_options(options, how.plan);
   wanted.target = destination.choose_target(wanted.target);
   wanted.precision = checks::storage_of(precision_for(options, wanted.target));
+  wanted.builder_lowers = options.fp16 && wanted.target.is_legacy();
   const GivenSpecs specs(options.specs);
   const plan::Registry& registry = specs.registry();
   model::Model original = specs.load(model);

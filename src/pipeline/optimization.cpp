@@ -12,12 +12,15 @@ using Clock = std::chrono::steady_clock;
 /// Two builds of one model differ by about this much, so plugins must gain more to be worth their library.
 constexpr double kNoise = 1.01;
 
-/// The tuned plugins that only the first plan has. A model's blocks repeat, and one trial decides for all of them.
+/// The tuned plugins and the fused neighbours that only the first plan has. A model's blocks repeat, and one trial
+/// decides for all of them.
 std::vector<Choice> optional_plugins(const plan::Plan& optimized, const plan::Plan& plain) {
   std::set<std::pair<std::string, std::vector<std::string>>> needed;
+  std::set<std::string> replaced;
   for (const plan::Replacement& replacement : plain.replacements) {
     for (const plan::PluginCall& call : replacement.calls) {
       needed.emplace(call.implementation->plugin().name, call.labels);
+      replaced.insert(call.labels.begin(), call.labels.end());
     }
   }
   std::vector<Choice> choices;
@@ -25,7 +28,11 @@ std::vector<Choice> optional_plugins(const plan::Plan& optimized, const plan::Pl
   for (const plan::Replacement& replacement : optimized.replacements) {
     for (const plan::PluginCall& call : replacement.calls) {
       const op::PluginType type = call.implementation->plugin();
-      if (type.kind == plan::Remedy::kGenerated || needed.contains({type.name, call.labels})) {
+      std::vector<std::string> nodes = call.labels;
+      if (type.kind == plan::Remedy::kGenerated) {
+        std::erase_if(nodes, [&](const std::string& label) { return replaced.contains(label); });
+      }
+      if (nodes.empty() || needed.contains({type.name, call.labels})) {
         continue;
       }
       std::string form = type.name;
@@ -34,7 +41,7 @@ std::vector<Choice> optional_plugins(const plan::Plan& optimized, const plan::Pl
       }
       const auto [position, is_new] = positions.try_emplace(form, choices.size());
       Choice& choice = is_new ? choices.emplace_back(type.name) : choices[position->second];
-      choice.nodes.insert(choice.nodes.end(), call.labels.begin(), call.labels.end());
+      choice.nodes.insert(choice.nodes.end(), nodes.begin(), nodes.end());
     }
   }
   return choices;

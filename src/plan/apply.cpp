@@ -59,7 +59,12 @@ class Splicer {
     onnx::NodeProto node = plugin_node(graph_.node(site), plugin);
     op::write_attributes(call.implementation->attributes(), node);
     wiring_.connect(site, call, node);
+    std::string combinations = fmt::format("{}", fmt::join(call.combinations, ","));
     op::write_attributes({{tensorrt::kScratchField, &has_scratch}}, node);
+    if (!combinations.empty()) {
+      op::write_attributes({{tensorrt::kCombinationsField, &combinations}}, node);
+      plugin.combinations.insert(call.combinations.begin(), call.combinations.end());
+    }
     *node.add_attribute() = onnx::MakeAttribute("plugin_version", plugin.type.version);
     *node.add_attribute() = onnx::MakeAttribute("plugin_namespace", naming_.name_space);
     if (has_scratch) {

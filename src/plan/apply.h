@@ -12,9 +12,10 @@ struct Plugin {
   std::shared_ptr<const op::Implementation> implementation = nullptr;  ///< A spec's plugin has none outside a model.
   std::vector<std::string> nodes = {};  ///< The labels of the user's nodes that it replaces
   std::set<std::string> variants = {};  ///< Those that its nodes need: see op::Implementation
+  std::set<std::string> combinations = {};
 
   /// See op::Implementation.
-  std::string source() const { return implementation != nullptr ? implementation->source(name) : ""; }
+  std::string source() const { return implementation != nullptr ? implementation->source(name, combinations) : ""; }
 };
 
 constexpr const char* kSizesDomain = "plugsmith.sizes";

@@ -4,6 +4,7 @@
 #include "model/definitions.h"
 #include "plan/legacy.h"
 #include "plan/limits.h"
+#include "plugsmith/tensorrt/combinations.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -89,6 +90,18 @@ op::Boundary boundary_of(const compiler::Region& region, const compiler::Compile
   return boundary;
 }
 
+std::string combination_of(const compiler::Region& region) {
+  Signature signature;
+  for (const std::vector<op::Port>* ports : {&region.inputs, &region.outputs}) {
+    for (const op::Port& port : *ports) {
+      (ports == &region.inputs ? signature.inputs : signature.outputs)
+          .push_back(model::boundary_type(port.carrier).value());
+      signature.formats.push_back(port.formats.front());
+    }
+  }
+  return tensorrt::combination_of(signature);
+}
+
 }  // namespace
 
 class RegionCompiler::Generated final : public op::Implementation {
@@ -98,17 +111,26 @@ class RegionCompiler::Generated final : public op::Implementation {
   op::PluginType plugin() const override {
     return {compiled.name, Operator::kVersion, compiled.identifier, "", op::Remedy::kGenerated};
   }
-  std::string source(const std::string& name) const override { return compiler::emit(compiled, name); }
+  std::string source(const std::string& name, const std::set<std::string>& combinations) const override {
+    std::vector<const compiler::Compiled*> offered;
+    std::ranges::transform(combinations, std::back_inserter(offered),
+                           [&](const std::string& combination) { return &alternatives->at(combination); });
+    return compiler::emit(compiled, name, offered);
+  }
   std::string dump_ir() const override { return compiler::dump_passes(compiled); }
 
   const compiler::Compiled compiled;
+  std::shared_ptr<Alternatives> alternatives;  ///< All regions with this plugin share them.
 };
 
 const RegionCompiler::Outcome& RegionCompiler::compile(const compiler::Region& region) {
   const auto [entry, is_new] = outcomes_.try_emplace(compiler::fingerprint(region));
   try {
     if (is_new) {
-      entry->second = std::make_shared<Generated>(region);
+      const auto generated = std::make_shared<Generated>(region);
+      generated->alternatives =
+          alternatives_.try_emplace(generated->compiled.name, std::make_shared<Alternatives>()).first->second;
+      entry->second = generated;
     }
   } catch (const compiler::NodeRefusal& refusal) {
     entry->second = RegionRefusal{refusal.what(), refusal.node};
@@ -116,6 +138,32 @@ const RegionCompiler::Outcome& RegionCompiler::compile(const compiler::Region& r
     entry->second = RegionRefusal{refusal.what()};
   }
   return entry->second;
+}
+
+/// One that would need other inputs or outputs than the plugin has is passed over.
+void RegionCompiler::offer_alternatives(const compiler::Region& region, const model::Scope& scope, Generated& generated,
+                                        PluginCall& call) const {
+  const compiler::Compiled& own = generated.compiled;
+  const auto has_type = [](const op::Port& port) { return port.element() != Proto::UNDEFINED; };
+  if (own.extra_outputs > 0 || !std::ranges::all_of(region.outputs, has_type)) {
+    return;
+  }
+  for (const compiler::Region& alternative : combinations_.alternatives(region, scope)) {
+    const std::string combination = combination_of(alternative);
+    try {
+      if (!generated.alternatives->contains(combination)) {
+        generated.alternatives->emplace(combination, compiler::compile(alternative));
+      }
+    } catch (const compiler::Refusal&) {
+      return;
+    }
+    const compiler::Compiled& other = generated.alternatives->at(combination);
+    if (other.extra_outputs > 0 || other.given_extents != own.given_extents ||
+        (other.needs_scratch_output && !own.needs_scratch_output)) {
+      return;
+    }
+    call.combinations.push_back(combination);
+  }
 }
 
 std::variant<PluginCall, RegionRefusal> RegionCompiler::call_for(const compiler::Region& region,
@@ -142,6 +190,7 @@ std::variant<PluginCall, RegionRefusal> RegionCompiler::call_for(const compiler:
   for (const size_t site : sites) {
     call.nodes.push_back(scope.site(site).id);
   }
+  offer_alternatives(region, scope, *generated, call);
   call.needs_scratch_output = first.in_subgraph() || compiled.needs_scratch_output;
   if (options_.portable) {
     call.portable_body = bodies_.try_emplace(compiled.name, call.original).first->second;

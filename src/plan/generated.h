@@ -5,7 +5,7 @@
 #include <variant>
 
 #include "compiler/compile.h"
-#include "plan/plugin_call.h"
+#include "plan/combinations.h"
 
 namespace plugsmith::plan {
 
@@ -18,7 +18,8 @@ struct RegionRefusal {
 /// Compiles equal regions once.
 class RegionCompiler {
  public:
-  explicit RegionCompiler(const Options& options) : options_(options) {}
+  RegionCompiler(const Options& options, const Combinations& combinations)
+      : options_(options), combinations_(combinations) {}
 
   /// `sites` are the region's members.
   std::variant<PluginCall, RegionRefusal> call_for(const compiler::Region& region, const model::Scope& scope,
@@ -28,11 +29,17 @@ class RegionCompiler {
   class Generated;
   using Outcome = std::variant<std::shared_ptr<Generated>, RegionRefusal>;
 
+  using Alternatives = std::map<std::string, compiler::Compiled>;  ///< By their combinations
+
   const Outcome& compile(const compiler::Region& region);
+  void offer_alternatives(const compiler::Region& region, const model::Scope& scope, Generated& generated,
+                          PluginCall& call) const;
 
   const Options& options_;
-  std::map<std::string, Outcome> outcomes_;            ///< By the regions' fingerprints
-  std::map<std::string, onnx::FunctionProto> bodies_;  ///< The portable ones, by the plugins' names
+  const Combinations& combinations_;
+  std::map<std::string, std::shared_ptr<Alternatives>> alternatives_;  ///< By the plugins' names
+  std::map<std::string, Outcome> outcomes_;                            ///< By the regions' fingerprints
+  std::map<std::string, onnx::FunctionProto> bodies_;                  ///< The portable ones, by the plugins' names
 };
 
 }  // namespace plugsmith::plan

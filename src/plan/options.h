@@ -54,7 +54,8 @@ struct Options {
 
   bool requantizes = false;  ///< Whether values may change, so that asymmetric quantization becomes symmetric
   model::Element precision = onnx::TensorProto::FLOAT;  ///< What float32 tensors become, where that does no harm
-  Measure measure = nullptr;                            ///< For that conversion. It may be null.
+  bool builder_lowers = false;  ///< Whether TensorRT may run float32 layers in float16, in a weakly typed network
+  Measure measure = nullptr;    ///< For that conversion. It may be null.
 
   int32_t capacity = 0;          ///< The most rows of every plugin that makes new ones; 0 leaves each its own
   bool overflow_output = false;  ///< Whether the model gets op::kOverflowOutput even if no plugin can overflow

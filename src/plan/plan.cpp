@@ -66,10 +66,12 @@ class Planner {
     plan_.left_native = has_functions ? plan_.left_native : found.left_native;
 
     std::vector<PluginCall> calls;
+    const Combinations combinations(graph, registry_.operators, planning.options);
     for (const auto& [site, tuned] : found.operators) {
       calls.push_back(call_of(tuned, graph, site, planning.options));
+      combinations.offer(*tuned, *graph.sites()[site].scope, calls.back());
     }
-    std::ranges::move(form_regions(graph, planning.options, found.diagnoses), std::back_inserter(calls));
+    std::ranges::move(form_regions(graph, planning.options, combinations, found.diagnoses), std::back_inserter(calls));
     add_advice(planning, found.diagnoses);
 
     const std::vector<Diagnosis> diagnoses = of_users_nodes(before, planning, found.diagnoses);
@@ -215,6 +217,9 @@ void dump_call(const PluginCall& call, std::string& text) {
   }
   for (const op::Port& port : call.boundary.outputs) {
     text += fmt::format("    out {}\n", op::text_of(port));
+  }
+  for (const std::string& combination : call.combinations) {
+    text += fmt::format("    also {}\n", combination);
   }
 }
 

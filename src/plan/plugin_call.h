@@ -22,8 +22,9 @@ struct PluginCall {
   /// What other runtimes compute in its place, in the model's types. Only a portable plan has it.
   std::optional<onnx::FunctionProto> portable_body = {};
 
-  bool needs_scratch_output = false;     ///< Whether TensorRT must give it its workspace as an output
-  std::vector<std::string> labels = {};  ///< The user's nodes that it stands for
+  std::vector<std::string> combinations = {};  ///< The optional signatures that it offers
+  bool needs_scratch_output = false;           ///< Whether TensorRT must give it its workspace as an output
+  std::vector<std::string> labels = {};        ///< The user's nodes that it stands for
 };
 
 /// The operator must have adapted to the node's inputs.

@@ -4,6 +4,7 @@
 #include "model/definitions.h"
 #include "plan/generated.h"
 #include "plan/limits.h"
+#include "plan/neighbours.h"
 #include "plan/outline.h"
 #include "target/control_flow.h"
 
@@ -52,6 +53,9 @@ class RegionFormer {
         give_up(member,
                 "it computes a shape, which no plugin's output can be; compute that with nodes that TensorRT has");
       }
+    }
+    if (options_.optimize && !options_.only_selected && options_.fuses) {
+      take_in_neighbours();
     }
     for (const Sites& group : groups()) {
       for (size_t first = 0; first < group.size(); first += kMostNodes) {
@@ -126,6 +130,59 @@ class RegionFormer {
           Sites neighbours = scope_.readers(name);
           neighbours.push_back(*producer);
           std::ranges::copy_if(neighbours, std::back_inserter(pending), [&](size_t other) { return take_in(other); });
+        }
+      }
+    }
+  }
+
+  /// Whether the node is cheap enough to fuse, and a plugin can have its tensors as they are.
+  bool is_cheap(size_t index) const {
+    const model::Site& site = scope_.site(index);
+    const auto is_plain = [&](const std::string& name) {
+      const model::Scope::Tensor& tensor = scope_.find(name);
+      return tensor.type.rank() && model::is_float(tensor.type.element()) && !tensor.is_static &&
+             !is_costly_to_carry(tensor.type.element());
+    };
+    return (is_pointwise(node(index)) || is_rearrangement(site)) && options_.optimizes(node(index)) &&
+           std::ranges::all_of(node(index).output(), is_plain) && !site.in_subgraph() && !diagnoses_.contains(index) &&
+           beyond_limits(site, options_.target).empty();
+  }
+
+  /// Whether fusing the tensor's maker with its readers keeps it out of memory.
+  bool would_vanish(const std::string& name, bool may_take_readers) const {
+    return !scope_.is_output(name) && std::ranges::all_of(scope_.readers(name), [&](size_t reader) {
+      return members_.contains(reader) || model::reads_only_shape(node(reader)) ||
+             (may_take_readers && is_cheap(reader));
+    });
+  }
+
+  /// The neighbours of a member whose fusion saves a pass over memory. TensorRT's own epilogues are free already.
+  Sites cheap_neighbours(size_t member) const {
+    Sites found;
+    for (const std::string& name : node(member).output()) {
+      if (!name.empty() && !model::is_data_dependent(node(member)) && would_vanish(name, true)) {
+        std::ranges::copy_if(scope_.readers(name), std::back_inserter(found),
+                             [&](size_t one) { return is_cheap(one); });
+      }
+    }
+    for (const std::string& name : node(member).input()) {
+      const std::optional<size_t> producer = scope_.producer(name);
+      if (producer && is_cheap(*producer) && !follows_product(scope_, name) &&
+          std::ranges::all_of(node(*producer).output(), [&](const auto& one) { return would_vanish(one, false); })) {
+        found.push_back(*producer);
+      }
+    }
+    return found;
+  }
+
+  void take_in_neighbours() {
+    for (Sites pending(members_.begin(), members_.end()); !pending.empty();) {
+      const size_t member = pending.back();
+      pending.pop_back();
+      for (const size_t neighbour : cheap_neighbours(member)) {
+        if (take_in(neighbour)) {
+          neighbours_.insert(neighbour);
+          pending.push_back(neighbour);
         }
       }
     }
@@ -238,6 +295,10 @@ class RegionFormer {
 
   /// A region that is refused is cut before and after the node to blame, or else in half.
   void settle(const Sites& sites) {
+    if (std::ranges::all_of(sites, [&](size_t site) { return neighbours_.contains(site); })) {
+      std::ranges::for_each(sites, [&](size_t site) { diagnoses_.erase(site); });  // They are TensorRT's after all.
+      return;
+    }
     const compiler::Region region = outline(scope_, sites, {options_.target, !options_.portable, true}, members_);
     auto outcome = compiler_.call_for(region, scope_, sites);
     if (std::holds_alternative<RegionRefusal>(outcome) && sites.size() == 1) {
@@ -278,13 +339,15 @@ class RegionFormer {
   Diagnoses& diagnoses_;
   RegionCompiler& compiler_;
   std::set<size_t> members_;
+  std::set<size_t> neighbours_;  ///< The members that are only worth fusing with others
   std::vector<PluginCall> calls_;
 };
 
 }  // namespace
 
-std::vector<PluginCall> form_regions(const model::Graph& graph, const Options& options, Diagnoses& diagnoses) {
-  RegionCompiler compiler(options);
+std::vector<PluginCall> form_regions(const model::Graph& graph, const Options& options,
+                                     const Combinations& combinations, Diagnoses& diagnoses) {
+  RegionCompiler compiler(options, combinations);
   std::vector<PluginCall> calls;
   for (const model::Scope& scope : graph.scopes()) {
     std::ranges::move(RegionFormer(scope, options, diagnoses, compiler).form(), std::back_inserter(calls));

@@ -108,6 +108,9 @@ void leave_out_unused_variants(Files& sources, const std::vector<plan::Plugin>& 
   }
   for (const plan::Plugin& plugin : plugins) {
     used.insert(plugin.variants.begin(), plugin.variants.end());
+    if (plugin.type.kind == op::Remedy::kTuned && !plugin.combinations.empty()) {
+      used.insert("ChannelLast");
+    }
   }
   const std::regex declaration(R"(constexpr bool kHas(\w+) = true;)");
   std::set<std::string> unused_files;

@@ -56,9 +56,11 @@ Blueprint blueprint_of(const Creator& creator, const onnx::NodeProto& node, cons
 }
 
 Instance instantiate(const Creator& creator, const onnx::NodeProto& node, const std::vector<Value>& most,
-                     const Axes& axes, Life life, const std::vector<Value>* least) {
+                     const Axes& axes, Life life, const std::vector<Value>* least,
+                     const std::vector<abi::Format>& formats) {
   Blueprint blueprint = blueprint_of(creator, node, most, axes);
   blueprint.life = life;
+  blueprint.formats = formats;
   if (least != nullptr) {
     blueprint.least_inputs = blueprint_of(creator, node, *least, axes).inputs;
   }
@@ -174,9 +176,9 @@ std::optional<size_t> Bindings::find_changed_input() const {
 }
 
 Invocation::Invocation(const Plugins& plugins, const onnx::NodeProto& node, const std::vector<Value>& inputs,
-                       const Axes& axes, Life life)
+                       const Axes& axes, Life life, const std::vector<abi::Format>& formats)
     : device(plugins.device()),
-      instance(instantiate(plugins.creator_for(node), node, inputs, axes, life)),
+      instance(instantiate(plugins.creator_for(node), node, inputs, axes, life, nullptr, formats)),
       context(instance.attach()),
       bindings(device, node, inputs, instance.most(), instance.workspace_bytes()) {}
 

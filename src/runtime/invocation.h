@@ -20,7 +20,8 @@ Blueprint blueprint_of(const Creator& creator, const onnx::NodeProto& node, cons
 /// The plugin for a profile from `least` to `most`, or for `most` alone. A Fault if the node has another number of
 /// outputs.
 Instance instantiate(const Creator& creator, const onnx::NodeProto& node, const std::vector<Value>& most,
-                     const Axes& axes, Life life, const std::vector<Value>* least = nullptr);
+                     const Axes& axes, Life life, const std::vector<Value>* least = nullptr,
+                     const std::vector<abi::Format>& formats = {});
 
 /// All ones: NaN as any floating-point type.
 constexpr unsigned char kPoison = 0xff;
@@ -68,7 +69,7 @@ class Bindings {
 /// A plugin node, as an engine would run it.
 struct Invocation {
   Invocation(const Plugins& plugins, const onnx::NodeProto& node, const std::vector<Value>& inputs,
-             const Axes& axes = {}, Life life = Life::kRestored);
+             const Axes& axes = {}, Life life = Life::kRestored, const std::vector<abi::Format>& formats = {});
 
   const std::vector<int32_t>& tactics() const { return instance.tactics(); }
   void prepare(int32_t tactic) { context.prepare(tactic, instance.most()); }

@@ -150,12 +150,9 @@ class OperatorPrinter {
     code.line("const std::vector<Signature>& signatures() {{").line("static const std::vector<Signature> all = {{");
     for (const Combination& combination : spec_.combinations) {
       const Signature signature = spec_.signature_of(combination);
-      std::vector<std::string> formats;
-      std::ranges::transform(signature.formats, std::back_inserter(formats),
-                             [](Format one) { return fmt::format("Format{{{}}}", static_cast<int>(one)); });
-      const bool is_linear = std::ranges::count(signature.formats, Format::kLinear) == std::ssize(formats);
+      const bool is_linear = std::ranges::count(signature.formats, Format::kLinear) == std::ssize(signature.formats);
       code.line("{{{}, {}{}}},", compiler::print_types(signature.inputs), compiler::print_types(signature.outputs),
-                is_linear ? "" : fmt::format(", {{{}}}", fmt::join(formats, ", ")));
+                is_linear ? "" : ", " + compiler::print_formats(signature.formats));
     }
     return code.line("}};").line("return all;").line("}}").blank();
   }

@@ -13,6 +13,10 @@ def reals(*shape, low=-1.0, high=1.0):
     return RANDOM.uniform(low, high, shape).astype(np.float32)
 
 
+def halves(*shape):
+    return reals(*shape).astype(np.float16)
+
+
 def boxes(*shape):
     """Far from any threshold of overlap: each is alone, or nearly the twin of another."""
     corners = 10 * RANDOM.integers(0, 4, (*shape, 2)) + reals(*shape, 2) / 8
@@ -133,6 +137,13 @@ SPECS = {
         "g (float[N,5] x) => (y) { y = acme.SoftClip <limit = 0.5> (x) }",
         lambda n: {"x": reals(100 * n, 5)},
     ),
+    "triton": (
+        """g (float16[M,64] x, float16[64,48] w, float16[48] weight) => (y) {
+            product = acme.Product (x, w)
+            gated = acme.Gated <scale = 0.5> (product, product)
+            y = acme.Normalize (gated, weight) }""",
+        lambda n: {"x": halves(50 * n, 64), "w": halves(64, 48), "weight": halves(48)},
+    ),
     "suppress_boxes": (
         "g (float[N,5] x, float[N] s) => (y) { y = acme.SuppressBoxes (x, s) }",
         lambda n: {"x": np.pad(boxes(9 * n), ((0, 0), (0, 1))), "s": scores(9 * n)},
@@ -155,6 +166,23 @@ def test_an_operator_whose_meaning_is_a_guess(shop, precision):
     cases = [{"x": reals(n, 6, 7, 8), "flow": reals(n, 6, 7, 2)} for n in (1, 3)]
     report = assert_engine_is_right(shop, cases, None, precision, "--allow-unchecked")
     assert report["unchecked"]
+
+
+def test_plugins_between_convolutions(shop):
+    """TensorRT may choose their channel-last signatures."""
+    shop.save("""g (float[N,16,H,12] x, float[N,H,12,2] grid, float[N,18,H,12] offsets, float[16,16,3,3] w) => (y)
+        <float[4] scales = {1, 1, 2, 2}> {
+        a = Conv <pads = [1,1,1,1]> (x, w)  b = GridSample (a, grid)
+        c = Conv <pads = [1,1,1,1]> (b, w)  d = DeformConv <pads = [1,1,1,1]> (c, w, offsets)
+        e = Conv <pads = [1,1,1,1]> (d, w)  f = Resize <mode = "linear"> (e, , scales)
+        y = Conv <pads = [1,1,1,1]> (f, w) }""")
+    cases = [
+        {"x": reals(n, 16, 8 + n, 12), "grid": reals(n, 8 + n, 12, 2), "offsets": reals(n, 18, 8 + n, 12)}
+        | {"w": reals(16, 16, 3, 3) / 8}
+        for n in (1, 3)
+    ]
+    assert_engine_is_right(shop, cases, None, "fp16", "-t", "GridSample", "DeformConv", "Resize")
+    assert str(shop.rewired).count("plugsmith_combinations") == 3
 
 
 def test_every_example_is_tried():

@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(kMapThreads) rare_map_kernel(const Body body, 
 
 template <class Body, class Index, class Problem>
 Status map_from(int64_t begin, const Problem& problem) {
-  const int64_t end = Body::items(problem);
+  const int64_t end = std::max(Body::items(problem), begin);
   return launch_with_pdl(map_kernel<Body, Index>, {divide_up(end - begin, kItemsOfBlock<Body>), kMapThreads},
                          problem.stream, Body(problem), static_cast<Index>(begin), static_cast<Index>(end));
 }

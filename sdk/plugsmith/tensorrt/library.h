@@ -60,13 +60,13 @@ class Library {
 
   template <const Definition& Plugin>
   void add(const char* name_space, Defined<Plugin> /*plugin*/) {
-    add(name_space, Generated{{}, &Plugin});
+    add(name_space, Generated(&Plugin));
   }
 
   template <const Definition* const* Plugins>
   void add(const char* name_space, AllDefined<Plugins> /*plugins*/) {
     for (const Definition* const* plugin = Plugins; *plugin != nullptr; ++plugin) {
-      add(name_space, Generated{{}, *plugin});
+      add(name_space, Generated(*plugin));
     }
   }
 
@@ -89,13 +89,12 @@ class Library {
 
 #define PLUGSMITH_EXPORT extern "C" __attribute__((visibility("default")))
 
-// Only the emulator's library has these functions, which is also how a host tells the two apart.
+// Only the emulator's library has this function, which is also how a host tells the two apart.
 #ifdef PLUGSMITH_EMULATOR
 #define PLUGSMITH_EMULATOR_EXPORTS                                                     \
   PLUGSMITH_EXPORT void plugsmithSetSchedule(plugsmith::emulator::Schedule schedule) { \
     plugsmith::emulator::schedule = schedule;                                          \
-  }                                                                                    \
-  PLUGSMITH_EXPORT bool plugsmithNeedsGpu(void* creator) { return plugsmith_library.needs_gpu(creator); }
+  }
 #else
 #define PLUGSMITH_EMULATOR_EXPORTS
 #endif
@@ -111,6 +110,7 @@ class Library {
     plugsmith::tensorrt::misfit_handler = handler;                                                          \
   }                                                                                                         \
   PLUGSMITH_EXPORT void plugsmithSetWideOffsets(bool wide) { plugsmith::forces_wide_offsets = wide; }       \
+  PLUGSMITH_EXPORT bool plugsmithNeedsGpu(void* creator) { return plugsmith_library.needs_gpu(creator); }   \
   PLUGSMITH_EMULATOR_EXPORTS
 
 #define PLUGSMITH_LIBRARY(name_space, ...) \

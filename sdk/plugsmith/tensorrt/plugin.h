@@ -9,6 +9,7 @@
 #include "plugsmith/emulator/stream.h"
 #include "plugsmith/operator.h"
 #include "plugsmith/tensorrt/abi.h"
+#include "plugsmith/tensorrt/combinations.h"
 #include "plugsmith/tensorrt/errors.h"
 #include "plugsmith/tensorrt/expressions.h"
 #include "plugsmith/tensorrt/fields.h"
@@ -41,6 +42,9 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
   std::vector<Attribute> attributes() {
     std::vector<Attribute> all = op_.attributes();
     all.push_back({kScratchField, &scratch_output_});
+    if (!op_.optional_signatures().empty()) {
+      all.push_back({kCombinationsField, &combinations_});
+    }
     return all;
   }
 
@@ -56,6 +60,11 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
     PLUGSMITH_TRY(read_fields(fields, attributes()));
     PLUGSMITH_TRY(op_.validate());
     signatures_ = op_.signatures();
+    for (const Signature& signature : op_.optional_signatures()) {
+      if (lists(combinations_, signature)) {
+        signatures_.push_back(signature);
+      }
+    }
     // Sized here, so that enqueue never allocates.
     shapes_.inputs.resize(signatures_.at(0).inputs.size());
     shapes_.outputs.resize(signatures_.at(0).outputs.size());
@@ -241,6 +250,7 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
         const abi::TensorDesc& desc = output_descs[index];
         call_.outputs[index] = {outputs[index], desc.type, shapes_.outputs[index], desc.format, desc.scale};
       }
+      PLUGSMITH_TRY(check_formats());
       call_.plan = plan_for(shapes_);
       call_.workspace = scratch_output_ ? outputs[own_outputs()] : workspace;
       call_.stream = stream;
@@ -280,6 +290,21 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
                          inputs, " and ", outputs);
   }
 
+  Status check_formats() const {
+    const auto fits = [&](const Signature& signature) { return call_.has_formats_of(signature); };
+    if (std::none_of(signatures_.begin(), signatures_.end(), fits)) {
+      return Status::error("this library has no kernel for the engine's layouts; build it from the engine's model");
+    }
+    const auto is_padded = [&](const auto& tensor) {
+      return !combinations_.empty() && tensor.format != Format::kLinear && tensor.extent(1) % kChannelVector != 0;
+    };
+    if (std::any_of(call_.inputs.begin(), call_.inputs.end(), is_padded) ||
+        std::any_of(call_.outputs.begin(), call_.outputs.end(), is_padded)) {
+      return Status::misfit("a channel-last tensor must have a multiple of ", kChannelVector, " channels");
+    }
+    return {};
+  }
+
   WorkspacePlan plan_for(const Shapes& shapes) const {
     WorkspacePlan plan;
     op_.workspace(shapes, plan);
@@ -303,6 +328,7 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
   const char* name_space_;
   Op op_;
   bool scratch_output_ = false;
+  std::string combinations_;
   std::vector<Signature> signatures_;
   FieldList serialized_;
   std::string cache_id_;

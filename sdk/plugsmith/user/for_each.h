@@ -1,4 +1,4 @@
-// The shortest way to a kernel: a thread for each element of a view.
+// The shortest way to a kernel: a function of each element's indices, or of the inputs' values there.
 #pragma once
 
 #include <utility>
@@ -41,6 +41,49 @@ __global__ void __launch_bounds__(kEachThreads) each_element(Places places, Inde
   }
 }
 
+constexpr int kEachVectors = 2;  ///< Those of each thread, where the body is a function of values
+
+/// The body sees 16-bit floats as float.
+template <class T>
+using Computed = std::conditional_t<std::is_arithmetic_v<T>, T, float>;
+
+template <class Result, int Width, class Body, class... Inputs>
+PLUGSMITH_DEVICE Vector<Result, Width> apply_to_lanes(const Body& body, const Vector<Inputs, Width>&... inputs) {
+  Vector<Result, Width> results;
+  PLUGSMITH_UNROLL
+  for (int lane = 0; lane < Width; ++lane) {
+    results[lane] = Result(body(static_cast<Computed<Inputs>>(inputs[lane])...));
+  }
+  return results;
+}
+
+/// Takes the vectors from `begin` to `end`. A thread loads all of its own before it stores any.
+template <int Width, class Body, class Result, class... Inputs>
+__global__ void __launch_bounds__(kEachThreads)
+    each_vector(int64_t begin, int64_t end, Body body, Result* output, const Inputs*... inputs) {
+  const int64_t first = begin + int64_t{blockIdx.x} * (kEachThreads * kEachVectors) + threadIdx.x;
+  Vector<Result, Width> results[kEachVectors];
+  PLUGSMITH_UNROLL
+  for (int item = 0; item < kEachVectors; ++item) {
+    const int64_t offset = lesser<int64_t>(first + item * int64_t{kEachThreads}, end - 1) * Width;
+    results[item] = apply_to_lanes<Result, Width>(body, load<Vector<Inputs, Width>>(inputs + offset)...);
+  }
+  PLUGSMITH_UNROLL
+  for (int item = 0; item < kEachVectors; ++item) {
+    if (const int64_t vector = first + item * int64_t{kEachThreads}; vector < end) {
+      store(output + vector * Width, results[item]);
+    }
+  }
+}
+
+template <int Width, class Body, class Result, class... Inputs>
+Status launch_vectors(int64_t begin, int64_t end, Stream stream, const Body& body, Result* output,
+                      const Inputs*... inputs) {
+  const dim3 grid(divide_up(end - begin, kEachThreads * kEachVectors));
+  return launch(each_vector<Width, Body, Result, Inputs...>, {grid, kEachThreads, 0, stream}, begin, end, body, output,
+                inputs...);
+}
+
 template <class Body>
 __global__ void only_element(Body body) {
   body();
@@ -70,7 +113,22 @@ Status for_each(const View<T, Rank>& view, Stream stream, const Body& body) {
   }
 }
 
-/// The same, for the numbers from 0 to below `count`.
+/// Sets each element to `body` of the inputs' elements at the same place, as in `[=] __device__ (float a, float b) {}`.
+/// All are read and written as vectors.
+template <class T, int Rank, class Body, class First, class... Others>
+Status for_each(const View<T, Rank>& output, Stream stream, const Body& body, const View<First, Rank>& first,
+                const View<Others, Rank>&... others) {
+  const int64_t size = output.size();
+  if (first.size() != size || ((others.size() != size) || ...)) {
+    return Status::error("for_each needs inputs of the output's size, ", size, "; use indices to broadcast");
+  }
+  constexpr int kWidth = 16 / std::max({sizeof(T), sizeof(First), sizeof(Others)...});
+  const int64_t vectors = are_aligned(output.data, first.data, others.data...) ? size / kWidth : 0;
+  PLUGSMITH_TRY(detail::launch_vectors<kWidth>(0, vectors, stream, body, output.data, first.data, others.data...));
+  return detail::launch_vectors<1>(vectors * kWidth, size, stream, body, output.data, first.data, others.data...);
+}
+
+/// The same as the first, for the numbers from 0 to below `count`.
 template <class Body>
 Status for_each(int64_t count, Stream stream, const Body& body) {
   return for_each(View<char, 1>{nullptr, {count}}, stream, body);

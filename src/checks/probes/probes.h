@@ -23,4 +23,7 @@ void probe_capture(const Trial& trial, const Outputs& usual);
 void probe_contexts(const Trial& trial, const Outputs& usual);
 void probe_empty(const Trial& trial, const Outputs& usual);
 
+/// Runs each optional signature that the node offers. A layout must not change the values, and float16 only round them.
+void probe_combinations(const Trial& trial);
+
 }  // namespace plugsmith::checks

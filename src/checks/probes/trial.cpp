@@ -41,7 +41,7 @@ Outputs Trial::results(const runtime::Bindings& bindings) const {
 }
 
 Outputs Trial::run(const Conditions& conditions, const std::vector<Value>& inputs) const {
-  runtime::Invocation invocation(plugins, test.node, inputs, test.axes, conditions.life);
+  runtime::Invocation invocation(plugins, test.node, inputs, test.axes, conditions.life, conditions.formats);
   runtime::Bindings& bindings = invocation.bindings;
   bindings.fill(conditions.output_fill, conditions.workspace_fill);
   bindings.remember_inputs();

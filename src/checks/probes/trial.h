@@ -13,6 +13,7 @@ struct Conditions {
   unsigned char workspace_fill = 0;
   bool reverse = false;
   bool wide_offsets = false;  ///< For a generated plugin
+  std::vector<Format> formats = {};
 };
 
 struct Trial {

@@ -173,6 +173,8 @@ struct Program {
   std::vector<Output> outputs;  ///< The region's, then the counts
   std::vector<Stage> stages;
   std::vector<Requirement> requirements;
+  ExprMap<int64_t>
+      declared;  ///< What the model declares for each extent of the inputs, or -1. It only guides schedules.
   std::vector<std::vector<Buffer*>> slots;  ///< Scratch buffers that share memory, once it is planned
 
   /// How many stages write to the buffer.

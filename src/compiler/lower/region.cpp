@@ -7,6 +7,15 @@
 #include "plugsmith/dim.h"
 
 namespace plugsmith::compiler {
+namespace {
+
+bool is_channel_last(const op::Port& port) { return port.formats.front() != Format::kLinear; }
+
+/// Moves the second of a shape's extents or of some indices to the end, and back.
+Exprs channels_last(const Exprs& all) { return all.without(1) + Exprs{all[1]}; }
+Exprs channels_first(const Exprs& all) { return all.without(all.rank() - 1).inserting(1, all[-1]); }
+
+}  // namespace
 
 LoweredRegion::LoweredRegion(const Region& region, bool as_declared)
     : region_(region), function_(region.function()), as_declared_(as_declared) {
@@ -59,17 +68,24 @@ bool LoweredRegion::learn(const std::vector<Equation>& found, std::vector<Equati
   return known.size() > before;
 }
 
-void LoweredRegion::add_output(Program& program, const Tensor& tensor, const std::string& name) const {
+void LoweredRegion::add_output(Program& program, const Tensor& tensor, const op::Port& port) const {
+  const std::string& name = port.tensor;
   if (tensor.rank() > kMaxRank) {
     throw Refusal("TensorRT's tensors have at most {} axes, but {} has {}; reshape it in the model", kMaxRank,
                   quote(name), tensor.rank());
   }
-  const Element element = as_declared_ ? tensor.element : op::carrier_of(tensor.element, region_.has_int64);
+  const bool is_halved = port.element() == Proto::FLOAT && port.carrier == Proto::FLOAT16;
+  const Element carrier = is_halved ? port.carrier : op::carrier_of(tensor.element, region_.has_int64);
+  const Element element = as_declared_ ? tensor.element : carrier;
   const Expr body = tensor.body;
   Buffer* buffer = body->op == Op::kLoad ? body->buffer : nullptr;
   const bool is_whole = buffer != nullptr && buffer->kind == Buffer::Kind::kScratch &&
                         same(body->args, Exprs{true} + tensor.variables) && same(buffer->shape, tensor.shape);
-  if (!is_whole || (buffer->element != element && tensor.counted_axis < 0)) {
+  if (is_channel_last(port)) {
+    Canvas copy(element, channels_last(tensor.shape));
+    copy.fill([&](Indices i) { return tensor(channels_first(i)); });
+    buffer = &copy.buffer();
+  } else if (!is_whole || (buffer->element != element && tensor.counted_axis < 0)) {
     Canvas copy(element, tensor.shape);
     copy.fill(tensor);
     buffer = &copy.buffer();
@@ -84,13 +100,20 @@ void LoweredRegion::add_output(Program& program, const Tensor& tensor, const std
 Program& LoweredRegion::lower(bool speculate) {
   while (true) {
     Program& program = programs_.emplace_back();
+    program.declared = symbols;
     Builder builder(program, symbols);
     builder.is_speculating = speculate;
     Tensors inputs;
     for (Buffer& input : inputs_) {
       std::ranges::transform(shapes[input.position], input.shape.begin(), [&](Expr e) { return resolve(e); });
       program.inputs.push_back(&input);
-      inputs.push_back(view(region_.inputs[input.position].element(), input.shape, tensor_of(input)));
+      const op::Port& port = region_.inputs[input.position];
+      if (is_channel_last(port)) {
+        const Exprs shape = std::exchange(input.shape, channels_last(input.shape));
+        inputs.push_back(view(port.element(), shape, [&](Indices i) { return tensor_of(input)(channels_last(i)); }));
+      } else {
+        inputs.push_back(view(port.element(), input.shape, tensor_of(input)));
+      }
     }
     const Tensors outputs = compiler::lower(function_, inputs);
     if (learn(builder.certain, speculate ? assumed : certain) || (speculate && learn(builder.likely, assumed))) {
@@ -98,13 +121,13 @@ Program& LoweredRegion::lower(bool speculate) {
     }
     may_speculate = !builder.likely.empty();
     for (size_t index = 0; index < outputs.size(); ++index) {
-      add_output(program, outputs[index], region_.outputs[index].tensor);
+      add_output(program, outputs[index], region_.outputs[index]);
     }
     ExprMap<int> counts;
     for (size_t index = 0; index < outputs.size(); ++index) {
       if (const auto& count = outputs[index].count) {
         if (counts.try_emplace(count->body, static_cast<int>(program.outputs.size())).second) {
-          add_output(program, *count, "count");
+          add_output(program, *count, {"count", {}, Proto::INT32});
         }
         program.outputs[index].count = counts[count->body];
       }

@@ -26,7 +26,7 @@ class LoweredRegion {
  private:
   Expr resolve(Expr e) const;
   bool learn(const std::vector<Equation>& found, std::vector<Equation>& known);
-  void add_output(Program& program, const Tensor& tensor, const std::string& name) const;
+  void add_output(Program& program, const Tensor& tensor, const op::Port& port) const;
 
   const Region& region_;
   onnx::FunctionProto function_;

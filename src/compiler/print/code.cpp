@@ -130,6 +130,13 @@ std::string Names::fresh_type(std::string_view wish) {
   return claim_name(used_, name.empty() || is_taken(name) ? name + "Kernel" : name, is_taken, "");
 }
 
+std::string print_formats(const std::vector<Format>& formats) {
+  std::vector<std::string> texts;
+  std::ranges::transform(formats, std::back_inserter(texts),
+                         [](Format one) { return fmt::format("Format{{{}}}", static_cast<int>(one)); });
+  return fmt::format("{{{}}}", fmt::join(texts, ", "));
+}
+
 std::string print_types(const std::vector<DataType>& types) {
   std::vector<std::string> names;
   for (const DataType type : types) {

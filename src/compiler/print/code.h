@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "plugsmith/scalar.h"
+#include "plugsmith/tensor.h"
 
 namespace plugsmith::compiler {
 
@@ -43,6 +43,8 @@ class Names {
 
 /// The types as C++: "{DataType::kFloat32, DataType::kInt64}"
 std::string print_types(const std::vector<DataType>& types);
+
+std::string print_formats(const std::vector<Format>& formats);
 
 /// C++'s levels, the loosest first.
 enum class Precedence { kSelect, kOr, kAnd, kBits, kCompare, kSum, kProduct, kUnary, kAtom };

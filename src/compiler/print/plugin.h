@@ -17,7 +17,9 @@ struct Plugin {
   const Program* general;
   const Program* special = nullptr;  ///< A faster one, for shapes where `assumptions` hold
   Exprs assumptions = {};
-  bool stays_small = false;  ///< The model's shapes are fixed, and need no 64-bit indices.
+  std::vector<Format> formats = {};            ///< Of the inputs and then the outputs
+  std::vector<std::string> alternatives = {};  ///< The identifiers of its versions for other signatures
+  bool stays_small = false;                    ///< The model's shapes are fixed, and need no 64-bit indices.
 };
 
 /// Every extent of the programs that is not an input's, each after those in it.

@@ -57,7 +57,7 @@ bool prefers_streaming(const Stage& stage) {
 }
 
 std::string dump_decided(const MapKernel& kernel) {
-  constexpr std::array kLayouts = {"scalar", "contiguous", "planes", "quarters"};
+  constexpr std::array kLayouts = {"scalar", "contiguous", "planes", "tiles", "quarters"};
   Exprs inner;
   if (kernel.repeat.defined()) {
     inner.push_back(kernel.repeat);

@@ -9,6 +9,8 @@ namespace {
 
 using Layout = MapKernel::Layout;
 
+constexpr int kTileRows = 32;
+
 MapKernel along_memory(Stage stage, int period, int most_lanes) {
   const Expr inner = stage.variables[-1];
   Lanes lanes(extent_of(inner), period, width_symbol());
@@ -121,6 +123,55 @@ MapKernel unrolled(MapKernel kernel, Expr repeat = {}) {
   return kernel;
 }
 
+/// The outer axis along which a load is contiguous, if that load takes long steps along the innermost.
+std::optional<int> transposed_axis(const Stage& stage) {
+  if (!may_have_lanes(stage) || !collect(stage.expressions(), Op::kReduce).empty() || reads_own_stores(stage) ||
+      extent_of(stage.variables[-1])->most < kTileRows) {
+    return std::nullopt;
+  }
+  for (const Expr& e : stage.loads()) {
+    const auto step = [&](int axis) {
+      return substitute(e->args[1], {stage.variables[axis]}, {stage.variables[axis] + 1}) - e->args[1];
+    };
+    if (e->args[1]->reads || !step(-1)->is_dimension || step(-1)->most < kTileRows) {
+      continue;
+    }
+    for (int axis = 0; axis + 1 < stage.variables.rank(); ++axis) {
+      if (step(axis).is(1) && extent_of(stage.variables[axis])->most >= kTileRows) {
+        return axis;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+/// Orders the items so that a few neighbouring threads write whole sectors, and the next take the following places on
+/// `axis`, which they read together. At the edges, several threads store the same elements.
+MapKernel in_tiles(Stage stage, int axis) {
+  const int run = model::size_of(stage.stores[0].buffer->element) <= 2 ? 2 : 4;
+  const Expr rows = extent_of(stage.variables[axis]);
+  const Expr columns = extent_of(stage.variables[-1]);
+  Lanes lanes(columns, 1, width_symbol());
+  const Exprs tiled = {variable("band", extent(divide_up(rows, kTileRows))),
+                       variable("tile", divide_up(lanes.items, run)), variable("row", kTileRows),
+                       variable("place", run)};
+  lanes.item = named(min(tiled[1] * run + tiled[3], lanes.items - 1), "column");
+  const Expr row = named(min(tiled[0] * kTileRows + tiled[2], rows - 1), stage.variables[axis]->name);
+  stage.transform(substitution({stage.variables[axis], stage.variables[-1]}, {row, lanes.position()}));
+  stage.variables = stage.variables.without(stage.variables.rank() - 1).without(axis) + tiled;
+  stage.stores = with_expressions(stage.stores, lanes.vectorize(expressions_of(stage.stores), stage.stores));
+  lanes.mark_vector_stores(stage.stores);
+  const Expr divides = is_multiple(columns, lanes.vector_width);
+  lanes.require_first(divides);
+  return {std::move(stage), Layout::kTiles, lanes, divides.is(0) ? 1 : lanes.vector_width};
+}
+
+/// Tiles need both axes to be long. Their padding may double the items, which must still fit 32 bits.
+Expr suits_tiles(const Stage& stage, int axis) {
+  return extent_of(stage.variables[axis]) >= kTileRows && extent_of(stage.variables[-1]) >= kTileRows &&
+         stage.shape().product() < 1 << 29;
+}
+
 Stage collapsed(Stage stage) {
   collapse_axes(stage, 0, stage.variables.rank());
   return stage;
@@ -135,6 +186,9 @@ MapSchedule schedule_map(const Stage& original) {
   Stage banded = stage;
   const Expr repeat = period > 1 && !is_periodic.is(0) ? share_rows(banded) : Expr();
   MapSchedule schedule{unrolled(choose_layout(banded, is_periodic.is(0) ? 1 : period), repeat)};
+  if (const auto axis = period == 1 ? transposed_axis(stage) : std::nullopt) {
+    return {unrolled(in_tiles(stage, *axis)), suits_tiles(stage, *axis), schedule.kernel};
+  }
   const std::optional<Lanes>& lanes = schedule.kernel.lanes;
   if (!is_periodic.integer() && lanes) {
     schedule.is_regular = is_periodic;

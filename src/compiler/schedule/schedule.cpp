@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/schedule/columns.h"
 #include "compiler/schedule/fusion.h"
 #include "compiler/schedule/rows.h"
 #include "plugsmith/workspace.h"
@@ -90,6 +91,7 @@ constexpr Pass kPasses[] = {
     {"merge stages", merge_stages},
     // After fusion, which settles the stage that each reduction is in, and would take the split stage back in.
     {"split long rows", split_long_rows},
+    {"split long columns", split_long_columns},
     // After all that compares indices axis by axis. The kernels' schedules then reason about offsets.
     {"flatten accesses", flatten_accesses},
     // Last, when no buffer comes or goes any more.

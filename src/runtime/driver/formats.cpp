@@ -77,9 +77,9 @@ bool search(Plugin& plugin, Ranges& tensors, int32_t position, int changes, int&
   return false;
 }
 
-bool search(Plugin& plugin, Ranges& tensors, int changes) {
+bool search(Plugin& plugin, Ranges& tensors, int32_t first, int changes) {
   int budget = 100'000;
-  return search(plugin, tensors, 0, changes, budget);
+  return search(plugin, tensors, first, changes, budget);
 }
 
 std::string combination_text(const Ranges& tensors) {
@@ -116,12 +116,21 @@ std::string from_layout(const TensorSpec& tensor, const std::string& packed) {
   return linear;
 }
 
-bool choose_layouts(Plugin& plugin, Ranges& tensors) { return search(plugin, tensors, 0); }
+bool choose_layouts(Plugin& plugin, Ranges& tensors, const std::vector<abi::Format>& wanted) {
+  int32_t position = 0;
+  for (; position < std::min(std::ssize(wanted), std::ssize(tensors.all)); ++position) {
+    tensors.all[position].desc.format = wanted[position];
+    if (!plugin.supports(position, tensors)) {
+      return false;
+    }
+  }
+  return search(plugin, tensors, position, 0);
+}
 
 std::string explain_refusal(Plugin& plugin, Ranges tensors) {
   const std::string asked = fmt::format("supportsFormatCombination takes {} in no layout", combination_text(tensors));
   for (int changes = 1; changes <= std::ssize(tensors.all); ++changes) {
-    if (search(plugin, tensors, changes)) {
+    if (search(plugin, tensors, 0, changes)) {
       return fmt::format("{}; the nearest that it takes is {}", asked, combination_text(tensors));
     }
   }

@@ -29,8 +29,9 @@ std::string text_of(DataType type, abi::Format format);
 ReadPart in_layout(const TensorSpec& tensor, ReadPart linear);
 std::string from_layout(const TensorSpec& tensor, const std::string& packed);
 
-/// Gives each tensor a layout in which the plugin takes its type: the linear one where it can. Says whether it could.
-bool choose_layouts(Plugin& plugin, Descs<abi::DynamicTensorDesc>& tensors);
+/// Gives each tensor a layout in which the plugin takes its type: that in `wanted`, or else the linear one where it
+/// can. Says whether it could.
+bool choose_layouts(Plugin& plugin, Descs<abi::DynamicTensorDesc>& tensors, const std::vector<abi::Format>& wanted);
 
 /// For when it could not: what was asked, and the nearest that it accepts.
 std::string explain_refusal(Plugin& plugin, Descs<abi::DynamicTensorDesc> tensors);

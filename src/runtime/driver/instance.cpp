@@ -131,7 +131,7 @@ Instance::Instance(const Creator& creator, Blueprint blueprint)
   most_ = infer(*plugin_, blueprint.inputs, blueprint.shape_inputs);
   least_ = blueprint.least_inputs.empty() ? most_ : infer(*plugin_, blueprint.least_inputs, blueprint.shape_inputs);
   replace_by_clone();
-  configure();
+  configure(blueprint.formats);
   if (life_ == Life::kRestored) {
     tensorrt::FieldList stored = plugin_->serialize();
     plugin_.reset();
@@ -140,9 +140,9 @@ Instance::Instance(const Creator& creator, Blueprint blueprint)
   }
 }
 
-void Instance::configure() {
+void Instance::configure(const std::vector<abi::Format>& formats) {
   Descs<abi::DynamicTensorDesc> ranges = describe_ranges(least_, most_);
-  if (!choose_layouts(*plugin_, ranges)) {
+  if (!choose_layouts(*plugin_, ranges, formats)) {
     throw Fault("format", "{}", explain_refusal(*plugin_, ranges));
   }
   for (Tensors* tensors : {&least_, &most_}) {

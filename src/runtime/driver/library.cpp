@@ -83,7 +83,7 @@ void Library::add(void* creator, const std::string& name_space) {
   added.is_ours = is_ours_;
   added.library = handle_;
   auto* needs_gpu = find<bool(void*)>(handle_, "plugsmithNeedsGpu");
-  added.needs_gpu = needs_gpu != nullptr && needs_gpu(creator);
+  added.needs_gpu = is_emulated() && needs_gpu != nullptr && needs_gpu(creator);
 }
 
 void Library::force_wide_offsets(bool wide) const {

@@ -1,0 +1,95 @@
+#include "compiler/schedule/columns.h"
+
+#include <algorithm>
+
+#include "compiler/ir/index.h"
+#include "compiler/schedule/rows.h"
+
+namespace plugsmith::compiler {
+namespace {
+
+constexpr int64_t kEnoughPartials = 1 << 19;  // To fill a large GPU with threads that take a vector each
+constexpr int64_t kShortestPart = 32;
+constexpr int64_t kLongestUnsplit = 1024;
+
+std::optional<int64_t> declared_value(const Program& program, Expr e) {
+  Exprs symbols;
+  Exprs values;
+  for (const auto& [symbol, declared] : program.declared) {
+    symbols.push_back(symbol);
+    values.push_back(declared >= 0 ? declared : symbol);
+  }
+  return substitute(e, symbols, values).integer();
+}
+
+/// The stage's variables that choose the reduction's result.
+Exprs variables_of(const Stage& stage, Expr reduction) {
+  Exprs own = stage.variables;
+  std::erase_if(own, [&](Expr one) { return !depends_on(reduction, one); });
+  return own;
+}
+
+Exprs extents_of(Exprs variables) {
+  std::ranges::transform(variables, variables.begin(), [](Expr one) { return extent_of(one); });
+  return variables;
+}
+
+/// Whether it runs over a whole axis of a tensor. A window is short, and is shared with its neighbours.
+bool is_long_column(const Program& program, const Stage& stage, Expr reduction) {
+  const Nest nest(reduction);
+  const Exprs variables = variables_of(stage, reduction);
+  const Expr length = nest.shape.product();
+  const auto spans_axis = [&](Expr e) { return e->args.contains(nest.variables[-1]); };
+  return !nest.body->reduces && variables.size() == reduction->free.size() && length->is_dimension &&
+         length->most > kLongestUnsplit && std::ranges::any_of(collect({nest.body}, Op::kLoad), spans_axis) &&
+         declared_value(program, length).value_or(kUnbounded) > kLongestUnsplit &&
+         declared_value(program, extents_of(variables).product()).value_or(0) < kEnoughPartials / 2;
+}
+
+/// Parts are interleaved, so that neighbouring threads read neighbouring rows.
+Stage split_column(Program& program, Stage& stage, Expr reduction) {
+  const Nest nest(reduction);
+  const Exprs variables = variables_of(stage, reduction);
+  const Exprs shape = extents_of(variables);
+  const Expr length = nest.shape.product();
+  const Expr most_parts = divide_up(length, kShortestPart);
+  const Expr parts = extent(min(most_parts, divide_up(Expr(kEnoughPartials), max(shape.product(), 1))));
+  // TensorRT sizes the workspace for the largest shapes, so this bound must not shrink as an extent grows.
+  const Expr room = extent(min(most_parts * shape.product(), shape.product() + kEnoughPartials));
+  Buffer& buffer =
+      program.buffers.emplace_back(Buffer{Buffer::Kind::kScratch, "parts", element_of(reduction->type), {room}});
+  const Expr first = flatten(variables, shape) * parts;
+
+  const Expr part = variable("part", parts);
+  const Expr step = variable("k", extent(divide_up(length, max(parts, 1))));
+  const Expr at = step * parts + part;
+  const Expr value = guarded(substitute(nest.body, nest.variables, unflatten(at, nest.shape)), at < length);
+  const Expr partial = reduce(nest.combine, step, select(at < length, value, neutral_of(nest.combine, value->type)));
+  const Expr other = variable("part", parts);
+  stage.transform(substitution({reduction}, {reduce(nest.combine, other, load(buffer, {first + other}))}));
+
+  const int place = std::max(variables.rank() - 1, 0);
+  return {.name = stage.name + "Parts",
+          .variables = variables.inserting(place, part),
+          .stores = {{&buffer, {first + part}, partial}}};
+}
+
+}  // namespace
+
+void split_long_columns(Program& program) {
+  for (int64_t position = std::ssize(program.stages) - 1; position >= 0; --position) {
+    Stage& stage = program.stages[position];
+    if (!stage.is<routine::Map>() || !stage.condition.is(1) || row_layout(stage)) {
+      continue;
+    }
+    std::vector<Stage> partials;
+    for (const Expr& reduction : collect(stage.expressions(), Op::kReduce)) {
+      if (is_long_column(program, stage, reduction)) {
+        partials.push_back(split_column(program, stage, reduction));
+      }
+    }
+    program.stages.insert(program.stages.begin() + position, partials.begin(), partials.end());
+  }
+}
+
+}  // namespace plugsmith::compiler

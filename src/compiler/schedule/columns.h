@@ -1,0 +1,12 @@
+// Reductions across memory, as down the columns of a matrix, where a thread has each result.
+#pragma once
+
+#include "compiler/ir/program.h"
+
+namespace plugsmith::compiler {
+
+/// With few results, a thread for each would leave the GPU idle. So this gives each such reduction a stage before it,
+/// in which enough threads reduce a part each. What is left is a reduction along the rows of those parts.
+void split_long_columns(Program& program);
+
+}  // namespace plugsmith::compiler

@@ -1,0 +1,69 @@
+#include "plan/neighbours.h"
+
+#include "base/text.h"
+
+namespace plugsmith::plan {
+namespace {
+
+constexpr int kFarthestNeighbour = 6;
+
+bool is_one_of(const onnx::NodeProto& node, std::string_view op_types) {
+  return model::is_standard(node.domain()) && std::ranges::count(split(op_types, ' '), node.op_type()) > 0;
+}
+
+bool is_convolution(const onnx::NodeProto& node) { return is_one_of(node, "Conv ConvTranspose"); }
+
+bool keeps_layout(const onnx::NodeProto& node) {
+  return is_pointwise(node) || is_one_of(node, "AveragePool Concat InstanceNormalization MaxPool Resize");
+}
+
+using NodeTest = bool (*)(const onnx::NodeProto&);
+
+bool comes_from(const model::Scope& scope, const std::string& tensor, NodeTest is_goal, NodeTest passes, int steps) {
+  const std::optional<size_t> producer = scope.producer(tensor);
+  if (!producer || steps == 0) {
+    return false;
+  }
+  const onnx::NodeProto& node = *scope.site(*producer).node;
+  return is_goal(node) || (passes(node) && std::ranges::any_of(node.input(), [&](const std::string& input) {
+                             return comes_from(scope, input, is_goal, passes, steps - 1);
+                           }));
+}
+
+bool goes_to_convolution(const model::Scope& scope, const std::string& tensor, int steps) {
+  return steps > 0 && std::ranges::any_of(scope.readers(tensor), [&](size_t reader) {
+           const onnx::NodeProto& node = *scope.site(reader).node;
+           return is_convolution(node) ? node.input(0) == tensor
+                                       : keeps_layout(node) && goes_to_convolution(scope, node.output(0), steps - 1);
+         });
+}
+
+}  // namespace
+
+bool is_pointwise(const onnx::NodeProto& node) {
+  return is_one_of(node,
+                   "Abs Add BatchNormalization Cast Clip Div Elu Erf Exp Gelu HardSigmoid HardSwish Identity LeakyRelu "
+                   "Max Min Mul Neg PRelu Reciprocal Relu Sigmoid Sqrt Sub Sum Tanh Where");
+}
+
+bool is_rearrangement(const model::Site& site) {
+  const bool picks_one = is_one_of(*site.node, "Gather") && site.input(1).is_constant && site.input(1).type.rank() == 0;
+  return picks_one ||
+         is_one_of(*site.node,
+                   "Concat DepthToSpace Flatten Reshape Slice SpaceToDepth Split Squeeze Transpose Unsqueeze");
+}
+
+bool follows_product(const model::Scope& scope, const std::string& tensor) {
+  const auto is_product = [](const onnx::NodeProto& node) { return is_one_of(node, "Conv ConvTranspose Gemm MatMul"); };
+  return comes_from(scope, tensor, is_product, is_pointwise, kFarthestNeighbour);
+}
+
+bool follows_convolution(const model::Scope& scope, const std::string& tensor) {
+  return comes_from(scope, tensor, is_convolution, keeps_layout, kFarthestNeighbour);
+}
+
+bool precedes_convolution(const model::Scope& scope, const std::string& tensor) {
+  return goes_to_convolution(scope, tensor, kFarthestNeighbour);
+}
+
+}  // namespace plugsmith::plan

@@ -1,0 +1,21 @@
+// The nodes around a plugin. TensorRT fuses nothing into a plugin, and reformats what a convolution exchanges with it.
+#pragma once
+
+#include "model/graph.h"
+
+namespace plugsmith::plan {
+
+/// Whether the node only computes each element from those at the same place.
+bool is_pointwise(const onnx::NodeProto& node);
+
+/// Whether it only moves elements, and makes no more of them.
+bool is_rearrangement(const model::Site& site);
+
+/// Whether TensorRT can fuse the tensor's maker into a convolution or a product, as its epilogue.
+bool follows_product(const model::Scope& scope, const std::string& tensor);
+
+// Whether the tensor comes from a convolution, or goes to one, through layers that keep its layout.
+bool follows_convolution(const model::Scope& scope, const std::string& tensor);
+bool precedes_convolution(const model::Scope& scope, const std::string& tensor);
+
+}  // namespace plugsmith::plan

@@ -1,0 +1,180 @@
+"""What keeps a plugin cheap inside an engine: TensorRT's layouts and types at its ports, and fused neighbours."""
+
+import numpy as np
+import onnx
+import pytest
+
+from support import DEVICE, assert_close, json_of, onnxruntime_outputs, parse, plugsmith
+
+RANDOM = np.random.default_rng(0)
+
+
+def between_convolutions(body, element="float16", channels=16, more="", constants="", spatial="H,W"):
+    """`body` makes u from t."""
+    rank = spatial.count(",") + 1
+    model = parse(f"""g ({element}[N,{channels},{spatial}] x{more}) => ({element}[{",".join("?" * (rank + 2))}] y)
+        <{constants or "int64 unused = {0}"}> {{
+        a = Conv (x, w)
+        t = Relu (a)
+        {body}
+        y = Conv (u, w) }}""")
+    weights = RANDOM.standard_normal((channels, channels, *[1] * rank)) / 4
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights.astype(dtype_of(element)), "w"))
+    return model
+
+
+def dtype_of(element):
+    return np.float16 if element == "float16" else np.float32
+
+
+def reals(element, *shape):
+    return RANDOM.uniform(-1.1, 1.1, shape).astype(dtype_of(element))
+
+
+def offered(shop):
+    (node,) = (node for node in shop.rewired.graph.node if node.domain == "plugsmith")
+    texts = [one.s.decode() for one in node.attribute if one.name == "plugsmith_combinations"]
+    return texts[0].split(",") if texts else []
+
+
+def spoil(shop, file, old, new):
+    path = next(shop.out.glob(file))
+    head, found, tail = path.read_text().rpartition(old)
+    assert found
+    path.write_text(head + new + tail)
+    return json_of(
+        "check", shop.out, "--device", DEVICE, "--no-engine", "--input", shop.folder / "inputs.npz", status=1
+    )
+
+
+RESIZE = {"body": 'u = Resize <mode = "linear"> (t, , scales)', "constants": "float[4] scales = {1, 1, 2, 2}"}
+
+
+def test_a_generated_plugin_offers_channels_last(shop):
+    shop.build(between_convolutions(**RESIZE), "-t", "Resize", inputs={"x": reals("float16", 2, 16, 5, 7)})
+    assert offered(shop) == ["float16:HWC8+float16:HWC8"]
+    (finding,) = spoil(shop, "src/generated/*.cu", "PLUGSMITH_TRY(", "(void)(true ? Status() : ")["findings"]
+    assert finding["kind"] == "format"
+
+
+def test_padded_channels_and_float32_stay_linear(shop):
+    for model in (between_convolutions(**RESIZE, channels=12), between_convolutions(**RESIZE, element="float")):
+        plugsmith("build", shop.save(model), "-o", shop.out, "-t", "Resize", "--device", DEVICE, "--no-check")
+        assert offered(shop) == []
+
+
+def test_a_weakly_typed_network_is_offered_float16_but_not_for_coordinates(shop):
+    body = "u = Mul (t, scale)"
+    inputs = {"x": reals("float", 2, 16, 5, 7), "scale": reals("float", 2, 16, 1, 1)}
+    flags = ["--trt", "8.6", "--fp16", "-t", "Mul"]
+    shop.build(between_convolutions(body, "float", more=", float[N,16,1,1] scale"), *flags, inputs=inputs, engine=False)
+    assert offered(shop) == ["float16+float32+float16", "float16:HWC8+float32+float16:HWC8"]
+
+    body = """flow = Conv (t, narrow)
+              moved = Mul (flow, flow)
+              grid = Transpose <perm = [0, 2, 3, 1]> (moved)
+              u = GridSample (t, grid)"""
+    model = between_convolutions(body, "float")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(reals("float", 2, 16, 1, 1), "narrow"))
+    plan = plugsmith("build", shop.save(model), "-o", shop.out, "--device", DEVICE, *flags, "--no-check", "--dump-plan")
+    assert "PlugsmithMul" in plan.stderr
+    assert "also float16+" not in plan.stderr
+
+
+@pytest.mark.parametrize(
+    "attributes, spatial, grid, layout",
+    [
+        ('mode = "linear"', (6, 5), (4, 9, 2), "HWC8"),
+        ('mode = "cubic", padding_mode = "reflection"', (6, 5), (4, 9, 2), "HWC8"),
+        ('mode = "linear", padding_mode = "border"', (3, 4, 5), (2, 3, 7, 3), "DHWC8"),
+    ],
+)
+def test_grid_sample(shop, attributes, spatial, grid, layout):
+    more = f", float16[N,{','.join(map(str, grid))}] grid"
+    names = "D,H,W"[-2 * len(spatial) + 1 :]
+    model = between_convolutions(f"u = GridSample <{attributes}> (t, grid)", channels=24, more=more, spatial=names)
+    inputs = {"x": reals("float16", 2, 24, *spatial), "grid": reals("float16", 2, *grid)}
+    shop.build(model, "-t", "GridSample", inputs=inputs, engine=layout == "HWC8")
+    assert offered(shop) == [f"float16:{layout}+float16+float16:{layout}"]
+    if layout == "DHWC8":
+        (finding,) = spoil(shop, "src/grid_sample/channel_last.cuh", "offset < texels", "offset < texels - 1")[
+            "findings"
+        ]
+        assert (finding["kind"], f"as float16:{layout}" in finding["message"]) == ("format", True)
+
+
+def test_deformable_convolution(shop):
+    """With groups whose channels are whole vectors, and with ones that are not."""
+    geometries = [(1, 1), (2, 1), (1, 3), (6, 2), (24, 1)]
+    nodes = [
+        f"v{index} = DeformConv <pads = [1,1,1,1], group = {groups}, offset_group = {offsets}> (t, k{index}, o{index})"
+        for index, (groups, offsets) in enumerate(geometries)
+    ]
+    more = "".join(f", float16[N,{18 * offsets},H,W] o{index}" for index, (_, offsets) in enumerate(geometries))
+    model = between_convolutions("\n".join([*nodes, "u = Sum (v0, v1, v2, v3, v4)"]), channels=48, more=more)
+    inputs = {"x": reals("float16", 2, 48, 9, 11)}
+    for index, (groups, offsets) in enumerate(geometries):
+        weights = reals("float16", 48, 48 // groups, 3, 3) / 8
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights, f"k{index}"))
+        inputs[f"o{index}"] = reals("float16", 2, 18 * offsets, 9, 11)
+    shop.build(model, "-t", "DeformConv", inputs=inputs)
+    assert onnx.printer.to_text(shop.rewired.graph).count("float16:HWC8+float16+float16+float16:HWC8") == 5
+    assert spoil(shop, "src/deform_conv/output.cuh", "store(start + row, channels)", "store(start, channels)")[
+        "findings"
+    ]
+
+
+def test_without_a_convolution_the_layout_is_not_compiled(shop):
+    inputs = {"x": reals("float16", 2, 16, 6, 5), "grid": reals("float16", 2, 4, 9, 2)}
+    alone = "g (float16[N,16,H,W] x, float16[N,4,9,2] grid) => (float16[N,16,4,9] y) { y = GridSample (x, grid) }"
+    shop.build(alone, "-t", "GridSample", inputs=inputs)
+    assert offered(shop) == []
+    assert "kHasChannelLast = false" in (shop.out / "src/plugsmith/variants.h").read_text()
+
+
+FOURIER = """g (float[N,4,H,16] x) => (float[N,8,H,9] y) <int64[1] last = {4}, int64[4] stacked = {0, 8, -1, 9},
+        float scale = {0.25}> {
+    [conv] a = Conv (x, w)
+    [relu] t = Relu (a)
+    [widen] real = Unsqueeze (t, last)
+    [dft] spectrum = DFT <onesided = 1> (real)
+    [scale] scaled = Mul (spectrum, scale)
+    [move] moved = Transpose <perm = [0, 1, 4, 2, 3]> (scaled)
+    [stack] u = Reshape (moved, stacked)
+    [mix] y = Conv (u, v)
+}"""
+
+
+def test_optimize_fuses_cheap_neighbours_but_leaves_epilogues_to_tensorrt(shop):
+    model = parse(FOURIER)
+    for name, channels in (("w", 4), ("v", 8)):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(reals("float", channels, channels, 1, 1), name))
+    inputs = {"x": reals("float", 2, 4, 5, 16)}
+    (plugin,) = shop.build(model, "--optimize", "--optimize-timeout", "0", inputs=inputs)["plugins"]
+    assert plugin["nodes"] == ["widen", "dft", "scale", "move", "stack"]
+    assert_close(shop.run(inputs), onnxruntime_outputs(shop.model, inputs), atol=1e-4)
+    (plugin,) = shop.build(model, inputs=inputs)["plugins"]
+    assert plugin["nodes"] == ["dft"]
+
+
+@pytest.mark.parametrize(
+    "graph, shapes, sign",
+    [
+        ("g (float[A,B] x) => (y) <int64[1] a = {0}> { y = ReduceSum (x, a) }", [(3000, 16), (33, 5), (0, 3)], "Parts"),
+        ("g (float[A,B,C] x) => (y) <int64[1] a = {1}> { y = ReduceMax (x, a) }", [(2, 1500, 7), (1, 1, 1)], "Parts"),
+        (
+            "g (float16[A,B,C] x) => (y) { y = Transpose <perm = [0,2,1]> (x) }",
+            [(2, 70, 40), (1, 33, 65), (2, 3, 4)],
+            "tiles",
+        ),
+        ("g (float[A,B,C] x) => (y) { y = Transpose <perm = [2,1,0]> (x) }", [(36, 2, 45), (33, 1, 32)], "tiles"),
+    ],
+)
+def test_long_columns_and_transpositions(shop, graph, shapes, sign):
+    model = parse(graph)
+    element = "float16" if "float16" in graph else "float"
+    shop.build(model, "-t", model.graph.node[0].op_type, inputs={"x": reals(element, *shapes[0])})
+    assert sign in next(shop.out.glob("src/generated/*.cu")).read_text()
+    for shape in shapes:
+        inputs = {"x": reals(element, *shape)}
+        assert_close(shop.run(inputs), onnxruntime_outputs(shop.model, inputs), atol=2e-4)

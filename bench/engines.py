@@ -85,7 +85,7 @@ def all_engines(voxels: Any = None) -> dict[str, Engine]:
     for kind, element in (("f16", "float16"), ("weak", "float")):
         sampled = {"x": [4, 128, 128, 128], "grid": [4, 128, 128, 2]}
         engines[f"conv_grid_sample_conv_{kind}"] = between_convolutions("GridSample (t, grid)", element, sampled, 1.65)
-        resize, scales = 'Resize <mode = "linear"> (t, , scales)', np.float32([1, 1, 2, 2])
+        resize, scales = 'Resize <mode = "linear"> (t, , scales)', np.array([1, 1, 2, 2], np.float32)
         engines[f"conv_resize_conv_{kind}"] = between_convolutions(
             resize, element, {"x": [4, 64, 128, 128]}, 1.0, scales=scales
         )

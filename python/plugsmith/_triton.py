@@ -147,7 +147,7 @@ class Launch:
 
     def variants(self) -> list[Json]:
         """The best first: the least constants, the newest architecture, and aligned."""
-        axes = {
+        axes: dict[str, Any] = {
             "choice": list(itertools.product(*self.choices.values())),
             "architecture": sorted(map(int, self.request["architectures"]), reverse=True),
             "is_aligned": [True, False],

@@ -63,7 +63,7 @@ def check_inputs(use: Use) -> None:
 def name_in(module: Any, kernel: Any) -> str:
     for name, value in vars(module).items():
         if value is kernel:
-            return name
+            return str(name)
     raise UntraceableError(f"a kernel is no global of {module.__name__}; import it there by name")
 
 

@@ -132,6 +132,7 @@ def test_without_a_gpu_auto_builds_both_libraries(shop):
     )
     assert [line.split()[-1] for line in listing.stdout.splitlines()] == [
         "getCreators",
+        "plugsmithNeedsGpu",
         "plugsmithSetErrorHandler",
         "plugsmithSetMisfitHandler",
         "plugsmithSetWideOffsets",

@@ -40,7 +40,7 @@ def test_doctor_says_what_is_missing(tmp_path):
     [
         ("b", ["build", "bench"]),
         ("_", []),
-        ("build model.onnx --op", ["--op-types", "--optimize", "--opt-shapes"]),
+        ("build model.onnx --op", ["--op-types", "--optimize", "--opt-shapes", "--optimize-timeout"]),
         ("run out --device ''", ["auto", "gpu", "cpu"]),
         ("run out --device = c", ["cpu"]),
         ("tpg g", ["generate"]),

@@ -100,6 +100,23 @@ PLUGSMITH_DEVICE float state_before(Stretch through, const float& at_start, Stre
 }
 
 template <class T>
+PLUGSMITH_DEVICE void write_gated(const Problem& problem, const Run<T>& run, int64_t row, float (&outputs)[kRun]) {
+  if (problem.gate != nullptr) {
+    float gate[kRun];
+    run.read(static_cast<const T*>(problem.gate) + row, gate);
+    PLUGSMITH_UNROLL
+    for (int at = 0; at < kRun; ++at) {
+      outputs[at] *= gate[at] / (1 + expf(-gate[at]));
+    }
+  }
+  if (problem.has_float32_output) {
+    run.write(static_cast<float*>(problem.output) + row, outputs);
+  } else {
+    run.write(static_cast<T*>(problem.output) + row, outputs);
+  }
+}
+
+template <class T>
 __global__ void __launch_bounds__(kMostWarps* kWarpSize) scan_kernel(const Problem problem, bool is_aligned) {
   ScanMemory& memory = *shared_memory<ScanMemory>();
   const int64_t sequence = blockIdx.x;
@@ -156,19 +173,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize) scan_kernel(const Probl
       }
     }
 
-    if (problem.gate != nullptr) {
-      float gate[kRun];
-      run.read(static_cast<const T*>(problem.gate) + row, gate);
-      PLUGSMITH_UNROLL
-      for (int at = 0; at < kRun; ++at) {
-        outputs[at] *= gate[at] / (1 + expf(-gate[at]));
-      }
-    }
-    if (problem.has_float32_output) {
-      run.write(static_cast<float*>(problem.output) + row, outputs);
-    } else {
-      run.write(static_cast<T*>(problem.output) + row, outputs);
-    }
+    write_gated(problem, run, row, outputs);
   }
 
   __syncthreads();

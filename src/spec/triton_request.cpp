@@ -30,7 +30,7 @@ model::Element type_in(const Spec& spec, const Combination& combination, const s
 
 /// Whether an integer is likely to be a stride, or to bound a contiguous axis. Only there does a multiple of 16 let
 /// Triton use vectors, so any batch size or sequence length can take the fast variant.
-bool is_along_rows(const Spec& spec, Formula formula) {
+bool is_along_rows(const Spec& spec, const Formula& formula) {
   std::set<std::string> innermost;
   for (const std::vector<Tensor>* tensors : {&spec.inputs, &spec.outputs, &spec.workspace}) {
     for (const Tensor& tensor : *tensors) {

@@ -78,6 +78,20 @@ def detections(n):
     return {"own": boxes(n, 30, 1), "chances": scores(n, 30, 3), "all": boxes(1, 30), "classes": scores(1, 2, 30)}
 
 
+def sequences(n):
+    return {
+        "u": reals(n, 4, 100 * n),
+        "delta": reals(n, 4, 100 * n),
+        "A": reals(4, 3, low=-2, high=-0.1),
+        "maps": reals(n, 3, 100 * n),
+    }
+
+
+def clouds(n):
+    """Whole coordinates, whose distances are exact in any precision."""
+    return {"points": np.round(8 * reals(n, 50 * n, 3)), "centres": np.round(8 * reals(n, 5, 3))}
+
+
 KERNELS = {
     "samplers": (
         """g (float[N,16,H,12] image, float[N,7,W,2] grid, float[N,4,5,6,7] volume, float[N,3,4,5,3] grid3,
@@ -126,6 +140,26 @@ KERNELS = {
         detections,
         {"BatchedNms", "Nms"},
     ),
+    "fixed_detections": (
+        """g (float[N,30,4] corners, float[N,30,3] chances) => (a, b, c, d) {
+            a, b, c, d = EfficientNMS_TRT <score_threshold = 0.1, iou_threshold = 0.5, max_output_boxes = 10>
+                (corners, chances) }""",
+        lambda n: {"corners": boxes(n, 30), "chances": scores(n, 30, 3)},
+        {"Detect"},
+    ),
+    "state_space": (
+        """g (float[N,4,L] u, float[N,4,L] delta, float[4,3] A, float[N,3,L] maps) => (a, b) {
+            a, b = mamba_ssm.SelectiveScan <delta_softplus = 1> (u, delta, A, maps, maps, "", u) }""",
+        sequences,
+        {"SelectiveScan"},
+    ),
+    "point_clouds": (
+        """g (float[N,P,3] points, float[N,5,3] centres) => (a, b) {
+            a = FurthestPointSampling <npoint = 9> (points)
+            b = BallQuery <radius = 4.5, nsample = 6> (centres, points) }""",
+        clouds,
+        {"FurthestPoints", "BallQuery"},
+    ),
 }
 
 SPECS = {
@@ -155,7 +189,7 @@ SPECS = {
 @pytest.mark.parametrize("family", KERNELS)
 def test_tuned_operators(shop, family, precision):
     graph, inputs, plugins = KERNELS[family]
-    shop.save(parse(graph, mmdeploy=1))
+    shop.save(parse(graph, mmdeploy=1, mamba_ssm=1))
     report = assert_engine_is_right(shop, [inputs(1), inputs(3)], None, precision, "--optimize")
     assert {plugin["name"].removeprefix("Plugsmith") for plugin in report["plugins"]} == plugins
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import real_tensorrt
-from support import DEVICE, ROOT, Workshop, error_of, execute, needs_gpu, parse, plugsmith
+from support import DEVICE, ROOT, Workshop, error_of, execute, needs_gpu, needs_nvcc, parse, plugsmith
 
 pytest.importorskip("triton", reason="there is no Triton")
 
@@ -90,6 +90,13 @@ def launch(built):
         }
 
     return call
+
+
+@needs_nvcc
+def test_nvcc_takes_the_launches(shop):
+    flags = ["--spec", EXAMPLE / "spec.yaml", "--device", "gpu", "--arch", "90", "--no-check"]
+    plugsmith("build", shop.save(parse(MODEL, acme=1)), "-o", shop.out, *flags)
+    assert "libcuda" not in execute("ldd", shop.out / "libplugins.so").stdout
 
 
 def test_without_a_gpu_it_builds_and_says_that_it_was_not_checked(built):

@@ -40,9 +40,8 @@ class LaunchPrinter {
     code.blank().line("triton::Kernel& kernel = kernel_{}(triton::Types<{}>());", name_, types).add(selection());
     std::vector<std::string> grid(3, "1");
     std::ranges::transform(launch_.grid, grid.begin(), [&](const Yaml& extent) { return grid_extent(extent); });
-    return code.line("return kernel.launch(*variant, {{{}}}, parameters, args.stream);", fmt::join(grid, ", "))
-        .line("}}")
-        .blank();
+    code.line("const std::array<Dim, 3> grid = {{{}}};", fmt::join(grid, ", "));
+    return code.line("return kernel.launch(*variant, grid, parameters, args.stream);").line("}}").blank();
   }
 
   Code tables() const {

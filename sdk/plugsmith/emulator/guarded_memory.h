@@ -29,7 +29,7 @@ class GuardedMemory {
       throw std::bad_alloc();
     }
     first_ = static_cast<unsigned char*>(mapping_) + closed;
-    if (mprotect(first_, open, PROT_READ | PROT_WRITE) != 0) {
+    if (open > 0 && mprotect(first_, open, PROT_READ | PROT_WRITE) != 0) {  // qemu refuses a length of 0.
       munmap(mapping_, length_);
       throw std::bad_alloc();
     }

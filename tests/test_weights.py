@@ -66,12 +66,24 @@ def test_weights_of_more_than_2_gb(shop):
         (shop.out / "model.onnx.data").unlink(missing_ok=True)
 
 
-def test_a_plugins_own_large_weight_is_read_from_its_file(shop):
-    model = parse(WARP)
+def with_a_large_image(shop, model):
     del model.graph.input[0]
     image = np.random.default_rng(0).random((1, 1, 4100, 4100), np.float32)
     set_location(model.graph.initializer.add(name="x", data_type=1, dims=image.shape), location="x.bin", offset=12)
     (shop.folder / "x.bin").write_bytes(bytes(12) + image.tobytes())
+    return model
+
+
+def test_the_whole_model_check_copies_no_large_weight_for_a_vendors_reference(shop):
+    """The reference of cummax is plugsmith's interpreter, which cannot map a file."""
+    graph = "g (float[1,1,H,W] x) => (y) { values, places = mmcv.cummax <dim = 3> (x) y = ReduceMax (values) }"
+    shop.model.write_bytes(with_a_large_image(shop, parse(graph, mmcv=1)).SerializeToString())
+    plugsmith("build", shop.model, "-o", shop.out, "--device", DEVICE, "--no-engine", status=3)
+    assert "only `plugsmith check` makes" in shop.report["whole_model"]["reason"]
+
+
+def test_a_plugins_own_large_weight_is_read_from_its_file(shop):
+    model = with_a_large_image(shop, parse(WARP))
     (plugin,) = shop.build(model, inputs={"grid": warp_inputs(1)["grid"]}, engine=False)["plugins"]
     assert (plugin["check"]["status"], plugin["check"]["oracle"]) == ("passed", "onnxruntime")
     if tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 32):

@@ -85,8 +85,10 @@ Arrays BaselineRunner::evaluate_strictly(const Arrays& inputs) {
   if (!strict_) {
     model::Model model = model::cut_out(model_, names_);
     model::TensorNames outputs = names_;
+    const std::set<std::string> mapped = plugins_.weight_budget().mapped_names(model.proto.graph());
     for (const onnx::NodeProto& node : model.proto.graph().node()) {
-      if (may_be_undefined(model::as_function(node, opsets))) {
+      const bool needs_copy = std::ranges::find_first_of(node.input(), mapped) != node.input().end();
+      if (!needs_copy && may_be_undefined(model::as_function(node, opsets))) {
         outputs.insert(node.input().begin(), node.input().end());
         partial_nodes_.push_back(node);
       }

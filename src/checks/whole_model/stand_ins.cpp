@@ -61,6 +61,13 @@ StandIns::StandIns(model::Model& model, const op::Operators& operators, const on
 }
 
 Outputs StandIns::evaluate(const Semantics& semantics, const std::vector<Value>& inputs) const {
+  if (any_mapped(inputs)) {  // The other oracles would copy the weight.
+    std::optional<Outputs> outputs = semantics.evaluate_mapped(inputs);
+    if (!outputs) {
+      throw Error("its reference needs a copy of a very large weight, which only `plugsmith check` makes");
+    }
+    return std::move(*outputs);
+  }
   if (const auto objection = objection_to(semantics.contract(), inputs)) {
     throw Error("{}", *objection);
   }
@@ -81,9 +88,10 @@ std::vector<Value> StandIns::run(const onnx::NodeProto& node, const std::vector<
   const auto& [site, semantics] = entries_.at(runtime::identity_of(node));
   Outputs results;
   try {
-    results = semantics != nullptr
-                  ? evaluate(*semantics, inputs)
-                  : evaluate(GeneratedSemantics(region_of(node, *site->scope->opsets, on_host(inputs))), inputs);
+    results =
+        semantics != nullptr
+            ? evaluate(*semantics, inputs)
+            : evaluate(GeneratedSemantics(region_of(node, *site->scope->opsets, without_mapped_bytes(inputs))), inputs);
   } catch (const runtime::ScriptError&) {
     throw;
   } catch (const Error& error) {

@@ -22,7 +22,7 @@ from support import (
 )
 
 SPEC = ROOT / "tests/specs/spec.yaml"
-EXAMPLES = [ROOT / "examples" / name / "spec.yaml" for name in ("correlation", "soft_clip", "suppress_boxes")]
+EXAMPLES = sorted(set(ROOT.glob("examples/*/spec.yaml")) - {ROOT / "examples/triton/spec.yaml"})  # That needs a GPU.
 MODEL = """g (
     float[1,1,L] ones, float[P] depth, float[F,8] features, int32[R] rd, int32[R] rf, int32[R] rb, float[K] x,
     float[B,N,3] points, float[M] scores, float[8] eight, uint8[8] bytes, float16[T,7,H,W] image, float16[8] halves,

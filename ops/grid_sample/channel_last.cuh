@@ -31,14 +31,13 @@ __global__ void __launch_bounds__(kChannelLastThreads)
 
 template <class T, int Rank, Mode M>
 Status launch_channel_last(const Problem& problem) {
-  constexpr int64_t kMostBlocksInY = 65535;
   const int64_t packets = problem.channels / kPacketSize<T>;
   if (std::max(problem.texels(), problem.pixels()) >= 1 << 28 || problem.pixels() * packets >= 1 << 30) {
     return Status::error("a channel-last image must have fewer than 2^28 positions and 16 GB; split it");
   }
   for (int64_t first = 0; first < problem.batch; first += kMostBlocksInY) {
     const dim3 grid(divide_up(problem.pixels() * packets, kChannelLastThreads),
-                    std::min(problem.batch - first, kMostBlocksInY));
+                    std::min<int64_t>(problem.batch - first, kMostBlocksInY));
     PLUGSMITH_TRY(launch(sample_channel_last<T, Rank, M>, {grid, kChannelLastThreads, 0, problem.stream},
                          Sampler<Rank, M>(problem), Divisor<uint32_t>(packets), problem.texels(), problem.pixels(),
                          first, static_cast<const Packet<T>*>(problem.input), static_cast<Packet<T>*>(problem.output)));

@@ -159,7 +159,6 @@ __global__ void __launch_bounds__(kRepackedThreads, 6)
 
 template <class T>
 bool can_repack(const Problem& problem) {
-  constexpr int kMostBlocksInY = 65535;
   const int64_t packets = divide_up(problem.channels, kPacketSize<T>);
   return problem.batch * divide_up(packets, kGroupPackets) <= kMostBlocksInY &&
          problem.batch * packets * (problem.texels() + kSpareRecords) * kPacketBytes <= problem.workspace_bytes;

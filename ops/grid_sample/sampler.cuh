@@ -9,6 +9,8 @@
 
 namespace plugsmith::grid_sample {
 
+constexpr int kMostBlocksInY = 65535;
+
 /// The offset of a tap that lies in the zero padding. Real offsets are smaller, and three of these do not overflow, so
 /// a sum over the axes is at least this exactly when the tap is outside on any of them.
 template <class Index>

@@ -48,7 +48,7 @@ Status launch_warp(const Problem& problem) {
   }
   const WarpShape shape{static_cast<uint32_t>(problem.batch), static_cast<uint32_t>(problem.pixels()),
                         Divisor<uint32_t>(problem.output_extents[0]), Divisor<uint32_t>(vectors)};
-  const dim3 grid(divide_up(problem.pixels() * vectors, kWarpThreads), lesser<int64_t>(problem.batch, 65535));
+  const dim3 grid(divide_up(problem.pixels() * vectors, kWarpThreads), lesser<int64_t>(problem.batch, kMostBlocksInY));
   return launch(warp_by_flow<T, N>, {grid, kWarpThreads, 0, problem.stream}, Sampler<2, Mode::kLinear>(problem), shape,
                 static_cast<const Vector<T, N>*>(problem.input), static_cast<Vector<T, N>*>(problem.output));
 }

@@ -1,20 +1,16 @@
 #include "plan/neighbours.h"
 
-#include "base/text.h"
+#include "model/node.h"
 
 namespace plugsmith::plan {
 namespace {
 
 constexpr int kFarthestNeighbour = 6;
 
-bool is_one_of(const onnx::NodeProto& node, std::string_view op_types) {
-  return model::is_standard(node.domain()) && std::ranges::count(split(op_types, ' '), node.op_type()) > 0;
-}
-
-bool is_convolution(const onnx::NodeProto& node) { return is_one_of(node, "Conv ConvTranspose"); }
+bool is_convolution(const onnx::NodeProto& node) { return model::is_standard(node, "Conv ConvTranspose"); }
 
 bool keeps_layout(const onnx::NodeProto& node) {
-  return is_pointwise(node) || is_one_of(node, "AveragePool Concat InstanceNormalization MaxPool Resize");
+  return is_pointwise(node) || model::is_standard(node, "AveragePool Concat InstanceNormalization MaxPool Resize");
 }
 
 using NodeTest = bool (*)(const onnx::NodeProto&);
@@ -41,20 +37,24 @@ bool goes_to_convolution(const model::Scope& scope, const std::string& tensor, i
 }  // namespace
 
 bool is_pointwise(const onnx::NodeProto& node) {
-  return is_one_of(node,
-                   "Abs Add BatchNormalization Cast Clip Div Elu Erf Exp Gelu HardSigmoid HardSwish Identity LeakyRelu "
-                   "Max Min Mul Neg PRelu Reciprocal Relu Sigmoid Sqrt Sub Sum Tanh Where");
+  return model::is_standard(
+      node,
+      "Abs Add BatchNormalization Cast Clip Div Elu Erf Exp Gelu HardSigmoid HardSwish Identity LeakyRelu "
+      "Max Min Mul Neg PRelu Reciprocal Relu Sigmoid Sqrt Sub Sum Tanh Where");
 }
 
 bool is_rearrangement(const model::Site& site) {
-  const bool picks_one = is_one_of(*site.node, "Gather") && site.input(1).is_constant && site.input(1).type.rank() == 0;
+  const bool picks_one =
+      model::is_standard(*site.node, "Gather") && site.input(1).is_constant && site.input(1).type.rank() == 0;
   return picks_one ||
-         is_one_of(*site.node,
-                   "Concat DepthToSpace Flatten Reshape Slice SpaceToDepth Split Squeeze Transpose Unsqueeze");
+         model::is_standard(*site.node,
+                            "Concat DepthToSpace Flatten Reshape Slice SpaceToDepth Split Squeeze Transpose Unsqueeze");
 }
 
 bool follows_product(const model::Scope& scope, const std::string& tensor) {
-  const auto is_product = [](const onnx::NodeProto& node) { return is_one_of(node, "Conv ConvTranspose Gemm MatMul"); };
+  const auto is_product = [](const onnx::NodeProto& node) {
+    return model::is_standard(node, "Conv ConvTranspose Gemm MatMul");
+  };
   return comes_from(scope, tensor, is_product, is_pointwise, kFarthestNeighbour);
 }
 

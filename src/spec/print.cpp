@@ -149,10 +149,7 @@ class OperatorPrinter {
     Code code;
     code.line("const std::vector<Signature>& signatures() {{").line("static const std::vector<Signature> all = {{");
     for (const Combination& combination : spec_.combinations) {
-      const Signature signature = spec_.signature_of(combination);
-      const bool is_linear = std::ranges::count(signature.formats, Format::kLinear) == std::ssize(signature.formats);
-      code.line("{{{}, {}{}}},", compiler::print_types(signature.inputs), compiler::print_types(signature.outputs),
-                is_linear ? "" : ", " + compiler::print_formats(signature.formats));
+      code.line("{},", compiler::print_signature(spec_.signature_of(combination)));
     }
     return code.line("}};").line("return all;").line("}}").blank();
   }

@@ -68,11 +68,13 @@ bool Stage::writes(const Buffer* buffer) const {
          std::any_of(stores.begin(), stores.end(), [&](const Store& store) { return store.buffer == buffer; });
 }
 
-Exprs Stage::shape() const {
+Exprs extents_of(const Exprs& variables) {
   Exprs extents;
   std::transform(variables.begin(), variables.end(), std::back_inserter(extents), extent_of);
   return extents;
 }
+
+Exprs Stage::shape() const { return extents_of(variables); }
 
 bool Stage::defines(const Store& store) const {
   return is<routine::Map>() && condition.is(1) && store.guard.is(1) && !store.combine &&

@@ -102,6 +102,8 @@ struct Loop {
 using Routine = std::variant<routine::Map, routine::Product, routine::Scan, routine::Sort, routine::Distinct,
                              routine::Fourier, routine::Eliminate, routine::Draw, routine::Loop>;
 
+Exprs extents_of(const Exprs& variables);
+
 struct Stage {
   Routine routine = {};
   std::string name = {};
@@ -173,8 +175,7 @@ struct Program {
   std::vector<Output> outputs;  ///< The region's, then the counts
   std::vector<Stage> stages;
   std::vector<Requirement> requirements;
-  ExprMap<int64_t>
-      declared;  ///< What the model declares for each extent of the inputs, or -1. It only guides schedules.
+  ExprMap<int64_t> declared;                ///< Each input extent in the model, or -1. It only guides schedules.
   std::vector<std::vector<Buffer*>> slots;  ///< Scratch buffers that share memory, once it is planned
 
   /// How many stages write to the buffer.

@@ -130,21 +130,24 @@ std::string Names::fresh_type(std::string_view wish) {
   return claim_name(used_, name.empty() || is_taken(name) ? name + "Kernel" : name, is_taken, "");
 }
 
-std::string print_formats(const std::vector<Format>& formats) {
-  std::vector<std::string> texts;
-  std::ranges::transform(formats, std::back_inserter(texts),
-                         [](Format one) { return fmt::format("Format{{{}}}", static_cast<int>(one)); });
-  return fmt::format("{{{}}}", fmt::join(texts, ", "));
-}
-
-std::string print_types(const std::vector<DataType>& types) {
-  std::vector<std::string> names;
-  for (const DataType type : types) {
-    std::string name = name_of(type);
-    std::transform(name.begin(), name.begin() + (type == DataType::kBFloat16 ? 2 : 1), name.begin(), ::toupper);
-    names.push_back("DataType::k" + name);
+std::string print_signature(const Signature& signature) {
+  const auto print_types = [](const std::vector<DataType>& types) {
+    std::vector<std::string> names;
+    for (const DataType type : types) {
+      std::string name = name_of(type);
+      std::transform(name.begin(), name.begin() + (type == DataType::kBFloat16 ? 2 : 1), name.begin(), ::toupper);
+      names.push_back("DataType::k" + name);
+    }
+    return fmt::format("{{{}}}", fmt::join(names, ", "));
+  };
+  std::vector<std::string> lists = {print_types(signature.inputs), print_types(signature.outputs)};
+  if (std::ranges::count(signature.formats, Format::kLinear) < std::ssize(signature.formats)) {
+    std::vector<std::string> formats;
+    std::ranges::transform(signature.formats, std::back_inserter(formats),
+                           [](Format one) { return fmt::format("Format{{{}}}", static_cast<int>(one)); });
+    lists.push_back(fmt::format("{{{}}}", fmt::join(formats, ", ")));
   }
-  return fmt::format("{{{}}}", fmt::join(names, ", "));
+  return fmt::format("{{{}}}", fmt::join(lists, ", "));
 }
 
 Text infix(const Text& a, std::string_view sign, const Text& b, Precedence level) {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "plugsmith/tensor.h"
+#include "plugsmith/operator.h"
 
 namespace plugsmith::compiler {
 
@@ -41,10 +41,8 @@ class Names {
   std::set<std::string> used_;
 };
 
-/// The types as C++: "{DataType::kFloat32, DataType::kInt64}"
-std::string print_types(const std::vector<DataType>& types);
-
-std::string print_formats(const std::vector<Format>& formats);
+/// Its initializer in C++. The formats are left out if all are linear.
+std::string print_signature(const Signature& signature);
 
 /// C++'s levels, the loosest first.
 enum class Precedence { kSelect, kOr, kAnd, kBits, kCompare, kSum, kProduct, kUnary, kAtom };

@@ -42,11 +42,11 @@ Exprs extents_in(const Exprs& roots) {
   return found;
 }
 
-std::string data_types(const std::vector<Element>& elements) {
+std::vector<DataType> data_types(const std::vector<Element>& elements) {
   std::vector<DataType> types;
   std::ranges::transform(elements, std::back_inserter(types),
                          [](Element element) { return model::boundary_type(element).value(); });
-  return print_types(types);
+  return types;
 }
 
 class PluginPrinter {
@@ -92,10 +92,8 @@ class PluginPrinter {
     std::vector<Element> output_types(output_shapes_.size(), Proto::INT32);
     std::ranges::transform(outputs_, output_types.begin(), [](const Output& output) { return output.buffer->element; });
     code.line("Signature signature() {{")
-        .line("return {{{}, {}{}}};", data_types(plugin_.input_types), data_types(output_types),
-              std::ranges::count(plugin_.formats, Format::kLinear) == std::ssize(plugin_.formats)
-                  ? ""
-                  : ", " + print_formats(plugin_.formats))
+        .line("return {};",
+              print_signature({data_types(plugin_.input_types), data_types(output_types), plugin_.formats}))
         .line("}}")
         .blank();
     if (!alternatives.empty()) {

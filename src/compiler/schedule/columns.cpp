@@ -29,11 +29,6 @@ Exprs variables_of(const Stage& stage, Expr reduction) {
   return own;
 }
 
-Exprs extents_of(Exprs variables) {
-  std::ranges::transform(variables, variables.begin(), [](Expr one) { return extent_of(one); });
-  return variables;
-}
-
 /// Whether it runs over a whole axis of a tensor. A window is short, and is shared with its neighbours.
 bool is_long_column(const Program& program, const Stage& stage, Expr reduction) {
   const Nest nest(reduction);

@@ -26,8 +26,7 @@ struct Blueprint {
   std::vector<std::vector<int64_t>> shape_inputs = {};
   std::vector<TensorSpec> least_inputs = {};  ///< At its minimum, if that differs. It is the optimum too, unless empty.
   Life life = Life::kRestored;
-  std::vector<abi::Format> formats =
-      {};  ///< Those that it must take, from the first input on. Others are linear if possible.
+  std::vector<abi::Format> formats = {};  ///< Required, from the first input on. Others are linear if possible.
 };
 
 /// An execution context's plugin. It must not outlive its Instance.

@@ -7,7 +7,6 @@ Where TensorRT refuses the original, the peer is the engine of an earlier plugsm
 import functools
 import json
 import subprocess
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -105,9 +104,9 @@ def all_engines(voxels: Any = None) -> dict[str, Engine]:
 
 
 def command(program: Path, *words: Any) -> Any:
-    result = subprocess.run([str(program), *map(str, words), "--json"], stdout=subprocess.PIPE, check=False)
+    result = subprocess.run([str(program), *map(str, words), "--json"], capture_output=True, text=True, check=False)
     if result.returncode != 0:
-        sys.exit(f"{words[0]} {words[1]} ended with status {result.returncode}: {result.stdout.decode()[-2000:]}")
+        raise RuntimeError(f"{words[0]} ended with {result.returncode}: {result.stdout[-2000:]}{result.stderr[-2000:]}")
     return json.loads(result.stdout)
 
 
@@ -121,31 +120,38 @@ class Prepared:
     earlier: Path | None
     """The program of an earlier release."""
 
-    def __post_init__(self) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        np.savez(self.folder / "inputs.npz", **self.engine.write(self.folder / "in.onnx"))
-
     def common_flags(self) -> list[Any]:
         effort = ["--builder-level", self.engine.level, "--timing-cache", self.folder / "timings"]
         return ["--input", self.folder / "inputs.npz", *effort]
 
+    def write(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if not (self.folder / "inputs.npz").exists():
+            np.savez(self.folder / "inputs.npz", **self.engine.write(self.folder / "in.onnx"))
+
     def build(self) -> None:
+        """Also has `bench` build all its engines, so that later only their timing needs the GPU to itself."""
         start = ["build", self.folder / "in.onnx", "--trt", "installed", *self.engine.flags]
         command(NATIVE / "plugsmith", *start, "-o", self.folder / "out", "--optimize-timeout", 0, *self.common_flags())
+        if "us" not in self.time("out")["original"] and self.earlier is not None:
+            self.build_earlier(self.earlier)
 
-    def time(self, folder: str) -> Any:
-        return command(NATIVE / "plugsmith", "bench", self.folder / folder, *self.common_flags())
+    def build_earlier(self, program: Path) -> None:
+        start = ["build", self.folder / "in.onnx", "--trt", "8.6", "--optimize", "--no-check"]
+        report = command(program, *start, "-o", self.folder / "earlier")
+        # The first release has no such key, from which `bench` takes the builder's flag.
+        precision = "fp16" if "--fp16" in self.engine.flags else None
+        (self.folder / "earlier/report.json").write_text(json.dumps(report | {"precision": precision}))
+        self.time("earlier")
+
+    def time(self, name: str) -> Any:
+        kept = ["--keep", self.folder / "engines"]
+        return command(NATIVE / "plugsmith", "bench", self.folder / name, *kept, *self.common_flags())
 
     def peers(self, original: Any, gpu: str) -> dict[str, float]:
         if "us" in original:
             return {"TensorRT": original["us"]}
         if self.earlier is not None:
-            start = ["build", self.folder / "in.onnx", "--trt", "8.6", "--optimize", "--no-check"]
-            subprocess.run([self.earlier, *map(str, start), "-o", self.folder / "earlier"], check=True)
-            report = json.loads((self.folder / "earlier/report.json").read_text())
-            # The first release has no such key, from which `bench` takes the builder's flag.
-            precision = "fp16" if "--fp16" in self.engine.flags else None
-            (self.folder / "earlier/report.json").write_text(json.dumps(report | {"precision": precision}))
             return {"earlier plugsmith": self.time("earlier")["engine"]["us"]}
         recorded = self.engine.first_release_us
         return {"first release (recorded)": recorded} if recorded and "H200" in gpu else {}
@@ -154,7 +160,7 @@ class Prepared:
         timings = self.time("out")
         ours = timings["engine"]
         if "us" not in ours:
-            sys.exit(f"{self.name}: {ours['error']}")
+            raise RuntimeError(f"{self.name}: {ours['error']}")
         peers = self.peers(timings["original"], gpu)
         return {
             "workload": self.name,

@@ -212,6 +212,8 @@ def main() -> int:
             for name, engine in engines.all_engines(scans["sparse_multisweep"]).items()
             if (arguments.engines if arguments.only is None else name in arguments.only)
         ]
+        for one in prepared:
+            one.write()
         list(pool.map(engines.Prepared.build, prepared))
         rows += [show(one.measure(torch.cuda.get_device_name())) for one in prepared]
     if arguments.json:

@@ -82,6 +82,8 @@ class Parser {
     add_check();
     add("bench", "Time the engine, its layers and the plugins on the GPU", bench).folder().inputs().plugins();
     command_->add_flag("--no-engine", arguments_.check.no_engine, "Time only the plugins");
+    option("--keep", arguments_.kept_engines, "Keep the engines here, and build only those that are not")
+        ->type_name("DIR");
     builder().html().json();
     add("extract", "Write a spec for each operator that plugsmith has no kernel for", extract)
         .model()

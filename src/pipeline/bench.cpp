@@ -15,6 +15,8 @@ class EngineBench {
   EngineBench(const checks::WholeModel& whole, const runtime::Profile& profile, const Options& options,
               runtime::TensorRt& tensorrt)
       : whole_(whole), profile_(profile), tensorrt_(tensorrt), effort_(options.effort) {
+    engines_ = options.kept_engines.empty() ? scratch_.path() : fs::path(options.kept_engines);
+    fs::create_directories(engines_);
     effort_.describes_layers = true;
     if (effort_.timing_cache.empty()) {
       effort_.timing_cache = scratch_.path() / "timings";
@@ -40,9 +42,12 @@ class EngineBench {
   report::EngineTiming measure(const checks::Subject& subject, runtime::Precision lowered) {
     const runtime::BuilderFlags flags = runtime::BuilderFlags::choose(subject.model, subject.registry.operators,
                                                                       tensorrt_.find().value().release(), lowered);
-    const checks::EngineSettings engine{scratch_.path() / "engine", lowered, effort_};
+    const runtime::Network network = checks::network_of(subject);
+    const checks::EngineSettings engine{file_of(network, flags), lowered, effort_};
     try {
-      tensorrt_.build(checks::network_of(subject), profile_, flags, effort_, engine.file);
+      if (!fs::exists(engine.file)) {
+        tensorrt_.build(network, profile_, flags, effort_, engine.file);
+      }
       return report::read_timing(checks::time_engine(whole_, tensorrt_, engine, profile_),
                                  trimmed(flags.trtexec_flags()));
     } catch (const Error& error) {
@@ -50,11 +55,20 @@ class EngineBench {
     }
   }
 
+  /// Its name is a hash of all that the builder is given.
+  fs::path file_of(const runtime::Network& network, const runtime::BuilderFlags& flags) const {
+    Json given = {tensorrt_.find().value().name(), flags.trtexec_flags(), profile_.range(), effort_.level.value_or(-1),
+                  hash_of_file(network.model)};
+    std::ranges::transform(network.libraries, std::back_inserter(given), hash_of_file);
+    return engines_ / (hash_of(dump(given)) + ".engine");
+  }
+
   const checks::WholeModel& whole_;
   const runtime::Profile& profile_;
   runtime::TensorRt& tensorrt_;
   runtime::BuilderEffort effort_;
   ScratchFolder scratch_{fs::temp_directory_path()};
+  fs::path engines_;
 };
 
 }  // namespace

@@ -29,6 +29,7 @@ struct Options {
   int heal_seconds = 3600;
   int bisect_seconds = 3600;
   int optimize_seconds = 3600;
+  std::string kept_engines = {};  ///< The folder in which `bench` keeps its engines
   bool fp16 = false;
   bool bf16 = false;
 };

@@ -31,13 +31,18 @@ def build_engine(shop, cases, precision, *flags, status=0):
     return json_of("build", shop.model, *target, *QUICK, "--optimize-timeout", "0", *flags, status=status)
 
 
+def lend_packages(folder):
+    """Puts there what a script needs in the Python of TensorRT's bindings."""
+    (folder / "polygraphy").symlink_to(Path(polygraphy.__file__).parent)
+    (folder / "plugsmith").mkdir()
+    for name in ("_engine.py", "_tensorrt.py", "_timing.py"):
+        (folder / "plugsmith" / name).symlink_to(Path(package.__file__).with_name(name))
+    (folder / "plugsmith/__init__.py").touch()
+
+
 def exercise(shop, cases, captures):
     """What each way of running gives, with the number of its case: see exercise.py."""
-    (shop.folder / "polygraphy").symlink_to(Path(polygraphy.__file__).parent)
-    (shop.folder / "plugsmith").mkdir()
-    for name in ("_engine.py", "_tensorrt.py", "_timing.py"):
-        (shop.folder / "plugsmith" / name).symlink_to(Path(package.__file__).with_name(name))
-    (shop.folder / "plugsmith/__init__.py").touch()
+    lend_packages(shop.folder)
     for index, inputs in enumerate(cases):
         shop.npz(inputs, f"inputs{index}.npz")
     script = Path(__file__).with_name("exercise.py")

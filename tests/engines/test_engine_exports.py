@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 import pytest
-from deployment import assert_engine_is_right, both_precisions
+from deployment import assert_engine_is_right, both_precisions, build_engine
 
-from support import ROOT, SHARED, needs_shared
+from support import ROOT, SHARED, json_of, needs_shared
 from test_models import cases_of
 
 sys.path.append(str(ROOT / "bench"))
@@ -37,6 +37,34 @@ def test_export(shop, name, flags, precision):
         shop, cases, expected, precision, *flags, captures=name != "deformable_detr", jumps=lambda _: name == "segnet"
     )
     assert report["plugins"]
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    "name, captures",
+    [
+        ("mask_rcnn_with_paste", False),
+        ("graph_network", False),
+        ("traced_sort", True),
+        ("rms_norm_half", True),
+        ("resnet_qoperator", True),
+        ("bert_int4", True),
+        ("group_query_attention", True),
+    ],
+)
+def test_repaired_export(shop, name, captures):
+    cases, expected = zip(*(list(cases_of(name)) * 2)[:2], strict=True)
+    shop.model = SHARED / "models" / name / "model.onnx"
+    assert_engine_is_right(shop, cases, expected, "float32", captures=captures)
+
+
+@needs_shared
+def test_requantized_layers_run_in_int8(shop):
+    shop.model = SHARED / "models/resnet_qdq/model.onnx"
+    (inputs, _), *_ = cases_of("resnet_qdq")
+    assert build_engine(shop, [inputs] * 2, "float32", "--requantize")["engine"]["status"] == "passed"
+    layers = json_of("bench", shop.out, "--builder-level", "0", "--input", shop.npz(inputs))["engine"]["layers"]
+    assert sum("Int8" in layer["format"] for layer in layers if "Conv" in layer["type"]) >= 14, layers
 
 
 @both_precisions

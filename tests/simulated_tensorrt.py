@@ -17,13 +17,16 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
+import plugsmith
+from plugsmith import _engine
+
 IGNORED = ("antialias", "reduction", "layout")
 
 
 def environment(folder, version, **costs):
     """`costs` has the microseconds for each element of a node type's output. For all other types it is 1."""
     python = folder / "python"
-    python.write_text(f'#!/bin/sh\nshift\nexec "{sys.executable}" "{__file__}" "$@"\n')
+    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{__file__}"\n')
     python.chmod(0o755)
     return {"PLUGSMITH_TENSORRT_PYTHON": str(python), "SIMULATED": json.dumps({"version": version, "costs": costs})}
 
@@ -51,8 +54,6 @@ class Engine:
 
     def compute(self, node, inputs):
         if node.domain == "plugsmith":
-            import plugsmith
-
             return plugsmith.Plugin.from_node(self.libraries[0], node)(*inputs)
         seen = onnx.helper.make_node(node.op_type, node.input, node.output)
         seen.attribute.extend(attribute for attribute in node.attribute if attribute.name not in IGNORED)
@@ -118,10 +119,6 @@ def time(path, folder, *libraries, **_):
 
 
 if __name__ == "__main__":
-    name, request, reply, *paths = sys.argv[1:]
-    try:
-        with np.errstate(all="ignore"):
-            answer = {"result": globals()[name](*paths, **json.loads(Path(request).read_text()))}
-    except Exception as error:
-        answer = {"error": f"{type(error).__name__}: {error}"}
-    Path(reply).write_text(json.dumps(answer))
+    np.seterr(all="ignore")
+    _engine.FUNCTIONS.update(describe=describe, build=build, run=run, time=time)
+    _engine.serve()

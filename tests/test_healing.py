@@ -12,6 +12,19 @@ from support import GENERATED, contents, error_of, json_of, parse, plugsmith
 
 INPUTS = {"x": np.random.default_rng(0).standard_normal((2, 3, 3), np.float32)}
 
+FAULTY = """
+import os, re
+from plugsmith import _engine
+
+def build(model, *paths, **settings):
+    if re.search(b'".{op_type}', open(model, "rb").read(), re.DOTALL):
+        os.system("{command}")
+    _engine.build(model, *paths, **settings)
+
+_engine.FUNCTIONS["build"] = build
+_engine.serve()
+"""
+
 
 def chain(length, **inserted):
     """`at7="Erf ({})"` has that in the place of the eighth of its harmless nodes."""
@@ -36,10 +49,11 @@ def faulty(shop):
     rtx = real_tensorrt.environment("rtx")
 
     def make(op_type, command):
+        (shop.folder / "faulty.py").write_text(FAULTY.format(op_type=op_type, command=command))
         python = shop.folder / "python"
         python.write_text(f"""#!/bin/sh
-            if [ "$2" = build ] && grep -qaP '\\x22.{op_type}' "$5"; then {command}; fi
-            PYTHONPATH={rtx["PYTHONPATH"]} LD_LIBRARY_PATH={rtx["LD_LIBRARY_PATH"]} exec {sys.executable} "$@"
+            export PYTHONPATH={rtx["PYTHONPATH"]} LD_LIBRARY_PATH={rtx["LD_LIBRARY_PATH"]}
+            exec {sys.executable} {shop.folder}/faulty.py
         """)
         python.chmod(0o755)
         return {"PLUGSMITH_TENSORRT_PYTHON": str(python)}
@@ -80,7 +94,7 @@ def test_a_node_in_a_function(shop):
 
 
 def test_a_crash_is_found_by_bisection(shop, faulty):
-    report = build(shop, chain(200, at137="Erf ({})"), "--input", shop.npz(INPUTS), env=faulty("Erf", "kill -SEGV $$"))
+    report = build(shop, chain(200, at137="Erf ({})"), "--input", shop.npz(INPUTS), env=faulty("Erf", "kill -SEGV $PPID"))
     assert blamed_in(report) == [("t138", "Erf")]
     assert "Segmentation fault" in report["healing"]["blamed"][0]["reason"]
     assert report["healing"]["builds"] <= 2 + math.ceil(math.log2(202))
@@ -98,8 +112,8 @@ def test_what_only_tensorrt_rtx_lacks_is_left_alone(shop):
 @pytest.mark.parametrize(
     "command, words",
     [
-        ("echo the last line; kill -SEGV $$", "died (Segmentation fault)"),
-        ("echo the last line; kill -KILL $$", "died (Killed)"),
+        ("echo the last line; kill -SEGV $PPID", "TensorRT died (Segmentation fault) when it was asked to build;"),
+        ("echo the last line; kill -KILL $PPID", "died (Killed)"),
     ],
 )
 def test_a_tensorrt_that_always_dies_leaves_the_old_folder(shop, faulty, command, words):
@@ -109,16 +123,14 @@ def test_a_tensorrt_that_always_dies_leaves_the_old_folder(shop, faulty, command
     (finding,) = report["findings"]
     assert finding["kind"] == "engine"
     assert words in finding["message"]
-    assert Path(report["healing"]["log"]).read_text() == "the last line\n"
+    assert Path(report["healing"]["log"]).read_text().endswith("the last line\n")
     assert contents(shop.out) == old
 
 
 def test_a_hang_ends_with_its_time(shop, faulty):
-    (shop.folder / "tensorrt_rtx.py").write_text("import time\ntime.sleep(600)")
-    hang = f'PYTHONPATH={shop.folder} exec {sys.executable} "$@"'
-    flags = ["--engine-timeout", "1", "--heal-timeout", "0"]
-    (finding,) = build(shop, chain(2), *flags, env=faulty("Identity", hang), status=1)["findings"]
-    assert "hung for 1 s" in finding["message"]
+    flags = ["--engine-timeout", "5", "--heal-timeout", "0"]
+    (finding,) = build(shop, chain(2), *flags, env=faulty("Identity", "exec sleep 9 3>&-"), status=1)["findings"]
+    assert "hung for 5 s" in finding["message"]
     assert "--heal-timeout" in finding["message"]
 
 

@@ -215,7 +215,7 @@ def test_an_epsilon_that_the_parser_ignores(shop):
         ),
         (
             """g (float[N] x) => (y) { top = ReduceMax (x)  size = Cast <to = 7> (top)  y = ConstantOfShape (size) }""",
-            "a floating-point input",
+            "an input that is not int32 or int64",
         ),
         (LOOP.format("trips", "Less (w, limit)"), "comes from a loop"),
     ],

@@ -99,10 +99,6 @@ def test_the_bindings_may_be_in_another_python(shop):
     assert (shop.folder / "engine").stat().st_size > 0
     assert "is no program" in error_of(*command, "e", env={"PLUGSMITH_TENSORRT_PYTHON": "absent"})
 
-    other.write_text(other.read_text().replace("\n", '\n[ "$2" = build ] && kill -SEGV $$\n', 1))
-    (finding,) = json_of(*command, *flags, env={"PLUGSMITH_TENSORRT_PYTHON": str(other)}, status=1)["findings"]
-    assert finding["message"].startswith("TensorRT died (Segmentation fault) when it was asked to build;")
-
 
 @pytest.mark.parametrize("name", ["_engine.py", "_tensorrt.py", "_timing.py"])
 def test_what_runs_beside_the_bindings_is_python_3_8(name):

@@ -1,15 +1,17 @@
 """Parses models, and builds and runs engines, for the native program (src/runtime/clients/tensorrt.h).
 
-The program carries this file into the Python that has TensorRT's bindings, which may be 3.8. Its arguments are a
-function's name, a JSON file of that function's keywords, the file for the reply, and then paths.
+The program carries this file into the Python that has TensorRT's bindings, which may be 3.8, and calls `serve`.
 """
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import functools
 import json
 import os
 import signal
+import socket
 import sys
 from pathlib import Path
 from typing import Any, Container, Sequence
@@ -32,24 +34,40 @@ def name_in_model(name: str, names: Container[str]) -> str:
     return name[2:] if name not in names and name.startswith("__") else name
 
 
+@functools.lru_cache(maxsize=None)
+def logger_and_errors(trt: Any) -> tuple[Any, list[str]]:
+    """TensorRT keeps the first logger that a process gives it."""
+    errors: list[str] = []
+
+    class Logger(trt.ILogger):  # type: ignore[misc]
+        def log(self, severity: Any, message: str) -> None:
+            if int(severity) <= int(trt.ILogger.ERROR):
+                errors.append(message.strip())
+                print(message, flush=True)  # It may be the last before a crash.
+
+    logger = Logger()
+    if hasattr(trt, "init_libnvinfer_plugins"):
+        trt.init_libnvinfer_plugins(logger, "")
+    return logger, errors
+
+
+@functools.lru_cache(maxsize=None)
+def builder_of(trt: Any) -> Any:
+    """It is kept, since loading its kernels takes seconds."""
+    return trt.Builder(logger_and_errors(trt)[0])
+
+
+register_once = functools.lru_cache(maxsize=None)(register)
+
+
 class Session:
     """TensorRT with some plugin libraries, and the errors that it has logged."""
 
     def __init__(self, libraries: Sequence[str]) -> None:
-        trt = self.trt = find()
-        errors: list[str] = []
-
-        class Logger(trt.ILogger):  # type: ignore[name-defined,misc]
-            def log(self, severity: Any, message: str) -> None:
-                if int(severity) <= int(trt.ILogger.ERROR):
-                    errors.append(message.strip())
-                    print(message, flush=True)  # It may be the last before a crash.
-
-        self.errors, self.logger = errors, Logger()
-        if hasattr(trt, "init_libnvinfer_plugins"):
-            trt.init_libnvinfer_plugins(self.logger, "")
+        self.trt = find()
+        self.logger, self.errors = logger_and_errors(self.trt)
         for path in libraries:
-            register(trt, path)
+            register_once(self.trt, path)
 
     def expect(self, result: Any, doing: str) -> Any:
         """The first error is the cause, and the others follow from it."""
@@ -61,7 +79,7 @@ class Session:
     def start_network(self, strongly_typed: bool) -> tuple[Any, Any, Any]:
         """A builder, an empty network, and a parser that fills it."""
         trt = self.trt
-        builder = trt.Builder(self.logger)
+        builder = builder_of(trt)
         self.errors.clear()
         name = "EXPLICIT_BATCH" if is_legacy(trt) else "STRONGLY_TYPED" if strongly_typed else ""
         flag = getattr(trt.NetworkDefinitionCreationFlag, name, None)
@@ -260,16 +278,36 @@ def time(path: str, folder: str, *libraries: str, by_layer: bool) -> dict[str, A
     return {**measure(runners[0]), "layers": layers}
 
 
-def main() -> None:
-    name, request, reply, *paths = sys.argv[1:]
-    function: Any = {"describe": describe, "parse": parse, "build": build, "run": run, "time": time}[name]
-    keywords = json.loads(Path(request).read_bytes())
+def answer_to(request: dict[str, Any]) -> dict[str, Any]:
+    function = FUNCTIONS[request["function"]]
+    keywords = request["keywords"]
     signal.alarm(keywords.pop("seconds", 0))  # It ends the process, which nothing else does inside TensorRT.
     try:
-        answer = {"result": function(*paths, **keywords)}
+        return {"result": function(*(os.fsdecode(bytes(path)) for path in request["paths"]), **keywords)}
     except ParserError as error:
-        answer = {"error": str(error), "nodes": error.errors}
+        return {"error": str(error), "nodes": error.errors}
     except Exception as error:  # The bindings raise several kinds.
-        answer = {"error": str(error) or type(error).__name__}
-    Path(reply).write_bytes(json.dumps(answer, ensure_ascii=False).encode(errors="replace"))
+        return {"error": str(error) or type(error).__name__}
+    finally:
+        signal.alarm(0)
+
+
+FUNCTIONS: dict[str, Any] = {"describe": describe, "parse": parse, "build": build, "run": run, "time": time}
+
+
+def serve() -> None:
+    """Answers the messages on descriptor 3: see src/runtime/clients/tensorrt_process.cpp."""
+    stream = socket.socket(fileno=3).makefile("rwb")
+    while length := stream.read(8):
+        request = json.loads(stream.read(int.from_bytes(length, "little")))
+        if request["function"] == "warm_up":  # It has no reply. What fails here fails again in the build.
+            signal.alarm(request["seconds"])
+            with contextlib.suppress(Exception):
+                builder_of(find())
+            signal.alarm(0)
+            continue
+        reply = json.dumps(answer_to(request), ensure_ascii=False).encode(errors="replace")
+        sys.stdout.flush()
+        stream.write(len(reply).to_bytes(8, "little") + reply)
+        stream.flush()
     os._exit(0)  # Skips the clean-up of libraries, some of which crash in it.

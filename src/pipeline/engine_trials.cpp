@@ -38,6 +38,7 @@ std::unique_ptr<Candidate> EngineTrials::prepare(plan::Plan plan) {
   if (installation().is_rtx && model::any_node(rewired.model.proto.graph().node(), checks::is_tensorrts_own)) {
     throw Untried("it lacks NVIDIA's stock plugins");
   }
+  tensorrt_.warm_up(options_.effort);
   auto candidate = std::make_unique<Candidate>(std::move(plan), std::move(rewired), specs_.registry());
   checks::WholeModel& whole = candidate->whole;
   whole.precision = precision_for(options_, *whole.target);

@@ -71,6 +71,7 @@ void Healer::mend_refusals() {
     result_.log = project::Cache().folder() / "logs" / (hash_of(refusal.log).substr(0, 12) + ".log");
     write_file(result_.log, refusal.log);
   }
+  trials_.tensorrt().unload_builder();
 }
 
 /// One round. If TensorRT refuses the model, the next one has more blames.

@@ -53,7 +53,7 @@ std::string unfit_sizes(const compiler::Region& region, const compiler::Compiled
     }
     if (!can_size_tensor(scope, name, target)) {
       return fmt::format(
-          "{} comes from a loop or a floating-point input, and so can size no tensor before TensorRT 10.0; give the "
+          "{} comes from a loop or an input that is not int32 or int64, and so can size no tensor before TensorRT 10.0; give the "
           "output a fixed size, or use --trt 10.0 or later",
           quote(name));
     }

@@ -151,7 +151,11 @@ void read_copy(Graph& graph, size_t index, const Site& site) {
   graph.edit(index).set_input(0, graph.add(index, "Identity", {site.node->input(0)}));
 }
 
-/// Whether the tensor's values come from no loop and no floating-point input.
+bool is_int32_or_int64(model::Element element) {
+  return element == onnx::TensorProto::INT32 || element == onnx::TensorProto::INT64;
+}
+
+/// Whether the tensor's values come from no loop, and from no input of another type than those.
 bool has_plain_origin(const model::Scope& scope, const std::string& name) {
   std::set<std::string> seen = {""};
   for (std::vector<std::string> pending = {name}; !pending.empty();) {
@@ -162,7 +166,7 @@ bool has_plain_origin(const model::Scope& scope, const std::string& name) {
       continue;
     }
     if (tensor.producer == nullptr) {
-      if (!tensor.is_model_input || model::is_float(tensor.type.element())) {
+      if (!tensor.is_model_input || !is_int32_or_int64(tensor.type.element())) {
         return false;
       }
     } else if (model::is_standard(*tensor.producer, "Loop") || model::is_standard(*tensor.producer, "Scan")) {
@@ -197,7 +201,7 @@ struct LegacyRule {
 // clang-format off
 const LegacyRule kLegacyRules[] = {
     {"*", Verdict::kRefused, "has plain int8 only by calibration", reads_plain_int8},
-    {"*", Verdict::kRefused, "takes no size from a loop's values or a floating-point input", is_sized_by_data},
+    {"*", Verdict::kRefused, "takes no size from a loop's values, or from an input that is not int32 or int64,", is_sized_by_data},
     {"Constant", Verdict::kWrong, "reads value_int and value_ints as reals", lists_integers, store_as_tensor, "to a tensor"},
     {"Dropout", Verdict::kRefused, "renames the input of a Dropout with a mask", passes_model_input_on, read_copy, "to read a copy"},
     {"Pad", Verdict::kRefused, "takes no axes for Pad", [](const Site& s) { return model::has_input(*s.node, 3); }},

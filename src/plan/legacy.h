@@ -7,7 +7,7 @@
 namespace plugsmith::plan {
 
 /// Whether the target can take the tensor's values for a shape. Such a release cannot if they come from a loop or from
-/// a floating-point input.
+/// an input that is not int32 or int64.
 bool can_size_tensor(const model::Scope& scope, const std::string& name, const target::Target& target);
 
 /// Adds the nodes that such a target refuses or gets wrong, beyond those of target/restrictions.h.

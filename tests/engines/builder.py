@@ -12,7 +12,7 @@ import numpy as np
 
 sys.path.insert(0, sys.argv[1])
 
-from plugsmith._engine import Session, configure, name_in_model
+from plugsmith._engine import Session, configure, name_in_model, parser_errors
 
 
 def profile_of(builder, network, cases):
@@ -30,11 +30,9 @@ def run(folder, model, libraries, flags):
     """From FOLDER/inputsN.npz to outputsN.npz. `flags` are trtexec's."""
     cases = [dict(np.load(os.path.join(folder, f"inputs{index}.npz"))) for index in range(2)]
     session = Session(libraries)
-    sessions.append(session)  # TensorRT keeps the first logger.
-    session.errors = sessions[0].errors
     builder, network, parser = session.start_network("--stronglyTyped" in flags)
-    session.builder = builder  # The last one to go would unload the builder's resources.
-    session.expect(parser.parse_from_file(model), "parse the model")
+    if not parser.parse_from_file(model):
+        raise RuntimeError(f"TensorRT cannot parse the model: {parser_errors(parser)}")
     config = builder.create_builder_config()
     config.add_optimization_profile(profile_of(builder, network, cases))
     precisions = [flag.partition("=")[2] for flag in flags if flag.startswith("--layerPrecisions=")]
@@ -52,7 +50,7 @@ def run(folder, model, libraries, flags):
         np.savez(os.path.join(folder, f"outputs{index}.npz"), *session.infer(runner, inputs).values())
 
 
-answers, sessions = os.fdopen(os.dup(1), "w"), []
+answers = os.fdopen(os.dup(1), "w")
 os.dup2(2, 1)
 for line in sys.stdin:
     try:

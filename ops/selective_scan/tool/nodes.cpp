@@ -19,6 +19,18 @@ Array between(double least, double most, const Type& type, const Extents& extent
   return values;
 }
 
+/// The least and the greatest sum of consecutive values.
+std::pair<double, double> extreme_sums(int64_t count, const std::function<double(int64_t)>& value_at) {
+  std::pair<double, double> ending_here;
+  std::pair<double, double> extremes;
+  for (int64_t index = 0; index < count; ++index) {
+    const double value = value_at(index);
+    ending_here = {std::min(ending_here.first, 0.0) + value, std::max(ending_here.second, 0.0) + value};
+    extremes = {std::min(extremes.first, ending_here.first), std::max(extremes.second, ending_here.second)};
+  }
+  return extremes;
+}
+
 class ScanNode final : public op::TunedAs<SelectiveScan> {
  public:
   std::vector<int> positions;  ///< Of the node's inputs that exist
@@ -45,6 +57,29 @@ class ScanNode final : public op::TunedAs<SelectiveScan> {
   }
 
   bool is_chain() const override { return true; }
+
+  bool judges_values() const override { return true; }
+  std::string remedy() const override { return "make A negative and the steps positive"; }
+  std::optional<std::string> reject_values(const std::vector<Array>& inputs) const override {
+    constexpr double kLargestExponent = 60;
+    const Array& rates = inputs[2];
+    const int64_t length = inputs[1].extents[2];
+    for (int64_t sequence = 0; sequence * length < inputs[1].size(); ++sequence) {
+      const int64_t channel = sequence % rates.extents[0];
+      const double bias = op.has_bias ? inputs.back().get(channel) : 0;
+      const auto [least, most] = extreme_sums(length, [&](int64_t position) {
+        const double step = inputs[1].get(sequence * length + position) + bias;
+        return op.softplus && step <= 20 ? std::log1p(std::exp(step)) : step;
+      });
+      for (int64_t state = 0; state < rates.extents[1]; ++state) {
+        const double rate = rates.get(channel * rates.extents[1] + state);
+        if (std::max(rate * least, rate * most) > kLargestExponent) {
+          return fmt::format("state {} of channel {} grows beyond the range of float32", state, channel);
+        }
+      }
+    }
+    return std::nullopt;
+  }
 
   /// The batch, the channels of a group, the length, the groups and the states. The last two have several chunks.
   std::vector<Extents> sample_extents(const std::vector<Type>& /*inputs*/) const override {

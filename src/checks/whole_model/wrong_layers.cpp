@@ -122,6 +122,7 @@ WrongLayers find_wrong_layers(const WholeModel& whole, const model::Graph& graph
                               const EngineSettings& engine, const runtime::Profile& profile, const Settings& settings,
                               const fs::path& reproducer, Deadline deadline) {
   const auto search = [&] {
+    tensorrt.warm_up(engine.effort);
     Hybrid hybrid(whole, graph, tensorrt, engine, profile, settings.tolerance, deadline);
     WrongLayers wrong;
     try {

@@ -36,17 +36,36 @@ std::vector<fs::path> joined(std::vector<fs::path> first, const std::vector<fs::
   return first;
 }
 
-Refusal death(const Outcome& outcome, const std::string& function, int seconds) {
-  const std::vector<std::string> lines = split(trimmed(outcome.output), '\n');
-  const std::string how = outcome.failure == strsignal(SIGALRM)
+Refusal death(const TensorRtProcess::Answer& answer, const std::string& function, int seconds) {
+  const std::vector<std::string> lines = split(trimmed(answer.log), '\n');
+  const std::string how = answer.failure == strsignal(SIGALRM)
                               ? fmt::format("hung for {} s, which is --engine-timeout,", seconds)
-                              : fmt::format("died ({})", outcome.failure.value_or("without an answer"));
+                              : fmt::format("died ({})", answer.failure);
   Refusal refusal(
       fmt::format("TensorRT {} when it was asked to {}{}", how, function,
                   lines.empty() || lines.back().empty() ? "" : "; its last words were: " + escape(lines.back())));
-  refusal.log = outcome.output;
+  refusal.log = answer.log;
   refusal.has_died = true;
   return refusal;
+}
+
+Json result_of(TensorRtProcess& process, const std::string& function, const std::vector<fs::path>& paths,
+               const Json& arguments) {
+  const TensorRtProcess::Answer answer = process.ask(function, paths, arguments);
+  if (answer.reply.is_null()) {
+    throw death(answer, function, arguments.value("seconds", 0));
+  }
+  if (answer.reply.contains("error")) {
+    Refusal refusal(answer.reply["error"].get<std::string>());
+    refusal.log = answer.log;
+    refusal.has_died = std::regex_search(
+        refusal.what(), std::regex("out of memory|OutOfMemory|MemoryError|bad_alloc", std::regex::icase));
+    for (const Json& error : answer.reply.value("nodes", Json::array())) {
+      refusal.reasons.emplace(error["name"], error["reason"]);
+    }
+    throw std::move(refusal);
+  }
+  return answer.reply["result"];
 }
 
 }  // namespace
@@ -67,42 +86,17 @@ bool TensorRt::Installation::suits(const target::Target& target) const {
 }
 
 TensorRt::TensorRt() : scratch_(fs::temp_directory_path()) {
-  write_file(scratch_.path() / "main.py", "from plugsmith._engine import main\nmain()\n");
+  write_file(scratch_.path() / "main.py", "from plugsmith._engine import serve\nserve()\n");
   write_file(scratch_.path() / "plugsmith/__init__.py", "");
   for (const std::string name : {"plugsmith/_engine.py", "plugsmith/_tensorrt.py", "plugsmith/_timing.py"}) {
     write_file(scratch_.path() / name, embedded_files().at("python/" + name));
   }
 }
 
-/// Paths are bytes, so they go on the command line and not into JSON.
 Json TensorRt::ask(const fs::path& python, const std::string& function, const std::vector<fs::path>& paths,
                    const Json& arguments) const {
-  const fs::path request = scratch_.path() / "request.json";
-  const fs::path reply = scratch_.path() / "reply.json";
-  write_file(request, dump(arguments));
-  fs::remove(reply);
-  std::vector<std::string> command = {python, scratch_.path() / "main.py", function, request, reply};
-  for (const fs::path& path : paths) {
-    command.push_back(path.empty() ? path : fs::absolute(path));
-  }
-  const std::string others = environment("LD_LIBRARY_PATH");
-  const std::string folders = scratch_.path().string() + (others.empty() ? "" : ":") + others;
-  const Outcome outcome = run_program(command, {}, {"LD_LIBRARY_PATH=" + folders});
-  if (outcome.failure || !fs::exists(reply)) {
-    throw death(outcome, function, arguments.value("seconds", 0));
-  }
-  const Json answer = Json::parse(read_file(reply));
-  if (answer.contains("error")) {
-    Refusal refusal(answer["error"].get<std::string>());
-    refusal.log = outcome.output;
-    refusal.has_died = std::regex_search(
-        refusal.what(), std::regex("out of memory|OutOfMemory|MemoryError|bad_alloc", std::regex::icase));
-    for (const Json& error : answer.value("nodes", Json::array())) {
-      refusal.reasons.emplace(error["name"], error["reason"]);
-    }
-    throw std::move(refusal);
-  }
-  return answer["result"];
+  TensorRtProcess process(python, scratch_.path());
+  return result_of(process, function, paths, arguments);
 }
 
 const std::optional<TensorRt::Installation>& TensorRt::find(bool rtx_too) {
@@ -150,6 +144,13 @@ Json TensorRt::parse(const Network& network) {
   return ask(find().value().python, "parse", joined({network.model}, network.libraries), Json::object());
 }
 
+void TensorRt::warm_up(const BuilderEffort& effort) {
+  if (!builder_ || !builder_->is_own() || builders_libraries_) {
+    builder_.emplace(find().value().python, scratch_.path()).warm_up(effort.seconds);
+    builders_libraries_.reset();
+  }
+}
+
 void TensorRt::build(const Network& network, const Profile& profile, const BuilderFlags& flags,
                      const BuilderEffort& effort, const fs::path& engine) {
   const Json settings = {{"shapes", profile.range()},
@@ -163,10 +164,23 @@ void TensorRt::build(const Network& network, const Profile& profile, const Build
                          {"seconds", effort.seconds},
                          {"only_parses", effort.only_parses},
                          {"level", effort.level ? Json(*effort.level) : Json()}};
-  replace_file(engine, [&](const fs::path& partial) {
-    ask(find().value().python, "build", joined({network.model, partial, effort.timing_cache}, network.libraries),
-        settings);
-  });
+  if (!builder_ || !builder_->is_own() || builders_libraries_ != network.libraries) {
+    warm_up(effort);
+  }
+  if (!network.libraries.empty()) {
+    builders_libraries_ = network.libraries;
+  }
+  try {
+    replace_file(engine, [&](const fs::path& partial) {
+      result_of(builder_.value(), "build", joined({network.model, partial, effort.timing_cache}, network.libraries),
+                settings);
+    });
+  } catch (const Refusal& refusal) {
+    if (refusal.reasons.empty()) {  // Only the parser's errors are known to leave no damage.
+      unload_builder();
+    }
+    throw;
+  }
 }
 
 void TensorRt::prepare_to_run(const std::vector<Arrays>& inputs, Python& python) const {

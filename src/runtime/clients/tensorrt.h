@@ -1,8 +1,9 @@
-// The user's own TensorRT, through its Python bindings, which may be in another Python than plugsmith's. Each call is a
-// process of its own (python/plugsmith/_engine.py), because TensorRT may crash.
+// The user's own TensorRT, through its Python bindings, which may be in another Python than plugsmith's. It runs in other
+// processes, because it may crash. Builds share one while they succeed, since the builder takes seconds to load.
 #pragma once
 
 #include "runtime/builder_flags.h"
+#include "runtime/clients/tensorrt_process.h"
 #include "runtime/profile.h"
 
 namespace plugsmith::runtime {
@@ -74,6 +75,12 @@ class TensorRt {
   void build(const Network& network, const Profile& profile, const BuilderFlags& flags, const BuilderEffort& effort,
              const fs::path& engine);
 
+  /// Starts loading a builder that takes any libraries, for the next `build`.
+  void warm_up(const BuilderEffort& effort);
+
+  /// Frees the builder's memory, until the next `build`.
+  void unload_builder() { builder_.reset(); }
+
   /// Loads the engine, and gives its outputs for each set of inputs. `python` writes and reads the arrays.
   std::vector<Arrays> run(const fs::path& engine, const std::vector<fs::path>& libraries,
                           const std::vector<Arrays>& inputs, const BuilderEffort& effort, Python& python);
@@ -91,6 +98,8 @@ class TensorRt {
   ScratchFolder scratch_;
   bool has_searched_ = false;
   std::optional<Installation> installation_;
+  std::optional<TensorRtProcess> builder_;
+  std::optional<std::vector<fs::path>> builders_libraries_;  ///< Once it has loaded some, it takes no others.
 };
 
 }  // namespace plugsmith::runtime

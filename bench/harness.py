@@ -24,7 +24,18 @@ def build(model: onnx.ModelProto, folder: Path, *flags: str) -> Path:
     folder.mkdir()
     source, out = folder / "in.onnx", folder / "out"
     onnx.save(model, source)
-    command = [str(NATIVE / "plugsmith"), "build", str(source), "-o", str(out), "--device", "gpu", "--no-check", *flags]
+    command = [
+        str(NATIVE / "plugsmith"),
+        "build",
+        str(source),
+        "-o",
+        str(out),
+        "--device",
+        "gpu",
+        "--no-check",
+        "--no-engine",
+        *flags,
+    ]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return out
 
@@ -58,7 +69,7 @@ def kernel_microseconds(run: Run) -> float:
     return float(round(sum(event.device_time_total for event in trace.key_averages()) / 10, 2))
 
 
-def microseconds(runs: dict[str, Run]) -> dict[str, float]:
+def microseconds(runs: dict[str, Run], rounds: int = ROUNDS) -> dict[str, float]:
     """Medians of graph replays with a cold L2. The contenders take turns, so that a drift in clocks hits all alike."""
     graphs = {name: torch.cuda.CUDAGraph() for name in runs}
     for name, run in runs.items():
@@ -67,7 +78,7 @@ def microseconds(runs: dict[str, Run]) -> dict[str, float]:
             run()
     flush = torch.empty(FLUSH_BYTES // 4, dtype=torch.int32)
     events: dict[str, list[Any]] = {name: [] for name in runs}
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, graph in graphs.items():
             start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
             flush.zero_()

@@ -6,7 +6,9 @@ The exit status is 1 if a target is missed.
 
 import argparse
 import ctypes
+import functools
 import json
+import runpy
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +17,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnx.parser
 import torch
 
 # PyTorch is often in another environment than the one that `make` set up.
@@ -26,16 +27,21 @@ import bev
 import boxes
 import deform_conv
 import engines
+import families
 import generated
 import grid_sample
 import harness
+import regions
 import sparse_backbone
+import specs
 from harness import Run
 from plugsmith._driver import Plugin
 from workload import Tensors, Workload
 
 WORKLOADS = [
-    workload for module in (grid_sample, generated, attention, deform_conv, bev, boxes) for workload in module.WORKLOADS
+    workload
+    for module in (grid_sample, generated, attention, deform_conv, bev, boxes, families, specs)
+    for workload in module.WORKLOADS
 ]
 
 
@@ -43,9 +49,9 @@ def as_list(outputs: Any) -> Tensors:
     return [outputs] if isinstance(outputs, torch.Tensor) else list(outputs)
 
 
-def build(graph: str, folder: Path) -> Path:
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> workload {graph}')
-    return harness.build(model, folder, "-t", *(node.op_type for node in model.graph.node))
+def build(workload: Workload, folder: Path) -> Path:
+    model = workload.model()
+    return harness.build(model, folder, *workload.flags, "-t", *(node.op_type for node in model.graph.node))
 
 
 def through_plugsmith(folder: Path, inputs: Tensors) -> Run:
@@ -106,8 +112,13 @@ def measure(workload: Workload, libraries: dict[str, str], folder: Path) -> dict
     peers: dict[str, Run] = {"eager": lambda: workload.in_pytorch(*theirs)}
     if not workload.synchronises:
         peers["compile"] = lambda: compiled(*theirs)
+    if workload.only_peers is not None:
+        peers = {name: functools.partial(function, *theirs) for name, function in workload.only_peers.items()}
     for name, path in libraries.items():
-        if workload.peer_function and hasattr(ctypes.CDLL(path), workload.peer_function):
+        if path.endswith(".py"):
+            if function := runpy.run_path(path).get(workload.peer_function):
+                peers[name] = functools.partial(function, *inputs)
+        elif workload.peer_function and hasattr(ctypes.CDLL(path), workload.peer_function):
             peers[name] = through_library(path, workload, inputs, ours()[0])
     for name, run in list(peers.items()):
         try:
@@ -122,7 +133,7 @@ def measure(workload: Workload, libraries: dict[str, str], folder: Path) -> dict
     times = harness.microseconds({"plugsmith": ours, "floor": floor} | ({} if workload.synchronises else peers))
     times |= {name: harness.kernel_microseconds(run) for name, run in peers.items() if workload.synchronises}
     gpu = torch.cuda.get_device_name()
-    peers_us = {name: times[name] for name in peers}
+    peers_us = {name: times[name] for name in peers} or {"copy": times["floor"]}
     if "H100" in gpu:
         ran = {name.lower() for name in peers}
         peers_us |= {f"{name} (recorded)": time for name, time in workload.recorded_us.items() if name not in ran}
@@ -171,14 +182,14 @@ def read_scans(parser: argparse.ArgumentParser, flags: list[str]) -> dict[str, A
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [*(workload.name for workload in WORKLOADS), *sparse_backbone.SCANS, *engines.all_engines()]
+    names = [*(workload.name for workload in WORKLOADS), *sparse_backbone.SCANS, *engines.all_engines(), "regions"]
     parser.add_argument("--only", nargs="+", metavar="NAME", choices=names)
     parser.add_argument(
         "--scan", action="append", default=[], metavar="NAME=FILE.npy", help="a sparse workload's voxels"
     )
     parser.add_argument("--nearby", action="store_true", help="also time nearby shapes, odd ones included")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the results here")
-    parser.add_argument("--peer", action="append", default=[], metavar="NAME=LIBRARY.so", help="also time this kernel")
+    parser.add_argument("--peer", action="append", default=[], metavar="NAME=FILE", help="also time its kernels")
     parser.add_argument("--engines", action="store_true", help="also time whole engines, which needs TensorRT")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the engines' folders and timing caches here")
     parser.add_argument("--earlier", type=Path, metavar="PROGRAM", help="a plugsmith whose engines are a peer")
@@ -186,7 +197,7 @@ def main() -> int:
     if not torch.cuda.is_available():
         parser.error("this needs a GPU, but PyTorch finds none")
     if not all("=" in peer for peer in arguments.peer):
-        parser.error("--peer takes NAME=LIBRARY.so")
+        parser.error("--peer takes NAME=LIBRARY.so or NAME=FILE.py")
     libraries = dict(peer.split("=", 1) for peer in arguments.peer)
     scans = read_scans(parser, arguments.scan)
     torch.set_default_device("cuda")
@@ -198,15 +209,18 @@ def main() -> int:
         for workload in WORKLOADS + (nearby if arguments.nearby else [])
         if arguments.only is None or workload.name.partition("@")[0] in arguments.only
     ]
-    graphs = list({workload.graph for workload in chosen})
+    by_graph = {workload.graph: workload for workload in chosen}
+    graphs = list(by_graph)
     rows = []
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
-        built = list(pool.map(build, graphs, [Path(folder, str(index)) for index in range(len(graphs))]))
+        built = list(pool.map(build, by_graph.values(), [Path(folder, str(index)) for index in range(len(graphs))]))
         for workload in chosen:
             rows.append(show(measure(workload, libraries, built[graphs.index(workload.graph)])))
         for name, voxels in scans.items():
             if arguments.only is None or name in arguments.only:
                 rows.append(show(sparse_backbone.measure(name, voxels, Path(folder))))
+        if arguments.only is None or "regions" in arguments.only:
+            rows += map(show, regions.measure(regions.build(Path(folder, "regions"))))
         prepared = [
             engines.Prepared(name, engine, (arguments.keep or Path(folder)) / name, arguments.earlier)
             for name, engine in engines.all_engines(scans["sparse_multisweep"]).items()

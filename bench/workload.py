@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import onnx
+import onnx.parser
 import torch
 
 Shape = tuple[int, ...]
@@ -34,9 +36,19 @@ class Workload:
     tolerance: float = 2e-5
     """For float32, relative to the norm."""
     peer_function: str = ""
-    """What a library given by --peer may export. It takes a stream, the inputs, the output, and `peer_sizes`."""
+    """What a library given by --peer may export. It takes a stream, the inputs, the output, and `peer_sizes`.
+    That of a Python file takes the inputs."""
     peer_sizes: Callable[..., list[Any]] = list
     """From the inputs and the output."""
+    flags: tuple[str, ...] = ()
+    """For `build`."""
+    only_peers: dict[str, Callable[..., Any]] | None = None
+    """In the place of PyTorch's kernels. If there are none, the copy is the peer."""
+
+    def model(self) -> onnx.ModelProto:
+        model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> workload {self.graph}')
+        model.opset_import.extend(onnx.helper.make_opsetid(node.domain, 1) for node in model.graph.node if node.domain)
+        return model
 
     def neighbours(self) -> list["Workload"]:
         return [

@@ -39,7 +39,7 @@ def test_group_volume(shop):
 
 @pytest.mark.parametrize("dilation, ymajor", [(1, 0), (2, 1)])
 def test_local_correlation(shop, dilation, ymajor):
-    graph = f"""g (float[N,H,W,5] first, float[S] second, float[N,2,H,W] coords) => (y) {{
+    graph = f"""g (float[N,H,W,5] first, float[N,S] second, float[N,2,H,W] coords) => (y) {{
         y = custom_ops.LocalCorrCudaPyramid <radius = 1, levels = 2, dilation = {dilation}, ymajor = {ymajor}>
             (first, second, coords) }}"""
     first, levels, coords = normal(2, 5, 7, 5), [normal(2, 5, 7, 5), normal(2, 2, 3, 5)], 3 * normal(2, 2, 5, 7) + 3
@@ -55,7 +55,7 @@ def test_local_correlation(shop, dilation, ymajor):
         for level, scale in zip(levels, (1, 2), strict=True)
         for dx, dy in shifts
     ]
-    inputs = {"first": first, "second": np.concatenate([level.ravel() for level in levels]), "coords": coords}
+    inputs = {"first": first, "second": np.hstack([level.reshape(2, -1) for level in levels]), "coords": coords}
     assert_gives(shop, graph, inputs, {"y": np.stack(expected, 1).reshape(2, 2, 9, 5, 7)}, custom_ops=1)
 
 

@@ -34,6 +34,14 @@ def test_a_traced_squeeze(shop):
     assert "If" not in types_in(shop.rewired)
 
 
+def test_a_condition_that_compares_an_extent_with_itself(shop):
+    """As DeBERTa's queries and keys."""
+    body = """other = Neg (x)  its_shape = Shape (other)  its_rows = Gather (its_shape, zero)  is = Equal (rows, its_rows)
+        y = If (is) <then_branch = t () => (float[] p) { p = Unsqueeze (x, front) },
+                     else_branch = e () => (float[] q) { q = Abs (other) }>"""
+    build_without_library(shop, model(body), *ROWS)
+
+
 def test_branches_of_different_shapes_are_both_computed(shop):
     body = """is = Less (rows, four)
         y = If (is) <then_branch = t () => (float[] p) { p = Concat <axis = 0> (x, x) },

@@ -94,7 +94,9 @@ def test_a_node_in_a_function(shop):
 
 
 def test_a_crash_is_found_by_bisection(shop, faulty):
-    report = build(shop, chain(200, at137="Erf ({})"), "--input", shop.npz(INPUTS), env=faulty("Erf", "kill -SEGV $PPID"))
+    report = build(
+        shop, chain(200, at137="Erf ({})"), "--input", shop.npz(INPUTS), env=faulty("Erf", "kill -SEGV $PPID")
+    )
     assert blamed_in(report) == [("t138", "Erf")]
     assert "Segmentation fault" in report["healing"]["blamed"][0]["reason"]
     assert report["healing"]["builds"] <= 2 + math.ceil(math.log2(202))

@@ -223,3 +223,23 @@ def test_an_epsilon_that_the_parser_ignores(shop):
 def test_what_tensorrt_8_cannot_build_is_refused_by_name(shop, graph, words):
     (node,) = [node for node in shop.scan(graph, "--trt", "8.6") if node["remedy"] == "none"]
     assert words in node["advice"]
+
+
+@pytest.mark.parametrize("op_type", ["Unsqueeze", "CumSum"])
+def test_an_axis_that_follows_from_a_rank_becomes_an_initializer(shop, op_type):
+    """Before 10.7 and 10.8, the parser takes no computed one, as TensorRT 8.6 shows."""
+    graph = f"""g (float[N,4] x) => (float[] y) <int64[1] one = {{1}}> {{
+        shape = Shape (x)  rank = Shape (shape)  axis = Sub (rank, one)  y = {op_type} (x, axis) }}"""
+    assert [node["remedy"] for node in shop.scan(graph, "--trt", "10.3")] == ["rewrite"]
+    assert shop.scan(graph, "--trt", "10.8") == []
+
+
+def test_the_phase_of_an_empty_bin_is_a_number(shop):
+    """As in Kokoro's vocoder. Of a constant signal, all bins but the first are empty, and their phases arbitrary."""
+    graph = """g (float[1,60,1] x) => (float[1,9,11] phase) <int64 step = {5}, int64 length = {20}, int64 re = {0},
+            int64 im = {1}> {
+        bins = STFT (x, step, "", length)  real = Gather <axis = 3> (bins, re)  imaginary = Gather <axis = 3> (bins, im)
+        ratio = Div (imaginary, real)  phase = Atan (ratio) }"""
+    inputs = {"x": np.full((1, 60, 1), 0.3, np.float32)}
+    assert "the original is sensitive" in shop.build(graph, inputs=inputs)["whole_model"]["notes"][0]
+    assert np.isfinite(shop.run(inputs)["phase"]).all()

@@ -124,6 +124,97 @@ def test_deformable_convolution(shop):
     ]
 
 
+DCN_V2 = """both = Conv <pads = [1,1,1,1]> (t, predict)
+    {cut}
+    mask = Sigmoid (logits)
+    [dcn] sampled = DeformConv <pads = [1,1,1,1]> (t, kernel, offsets, "", mask)
+    [norm] normal = BatchNormalization (sampled, scale, shift, mean, variance)
+    [act] u = {activation} (normal)"""
+CHUNKS = "a1, a2, logits = Split <axis = 1, num_outputs = 3> (both)  offsets = Concat <axis = 1> "
+
+
+@pytest.mark.parametrize(
+    "cut, activation, element, nodes",
+    [
+        (CHUNKS + "(a1, a2)", "Relu", "float16", ["mask", "dcn", "norm", "act"]),
+        (CHUNKS + "(a2, a1)", "LeakyRelu <alpha = 0.25>", "float", ["dcn", "norm", "act"]),
+        (
+            "offsets = Slice (both, first, third, axis)  logits = Slice (both, third, end, axis)",
+            "Tanh",
+            "float",
+            ["mask", "dcn", "norm"],
+        ),
+    ],
+)
+def test_deformable_convolution_takes_in_its_neighbours(shop, cut, activation, element, nodes):
+    constants = "int64[1] first = {0}, int64[1] third = {-9}, int64[1] end = {99}, int64[1] axis = {1}"
+    model = between_convolutions(DCN_V2.format(cut=cut, activation=activation), element, constants=constants)
+    weights = {"predict": reals(element, 27, 16, 3, 3) / 8, "kernel": reals(element, 16, 16, 3, 3) / 8}
+    weights |= {name: reals(element, 16) + 1.5 for name in ("scale", "variance")}
+    weights |= {name: reals(element, 16) for name in ("shift", "mean")}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in weights.items())
+    inputs = {"x": reals(element, 2, 16, 5, 7)}
+    report = shop.build(model, "--optimize", "--optimize-timeout", "0", inputs=inputs)
+    assert (report["plugins"][0]["nodes"], report["whole_model"]["status"]) == (nodes, "passed")
+    if element == "float":
+        assert_close(shop.run(inputs), onnxruntime_outputs(shop.model, inputs), 1e-4, 1e-4)
+
+
+UNPOOLING = """pooled, indices = MaxPool <kernel_shape = [2, 3], strides = [2, 3]> (t)
+    unused, each = MaxPool <kernel_shape = [1, 1]> (t)
+    starts = Slice (each, origin, ones, axes)
+    in_plane = Sub (indices, starts)
+    mixed = Conv (pooled, w)
+    shape = Shape (t)
+    batch, channels, height, width = Split <num_outputs = 4> (shape)
+    count = Mul (batch, channels)  planes = Squeeze (count)  numbers = Range (zero, planes, one)
+    column = Reshape (numbers, by_plane)  area = Mul (height, {width})  offsets = Mul (column, area)
+    places = Add (in_plane, offsets)  flat_places = Reshape (places, flat)  rows = Unsqueeze (flat_places, flat)
+    zeros = ConstantOfShape <value = {element}[1] {{0}}> (shape)  canvas = Reshape (zeros, flat)
+    updates = Reshape (mixed, flat)
+    filled = ScatterND (canvas, rows, updates)
+    u = Reshape (filled, shape)"""
+UNPOOLING_CONSTANTS = """int64[2] origin = {0, 0}, int64[2] ones = {1, 1}, int64[2] axes = {2, 3}, int64 zero = {0},
+    int64 one = {1}, int64[4] by_plane = {-1, 16, 1, 1}, int64[1] flat = {-1}"""
+
+
+@pytest.mark.parametrize("spatial", ["H,W", "4,6", "5,8"])
+def test_an_exporters_unpooling_is_a_gather(shop, spatial):
+    body = UNPOOLING.format(width="width", element="float")
+    model = between_convolutions(body, "float", constants=UNPOOLING_CONSTANTS, spatial=spatial)
+    inputs = {"x": reals("float", 2, 16, *((4, 6) if spatial == "4,6" else (5, 8)))}  # The Relu makes many ties.
+    shop.build(model, inputs=inputs)
+    assert "ScatterND" not in str(shop.rewired)
+    shop.assert_same_as_original(inputs)
+    shop.build(model, "--trt", "8.6", "--fp16", inputs=inputs, engine=False)
+    assert str(shop.rewired).count("float16:HWC8+float16:HWC8+float16:HWC8") == (1 if spatial == "H,W" else 2)
+
+
+def test_a_scatter_to_other_places_is_no_unpooling(shop):
+    body = UNPOOLING.format(width="height", element="float")
+    shop.save(between_convolutions(body, "float", constants=UNPOOLING_CONSTANTS))
+    plugsmith("build", shop.model, "-o", shop.out, "--device", DEVICE, "--no-check", "--no-engine")
+    assert "ScatterND" in str(shop.rewired)
+
+
+def test_max_unpool_of_the_same_windows(shop):
+    body = """pooled, indices = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (t)  mixed = Conv (pooled, w)
+        u = MaxUnpool <kernel_shape = [2, 2], strides = [2, 2]> (mixed, indices)"""
+    inputs = {"x": reals("float", 2, 16, 4, 6)}
+    shop.build(between_convolutions(body, "float", spatial="4,6"), inputs=inputs)
+    assert "MaxUnpool" not in str(shop.rewired.graph)
+    shop.assert_same_as_original(inputs)
+
+
+def test_transforms_between_convolutions_run_across_the_channels(shop):
+    body = """real = Unsqueeze (t, last)  rows = DFT <onesided = 1> (real)  spectrum = DFT (rows, "", down)
+        back = DFT <inverse = 1> (spectrum, "", down)  u = ReduceSum <keepdims = 0> (back, last)"""
+    model = between_convolutions(body, constants="int64[1] last = {4}, int64 down = {2}", spatial="40,36")
+    inputs = {"x": reals("float16", 2, 16, 40, 36)}
+    shop.build(model, "-t", "Unsqueeze", "DFT", "ReduceSum", inputs=inputs, engine=False)
+    assert offered(shop) == ["float16:HWC8+float16:HWC8"]
+
+
 def test_without_a_convolution_the_layout_is_not_compiled(shop):
     inputs = {"x": reals("float16", 2, 16, 6, 5), "grid": reals("float16", 2, 4, 9, 2)}
     alone = "g (float16[N,16,H,W] x, float16[N,4,9,2] grid) => (float16[N,16,4,9] y) { y = GridSample (x, grid) }"

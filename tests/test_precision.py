@@ -147,3 +147,46 @@ def test_tensorrt_8_converts_in_its_builder(shop):
     text = plugsmith("build", shop.save(model), "-o", shop.out, "--trt", "8.6", "--fp16").stdout
     assert " --fp16" in text
     assert input_types(shop, "MatMul") == [FLOAT]
+
+
+def types_in_bodies(shop, op_type):
+    """The type of each such node's weights, by their name in the original."""
+
+    def walk(graph):
+        for own in graph.node:
+            yield from own.input[1:] if own.op_type == op_type else ()
+            yield from (name for attribute in own.attribute for name in walk(attribute.g))
+
+    return {name.partition("_")[0]: "float16" in name for name in walk(shop.rewired.graph)}
+
+
+def with_weights(graph, *names):
+    model = parse(graph, 17)
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(normal(8, 8) / 4, name) for name in names)
+    return model
+
+
+def test_a_branch_is_converted_if_the_inputs_run_it(shop):
+    graph = """g (float[N,8] x, bool c) => (float[N,8] y) <float large = {1e5}> { y = If (c) <
+        then_branch = t () => (float[N,8] p) {
+            a = MatMul (x, u)  wide = Mul (a, large)  b = MatMul (wide, v)  p = Div (b, large) },
+        else_branch = e () => (float[N,8] q) { q = MatMul (x, w) }> }"""
+    cases = [{"x": normal(3, 8), "c": np.array(taken)} for taken in (True, False)]
+    report = build_without_library(shop, with_weights(graph, *"uvw"), *cases, flags=["--fp16"], tolerance=1e-2)
+    assert types_in_bodies(shop, "MatMul") == {"u": True, "v": False, "w": False}
+    assert ("overflow" in kept(report)["b"], "did not run" in kept(report)["q"]) == (True, True)
+
+
+def test_a_loops_layers_are_converted_but_not_its_state_or_what_becomes_an_index(shop):
+    graph = """g (float[N,8] x) => (float[N,8] y, float[N,8] z) <int64 count = {3}, bool yes = {1}, float half = {0.5}> {
+        first = Mul (x, half)
+        y, last = Loop (count, yes, x, first) <body = b (int64 i, bool going, float[N,8] sum, float[N,8] place)
+                => (bool on, float[N,8] total, float[N,8] next) {
+            on = Identity (going)  a = MatMul (sum, w)  step = Tanh (a)  total = Add (sum, step)
+            scaled = Mul (place, half)  next = Add (scaled, half) }>
+        z = Floor (last)  index = Cast <to = 7> (z) }"""
+    report = build_without_library(
+        shop, with_weights(graph, "w"), {"x": normal(3, 8)}, flags=["--fp16"], tolerance=1e-2
+    )
+    assert types_in_bodies(shop, "MatMul") == {"w": True}
+    assert set(kept(report)) == {"first", "total", "scaled", "next", "z"}

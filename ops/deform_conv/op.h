@@ -77,15 +77,26 @@ struct DeformConv : Operator {
   int32_t offset_group = 1;
   bool has_bias = false;
   bool has_mask = false;
+  bool has_joined_mask = false;  ///< The offsets' tensor goes on with the mask, before its sigmoid.
+  float negative_slope = 1;      ///< The factor on negative results: 0 is a Relu.
 
   std::vector<Attribute> attributes() {
-    return {{"strides", &window.strides}, {"pads", &window.pads},          {"dilations", &window.dilations},
-            {"group", &window.group},     {"offset_group", &offset_group}, {"has_bias", &has_bias},
-            {"has_mask", &has_mask}};
+    return {{"strides", &window.strides},
+            {"pads", &window.pads},
+            {"dilations", &window.dilations},
+            {"group", &window.group},
+            {"offset_group", &offset_group},
+            {"has_bias", &has_bias},
+            {"has_mask", &has_mask},
+            {"has_joined_mask", &has_joined_mask},
+            {"negative_slope", &negative_slope}};
   }
 
   Status validate() const {
     PLUGSMITH_TRY(window.validate());
+    if (has_mask && has_joined_mask) {
+      return Status::error("only one of the attributes \"has_mask\" and \"has_joined_mask\" may be set");
+    }
     return expect_list("offset_group", {offset_group}, 1, 1, Window::kLargest);
   }
 
@@ -116,9 +127,10 @@ struct DeformConv : Operator {
                            input.text());
     }
     const Dim sites = weights.volume(2) * offset_group;
-    PLUGSMITH_TRY(require_shape(
-        "the offsets", offsets, "[N,2*offset_group*kh*kw,Ho,Wo]",
-        {input[0], sites * 2, window.pixels(0, input[2], weights[2]), window.pixels(1, input[3], weights[3])}));
+    PLUGSMITH_TRY(require_shape("the offsets", offsets,
+                                has_joined_mask ? "[N,3*offset_group*kh*kw,Ho,Wo]" : "[N,2*offset_group*kh*kw,Ho,Wo]",
+                                {input[0], sites * (has_joined_mask ? 3 : 2), window.pixels(0, input[2], weights[2]),
+                                 window.pixels(1, input[3], weights[3])}));
     if (has_bias) {
       PLUGSMITH_TRY(require_shape("the bias", shapes.inputs[3], "[O]", {weights[0]}));
     }
@@ -142,6 +154,8 @@ struct DeformConv : Operator {
     problem.outputs = static_cast<int32_t>(weights[0].value());
     problem.groups = window.group;
     problem.offset_groups = offset_group;
+    problem.has_joined_mask = has_joined_mask;
+    problem.negative_slope = negative_slope;
     return window.describe(problem, {input[0], input[1]}, {input[2], input[3]}, {offsets[2], offsets[3]},
                            {weights[2], weights[3]});
   }

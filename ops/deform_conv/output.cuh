@@ -24,6 +24,11 @@ struct Targets {
   T* output;
   float* partial_sums;  ///< [block, row, column]
   bool is_channel_last;
+  float negative_slope;
+
+  PLUGSMITH_DEVICE float activated(float sum) const {
+    return sum < 0 ? (negative_slope == 0 ? 0 : negative_slope * sum) : sum;
+  }
 
   PLUGSMITH_DEVICE bool has_channels_last() const { return kHasChannelLast && sizeof(T) == 2 && is_channel_last; }
 };
@@ -109,7 +114,8 @@ PLUGSMITH_DEVICE void write_output(const Geometry& geometry, const Targets<T>& t
     const float bias = tile.bias_of(geometry, targets.bias, row);
     PLUGSMITH_UNROLL
     for (int across = 0; across < Accumulator::kAcross; ++across) {
-      const float pair[] = {accumulator.pair(band, across)[0] + bias, accumulator.pair(band, across)[1] + bias};
+      const float pair[] = {targets.activated(accumulator.pair(band, across)[0] + bias),
+                            targets.activated(accumulator.pair(band, across)[1] + bias)};
       store(staging + row * kStagingPitch<Tiling> + accumulator.first_column() + across * 8 + lane % 4 * 2,
             narrowed<T, 2>(pair));
     }
@@ -177,7 +183,7 @@ __global__ void __launch_bounds__(kJoinThreads)
     if (tile.first_column + column + own < geometry.columns) {
       const int64_t offset = targets.has_channels_last() ? tile.channel_last_offset_of(geometry, row, column + own)
                                                          : tile.offset_of(geometry, row, column + own);
-      targets.output[offset] = T(totals[own]);
+      targets.output[offset] = T(targets.activated(totals[own]));
     }
   }
 }

@@ -40,6 +40,8 @@ struct Convolution : Problem {
   int32_t outputs = 0;
   int32_t groups = 1;
   bool is_channel_last = false;  ///< Whether the input and the output are. They then have 16 bits.
+  bool has_joined_mask = false;
+  float negative_slope = 1;
   const void* weights = nullptr;
   const void* bias = nullptr;
 

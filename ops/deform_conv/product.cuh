@@ -103,11 +103,9 @@ Status launch_product(const Convolution& problem, const Geometry& geometry, cons
   const Schedule schedule{
       tiles - tail,          Radix<int>(splits),      Radix<int>(Tiling::kRows), Radix<int>(Tiling::kColumns),
       Radix<int>(row_tiles), Radix<int>(column_tiles)};
-  const Sources<T> sources{static_cast<const Piece*>(problem.copy), static_cast<const Piece*>(problem.packed),
-                           static_cast<const T*>(problem.offsets), static_cast<const T*>(problem.mask),
-                           problem.offset_groups * geometry.taps};
+  const Sources<T> sources(problem);
   const Targets<T> targets{static_cast<const T*>(problem.bias), static_cast<T*>(problem.output), problem.partial_sums,
-                           problem.is_channel_last};
+                           problem.is_channel_last, problem.negative_slope};
   const Grid grid{schedule.whole + tail * splits, Tiling::kThreads, shared_bytes<T, Tiling>(geometry)};
   PLUGSMITH_TRY(
       launch_with_pdl(product_kernel<T, Tiling, Choice>, grid, problem.stream, geometry, schedule, sources, targets));

@@ -19,7 +19,25 @@ struct Sources {
   const Piece* packed;
   const T* offsets;
   const T* mask;
-  int mask_planes;  ///< The mask's planes for one image
+  int offset_planes;  ///< From one image's to the next's
+  int mask_planes;
+  bool needs_sigmoid;
+
+  explicit Sources(const Convolution& problem)
+      : copy(static_cast<const Piece*>(problem.copy)),
+        packed(static_cast<const Piece*>(problem.packed)),
+        offsets(static_cast<const T*>(problem.offsets)),
+        mask(static_cast<const T*>(problem.mask)),
+        needs_sigmoid(problem.has_joined_mask) {
+    const int sites = problem.offset_groups * problem.y.taps * problem.x.taps;
+    offset_planes = (needs_sigmoid ? 3 : 2) * sites;
+    mask_planes = needs_sigmoid ? offset_planes : sites;
+    mask = needs_sigmoid ? offsets + 2 * sites * problem.pixels() : mask;
+  }
+
+  PLUGSMITH_DEVICE float weight_of(T own) const {
+    return needs_sigmoid ? 1 / (1 + expf(-static_cast<float>(own))) : static_cast<float>(own);
+  }
 };
 
 /// A thread samples the same piece of each stage, for a few pixels. `fetch` starts its loads, and `finish` blends and
@@ -67,10 +85,11 @@ class Sampler {
       for (int index = 0; index < kTogether; ++index) {
         const int site = phase * kPhaseSites + lesser(first + index * kShares, count_ - 1);
         const int segment = bundle * g.segments + site / g.window;
-        const uint32_t plane = image * sources_.mask_planes + segment / g.sharing * g.taps + site % g.window;
-        sites[index] = {segment, site % g.window, read(sources_.offsets, 2 * plane),
-                        read(sources_.offsets, 2 * plane + 1),
-                        sources_.mask != nullptr ? read(sources_.mask, plane) : T(1.0F)};
+        const uint32_t in_image = segment / g.sharing * g.taps + site % g.window;
+        const uint32_t plane = image * sources_.offset_planes + 2 * in_image;
+        sites[index] = {
+            segment, site % g.window, read(sources_.offsets, plane), read(sources_.offsets, plane + 1),
+            sources_.mask != nullptr ? read(sources_.mask, image * sources_.mask_planes + in_image) : T(1.0F)};
       }
       PLUGSMITH_UNROLL
       for (int index = 0; index < kTogether; ++index) {
@@ -79,7 +98,7 @@ class Sampler {
         const Position x(left + site.tap % g.row_taps * g.x.dilation, static_cast<float>(site.across), g.x.texels);
         if (first + index * kShares < count_) {
           store(places_ + (first + index * kShares) * kPitch + own,
-                place_of(image * g.bundles * g.segments + site.segment, y, x, static_cast<float>(site.mask)));
+                place_of(image * g.bundles * g.segments + site.segment, y, x, sources_.weight_of(site.mask)));
         }
       }
     }

@@ -20,6 +20,8 @@ struct Definition {
 
   /// The same computation for its optional signatures. They end with null.
   const Definition* const* alternatives = nullptr;
+
+  int tactics = 0;
 };
 
 struct Generated : Operator {
@@ -32,6 +34,7 @@ struct Generated : Operator {
   const char* name() const { return definition->name; }
   std::vector<Signature> signatures() const { return {definition->signature()}; }
   std::vector<Signature> optional_signatures() const { return alternatives; }
+  int tactics() const { return definition->tactics; }
   int shape_inputs() const { return definition->shape_inputs; }
 
   void workspace(const Shapes& shapes, WorkspacePlan& plan) const {

@@ -214,23 +214,23 @@ Plugin plugin_of(const Region& region, LoweredRegion& lowered, const PassLog& lo
   return plugin;
 }
 
-Schedules schedules_of(const Plugin& plugin, size_t candidate) {
-  Schedules schedules = choose_schedules(*plugin.general, candidate);
+Schedules schedules_of(const Plugin& plugin, Tactics tactics = {}) {
+  Schedules schedules = choose_schedules(*plugin.general, tactics.first, plugin.special != nullptr ? 1 : tactics.count);
   if (plugin.special != nullptr) {
-    schedules.merge(choose_schedules(*plugin.special, candidate));
+    schedules.merge(choose_schedules(*plugin.special, tactics.first, tactics.count));
   }
   return schedules;
 }
 
 std::string print_region(const Region& region, const std::string& name, const std::string& identifier,
-                         const std::vector<std::string>& alternatives, size_t candidate) {
+                         const std::vector<std::string>& alternatives, Tactics tactics) {
   const Arena arena;
   LoweredRegion lowered(region, false);
   Plugin plugin = plugin_of(region, lowered);
   plugin.name = name;
   plugin.identifier = identifier;
   plugin.alternatives = alternatives;
-  return print_plugin(plugin, schedules_of(plugin, candidate));
+  return print_plugin(plugin, schedules_of(plugin, tactics));
 }
 
 std::vector<onnx::TypeProto> output_types(const Region& region, const Program& program) {
@@ -305,7 +305,7 @@ Compiled compile(const Region& region) {
   compiled.given_extents = given.rank();
   compiled.sizes = print_sizes(region.function(), lowered.shapes, given);
   if (Arena::serial() > kManyNodes) {  // Scheduling adds nodes, so a kernel that is too large must be refused now.
-    print_plugin(plugin, schedules_of(plugin, 0));
+    print_plugin(plugin, schedules_of(plugin));
   }
   compiled.outputs = output_types(region, general);
   compiled.size_tensors = static_cast<int>(general.outputs.size() - region.outputs.size());
@@ -316,14 +316,14 @@ Compiled compile(const Region& region) {
 }
 
 std::string emit(const Compiled& compiled, const std::string& name, const std::vector<const Compiled*>& alternatives,
-                 size_t candidate) {
+                 Tactics tactics) {
   std::vector<std::string> identifiers;
   while (identifiers.size() < alternatives.size()) {
     identifiers.push_back(fmt::format("{}_alternative_{}", compiled.identifier, identifiers.size() + 1));
   }
-  std::string source = print_region(compiled.region, name, compiled.identifier, identifiers, candidate);
+  std::string source = print_region(compiled.region, name, compiled.identifier, identifiers, tactics);
   for (size_t index = 0; index < alternatives.size(); ++index) {
-    source += "\n" + print_region(alternatives[index]->region, name, identifiers[index], {}, candidate);
+    source += "\n" + print_region(alternatives[index]->region, name, identifiers[index], {}, tactics);
   }
   return source;
 }
@@ -337,12 +337,12 @@ std::string dump_passes(const Compiled& compiled) {
     const std::string before = std::exchange(last, dump_program(program));
     text += fmt::format("\n== After {}:{}", pass, last == before ? " no change\n" : "\n" + last);
   });
-  const Schedules schedules = schedules_of(plugin, 0);
+  const Schedules schedules = schedules_of(plugin);
   for (const Program* program : {plugin.general, plugin.special}) {
     if (program != nullptr) {
       text += fmt::format("\n== Schedules{}:\n", program == plugin.special ? " for the usual shapes" : "");
       for (const Stage* stage : launches_of(program->stages)) {
-        text += dump_schedule(schedules.at(stage));
+        text += dump_schedule(schedules.at(stage).front());
       }
     }
   }

@@ -41,11 +41,16 @@ std::string fingerprint(const Region& region);
 /// NodeRefusal.
 Compiled compile(const Region& region);
 
+/// Which schedules each kernel has.
+struct Tactics {
+  size_t first = 0;  ///< A position among its candidates. The first is the heuristics' choice.
+  size_t count = 1;
+};
+
 /// The source of the plugin, which is to be called `name`. `alternatives` are the same region with ports that are
-/// channel-last, or float16 in the place of float32. They become its optional signatures. Each kernel has the
-/// schedule at the position `candidate` among its candidates; the first is the usual one.
+/// channel-last, or float16 in the place of float32. They become its optional signatures.
 std::string emit(const Compiled& compiled, const std::string& name, const std::vector<const Compiled*>& alternatives,
-                 size_t candidate = 0);
+                 Tactics tactics = {});
 
 /// The IR after lowering and after each pass, and then each kernel's schedule.
 std::string dump_passes(const Compiled& compiled);
@@ -56,7 +61,7 @@ bool fits(const Region& region, const std::vector<model::Array>& inputs);
 struct Interpretation {
   bool scheduled = false;   ///< Whether to run the kernels as they are scheduled, and not the program as it is lowered
   bool speculates = false;  ///< Whether to run the version for the usual shapes, if the inputs have those
-  size_t candidate = 0;     ///< As for `emit`
+  size_t candidate = 0;     ///< As Tactics::first
   int64_t most_elements = 1 << 20;  ///< A larger tensor is an Error.
 };
 

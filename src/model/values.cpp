@@ -88,6 +88,12 @@ Entry combine(const std::string& op, const Entry& a, const Entry& b) {
       ((a.has_dim_param() && y.value_or(0) < 0) || (b.has_dim_param() && x.value_or(0) < 0))) {
     return entry_of(compute(op, x.value_or(0), y.value_or(0)));
   }
+  if (a.has_dim_param() && a.dim_param() == b.dim_param()) {
+    if (is_one_of(op, "Equal Greater GreaterOrEqual Less LessOrEqual Sub")) {
+      return entry_of(compute(op, 0, 0));
+    }
+    return is_one_of(op, "Max Min") ? a : Entry();
+  }
   return {};
 }
 

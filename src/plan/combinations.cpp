@@ -2,6 +2,7 @@
 
 #include "plan/neighbours.h"
 #include "plan/precision/hazards.h"
+#include "plan/rewrites/rewrites.h"
 #include "plugsmith/tensorrt/combinations.h"
 
 namespace plugsmith::plan {
@@ -17,7 +18,7 @@ Format channel_last_format(const op::Port& port) {
   return extents.size() == 4 ? tensorrt::kHwc8 : tensorrt::kDhwc8;
 }
 
-/// The ports whose tensors are a convolution's activations.
+/// The ports whose tensors are a convolution's activations, or the places of an unpooling, which go with such.
 template <class HasPorts>
 std::vector<op::Port*> ports_at_convolutions(HasPorts& owner, const model::Scope& scope) {
   std::vector<op::Port*> ports;
@@ -25,7 +26,8 @@ std::vector<op::Port*> ports_at_convolutions(HasPorts& owner, const model::Scope
     const auto meets_convolution = list == &owner.inputs ? follows_convolution : precedes_convolution;
     for (op::Port& port : *list) {
       if (port.encoding == op::Encoding::kPlain && model::is_float(port.element()) && !port.is_converted() &&
-          !scope.find(port.tensor).is_constant && meets_convolution(scope, port.tensor)) {
+          !scope.find(port.tensor).is_constant &&
+          (meets_convolution(scope, port.tensor) || holds_places_of_maxima(scope.find(port.tensor)))) {
         ports.push_back(&port);
       }
     }

@@ -129,7 +129,7 @@ void Diagnosis::leave_slow() {
 }
 
 const char* Diagnosis::remedy_name() const {
-  return name_of(is_slow() && remedy != Remedy::kSpec ? Remedy::kTuned : remedy);
+  return name_of(is_slow() && remedy != Remedy::kSpec && remedy != Remedy::kGenerated ? Remedy::kTuned : remedy);
 }
 
 Diagnosis diagnosis_of(const onnx::NodeProto& node, model::NodeId id) {

@@ -11,6 +11,8 @@ namespace {
 
 using Proto = onnx::TensorProto;
 
+constexpr size_t kMostTactics = 4;
+
 /// TensorRT has no tensors of some integer types, so those must not enter or leave a graph.
 std::string missing_integer_type(const compiler::Region& region, const model::Scope& scope) {
   static const std::set<model::Element> missing = {Proto::INT16, Proto::UINT16, Proto::UINT32, Proto::UINT64};
@@ -53,7 +55,8 @@ std::string unfit_sizes(const compiler::Region& region, const compiler::Compiled
     }
     if (!can_size_tensor(scope, name, target)) {
       return fmt::format(
-          "{} comes from a loop or an input that is not int32 or int64, and so can size no tensor before TensorRT 10.0; give the "
+          "{} comes from a loop or an input that is not int32 or int64, and so can size no tensor before TensorRT "
+          "10.0; give the "
           "output a fixed size, or use --trt 10.0 or later",
           quote(name));
     }
@@ -106,7 +109,7 @@ std::string combination_of(const compiler::Region& region) {
 
 class RegionCompiler::Generated final : public op::Implementation {
  public:
-  explicit Generated(const compiler::Region& region) : compiled(compiler::compile(region)) {}
+  Generated(const compiler::Region& region, size_t tactics) : compiled(compiler::compile(region)), tactics(tactics) {}
 
   op::PluginType plugin() const override {
     return {compiled.name, Operator::kVersion, compiled.identifier, "", op::Remedy::kGenerated};
@@ -115,19 +118,21 @@ class RegionCompiler::Generated final : public op::Implementation {
     std::vector<const compiler::Compiled*> offered;
     std::ranges::transform(combinations, std::back_inserter(offered),
                            [&](const std::string& combination) { return &alternatives->at(combination); });
-    return compiler::emit(compiled, name, offered);
+    return compiler::emit(compiled, name, offered, {.count = tactics});
   }
   std::string dump_ir() const override { return compiler::dump_passes(compiled); }
 
   const compiler::Compiled compiled;
+  const size_t tactics;
   std::shared_ptr<Alternatives> alternatives;  ///< All regions with this plugin share them.
 };
 
 const RegionCompiler::Outcome& RegionCompiler::compile(const compiler::Region& region) {
   const auto [entry, is_new] = outcomes_.try_emplace(compiler::fingerprint(region));
+  const bool has_tactics = options_.optimize && !options_.target.is_legacy();  // TensorRT 8 times none.
   try {
     if (is_new) {
-      const auto generated = std::make_shared<Generated>(region);
+      const auto generated = std::make_shared<Generated>(region, has_tactics ? kMostTactics : 1);
       generated->alternatives =
           alternatives_.try_emplace(generated->compiled.name, std::make_shared<Alternatives>()).first->second;
       entry->second = generated;

@@ -34,6 +34,7 @@ struct Selection {
 using InputShapes = std::map<std::string, model::Extents>;
 
 /// Gives the largest finite magnitude that each of those tensors reaches when the model runs, as far as it can tell.
+/// It is negative for one in a body that did not run.
 using Measure = std::function<std::map<std::string, double>(const model::Model&, const std::set<std::string>&)>;
 
 struct Options {

@@ -63,6 +63,12 @@ class Planner {
     if (keep_blamed_in_float32(planning)) {
       found = rewrite_all(planning);
     }
+    for (const Fusion& fuse : registry_.fusions) {
+      if (planning.options.optimize && !planning.options.portable && fuse(planning, found)) {
+        graph.commit();
+        found = examine_graph(planning);
+      }
+    }
     plan_.left_native = has_functions ? plan_.left_native : found.left_native;
 
     std::vector<PluginCall> calls;

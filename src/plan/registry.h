@@ -31,6 +31,10 @@ struct Pass {
   std::function<void(model::Model&, const op::Operators&)> lower_for_reference = nullptr;
 };
 
+/// With --optimize, has the tuned plugins that were `found` take in their neighbours, once all types are final. It adds
+/// a diagnosis for each node that it replaces, and says whether there are edits to commit.
+using Fusion = std::function<bool(Planning&, const Examination& found)>;
+
 struct Registry {
   /// It starts with the shape rules of the compiler's lowerings and of vendors' definitions, and with the pass that
   /// mends mixed types.
@@ -39,6 +43,7 @@ struct Registry {
   op::Operators operators;
   std::vector<Pattern> patterns;
   std::vector<Pass> passes;  ///< They run in this order, before the patterns.
+  std::vector<Fusion> fusions;
 };
 
 /// With every folder of ops/. It is defined in ops/registry.cpp, so only the pipeline and the commands call it.

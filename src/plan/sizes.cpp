@@ -6,7 +6,8 @@ namespace plugsmith::plan {
 namespace {
 
 /// A shape tensor becomes a constant.
-void fix_inputs(onnx::GraphProto& graph, const InputShapes& shapes) {
+model::Model with_fixed_inputs(model::Model model, const InputShapes& shapes) {
+  onnx::GraphProto& graph = *model.proto.mutable_graph();
   for (onnx::ValueInfoProto& input : *graph.mutable_input()) {
     const auto given = shapes.find(input.name());
     const model::Type type(&input.type());
@@ -21,6 +22,7 @@ void fix_inputs(onnx::GraphProto& graph, const InputShapes& shapes) {
           model::tensor_of(model::integer_array(type.extents(), given->second, type.element()), input.name());
     }
   }
+  return model;
 }
 
 bool needs_remedy(const std::optional<target::Problem>& problem) {
@@ -29,13 +31,11 @@ bool needs_remedy(const std::optional<target::Problem>& problem) {
 
 }  // namespace
 
+SizedGraph::SizedGraph(const model::Graph& original, const model::Inference& inference, const InputShapes& shapes)
+    : model(with_fixed_inputs({original.typed_model(), original.model().path}, shapes)), graph(model, inference) {}
+
 const model::Site& SizedJudge::site_at(size_t site, const InputShapes& shapes) {
-  if (!graphs_.contains(&shapes)) {
-    model::Model& copy = models_.emplace_back(model::Model{graph_.typed_model(), graph_.model().path});
-    fix_inputs(*copy.proto.mutable_graph(), shapes);
-    graphs_.try_emplace(&shapes, copy, inference_);
-  }
-  return graphs_.at(&shapes).sites().at(site);
+  return graphs_.try_emplace(&shapes, graph_, inference_, shapes).first->second.graph.sites().at(site);
 }
 
 std::optional<target::Problem> SizedJudge::operator()(size_t site) {

@@ -30,6 +30,11 @@ class Summary {
     const bool was_rewritten = first.remedy == Remedy::kRewrite && first.place == next.place;
     if (is_for_plugin || (is_added && first.remedy == Remedy::kSpec && next.remedy != Remedy::kNone)) {
       first.plugin = first.plugin.empty() ? next.plugin : first.plugin;
+    } else if (is_added && next.is_selected && !first.is_selected &&
+               next.remedy == Remedy::kGenerated) {  // A rewrite has written it for the compiler.
+      first.remedy = next.remedy;
+      first.plugin = next.plugin;
+      first.caveat = next.caveat;
     } else if (next.remedy == Remedy::kRewrite) {
       first.caveat = was_rewritten ? next.caveat : first.caveat;
     } else if (was_rewritten) {

@@ -95,6 +95,19 @@ bool sums_signed_powers(const model::Site& pool) {
   return number(pool, "p", 2) % 2 != 0 && !is_made_by(pool, 0, "Abs");
 }
 
+bool takes_phase_of_transform(const model::Site& division) {
+  const std::vector<size_t>& readers = division.scope->readers(division.node->output(0));
+  if (readers.size() != 1 || !model::is_standard(*division.scope->site(readers[0]).node, "Atan")) {
+    return false;
+  }
+  const onnx::NodeProto* source = division.input(1).producer;
+  while (source != nullptr &&
+         model::is_standard(*source, "Cast Gather Identity Reshape Slice Split Squeeze Transpose Unsqueeze")) {
+    source = division.scope->find(source->input(0)).producer;
+  }
+  return source != nullptr && model::is_standard(*source, "DFT STFT");
+}
+
 bool has_unequal_pair(const model::Site& convolution) {
   const auto is_unequal = [&](const char* name) {
     const onnx::AttributeProto* pair = model::find_attribute(*convolution.node, name);

@@ -24,6 +24,10 @@ bool has_negative_pads(const model::Site& pad);
 /// TensorRT's GlobalLpPool raises the elements themselves to the power.
 bool sums_signed_powers(const model::Site& pool);
 
+/// Whether it is the quotient in the atan2 of a Fourier transform's result. Bins that should be 0 are rounding errors
+/// in ONNX Runtime, and exactly 0 in a better transform.
+bool takes_phase_of_transform(const model::Site& division);
+
 /// NVIDIA's deformable convolution takes the first of a pair for the width.
 bool has_unequal_pair(const model::Site& convolution);
 

@@ -97,6 +97,7 @@ const Rule kRules[] = {
     {"DequantizeLinear QuantizeLinear", "needs constant scales for int8",
      [](S s) { return depends_on_data(s, 1) && number(s, "block_size") == 0 && (element(s, 0) == Proto::INT8 || s.output(0).type.element() == Proto::INT8); }},
     {"DequantizeLinear QuantizeLinear", "takes axis 0 for the default, which is 1", lacks_axis_of_scales, kNever, Verdict::kWrong},
+    {"Div", "may compute a transform's bin as exactly 0, whose phase is then NaN", takes_phase_of_transform, kNever, Verdict::kWrong},
     {"Dropout", "has no training mode", [](S s) { return is_computed(s, 2) || largest_constant(s, 2) != 0; }},
     {"Einsum", "takes only lower-case labels",
      [](S s) { return text(s, "equation").find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ") != std::string::npos; }},

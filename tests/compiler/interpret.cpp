@@ -20,7 +20,7 @@ using Arrays = std::vector<model::Array>;
 
 std::string source_of(const compiler::Region& region, size_t candidate) {
   const compiler::Compiled compiled = compiler::compile(region);
-  return compiler::emit(compiled, compiled.name, {}, candidate);
+  return compiler::emit(compiled, compiled.name, {}, {candidate});
 }
 
 void interpret_all_ways(const compiler::Region& region, const Arrays& inputs, size_t others,

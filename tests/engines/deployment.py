@@ -18,14 +18,15 @@ QUICK = ["--trt", "installed", "--device", "gpu", "--builder-level", "0"]
 both_precisions = pytest.mark.parametrize("precision", ["float32", "fp16"])
 
 
-def shapes_flag(cases, pick):
-    shapes = {name: pick([inputs[name].shape for inputs in cases], axis=0) for name in cases[0]}
-    return shapes_text({name: list(shape) for name, shape in shapes.items() if len(shape)})
+def shapes_flag(cases, pick, shape_input):
+    numbers = {name: [x[name].ravel() if name == shape_input else x[name].shape for x in cases] for name in cases[0]}
+    return shapes_text({name: list(pick(each, axis=0)) for name, each in numbers.items() if len(each[0])})
 
 
-def build_engine(shop, cases, precision, *flags, status=0):
+def build_engine(shop, cases, precision, *flags, status=0, shape_input=None):
     """Its profile spans the two sets of inputs. `build` compares it with the original on the first."""
-    ranges = ["--min-shapes", shapes_flag(cases, np.min), "--max-shapes", shapes_flag(cases, np.max)]
+    least, most = (shapes_flag(cases, pick, shape_input) for pick in (np.min, np.max))
+    ranges = ["--min-shapes", least, "--max-shapes", most]
     flags = [*flags, *(ranges if ranges[1] != ranges[3] else []), *(["--fp16"] if precision == "fp16" else [])]
     target = ["-o", shop.out, "--engine", shop.folder / "engine", "--input", shop.npz(cases[0])]
     return json_of("build", shop.model, *target, *QUICK, "--optimize-timeout", "0", *flags, status=status)
@@ -65,12 +66,12 @@ def difference(got, expected, tolerance):
     return "" if error <= tolerance * norm + 1e-6 else f"is off by {error:.2g}, where its norm is {norm:.2g}"
 
 
-def assert_engine_is_right(shop, cases, expected, precision, *flags, captures=True, jumps=lambda name: False):
+def assert_engine_is_right(shop, cases, expected, precision, *flags, captures=True, jumps=lambda name: False, **more):
     """`expected` has the outputs for each case, or is None for plugsmith's own run, which `build` has checked.
 
     In float16, an output that `jumps` with its inputs' rounding is left to `build`, which knows by how much it may.
     """
-    report = build_engine(shop, cases, precision, *flags)
+    report = build_engine(shop, cases, precision, *flags, **more)
     assert (report["passed"], report["engine"]["status"]) == (True, "passed")
     expected = expected or [shop.run(inputs) for inputs in cases]
     tolerance = 2e-2 if "--fp16" in (shop.out / "README.md").read_text() else 4e-3  # Products are in TF32.

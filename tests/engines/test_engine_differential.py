@@ -1,4 +1,5 @@
 """A share of the random graphs of tests/differential, from the tables alone to real engines and their values.
+What the tables miss, healing must mend.
 
 $PLUGSMITH_TEST_SEEDS, such as 1000:1200, takes other seeds.
 """
@@ -12,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from deployment import PYTHON, lend_packages
+from deployment import PYTHON, build_engine, lend_packages
 
 from differential.trial import differs, random_model
 from support import onnxruntime_outputs, plugsmith
@@ -72,9 +73,17 @@ def test_a_random_graph_is_right_or_refused_by_name(shop, builder, seed):
         flags=shlex.split(trtexec),
     )
     kind, text = "native" if is_native else "built", onnx.printer.to_text(model)
-    assert not error, f"{kind}: {error}"
-    for index, outputs in enumerate(expected):
-        (wanted,), got = outputs.values(), np.load(shop.folder / f"outputs{index}.npz")["arr_0"]
-        is_rounded = "--fp16" in trtexec or "MatMul" in text or "Conv" in text  # Products are in TF32.
-        assert not differs(got.astype(wanted.dtype), wanted, is_rounded), f"{kind}: {got}\nis not\n{wanted}"
-    print("right:", kind)
+    assert not (is_native and error), error
+    is_rounded = "--fp16" in trtexec or "MatMul" in text or "Conv" in text  # Products are in TF32.
+
+    def is_wrong(index):
+        (wanted,), got = expected[index].values(), np.load(shop.folder / f"outputs{index}.npz")["arr_0"]
+        return differs(got.astype(wanted.dtype), wanted, is_rounded)
+
+    if error or is_wrong(0) or is_wrong(1):
+        report = build_engine(shop, cases, "float32")
+        assert report["engine"]["status"] == "passed"
+        assert report["healing"]["blamed"], error
+        print("healed:", kind, report["healing"]["blamed"], report["healing"]["wrong_results"])
+    else:
+        print("right:", kind)

@@ -89,12 +89,27 @@ std::optional<onnx::FunctionProto> ConvolutionNode::definition(int opset, const 
   for (size_t index = 0; index < named_.size(); ++index) {
     names.insert(names.end(), named_[index] ? 1 : 0, fmt::format("input{}", index));
   }
-  const std::string bias = op.has_bias ? fmt::format(", input{}", positions_.bias) : op.has_mask ? R"(, "")" : "";
-  return op::parse_function(
-      opset, fmt::format("({}) => (Y)", fmt::join(names, ", ")),
-      fmt::format("Y = DeformConv <{}> (input0, input{}, input{}{}{})",
-                  onnx_attributes(op.window, op.window.group, op.offset_group), positions_.weights, positions_.offsets,
-                  bias, op.has_mask ? fmt::format(", input{}", positions_.mask) : ""));
+  std::string body;
+  std::string offsets = fmt::format("input{}", positions_.offsets);
+  std::string mask = op.has_mask ? fmt::format(", input{}", positions_.mask) : "";
+  if (op.has_joined_mask) {
+    body = fmt::format(R"(
+      first, second, logits = Split <axis = 1, num_outputs = 3> ({})
+      offsets = Concat <axis = 1> (first, second)
+      mask = Sigmoid (logits)
+      )",
+                       std::exchange(offsets, "offsets"));
+    mask = ", mask";
+  }
+  const std::string bias = op.has_bias ? fmt::format(", input{}", positions_.bias) : mask.empty() ? "" : R"(, "")";
+  body += fmt::format("{} = DeformConv <{}> (input0, input{}, {}{}{})", op.negative_slope == 1 ? "Y" : "sums",
+                      onnx_attributes(op.window, op.window.group, op.offset_group), positions_.weights, offsets, bias,
+                      mask);
+  if (op.negative_slope != 1) {
+    body += op.negative_slope == 0 ? " Y = Relu (sums)"
+                                   : fmt::format(" Y = LeakyRelu <alpha = {:.9e}> (sums)", op.negative_slope);
+  }
+  return op::parse_function(opset, fmt::format("({}) => (Y)", fmt::join(names, ", ")), body);
 }
 
 /// The batch, a group's channels and outputs, and the output's height and width. The outputs choose the tile, and the
@@ -119,9 +134,10 @@ std::vector<Array> ConvolutionNode::sample(const std::vector<Type>& inputs, cons
   const Span y(op.window, 0, taps[0], input, offsets, 2, recipe);
   const Span x(op.window, 1, taps[1], input, offsets, 3, recipe);
   const int64_t sites = op.offset_group * taps[0] * taps[1];
-  std::vector<Array> arrays = {random_array(input, {batch, channels, y.texels, x.texels}, 2 * recipe.scale, random),
-                               random_array(input, {outputs, channels / groups, taps[0], taps[1]}, 1, random),
-                               random_array(input, {batch, 2 * sites, y.pixels, x.pixels}, 2.5, random)};
+  std::vector<Array> arrays = {
+      random_array(input, {batch, channels, y.texels, x.texels}, 2 * recipe.scale, random),
+      random_array(input, {outputs, channels / groups, taps[0], taps[1]}, 1, random),
+      random_array(input, {batch, (op.has_joined_mask ? 3 : 2) * sites, y.pixels, x.pixels}, 2.5, random)};
   if (op.has_bias) {
     arrays.push_back(random_array(input, {outputs}, recipe.scale, random));
   }
@@ -141,9 +157,11 @@ std::vector<Array> ConvolutionNode::reference(const std::vector<Array>& inputs) 
   Convolution problem;
   op::check_status(
       op.describe(problem, op::shape_of(own[0].extents), op::shape_of(own[1].extents), op::shape_of(own[2].extents)));
-  return {op::array_of(extents, reference_convolution(problem, values_of(own[0]), values_of(own[1]), values_of(own[2]),
-                                                      op.has_bias ? values_of(own[3]) : Values(),
-                                                      op.has_mask ? values_of(own.back()) : Values()))};
+  const auto [offsets, mask] = op.has_joined_mask
+                                   ? separate_mask(problem, values_of(own[2]))
+                                   : std::pair(values_of(own[2]), op.has_mask ? values_of(own.back()) : Values());
+  return {op::array_of(extents, reference_convolution(problem, values_of(own[0]), values_of(own[1]), offsets,
+                                                      op.has_bias ? values_of(own[3]) : Values(), mask))};
 }
 
 std::optional<std::string> AggregationNode::adapt(const std::vector<Type>& inputs) {

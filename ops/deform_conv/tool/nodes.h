@@ -3,6 +3,7 @@
 
 #include "deform_conv/op.h"
 #include "operator/tuned.h"
+#include "plan/registry.h"
 
 namespace plugsmith::deform_conv {
 
@@ -54,5 +55,8 @@ class AggregationNode final : public op::TunedAs<DeformAggregate> {
 
   int64_t channels = 0;  ///< If the node states them
 };
+
+/// A plan::Fusion.
+bool fuse_neighbours(plan::Planning& planning, const plan::Examination& found);
 
 }  // namespace plugsmith::deform_conv

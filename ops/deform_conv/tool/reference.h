@@ -23,6 +23,20 @@ void for_each_corner(const Problem& problem, double y, double x, const Add& add)
   }
 }
 
+/// The offsets and the mask, of a tensor that has both.
+inline std::pair<Values, Values> separate_mask(const Convolution& problem, const Values& joined) {
+  const int64_t third = problem.pixels() * problem.offset_groups * problem.y.taps * problem.x.taps;
+  std::pair<Values, Values> parts;
+  for (int64_t index = 0; index < static_cast<int64_t>(joined.size()); ++index) {
+    if (index / third % 3 < 2) {
+      parts.first.push_back(joined[index]);
+    } else {
+      parts.second.push_back(1 / (1 + std::exp(-joined[index])));
+    }
+  }
+  return parts;
+}
+
 /// An empty bias or mask is none.
 inline Values reference_convolution(const Convolution& problem, const Values& input, const Values& weights,
                                     const Values& offsets, const Values& bias, const Values& mask) {
@@ -57,7 +71,7 @@ inline Values reference_convolution(const Convolution& problem, const Values& in
       for (int64_t index = 0; index < depth; ++index) {
         sum += weights[channel * depth + index] * samples[group * depth + index];
       }
-      output[(image * problem.outputs + channel) * pixels + pixel] = sum;
+      output[(image * problem.outputs + channel) * pixels + pixel] = sum < 0 ? problem.negative_slope * sum : sum;
     }
   }
   return output;

@@ -189,6 +189,9 @@ std::unique_ptr<op::Tuned> match(const NodeProto& node) {
 
 }  // namespace
 
-void register_with(plan::Registry& registry) { registry.operators.add_spelling(match); }
+void register_with(plan::Registry& registry) {
+  registry.operators.add_spelling(match);
+  registry.fusions.emplace_back(fuse_neighbours);
+}
 
 }  // namespace plugsmith::deform_conv

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "checks/probes/probes.h"
+#include "operator/plugin_node.h"
+#include "plugsmith/tensorrt/plugin.h"
 #include "spec/values.h"
 
 namespace plugsmith::checks {
@@ -22,9 +24,19 @@ std::vector<Value> inputs_for(const Case& test, const spec::Combination& combina
   return inputs;
 }
 
+/// On TensorRT 8, the inputs that stand in for shape inputs come last, and the text does not have them.
+spec::Combination combination_for(const onnx::NodeProto& node, const std::string& text) {
+  spec::Combination combination = spec::read_combination({spec::Yaml::Kind::kScalar, model::place_of(node), text});
+  const int64_t outputs = node.output_size() - model::int_attribute(node, tensorrt::kScratchField, 0);
+  const int64_t inputs = node.input_size() - std::ssize(model::ints_attribute(node, op::kShapeInputsAttribute));
+  combination.insert(combination.end() - std::min(outputs, std::ssize(combination)),
+                     std::max<int64_t>(inputs + outputs - std::ssize(combination), 0),
+                     {onnx::TensorProto::INT32, Format::kLinear});
+  return combination;
+}
+
 void probe_combination(const Trial& trial, const std::string& text) {
-  const spec::Combination combination =
-      spec::read_combination({spec::Yaml::Kind::kScalar, model::place_of(trial.test.node), text});
+  const spec::Combination combination = combination_for(trial.test.node, text);
   const Conditions linear{.output_fill = runtime::kPoison, .workspace_fill = runtime::kPoison};
   Conditions changed = linear;
   std::ranges::transform(combination, std::back_inserter(changed.formats), &spec::Port::format);

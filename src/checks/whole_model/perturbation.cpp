@@ -84,12 +84,9 @@ class Perturber {
     const std::string noise = draw(site, operand, wide, error);
     const std::string factor = graph_.add(site, "Add", {noise, scalar(site, wide, 1)});
     std::string moved = graph_.add(site, "Mul", {operand, factor});
-    if (picks_by_order(node)) {  // A factor leaves zeros tied.
+    if (picks_by_order(node) || node.op_type() == "Div") {  // A factor leaves zeros tied, and 0 / 0 as it is.
       const double least = element == Proto::FLOAT16 ? 0x1p-22 : 0x1p-100;
       moved = graph_.add(site, "Add", {moved, graph_.add(site, "Mul", {noise, scalar(site, wide, least / error)})});
-    }
-    if (is_one_of(node, "DFT Irfft Rfft STFT")) {  // The twiddle factors' errors are a share of the largest element.
-      moved = graph_.add(site, "Add", {moved, graph_.add(site, "Mul", {noise, largest(site, operand)})});
     }
     if (interpolates(node)) {
       const std::string extents = graph_.add_cast(site, graph_.add(site, "Shape", {operand}), wide);
@@ -105,6 +102,15 @@ class Perturber {
     const std::string name = std::exchange(output, graph_.tensor_names.fresh(output + "_exact"));
     const std::string exact = output;
     graph_.add(site, model::make_node("Add", {exact, draw(site, exact, Proto::FLOAT, kErrorOfUnit)}, {name}));
+  }
+
+  /// A transform's errors are a share of its largest result, also where a bin or its imaginary part should be 0.
+  void perturb_transform(size_t site, model::Element element) {
+    const std::string name = graph_.node(site).output(0);
+    const std::string exact = graph_.add_cast(site, graph_.divert_output(site, 0, "_exact"), Proto::DOUBLE);
+    const auto error = static_cast<float>(error_of(graph_.node(site), element, precision_));
+    const std::string noise = graph_.add(site, "Mul", {draw(site, exact, Proto::DOUBLE, error), largest(site, exact)});
+    graph_.add(site, model::make_cast(graph_.add(site, "Add", {exact, noise}), name, element));
   }
 
  private:
@@ -171,6 +177,9 @@ void perturb(model::Model& model, const model::Inference& inference, Precision p
     }
     if (cancels(*site.node) && site.output(0).type.element() == Proto::FLOAT) {
       perturber.perturb_float32_result(index);
+    }
+    if (is_one_of(*site.node, "DFT Irfft Rfft STFT") && model::is_float(site.output(0).type.element())) {
+      perturber.perturb_transform(index, site.output(0).type.element());
     }
   }
   graph.commit();

@@ -62,6 +62,30 @@ Expr simplify_logic(Op op, Expr a, Expr b) {
   return b.is(neutral) || a.is(1 - neutral) || includes(a, b) ? a : Expr();
 }
 
+/// One load for a choice between two neighbours by an index that is 0 or 1, as where the parts of a complex number are
+/// stacked. Nothing for any other choice.
+Expr joined_load(Expr condition, Expr first, Expr second) {
+  if (condition->op != Op::kLess || !condition->args[1].is(1) || first->op != Op::kLoad || second->op != Op::kLoad ||
+      first->buffer != second->buffer || first->args.size() != second->args.size()) {
+    return {};
+  }
+  const Expr which = condition->args[0];
+  const auto is_read_at = [&](Expr e, int value) { return substitute(e->args[0], {which}, {value}).is(1); };
+  if (which->type != Scalar::kIndex || which->least < 0 || which->most > 1 || !is_read_at(first, 0) ||
+      !is_read_at(second, 1)) {
+    return {};
+  }
+  Exprs indices = first->args.slice(1);
+  for (int axis = 0; axis < indices.rank(); ++axis) {
+    const Expr step = second->args[axis + 1] - indices[axis];
+    if (!step.integer()) {
+      return {};
+    }
+    indices[axis] = indices[axis] + step * which;
+  }
+  return load(*first->buffer, indices);
+}
+
 Expr simplify_select(Expr condition, Expr a, Expr b) {
   if (is_constant(condition) || same(a, b)) {
     return condition.is(0) ? b : a;
@@ -70,7 +94,7 @@ Expr simplify_select(Expr condition, Expr a, Expr b) {
     return select(condition->args[0], b, a);
   }
   const bool is_guarded_load = a->op == Op::kLoad && same(a->args[0], condition) && has_value(b, 0);
-  return is_guarded_load ? a : Expr();
+  return is_guarded_load ? a : joined_load(condition, a, b);
 }
 
 /// Simplifies all arithmetic but that of indices. Adding zero is dropped for floats too, which can only change the sign

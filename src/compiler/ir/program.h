@@ -18,9 +18,10 @@ struct Buffer {
   std::string name;
   Element element;
   Exprs shape;
-  int position = 0;         ///< Its place among the plugin's inputs or outputs
-  bool is_kept = false;     ///< Whether it stays in memory, and is never inlined
-  model::Array table = {};  ///< The values of a table
+  int position = 0;              ///< Its place among the plugin's inputs or outputs
+  bool is_kept = false;          ///< Whether it stays in memory, and is never inlined
+  bool is_channel_last = false;  ///< Whether it is a port in such a format. `shape` is then in memory's order.
+  model::Array table = {};       ///< The values of a table
 
   /// For a routine's own scratch: the sdk's function that gives its bytes. `shape` then holds the arguments.
   std::string formula = {};
@@ -30,6 +31,10 @@ struct Buffer {
 inline Expr offset_in(const Buffer& buffer, const Exprs& indices) {
   return indices.size() == 1 ? indices[0] : flatten(indices, buffer.shape);
 }
+
+/// Moves the second of a shape's extents or of some indices to the end, and back.
+inline Exprs channels_last(const Exprs& all) { return all.without(1) + Exprs{all[1]}; }
+inline Exprs channels_first(const Exprs& all) { return all.without(all.rank() - 1).inserting(1, all[-1]); }
 
 struct Store {
   Buffer* buffer;

@@ -33,10 +33,11 @@ class Builder {
   Program& program;
   std::vector<Equation> certain;
   std::vector<Equation> likely;
-  bool is_speculating = false;    ///< The program is only for shapes where the likely equations hold.
-  std::map<bool, Buffer*> draws;  ///< What random values follow from, by whether they are seeded
-  std::string op_type;            ///< The op_type of the node that is being lowered
-  std::string name;               ///< The name of that node's first output
+  bool is_speculating = false;     ///< The program is only for shapes where the likely equations hold.
+  bool has_channels_last = false;  ///< Some of its ports do, so that scratch memory should too.
+  std::map<bool, Buffer*> draws;   ///< What random values follow from, by whether they are seeded
+  std::string op_type;             ///< The op_type of the node that is being lowered
+  std::string name;                ///< The name of that node's first output
 
  private:
   const ExprMap<int64_t>& symbols_;

@@ -11,10 +11,6 @@ namespace {
 
 bool is_channel_last(const op::Port& port) { return port.formats.front() != Format::kLinear; }
 
-/// Moves the second of a shape's extents or of some indices to the end, and back.
-Exprs channels_last(const Exprs& all) { return all.without(1) + Exprs{all[1]}; }
-Exprs channels_first(const Exprs& all) { return all.without(all.rank() - 1).inserting(1, all[-1]); }
-
 }  // namespace
 
 LoweredRegion::LoweredRegion(const Region& region, bool as_declared)
@@ -85,6 +81,7 @@ void LoweredRegion::add_output(Program& program, const Tensor& tensor, const op:
     Canvas copy(element, channels_last(tensor.shape));
     copy.fill([&](Indices i) { return tensor(channels_first(i)); });
     buffer = &copy.buffer();
+    buffer->is_channel_last = true;
   } else if (!is_whole || (buffer->element != element && tensor.counted_axis < 0)) {
     Canvas copy(element, tensor.shape);
     copy.fill(tensor);
@@ -103,12 +100,15 @@ Program& LoweredRegion::lower(bool speculate) {
     program.declared = symbols;
     Builder builder(program, symbols);
     builder.is_speculating = speculate;
+    builder.has_channels_last =
+        std::ranges::any_of(region_.inputs, is_channel_last) || std::ranges::any_of(region_.outputs, is_channel_last);
     Tensors inputs;
     for (Buffer& input : inputs_) {
       std::ranges::transform(shapes[input.position], input.shape.begin(), [&](Expr e) { return resolve(e); });
       program.inputs.push_back(&input);
       const op::Port& port = region_.inputs[input.position];
       if (is_channel_last(port)) {
+        input.is_channel_last = true;
         const Exprs shape = std::exchange(input.shape, channels_last(input.shape));
         inputs.push_back(view(port.element(), shape, [&](Indices i) { return tensor_of(input)(channels_last(i)); }));
       } else {

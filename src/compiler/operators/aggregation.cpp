@@ -59,9 +59,10 @@ Tensors local_correlation(N n) {
     scales.push_back(int64_t{1} << level);
     heights.push_back(first.shape[1] / scales.back());
     widths.push_back(first.shape[2] / scales.back());
-    starts.push_back(starts.back() + first.shape[0] * heights.back() * widths.back());
+    starts.push_back(starts.back() + heights.back() * widths.back());
   }
-  require(n[1].shape.product() == starts.back() * first.shape[3], "the second input must have all levels, joined");
+  require(n[1].shape.product() == first.shape[0] * starts.back() * first.shape[3],
+          "the second input must have all levels of each image, joined");
 
   const int64_t side = 2 * radius + 1;
   const int64_t pitch = dilation == 1 ? 1 : 2;  // Without dilation, neighbours share their texels.
@@ -79,7 +80,7 @@ Tensors local_correlation(N n) {
           const Expr shift = (i[4 + axis] / pitch - radius) * dilation + i[4 + axis] % pitch;
           texel.push_back(safe_index(floor(centre(i[0], i[1], i[2], i[3], axis)) + as_float(shift), extents[axis]));
         }
-        const Expr row = named(pick(starts, i[1]) + (i[0] * extents[0] + texel[0]) * extents[1] + texel[1], "row");
+        const Expr row = named(i[0] * starts.back() + pick(starts, i[1]) + texel[0] * extents[1] + texel[1], "row");
         const Expr exists = named(inside(texel, extents), "exists");
         return sum({first.shape[3]}, [&](Indices k) {
           return as_float(first({i[0], i[2], i[3], k[0]}, exists)) *

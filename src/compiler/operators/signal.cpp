@@ -1,4 +1,6 @@
 // Fourier transforms, and what goes with them. A complex tensor has a last axis of 2.
+#include <numeric>
+
 #include "compiler/operators/operators.h"
 
 namespace plugsmith::compiler {
@@ -7,7 +9,7 @@ namespace {
 enum class Direction { kForward, kToHalf, kInverse, kFromHalf };
 
 /// The signal is cut or padded to `length`. Half a spectrum is completed by its symmetry.
-Tensor transform_axis(const Tensor& x, Expr axis, Expr length, Direction direction) {
+Tensor transform_lines(const Tensor& x, Expr axis, Expr length, Direction direction) {
   const int64_t parts = constant(x.shape[-1], "whether the input is real or complex");
   require(parts == 1 || parts == 2, "the last extent must be 1 or 2");
   require(is_real(x.type()), "the signal must have a floating-point type");
@@ -26,6 +28,19 @@ Tensor transform_axis(const Tensor& x, Expr axis, Expr length, Direction directi
   const Exprs result = resized(shape, axis, y.shape[1]) + y.shape.slice(3);
   require(result.product() == y.shape.product(), "the axis must be one of the input's");
   return reshape(y, result);
+}
+
+/// Neighbouring threads take neighbouring lines, so in a channel-last region those are made to be its channels.
+Tensor transform_axis(const Tensor& x, Expr axis, Expr length, Direction direction) {
+  if (!Builder::current().has_channels_last || x.rank() < 5 || axis.integer().value_or(0) < 2) {
+    return transform_lines(x, axis, length, direction);
+  }
+  std::vector<int64_t> there(x.rank());
+  std::iota(there.begin(), there.end(), 0);
+  std::vector<int64_t> back = there;
+  std::rotate(there.begin() + 1, there.begin() + 2, there.end() - 1);
+  std::rotate(back.begin() + 1, back.end() - 2, back.end() - 1);
+  return transpose(transform_lines(transpose(x, there), axis - 1, length, direction), back);
 }
 
 Tensors dft(N n) {

@@ -100,9 +100,17 @@ class PluginPrinter {
       code.line("const Definition* const kAlternatives[] = {{{}nullptr}};", alternatives).blank();
     }
     code.line("}}  // namespace").blank();
+    size_t tactics = 0;
+    for (const auto& [stage, each] : schedules) {
+      tactics = std::max(tactics, each.size());
+    }
+    std::string optional = alternatives.empty() ? "" : ", kAlternatives";
+    if (tactics > 1) {
+      optional = fmt::format("{}, {}", optional.empty() ? ", nullptr" : optional, tactics);
+    }
     code.line("extern const Definition kDefinition = {{{}, {}, signature, check, shapes, workspace, enqueue{}}};",
               cpp_literal(plugin_.name), (std::ranges::count_if(derived_, is_given) + kMaxRank - 1) / kMaxRank,
-              alternatives.empty() ? "" : ", kAlternatives");
+              optional);
     return code.blank().line("}}  // namespace plugsmith::generated::{}", plugin_.identifier).text();
   }
 

@@ -118,11 +118,24 @@ Code print_launches(const std::vector<Stage>& stages, const Schedules& schedules
       code.add(print_launches(loop->body, schedules, symbols, version)).line("}}");
       continue;
     }
-    const Kernel kernel = std::visit([&](const auto& one) { return print_kernel(one, symbols); }, schedules.at(&stage));
-    version.code.add(kernel.types);
-    version.skeletons.insert(kernel.skeleton);
-    version.summaries.push_back(kernel.summary);
-    code.line("PLUGSMITH_TRY({});", kernel.call);
+    const std::vector<KernelSchedule>& tactics = schedules.at(&stage);
+    std::vector<std::string> calls;
+    for (const KernelSchedule& schedule : tactics) {
+      const Kernel kernel = std::visit([&](const auto& one) { return print_kernel(one, symbols); }, schedule);
+      version.code.add(kernel.types);
+      version.skeletons.insert(kernel.skeleton);
+      calls.push_back(fmt::format("PLUGSMITH_TRY({});", kernel.call));
+      version.summaries.push_back((calls.size() > 1 ? fmt::format("  Tactic {}, ", calls.size()) : "") +
+                                  kernel.summary);
+    }
+    for (size_t index = 1; index < calls.size(); ++index) {
+      code.line("{}if (problem.call.tactic == {}) {{", index > 1 ? "} else " : "", index + 1).line("{}", calls[index]);
+    }
+    if (calls.size() > 1) {
+      code.line("}} else {{").line("{}", calls[0]).line("}}");
+    } else {
+      code.line("{}", calls[0]);
+    }
   }
   return code;
 }

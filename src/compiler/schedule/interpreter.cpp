@@ -3,7 +3,7 @@
 namespace plugsmith::compiler {
 
 void ScheduledInterpreter::launch(const Stage& stage) {
-  std::visit([&](const auto& schedule) { run(schedule); }, schedules_.at(&stage));
+  std::visit([&](const auto& schedule) { run(schedule); }, schedules_.at(&stage).front());
 }
 
 void ScheduledInterpreter::run_items(const MapKernel& kernel, int64_t width, int64_t first) {

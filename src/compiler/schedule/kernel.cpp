@@ -139,12 +139,14 @@ std::vector<KernelSchedule> candidates(const Stage& stage) {
   return distinct;
 }
 
-Schedules choose_schedules(const Program& program, size_t candidate) {
+Schedules choose_schedules(const Program& program, size_t first, size_t tactics) {
   width_symbol();  // Factors are ordered by age, so it is made before any that a schedule adds.
   Schedules schedules;
   for (const Stage* stage : launches_of(program.stages)) {
-    const std::vector<KernelSchedule> all = candidate == 0 ? std::vector{choose_schedule(*stage)} : candidates(*stage);
-    schedules.emplace(stage, all[candidate % all.size()]);
+    const std::vector<KernelSchedule> all =
+        first + tactics == 1 ? std::vector{choose_schedule(*stage)} : candidates(*stage);
+    const auto begin = all.begin() + static_cast<int64_t>(first % all.size());
+    schedules[stage] = {begin, begin + std::min<int64_t>(static_cast<int64_t>(tactics), all.end() - begin)};
   }
   return schedules;
 }

@@ -71,7 +71,9 @@ struct RoutineSchedule {
 };
 
 using KernelSchedule = std::variant<MapSchedule, RowSchedule, ProductSchedule, RoutineSchedule>;
-using Schedules = std::map<const Stage*, KernelSchedule>;
+
+/// For each stage, one for each tactic. A tactic beyond a stage's last takes its first.
+using Schedules = std::map<const Stage*, std::vector<KernelSchedule>>;
 
 /// The schedule that the heuristics choose for a stage that is no loop.
 KernelSchedule choose_schedule(const Stage& stage);
@@ -79,8 +81,9 @@ KernelSchedule choose_schedule(const Stage& stage);
 /// A stage's schedules: the heuristics' choice first, and then others that give the same values. No two are alike.
 std::vector<KernelSchedule> candidates(const Stage& stage);
 
-/// For each stage of a program that `run_passes` has finished, the candidate at this position, counted round and round.
-Schedules choose_schedules(const Program& program, size_t candidate = 0);
+/// For each stage of a program that `run_passes` has finished, up to `tactics` candidates from the one at `first`,
+/// which is counted round and round.
+Schedules choose_schedules(const Program& program, size_t first = 0, size_t tactics = 1);
 
 /// The decisions, and the stage after them.
 std::string dump_schedule(const KernelSchedule& schedule);

@@ -187,7 +187,10 @@ MapSchedule schedule_map(const Stage& original) {
   const Expr repeat = period > 1 && !is_periodic.is(0) ? share_rows(banded) : Expr();
   MapSchedule schedule{unrolled(choose_layout(banded, is_periodic.is(0) ? 1 : period), repeat)};
   if (const auto axis = period == 1 ? transposed_axis(stage) : std::nullopt) {
-    return {unrolled(in_tiles(stage, *axis)), suits_tiles(stage, *axis), schedule.kernel};
+    const Expr suits = suits_tiles(stage, *axis);
+    if (!suits.is(0)) {
+      return {unrolled(in_tiles(stage, *axis)), suits, suits.is(1) ? std::nullopt : std::optional(schedule.kernel)};
+    }
   }
   const std::optional<Lanes>& lanes = schedule.kernel.lanes;
   if (!is_periodic.integer() && lanes) {
@@ -203,19 +206,23 @@ MapSchedule schedule_map(const Stage& original) {
 
 void add_map_candidates(const Stage& original, std::vector<KernelSchedule>& all) {
   const Stage stage = collapsed(original);
-  std::vector<MapKernel> kernels = {unrolled({stage})};
+  std::vector<MapKernel> kernels;
+  const bool may_repeat = may_have_lanes(stage) && !reads_own_stores(stage);  // Some compute an element twice.
   if (may_have_lanes(stage)) {
     kernels.push_back(unrolled(along_memory(stage, 1, 8)));
+  }
+  kernels.push_back(unrolled({stage}));
+  if (const auto axis = may_repeat ? sharing_axis(stage) : std::nullopt) {
+    kernels.push_back(unrolled(across_axis(stage, *axis)));
+  }
+  if (may_repeat) {
+    kernels.push_back(unrolled(across_quarters(stage)));
+  }
+  if (may_have_lanes(stage)) {
     kernels.push_back(unrolled(along_memory(stage, 1, 2)));
   }
-  if (may_have_lanes(stage) && !reads_own_stores(stage)) {  // These two may compute an element twice.
-    kernels.push_back(unrolled(across_quarters(stage)));
-    if (const auto axis = sharing_axis(stage)) {
-      kernels.push_back(unrolled(across_axis(stage, *axis)));
-    }
-  }
+  std::ranges::transform(kernels, std::back_inserter(all), [](const MapKernel& kernel) { return MapSchedule{kernel}; });
   for (MapKernel& kernel : kernels) {
-    all.emplace_back(MapSchedule{kernel});
     if (stage.condition.is(1)) {
       kernel.scalar_unroll = kernel.vector_unroll = kernel.scalar_unroll == 1 ? 2 : 1;
       all.emplace_back(MapSchedule{kernel});

@@ -70,13 +70,23 @@ std::optional<Stage> as_epilogue(const Stage& producer, Stage map) {
   return joined(producer, map);
 }
 
+/// Without the axes of extent 1.
+Exprs real_variables(Exprs variables) {
+  std::erase_if(variables, [](Expr e) { return e->op != Op::kVariable; });
+  return variables;
+}
+
 std::optional<Stage> side_by_side(const Stage& earlier, Stage later) {
   const Exprs first_loads = earlier.loads();
   const auto is_shared = [&](Expr e) {
     return earlier.writes(e->buffer) ||
            std::ranges::any_of(first_loads, [&](Expr other) { return other->buffer == e->buffer; });
   };
-  if (!is_plain(earlier) || !same(earlier.shape(), later.shape()) || std::ranges::none_of(later.loads(), is_shared)) {
+  const Exprs ours = real_variables(earlier.variables);
+  const Exprs theirs = real_variables(later.variables);
+  const bool has_rows = row_layout(earlier) || row_layout(later);  // Those count axes.
+  if (!is_plain(earlier) || !same(extents_of(ours), extents_of(theirs)) ||
+      (has_rows && !same(earlier.shape(), later.shape())) || std::ranges::none_of(later.loads(), is_shared)) {
     return std::nullopt;
   }
   const auto first = row_layout(earlier);
@@ -84,7 +94,7 @@ std::optional<Stage> side_by_side(const Stage& earlier, Stage later) {
   if (first && second && (first->rank != second->rank || !same(first->length, second->length))) {
     return std::nullopt;
   }
-  later.transform(substitution(later.variables, earlier.variables));
+  later.transform(substitution(theirs, ours));
   return forward_stores(earlier, later) ? std::optional(joined(earlier, later)) : std::nullopt;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/schedule/channels.h"
 #include "compiler/schedule/columns.h"
 #include "compiler/schedule/fusion.h"
 #include "compiler/schedule/rows.h"
@@ -84,6 +85,8 @@ struct Pass {
 constexpr Pass kPasses[] = {
     // First, so that dead readers do not count when the others weigh a buffer's uses.
     {"remove dead stages", remove_dead_stages},
+    // Before copies are dropped, since it turns the transposition into a channel-last output into one.
+    {"move channels last", move_channels_last},
     // Before inlining, which would otherwise compute a stage again in its copy.
     {"drop copies", drop_copies},
     // Before merging: what is inlined needs no store, and merging only joins the stages that keep one.

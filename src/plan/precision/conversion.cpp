@@ -38,7 +38,6 @@ class Converter {
   explicit Converter(Planning& planning)
       : round_(planning, none_),
         graph_(planning.graph),
-        scope_(graph_.scopes().front()),
         to_(planning.options.precision),
         hazards_(hazards_of_conversion(graph_, planning.operators, to_)) {}
 
@@ -46,17 +45,20 @@ class Converter {
     if (to_ == Proto::FLOAT16) {
       add_range_hazards();
     }
-    for (const size_t index : scope_.sites) {
+    for (const model::Scope& scope : graph_.scopes()) {
+      add_state_hazards(scope);
+    }
+    for (size_t index = 0; index < graph_.size(); ++index) {
       const model::Site& site = round_.site(index);
       const auto has_float32 = [&](const auto& names) {
-        return std::ranges::any_of(names, [&](const std::string& name) { return is_float32(scope_.find(name)); });
+        return std::ranges::any_of(names, [&](const std::string& name) { return is_float32(site.scope->find(name)); });
       };
-      if (site.output(0).is_constant || !(has_float32(site.node->input()) || has_float32(site.node->output()))) {
+      if (site.output(0).is_constant || model::is_standard(*site.node, "If Loop Scan") ||
+          !(has_float32(site.node->input()) || has_float32(site.node->output()))) {
         continue;
       }
       if (model::reads_only_shape(*site.node)) {
-        const auto narrow = narrow_.find(site.node->input(0));
-        graph_.edit(index).set_input(0, narrow != narrow_.end() ? narrow->second : site.node->input(0));
+        graph_.edit(index).set_input(0, find_narrow(site, site.node->input(0)).value_or(site.node->input(0)));
       } else if (const std::optional<Narrowing> narrowing = hazards_.contains(index) ? std::nullopt : choose(index)) {
         narrow(index, *narrowing);
       } else {
@@ -68,41 +70,64 @@ class Converter {
   }
 
  private:
+  /// The node that makes what a Loop or a Scan carries on, and those that only copy that.
+  void add_state_hazards(const model::Scope& scope) {
+    if (scope.outer == nullptr || !model::is_standard(*round_.site(scope.owner).node, "Loop Scan")) {
+      return;
+    }
+    const onnx::NodeProto& loop = *round_.site(scope.owner).node;
+    const bool is_loop = loop.op_type() == "Loop";
+    const int64_t end = loop.input_size() - (is_loop ? 1 : model::int_attribute(loop, "num_scan_inputs", 0));
+    for (int output = is_loop ? 1 : 0; output < std::min<int64_t>(end, scope.graph->output_size()); ++output) {
+      for (auto index = scope.producer(scope.graph->output(output).name()); index;) {
+        const onnx::NodeProto& node = *round_.site(*index).node;
+        hazards_.try_emplace(*index, "the state of a loop, in which rounding errors would add up");
+        index = only_moves(node) ? scope.producer(node.input(0)) : std::nullopt;
+      }
+    }
+  }
+
   /// Those that make or read a tensor whose values float16 cannot hold.
   void add_range_hazards() {
     std::set<std::string> computed;
     std::map<std::string, double> magnitudes;
-    for (const size_t index : scope_.sites) {
-      for (const std::string& name : model::reads_of(*round_.site(index).node)) {
-        const model::Scope::Tensor& tensor = scope_.find(name);
-        if (is_float32(tensor) && tensor.is_constant && !magnitudes.contains(name)) {
-          magnitudes[name] = largest_finite(round_.constants.read(graph_.constant(index, name).value()));
+    for (size_t index = 0; index < graph_.size(); ++index) {
+      for (const std::string& name : tensors_of(index)) {
+        if (!round_.site(index).scope->find(name).is_constant) {
+          computed.insert(name);
+        } else if (const auto stored = magnitudes.contains(name) ? std::nullopt : graph_.constant(index, name)) {
+          magnitudes[name] = largest_finite(round_.constants.read(*stored));
         }
-      }
-    }
-    for (const auto& [name, tensor] : scope_.tensors) {
-      if (is_float32(tensor) && !tensor.is_constant) {
-        computed.insert(name);
       }
     }
     if (const Measure& measure = round_.planning.options.measure) {
       magnitudes.merge(measure(graph_.model(), computed));
     }
-    for (const auto& [name, magnitude] : magnitudes) {
-      const std::string reason = range_hazard(scope_.find(name), magnitude);
-      std::vector<size_t> sites = scope_.readers(name);
-      if (const std::optional<size_t> producer = scope_.producer(name)) {
-        sites.push_back(*producer);
-      }
-      for (const size_t index : reason.empty() ? std::vector<size_t>() : sites) {
-        if (magnitude > kLargestExactInteger || !is_harmless_if_zero(round_.site(index), name)) {
+    for (size_t index = 0; index < graph_.size(); ++index) {
+      const model::Site& site = round_.site(index);
+      for (const std::string& name : tensors_of(index)) {
+        const double magnitude = magnitudes.try_emplace(name, -1).first->second;
+        const std::string reason = range_hazard(site, site.scope->find(name), magnitude);
+        if (!reason.empty() && (magnitude > kLargestExactInteger || !is_harmless_if_zero(site, name))) {
           hazards_.try_emplace(index, reason);
         }
       }
     }
   }
 
-  std::string range_hazard(const model::Scope::Tensor& tensor, double magnitude) const {
+  /// The node's inputs and outputs of float32.
+  std::vector<std::string> tensors_of(size_t index) const {
+    const model::Site& site = round_.site(index);
+    std::vector<std::string> names(site.node->input().begin(), site.node->input().end());
+    names.insert(names.end(), site.node->output().begin(), site.node->output().end());
+    std::erase_if(names, [&](const std::string& name) { return !is_float32(site.scope->find(name)); });
+    return names;
+  }
+
+  static std::string range_hazard(const model::Site& site, const model::Scope::Tensor& tensor, double magnitude) {
+    if (magnitude < 0) {
+      return site.in_subgraph() ? "a body that the inputs did not run, so that its ranges are not known" : "";
+    }
     if (magnitude > kLargestSafe) {
       return "values that would overflow";
     }
@@ -110,7 +135,7 @@ class Converter {
       return "values that would vanish";
     }
     const bool was_integer = tensor.producer != nullptr && model::is_standard(*tensor.producer, "Cast") &&
-                             !model::is_float(scope_.find(tensor.producer->input(0)).type.element());
+                             !model::is_float(site.scope->find(tensor.producer->input(0)).type.element());
     return was_integer && magnitude > kLargestExactInteger ? "integers that would be rounded" : "";
   }
 
@@ -130,9 +155,7 @@ class Converter {
                                                  options.selection.has(*site.node));
     const char* reason = "what TensorRT, ONNX or the plugin has only for float32";
     std::optional<Narrowing> narrowing;
-    if (!model::subgraphs_of(*site.node).empty()) {
-      reason = "the bodies of If, Loop and Scan, whose ranges are not measured";
-    } else if (gets_tuned) {
+    if (gets_tuned) {
       narrowing = choose_for_tuned(site, *tuned);
     } else if (!coordinate_inputs(site, round_.planning.operators).empty()) {
       reason = "layers that take data and coordinates in one type; the plugins of --optimize take two";
@@ -224,8 +247,9 @@ class Converter {
     }
     for (const int output : narrowing.outputs) {
       const std::string& name = site.node->output(output);
-      narrow_[name] = graph_.divert_output(index, output, "_" + model::name_of(to_));
-      graph_.add(index, model::make_cast(narrow_[name], name, Proto::FLOAT));
+      const std::string& own = narrow_[{site.scope, name}] =
+          graph_.divert_output(index, output, "_" + model::name_of(to_));
+      graph_.add(index, model::make_cast(own, name, Proto::FLOAT));
       graph_.may_drop(name);
     }
     if (!narrowing.outputs.empty() &&
@@ -240,25 +264,33 @@ class Converter {
     ++result_.converted;
   }
 
-  const std::string& narrow_copy(size_t index, const std::string& name) {
-    const auto [entry, is_new] = narrow_.try_emplace(name);
-    if (!is_new) {
-      return entry->second;
+  std::optional<std::string> find_narrow(const model::Site& site, const std::string& name) const {
+    for (const model::Scope* scope = site.scope; scope != nullptr; scope = scope->outer) {
+      if (const auto found = narrow_.find({scope, name}); found != narrow_.end()) {
+        return found->second;
+      }
     }
-    entry->second = graph_.tensor_names.fresh(name + "_" + model::name_of(to_));
+    return std::nullopt;
+  }
+
+  std::string narrow_copy(size_t index, const std::string& name) {
+    if (const std::optional<std::string> known = find_narrow(round_.site(index), name)) {
+      return *known;
+    }
+    const std::string& copy = narrow_[{round_.site(index).scope, name}] =
+        graph_.tensor_names.fresh(name + "_" + model::name_of(to_));
     graph_.may_drop(name);
     if (const std::optional<onnx::TensorProto> stored = graph_.constant(index, name)) {
-      graph_.add_initializer(graph_.edit_scope(index), entry->second,
-                             model::converted(*stored, to_, graph_.model().path));
+      graph_.add_initializer(graph_.edit_scope(index), copy, model::converted(*stored, to_, graph_.model().path));
     } else {
-      graph_.add(index, model::make_cast(name, entry->second, to_));
+      graph_.add(index, model::make_cast(name, copy, to_));
     }
-    return entry->second;
+    return copy;
   }
 
   void keep(const model::Site& site, const std::string& reason) {
     for (const std::string& name : site.node->output()) {
-      if (is_float32(scope_.find(name))) {
+      if (is_float32(site.scope->find(name))) {
         result_.kept.push_back({name, reason});
       }
     }
@@ -267,10 +299,9 @@ class Converter {
   const Diagnoses none_;
   Round round_;
   model::Graph& graph_;
-  const model::Scope& scope_;  ///< The main graph's
   model::Element to_;
   Hazards hazards_;
-  std::map<std::string, std::string> narrow_;  ///< The 16-bit copies of tensors
+  std::map<std::pair<const model::Scope*, std::string>, std::string> narrow_;  ///< The 16-bit copies of tensors
   Conversion result_;
 };
 

@@ -42,6 +42,7 @@ class Tracer {
       for (const std::string& name : sites_[index].node->output()) {
         producers_[name] = index;
       }
+      link_bodies(*sites_[index].node, graph.bodies(index), sites_[index].scope);
     }
     producers_.erase("");
   }
@@ -49,17 +50,23 @@ class Tracer {
   /// The nodes that compute one of a node's inputs, back to the layers, which are among them.
   SiteSet sources_of(size_t reader, int input) const {
     SiteSet found;
-    for (std::vector<std::pair<size_t, int>> pending = {{reader, input}}; !pending.empty();) {
-      const auto [index, position] = pending.back();
+    std::set<std::string> seen;
+    for (std::vector<Tensor> pending = {{sites_[reader].scope, sites_[reader].node->input(input)}}; !pending.empty();) {
+      const auto [scope, name] = pending.back();
       pending.pop_back();
-      const model::Scope::Tensor& tensor = sites_[index].input(position);
-      const auto producer = producers_.find(sites_[index].node->input(position));
-      if (tensor.type.element() != element_ || tensor.is_constant || producer == producers_.end() ||
-          !found.insert(producer->second).second || is_layer(sites_[producer->second])) {
+      if (scope->find(name).type.element() != element_ || scope->find(name).is_constant || !seen.insert(name).second) {
         continue;
       }
-      for (int own = 0; own < sites_[producer->second].node->input_size(); ++own) {
-        pending.emplace_back(producer->second, own);
+      for (auto [link, end] = links_.equal_range(name); link != end; ++link) {
+        pending.push_back(link->second);
+      }
+      const auto producer = producers_.find(name);
+      if (producer == producers_.end() || !found.insert(producer->second).second ||
+          is_layer(sites_[producer->second])) {
+        continue;
+      }
+      for (const std::string& own : sites_[producer->second].node->input()) {
+        pending.emplace_back(sites_[producer->second].scope, own);
       }
     }
     return found;
@@ -85,6 +92,30 @@ class Tracer {
   }
 
  private:
+  using Tensor = std::pair<const model::Scope*, std::string>;
+
+  /// Notes where the values come from that enter and leave the node's bodies.
+  void link_bodies(const onnx::NodeProto& node, const std::vector<const model::Scope*>& bodies,
+                   const model::Scope* outer) {
+    const int first_result = node.op_type() == "Loop" ? 1 : 0;  // A Loop's body gives its condition first.
+    const int first_state = node.op_type() == "Loop" ? model::kFirstCarried : 0;
+    const int64_t end_of_states = node.input_size() - model::int_attribute(node, "num_scan_inputs", 0);
+    for (const model::Scope* body : bodies) {
+      const onnx::GraphProto& graph = *body->graph;
+      for (int input = first_state; input < std::min(graph.input_size(), node.input_size()); ++input) {
+        links_.emplace(graph.input(input).name(), Tensor(outer, node.input(input)));
+      }
+      for (int output = 0; output < std::min(graph.output_size() - first_result, node.output_size()); ++output) {
+        const Tensor result(body, graph.output(first_result + output).name());
+        links_.emplace(node.output(output), result);
+        if (const int state = first_state + output; state < std::min<int64_t>(end_of_states, graph.input_size())) {
+          links_.emplace(graph.input(state).name(), result);
+          links_.emplace(node.output(output), Tensor(outer, node.input(state)));
+        }
+      }
+    }
+  }
+
   /// It ends where the statistic meets data again.
   void follow_statistic(size_t first, SiteSet& found) const {
     for (std::vector<size_t> pending = {first}; !pending.empty();) {
@@ -110,6 +141,7 @@ class Tracer {
   const std::vector<model::Site>& sites_;
   model::Element element_;
   std::unordered_map<std::string, size_t> producers_;
+  std::multimap<std::string, Tensor> links_;
 };
 
 void add_all(Hazards& hazards, const SiteSet& sites, const char* reason) {

@@ -199,6 +199,11 @@ class Respelling {
     if (is("Reshape") && target::only_renames_loop_output(site_)) {
       return {unary("Identity", x), "to Identity"};
     }
+    if (is("Div") && target::takes_phase_of_transform(site_)) {
+      const Value real = input_of(writer, site_, 1);
+      const Value is_origin = both(equal(x, x.like(0)), equal(real, x.like(0)));
+      return {x / where(is_origin, x.like(1), real), "to give 0 for 0 / 0, as atan2 does"};
+    }
     if (is("Relu") && x.element == Proto::INT32) {
       return {maximum(x, x.like(0)), "to Max"};
     }

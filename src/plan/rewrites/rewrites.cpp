@@ -5,9 +5,9 @@ namespace plugsmith::plan {
 
 bool rewrite(Planning& planning, const Diagnoses& diagnoses) {
   Round round(planning, diagnoses);
-  for (const auto step :
-       {inline_known_branches, expand_definitions, expand_block_quantized, follow_sequences, fold_operands,
-        rewrite_quantization, hoist_invariants, respell_nodes, lift_out_of_subgraphs, rewrite_loops, widen_types}) {
+  for (const auto step : {inline_known_branches, expand_definitions, expand_block_quantized, follow_sequences,
+                          fold_operands, rewrite_quantization, hoist_invariants, respell_nodes, lift_out_of_subgraphs,
+                          rewrite_loops, rewrite_unpooling, widen_types}) {
     step(round);
     if (round.has_changed()) {
       round.finish();

@@ -37,4 +37,7 @@ struct QuantizedLayers {
 
 QuantizedLayers count_quantized_layers(const Planning& planning);
 
+/// Whether the rewrite of an unpooling has made it, to go from one plugin to another.
+bool holds_places_of_maxima(const model::Scope::Tensor& tensor);
+
 }  // namespace plugsmith::plan

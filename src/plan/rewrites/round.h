@@ -107,6 +107,7 @@ void hoist_invariants(Round& round);
 void respell_nodes(Round& round);
 void lift_out_of_subgraphs(Round& round);
 void rewrite_loops(Round& round);
+void rewrite_unpooling(Round& round);
 void widen_types(Round& round);
 
 }  // namespace plugsmith::plan

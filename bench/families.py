@@ -1,4 +1,4 @@
-"""The workloads of state-space, stereo, flow, sparse driving and point-cloud models. --peer adds the vendors' kernels."""
+"""Workloads of state-space, stereo, flow, driving and point-cloud models. --peer adds the vendors' kernels."""
 
 import itertools
 

@@ -7,6 +7,7 @@ namespace plugsmith {
 // NOLINTBEGIN(readability-redundant-declaration): it is, where the folders are compiled as one unit.
 // clang-format off
 namespace bev { void register_with(plan::Registry& registry); }
+namespace correlation { void register_with(plan::Registry& registry); }
 namespace deform_attention { void register_with(plan::Registry& registry); }
 namespace deform_conv { void register_with(plan::Registry& registry); }
 namespace grid_sample { void register_with(plan::Registry& registry); }
@@ -21,6 +22,7 @@ namespace sparse { void register_with(plan::Registry& registry); }
 plan::Registry plan::built_in_registry() {
   Registry registry;
   bev::register_with(registry);
+  correlation::register_with(registry);
   deform_attention::register_with(registry);
   deform_conv::register_with(registry);
   grid_sample::register_with(registry);

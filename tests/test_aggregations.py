@@ -1,9 +1,10 @@
 """Cost volumes, correlation and deformable aggregation. Expected samples are those of ONNX Runtime's GridSample."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
-from support import assert_close, onnxruntime_outputs, parse
+from support import as_files, assert_close, onnxruntime_outputs, parse
 
 RANDOM = np.random.default_rng(0)
 SAMPLE = parse("g (float[N,C,H,W] x, float[N,A,B,2] grid) => (float[N,C,A,B] y) { y = GridSample (x, grid) }")
@@ -25,24 +26,45 @@ def assert_gives(shop, graph, inputs, expected, **domains):
     assert_close(shop.run(inputs), {name: x.astype(np.float32) for name, x in expected.items()}, 1e-4, 1e-4)
 
 
-def test_group_volume(shop):
-    graph = """g (float[N,6,H,W] left, float[N,6,H,W] right) => (plain, unit) {
+FLOAT_TYPES = pytest.mark.parametrize(
+    "name, dtype, tolerance",
+    [("float", np.float32, 1e-4), ("float16", np.float16, 1e-3), ("bfloat16", ml_dtypes.bfloat16, 8e-3)],
+)
+
+
+def assert_gives_in(dtype, tolerance, shop, model, inputs, expected, kind):
+    typed = as_files({name: x.astype(dtype) for name, x in inputs.items()})
+    assert {plugin["kind"] for plugin in shop.build(model, inputs=typed)["plugins"]} == {kind}
+    got = {name: x.astype(np.float32) for name, x in shop.run(typed).items()}
+    assert_close(got, {name: x.astype(np.float32) for name, x in expected.items()}, tolerance, tolerance)
+
+
+def rounded(dtype, *arrays):
+    return [x.astype(dtype).astype(np.float32) for x in arrays]
+
+
+@FLOAT_TYPES
+def test_group_volume(shop, name, dtype, tolerance):
+    graph = f"""g ({name}[N,6,H,W] left, {name}[N,6,H,W] right) => (plain, unit) {{
         plain = FFSGWCVolume <max_disp = 7, cv_group = 2, normalize = 0> (left, right)
-        unit = FFSGWCVolume <max_disp = 7, cv_group = 2> (left, right) }"""
-    left, right = normal(2, 2, 3, 4, 5), normal(2, 2, 3, 4, 5)
+        unit = FFSGWCVolume <max_disp = 7, cv_group = 2> (left, right) }}"""
+    left, right = rounded(dtype, normal(2, 2, 3, 4, 5), normal(2, 2, 3, 4, 5))
     shifted = np.stack([np.pad(right, [(0, 0)] * 4 + [(d, 0)])[..., :5] for d in range(7)], 3)
     plain = (left[:, :, :, None] * shifted).sum(2)
     unit = plain / (np.linalg.norm(left, axis=2)[:, :, None] * np.linalg.norm(shifted, axis=2) + 1e-5)
     inputs = {"left": left.reshape(2, 6, 4, 5), "right": right.reshape(2, 6, 4, 5)}
-    assert_gives(shop, graph, inputs, {"plain": plain, "unit": unit})
+    assert_gives_in(dtype, tolerance, shop, parse(graph), inputs, {"plain": plain, "unit": unit}, "tuned")
 
 
+@FLOAT_TYPES
 @pytest.mark.parametrize("dilation, ymajor", [(1, 0), (2, 1)])
-def test_local_correlation(shop, dilation, ymajor):
-    graph = f"""g (float[N,H,W,5] first, float[N,S] second, float[N,2,H,W] coords) => (y) {{
+def test_local_correlation(shop, dilation, ymajor, name, dtype, tolerance):
+    graph = f"""g ({name}[N,H,W,5] first, {name}[N,S] second, {name}[N,2,H,W] coords) => (y) {{
         y = custom_ops.LocalCorrCudaPyramid <radius = 1, levels = 2, dilation = {dilation}, ymajor = {ymajor}>
             (first, second, coords) }}"""
-    first, levels, coords = normal(2, 5, 7, 5), [normal(2, 5, 7, 5), normal(2, 2, 3, 5)], 3 * normal(2, 2, 5, 7) + 3
+    coords, first, *levels = rounded(
+        dtype, 3 * normal(2, 2, 5, 7) + 3, normal(2, 5, 7, 5), normal(2, 5, 7, 5), normal(2, 2, 3, 5)
+    )
     shifts = [
         (dilation * (b if ymajor else a), dilation * (a if ymajor else b)) for a in (-1, 0, 1) for b in (-1, 0, 1)
     ]
@@ -56,7 +78,9 @@ def test_local_correlation(shop, dilation, ymajor):
         for dx, dy in shifts
     ]
     inputs = {"first": first, "second": np.hstack([level.reshape(2, -1) for level in levels]), "coords": coords}
-    assert_gives(shop, graph, inputs, {"y": np.stack(expected, 1).reshape(2, 2, 9, 5, 7)}, custom_ops=1)
+    expected = {"y": np.stack(expected, 1).reshape(2, 2, 9, 5, 7)}
+    kind = "generated" if name == "float" else "tuned"
+    assert_gives_in(dtype, tolerance, shop, parse(graph, custom_ops=1), inputs, expected, kind)
 
 
 def test_deformable_aggregation(shop):

@@ -36,7 +36,8 @@ def test_a_traced_squeeze(shop):
 
 def test_a_condition_that_compares_an_extent_with_itself(shop):
     """As DeBERTa's queries and keys."""
-    body = """other = Neg (x)  its_shape = Shape (other)  its_rows = Gather (its_shape, zero)  is = Equal (rows, its_rows)
+    body = """other = Neg (x)  its_shape = Shape (other)  its_rows = Gather (its_shape, zero)
+        is = Equal (rows, its_rows)
         y = If (is) <then_branch = t () => (float[] p) { p = Unsqueeze (x, front) },
                      else_branch = e () => (float[] q) { q = Abs (other) }>"""
     build_without_library(shop, model(body), *ROWS)

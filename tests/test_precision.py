@@ -149,6 +149,18 @@ def test_tensorrt_8_converts_in_its_builder(shop):
     assert input_types(shop, "MatMul") == [FLOAT]
 
 
+@pytest.mark.parametrize("dtype, flags", [("float32", ["--fp16"]), ("float16", [])])
+def test_tensorrt_8_is_told_which_layers_need_float32(shop, dtype, flags):
+    """Its builder takes any type for a layer, whatever casts stand around that."""
+    model, _ = layer_norm(dtype)
+    text = plugsmith("build", shop.save(model), "-o", shop.out, "--trt", "8.6", *flags).stdout
+    layers = text.partition("--layerPrecisions=")[2].split()[0].split(",")
+    held = [
+        own.op_type for own in shop.rewired.graph.node if f"{own.name or 'node_of_' + own.output[0]}:fp32" in layers
+    ]
+    assert held == ["Pow", "ReduceMean", "Add", "Sqrt", "Div"]
+
+
 def types_in_bodies(shop, op_type):
     """The type of each such node's weights, by their name in the original."""
 
@@ -178,7 +190,8 @@ def test_a_branch_is_converted_if_the_inputs_run_it(shop):
 
 
 def test_a_loops_layers_are_converted_but_not_its_state_or_what_becomes_an_index(shop):
-    graph = """g (float[N,8] x) => (float[N,8] y, float[N,8] z) <int64 count = {3}, bool yes = {1}, float half = {0.5}> {
+    graph = """g (float[N,8] x) => (float[N,8] y, float[N,8] z)
+        <int64 count = {3}, bool yes = {1}, float half = {0.5}> {
         first = Mul (x, half)
         y, last = Loop (count, yes, x, first) <body = b (int64 i, bool going, float[N,8] sum, float[N,8] place)
                 => (bool on, float[N,8] total, float[N,8] next) {

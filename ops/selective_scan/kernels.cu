@@ -1,4 +1,4 @@
-// A block takes one sequence, a chunk at a time, and a thread has eight consecutive positions of that.
+// A block takes one sequence, a chunk at a time, and a thread has 32 consecutive bytes of that.
 //
 // A stretch of the recurrence maps the state h to decay·h + gain. Such maps compose, so for each state in turn a thread
 // composes its own, the block scans those, and the thread then runs its stretch from the state that reaches it. The
@@ -10,8 +10,9 @@
 namespace plugsmith::selective_scan {
 namespace {
 
-constexpr int kRun = 8;
-constexpr int kMostWarps = 8;
+template <class T>
+constexpr int kRun = 32 / sizeof(T);
+constexpr int kMostWarps = 12;  // As many as a multiprocessor has registers for
 constexpr float kLog2E = 1.44269504F;
 
 struct Stretch {
@@ -29,165 +30,211 @@ struct ScanMemory {
   float rates[kMostStates];      ///< Times log2(e)
 };
 
-/// A thread's positions in each row. Beyond the sequence it reads zeros.
-template <class T>
-struct Run {
-  static constexpr int kWidth = 16 / sizeof(T);
-
-  int32_t first;
-  int count;
-  bool is_whole;  ///< It has all its positions, and is aligned.
-
-  PLUGSMITH_DEVICE void read(const T* row, float (&values)[kRun]) const {
-    if (!is_whole) {
-      PLUGSMITH_UNROLL
-      for (int at = 0; at < kRun; ++at) {
-        values[at] = at < count ? static_cast<float>(row[first + at]) : 0;
-      }
-      return;
-    }
-    PLUGSMITH_UNROLL
-    for (int start = 0; start < kRun; start += kWidth) {
-      const auto words = load_read_only<Vector<uint32_t, 4>>(row + first + start);
-      PLUGSMITH_UNROLL
-      for (int at = 0; at < kWidth; ++at) {
-        values[start + at] = element_of<T>(words, at);
-      }
-    }
-  }
-
-  template <class Out>
-  PLUGSMITH_DEVICE void write(Out* row, const float (&values)[kRun]) const {
-    constexpr int kOutWidth = 16 / sizeof(Out);
-    PLUGSMITH_UNROLL
-    for (int start = 0; start < kRun; start += kOutWidth) {
-      Vector<Out, kOutWidth> vector;
-      PLUGSMITH_UNROLL
-      for (int at = 0; at < kOutWidth; ++at) {
-        vector[at] = Out(values[start + at]);
-        if (!is_whole && start + at < count) {
-          row[first + start + at] = vector[at];
-        }
-      }
-      if (is_whole) {
-        store(row + first + start, vector);
-      }
-    }
-  }
-};
-
-PLUGSMITH_DEVICE Stretch shuffle_up(const Stretch& own, int distance) {
-  const Stretch earlier{shuffle(own.decay, lane_index() - distance), shuffle(own.gain, lane_index() - distance)};
-  return lane_index() >= distance ? earlier : Stretch{1, 0};
+/// log(1 + e^x). Near 1 the logarithm's error is too large for its result, so there a series stands in.
+PLUGSMITH_DEVICE float softplus(float x) {
+  const float small = fast_exp2(-kLog2E * fabsf(x));
+  const float series = small * fmaf(small, fmaf(small, fmaf(small, -0.25F, 1 / 3.0F), -0.5F), 1);
+  return fmaxf(x, 0) + (small < 1 / 32.0F ? series : fast_log2(1 + small) * (1 / kLog2E));
 }
 
 /// The state that reaches this thread's stretch. `totals` is the half of that array whose turn it is.
 PLUGSMITH_DEVICE float state_before(Stretch through, const float& at_start, Stretch* totals) {
+  const int lane = static_cast<int>(threadIdx.x % kWarpSize);
+  const int warp = static_cast<int>(threadIdx.x / kWarpSize);
   PLUGSMITH_UNROLL
   for (int distance = 1; distance < kWarpSize; distance *= 2) {
-    through = shuffle_up(through, distance).then(through);
+    const Stretch earlier{shuffle(through.decay, lane - distance), shuffle(through.gain, lane - distance)};
+    through = lane >= distance ? earlier.then(through) : through;
   }
-  const int warp = static_cast<int>(threadIdx.x / kWarpSize);
-  if (lane_index() == kWarpSize - 1) {
+  if (lane == kWarpSize - 1) {
     totals[warp] = through;
   }
   __syncthreads();
   float state = at_start;
+  PLUGSMITH_NO_UNROLL
   for (int earlier = 0; earlier < warp; ++earlier) {
     state = totals[earlier].apply(state);
   }
-  return shuffle_up(through, 1).apply(state);
+  const float of_neighbour = shuffle(through.apply(state), lane - 1);
+  return lane == 0 ? state : of_neighbour;
 }
 
-template <class T>
-PLUGSMITH_DEVICE void write_gated(const Problem& problem, const Run<T>& run, int64_t row, float (&outputs)[kRun]) {
-  if (problem.gate != nullptr) {
-    float gate[kRun];
-    run.read(static_cast<const T*>(problem.gate) + row, gate);
+/// A thread's positions in one chunk. Those outside the sequence have a step of 0, which changes no state.
+/// With `IsWhole`, no thread of the block has any such, and all rows are aligned.
+template <class T, bool IsWhole>
+class Positions {
+ public:
+  static constexpr int kCount = kRun<T>;
+
+  struct Maps {
+    Run<T, kCount> input;
+    Run<T, kCount> output;
+  };
+
+  PLUGSMITH_DEVICE Positions(const Problem& problem, int32_t first) : problem_(problem), first_(first) {}
+
+  PLUGSMITH_DEVICE Maps read_maps(int64_t row) const {
+    return {read(problem_.input_maps, row), read(problem_.output_maps, row)};
+  }
+
+  PLUGSMITH_DEVICE void start(int64_t row, float skip, float bias) {
+    const Run<T, kCount> steps = read(problem_.steps, row);
+    const Run<T, kCount> inputs = read(problem_.input, row);
     PLUGSMITH_UNROLL
-    for (int at = 0; at < kRun; ++at) {
-      outputs[at] *= gate[at] / (1 + expf(-gate[at]));
+    for (int at = 0; at < kCount; ++at) {
+      steps_[at] = steps[at] + bias;
+    }
+    if (problem_.softplus) {
+      PLUGSMITH_UNROLL
+      for (int at = 0; at < kCount; ++at) {
+        steps_[at] = softplus(steps_[at]);
+      }
+    }
+    PLUGSMITH_UNROLL
+    for (int at = 0; at < kCount; ++at) {
+      steps_[at] = IsWhole || is_below(first_ + at, problem_.length) ? steps_[at] : 0;
+      inputs_[at] = inputs[at] * steps_[at];
+      outputs_[at] = inputs[at] * skip;
+      sum_of_steps_ += steps_[at];
     }
   }
-  if (problem.has_float32_output) {
-    run.write(static_cast<float*>(problem.output) + row, outputs);
-  } else {
-    run.write(static_cast<T*>(problem.output) + row, outputs);
+
+  /// Adds one state's share to the outputs, and gives that state after the last position.
+  PLUGSMITH_DEVICE float add_state(const Maps& maps, float rate, const float& at_start, Stretch* totals) {
+    Stretch each[kCount];
+    float gain = 0;
+    PLUGSMITH_UNROLL
+    for (int at = 0; at < kCount; ++at) {
+      each[at] = {fast_exp2(steps_[at] * rate), inputs_[at] * maps.input[at]};
+      gain = at == 0 ? each[at].gain : each[at].apply(gain);
+    }
+    float state = state_before({fast_exp2(sum_of_steps_ * rate), gain}, at_start, totals);
+    PLUGSMITH_UNROLL
+    for (int at = 0; at < kCount; ++at) {
+      state = each[at].apply(state);
+      outputs_[at] = fmaf(state, maps.output[at], outputs_[at]);
+    }
+    return state;
   }
-}
+
+  PLUGSMITH_DEVICE void finish(int64_t row) {
+    if (problem_.gate != nullptr) {
+      const Run<T, kCount> gate = read(problem_.gate, row);
+      PLUGSMITH_UNROLL
+      for (int at = 0; at < kCount; ++at) {
+        outputs_[at] *= gate[at] * fast_reciprocal(1 + fast_exp2(-kLog2E * gate[at]));
+      }
+    }
+    if (problem_.has_float32_output) {
+      store_run(static_cast<float*>(problem_.output) + row, first_, problem_.length, outputs_);
+    } else {
+      store_run(static_cast<T*>(problem_.output) + row, first_, problem_.length, outputs_);
+    }
+  }
+
+ private:
+  PLUGSMITH_DEVICE Run<T, kCount> read(const void* tensor, int64_t row) const {
+    const T* start = static_cast<const T*>(tensor) + row;
+    return IsWhole ? load_aligned_run<kCount>(start + first_) : load_run<kCount>(start, first_, problem_.length);
+  }
+
+  const Problem& problem_;
+  int32_t first_;
+  float steps_[kCount];
+  float inputs_[kCount];  ///< Times their steps
+  float outputs_[kCount];
+  float sum_of_steps_ = 0;
+};
+
+/// A block's way through its sequence.
+template <class T>
+struct Sequence {
+  const Problem& problem;
+  ScanMemory& memory;
+  int64_t row;      ///< Its offset in the input
+  int64_t map_row;  ///< That of its first state's maps
+  float skip;
+  float bias;
+  int half = 0;  ///< Of the memory's states
+  int turn = 0;  ///< Of its totals
+
+  /// Few blocks share a multiprocessor, so each must have more than its present chunk on the way from memory.
+  PLUGSMITH_DEVICE void prefetch_at(int32_t position) const {
+    if (position < problem.length) {
+      prefetch(static_cast<const T*>(problem.steps) + row + position);
+      prefetch(static_cast<const T*>(problem.input) + row + position);
+      if (problem.gate != nullptr) {
+        prefetch(static_cast<const T*>(problem.gate) + row + position);
+      }
+    }
+  }
+
+  template <bool IsWhole>
+  PLUGSMITH_DEVICE void scan_chunk(int32_t first) {
+    Positions<T, IsWhole> positions(problem, first);
+    typename Positions<T, IsWhole>::Maps next{};
+    if (problem.states > 0) {
+      next = positions.read_maps(map_row);
+    }
+    positions.start(row, skip, bias);
+    PLUGSMITH_NO_UNROLL
+    for (int state = 0; state < problem.states; ++state, turn ^= 1) {
+      const auto maps = next;
+      if (state + 1 < problem.states) {
+        next = positions.read_maps(map_row + int64_t{state + 1} * problem.length);
+      }
+      const float last =
+          positions.add_state(maps, memory.rates[state], memory.states[half][state], memory.totals[turn]);
+      if (threadIdx.x == blockDim.x - 1) {
+        memory.states[half ^ 1][state] = last;
+      }
+    }
+    positions.finish(row);
+    half ^= 1;
+  }
+};
 
 template <class T>
 __global__ void __launch_bounds__(kMostWarps* kWarpSize) scan_kernel(const Problem problem, bool is_aligned) {
   ScanMemory& memory = *shared_memory<ScanMemory>();
-  const int64_t sequence = blockIdx.x;
   const auto channel = static_cast<int32_t>(blockIdx.x % problem.channels);
-  const int64_t group = sequence / (problem.channels / problem.groups);  // It counts through the batch.
-  const int64_t row = sequence * problem.length;
+  const int64_t group = blockIdx.x / (problem.channels / problem.groups);  // It counts through the batch.
   for (int state = threadIdx.x; state < problem.states; state += blockDim.x) {
     memory.states[0][state] = 0;
     memory.rates[state] = problem.rates.real(int64_t{channel} * problem.states + state) * kLog2E;
   }
-  const float skip = problem.skip.data != nullptr ? problem.skip.real(channel) : 0;
-  const float bias = problem.bias.data != nullptr ? problem.bias.real(channel) : 0;
+  Sequence<T> sequence{problem,
+                       memory,
+                       int64_t{blockIdx.x} * problem.length,
+                       group * problem.states * problem.length,
+                       problem.skip.data != nullptr ? problem.skip.real(channel) : 0,
+                       problem.bias.data != nullptr ? problem.bias.real(channel) : 0};
   __syncthreads();
 
-  int half = 0;
-  int turn = 0;
-  for (int32_t chunk = 0; chunk < problem.length; chunk += blockDim.x * kRun, half ^= 1) {
-    const int32_t first = chunk + threadIdx.x * kRun;
-    const Run<T> run{first, problem.length - first, is_aligned && first < problem.length};
-    float steps[kRun];
-    float inputs[kRun];
-    float outputs[kRun];
-    run.read(static_cast<const T*>(problem.steps) + row, steps);
-    run.read(static_cast<const T*>(problem.input) + row, inputs);
-    PLUGSMITH_UNROLL
-    for (int at = 0; at < kRun; ++at) {
-      const float step = steps[at] + bias;
-      steps[at] = at >= run.count ? 0 : problem.softplus && step <= 20 ? log1pf(expf(step)) : step;
-      outputs[at] = skip * inputs[at];
-      inputs[at] *= steps[at];
+  // The chunks start where the input is aligned. So are then the steps, the gate and the output, but not the maps.
+  const int32_t span = blockDim.x * kRun<T>;
+  const int32_t start = -misalignment_of(static_cast<const T*>(problem.input) + sequence.row);
+  for (int32_t chunk = start; chunk < problem.length; chunk += span) {
+    const int32_t first = chunk + threadIdx.x * kRun<T>;
+    sequence.prefetch_at(first + span);
+    if (is_aligned && chunk + span <= problem.length) {
+      sequence.template scan_chunk<true>(first);
+    } else {
+      sequence.template scan_chunk<false>(first);
     }
-
-    for (int state = 0; state < problem.states; ++state, turn ^= 1) {
-      const int64_t map_row = (group * problem.states + state) * problem.length;
-      float input_map[kRun];
-      float output_map[kRun];
-      run.read(static_cast<const T*>(problem.input_maps) + map_row, input_map);
-      run.read(static_cast<const T*>(problem.output_maps) + map_row, output_map);
-      Stretch positions[kRun];
-      Stretch own{1, 0};
-      PLUGSMITH_UNROLL
-      for (int at = 0; at < kRun; ++at) {
-        positions[at] = {exp2f(steps[at] * memory.rates[state]), inputs[at] * input_map[at]};
-        own = own.then(positions[at]);
-      }
-      float value = state_before(own, memory.states[half][state], memory.totals[turn]);
-      PLUGSMITH_UNROLL
-      for (int at = 0; at < kRun; ++at) {
-        value = positions[at].apply(value);
-        outputs[at] = fmaf(value, output_map[at], outputs[at]);
-      }
-      if (threadIdx.x == blockDim.x - 1) {
-        memory.states[half ^ 1][state] = value;
-      }
-    }
-
-    write_gated(problem, run, row, outputs);
   }
 
   __syncthreads();
   for (int state = threadIdx.x; problem.last_state != nullptr && state < problem.states; state += blockDim.x) {
-    problem.last_state[sequence * problem.states + state] = memory.states[half][state];
+    problem.last_state[int64_t{blockIdx.x} * problem.states + state] = memory.states[sequence.half][state];
   }
 }
 
 /// More warps shorten a sequence's time, but wait for each other. So it takes only as many as fill the GPU.
+template <class T>
 int warps_for(const Problem& problem) {
-  constexpr int64_t kWarpsPerMultiprocessor = 24;
-  const int64_t to_fill =
-      kWarpsPerMultiprocessor * device_limits().multiprocessors / (problem.batch * problem.channels);
-  const int64_t to_cover = divide_up(problem.length, kRun * kWarpSize);
+  const int64_t to_fill = int64_t{kMostWarps} * device_limits().multiprocessors / (problem.batch * problem.channels);
+  const int64_t to_cover = divide_up(problem.length, kRun<T> * kWarpSize);
   return static_cast<int>(std::clamp<int64_t>(std::min(to_fill, to_cover), 1, kMostWarps));
 }
 
@@ -197,12 +244,15 @@ Status scan(const Problem& problem, DataType type, Stream stream) {
   if (problem.batch * problem.channels == 0) {
     return {};
   }
-  const bool is_aligned = problem.length % kRun == 0 && are_aligned(problem.input, problem.steps, problem.input_maps,
-                                                                    problem.output_maps, problem.gate, problem.output);
-  const Launch config{static_cast<unsigned>(problem.batch * problem.channels),
-                      static_cast<unsigned>(warps_for(problem) * kWarpSize), sizeof(ScanMemory), stream};
-  return with_compiled_type(
-      type, [&](auto element) { return launch(scan_kernel<decltype(element)>, config, problem, is_aligned); });
+  return with_compiled_type(type, [&](auto element) {
+    using T = decltype(element);
+    const bool is_aligned =
+        problem.length * sizeof(T) % 16 == 0 &&
+        are_aligned(problem.input, problem.steps, problem.input_maps, problem.output_maps, problem.gate);
+    const Launch config{static_cast<unsigned>(problem.batch * problem.channels),
+                        static_cast<unsigned>(warps_for<T>(problem) * kWarpSize), sizeof(ScanMemory), stream};
+    return launch(scan_kernel<T>, config, problem, is_aligned);
+  });
 }
 
 }  // namespace plugsmith::selective_scan

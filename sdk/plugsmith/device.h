@@ -9,5 +9,6 @@
 #include "plugsmith/device/launch.h"
 #include "plugsmith/device/math.h"
 #include "plugsmith/device/memory.h"
+#include "plugsmith/device/runs.h"
 #include "plugsmith/device/tensor_core.h"
 #include "plugsmith/device/warp.h"

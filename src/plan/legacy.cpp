@@ -151,9 +151,20 @@ void read_copy(Graph& graph, size_t index, const Site& site) {
   graph.edit(index).set_input(0, graph.add(index, "Identity", {site.node->input(0)}));
 }
 
+/// Rounding to float32 keeps every sign.
+void take_sign_of_reals(Graph& graph, size_t index, const Site& site) {
+  model::Writer writer = graph.writer(index);
+  const model::Value x = writer.tensor(site.node->input(0), site.input(0).type.element());
+  writer.give(cast(unary("Sign", cast(x, onnx::TensorProto::FLOAT)), x.element), site.node->output(0));
+  graph.add(index, writer);
+  graph.remove(index);
+}
+
 bool is_int32_or_int64(model::Element element) {
   return element == onnx::TensorProto::INT32 || element == onnx::TensorProto::INT64;
 }
+
+bool reads_integers(const Site& site) { return is_int32_or_int64(site.input(0).type.element()); }
 
 /// Whether the tensor's values come from no loop, and from no input of another type than those.
 bool has_plain_origin(const model::Scope& scope, const std::string& name) {
@@ -214,6 +225,7 @@ const LegacyRule kLegacyRules[] = {
      "with all its extents"},
     {"Resize", Verdict::kWrong, "ignores Resize's axes", [](const Site& s) { return model::find_attribute(*s.node, "axes") != nullptr; }},
     {"Shape", Verdict::kWrong, "ignores Shape's start and end", has_shape_range, slice_whole_shape, "to a slice of the whole shape"},
+    {"Sign", Verdict::kRefused, "has no Sign of integers", reads_integers, take_sign_of_reals, "to compute in float32, between casts"},
     {"Split", Verdict::kWrong, "rounds the size of num_outputs' parts down", may_split_unevenly, spell_out_sizes, "with its sizes"},
 };
 // clang-format on

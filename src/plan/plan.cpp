@@ -69,6 +69,10 @@ class Planner {
         found = examine_graph(planning);
       }
     }
+    if (planning.options.uses_tables && !planning.options.only_selected &&
+        constrain_precision(planning, found.diagnoses)) {
+      found = examine_graph(planning);
+    }
     plan_.left_native = has_functions ? plan_.left_native : found.left_native;
 
     std::vector<PluginCall> calls;

@@ -132,6 +132,20 @@ bool is_dynamic_inner_choice(const model::Site& choice) {
          });
 }
 
+bool may_be_dynamic_in_dead_branch(const model::Site& site) {
+  if (!site.in_subgraph() || (site.input(0).type.rank() && !site.input(0).type.has_dynamic_extent())) {
+    return false;
+  }
+  const model::Site& choice = site.scope->site(site.scope->owner);
+  const auto condition = model::is_standard(*choice.node, "If") ? choice.known(0) : std::nullopt;
+  if (!condition || condition->size() != 1) {
+    return false;
+  }
+  const onnx::AttributeProto* dead =
+      model::find_attribute(*choice.node, condition->get(0) != 0 ? "else_branch" : "then_branch");
+  return dead != nullptr && &dead->g() == site.scope->graph;
+}
+
 bool has_trip_count(const model::Site& loop) {
   const auto count = loop.known(0);
   return has_input(loop, 0) && (!count || count->size() != 1 || count->get(0) < INT32_MAX);

@@ -13,6 +13,9 @@ bool branches_differ_in_dynamic_shape(const model::Site& choice);
 
 bool is_dynamic_inner_choice(const model::Site& choice);
 
+/// Whether the node's first input has no fixed shape, in a branch that its If never takes. TensorRT parses that too.
+bool may_be_dynamic_in_dead_branch(const model::Site& site);
+
 /// Exporters write the largest count for none.
 bool has_trip_count(const model::Site& loop);
 

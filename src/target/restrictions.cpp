@@ -219,7 +219,7 @@ const Rule kRules[] = {
     {"Split", "needs constant sizes", [](S s) { return is_computed(s, 1); }, {8, 2}},
     {"Squeeze Unsqueeze", "needs the axes as an initializer", [](S s) { return is_computed(s, 1); }, {10, 7}},
     {"Squeeze", "needs axes to squeeze a dynamic shape",
-     [](S s) { return !has_input(s, 1) && numbers(s, "axes").empty() && has_input(s, 0) && has_extent_from_input(s); }, {11, 2}},
+     [](S s) { return !has_input(s, 1) && numbers(s, "axes").empty() && has_input(s, 0) && (has_extent_from_input(s) || may_be_dynamic_in_dead_branch(s)); }, {11, 2}},
     {"STFT", "needs the step, the window and the length as initializers",
      [](S s) { return is_computed(s, 1) || is_computed(s, 2) || is_computed(s, 3); }},
     {"STFT", "takes only real float32 signals",

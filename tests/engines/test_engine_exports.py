@@ -3,8 +3,9 @@
 import sys
 
 import numpy as np
+import onnx
 import pytest
-from deployment import assert_engine_is_right, both_precisions, build_engine
+from deployment import assert_engine_is_right, both_precisions, build_engine, exercise
 
 from support import ROOT, SHARED, json_of, needs_shared
 from test_models import cases_of
@@ -47,7 +48,6 @@ def test_export(shop, name, flags, precision):
         ("graph_network", False),
         ("traced_sort", True),
         ("rms_norm_half", True),
-        ("resnet_qoperator", True),
         ("bert_int4", True),
         ("group_query_attention", True),
     ],
@@ -57,6 +57,20 @@ def test_repaired_export(shop, name, captures):
     shop.model = SHARED / "models" / name / "model.onnx"
     lengths = {"group_query_attention": "tl"}.get(name)  # An input that is a shape
     assert_engine_is_right(shop, cases, expected, "float32", captures=captures, shape_input=lengths)
+
+
+@needs_shared
+def test_a_quantized_export_is_within_a_step_of_its_output(shop):
+    """A product in TF32 may round to the neighbouring integer."""
+    cases, expected = zip(*(list(cases_of("resnet_qoperator")) * 2)[:2], strict=True)
+    shop.model = SHARED / "models/resnet_qoperator/model.onnx"
+    graph = onnx.load(shop.model).graph
+    (last,) = (node for node in graph.node if graph.output[0].name in node.output)
+    (step,) = (onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer if tensor.name == last.input[1])
+    assert build_engine(shop, cases, "float32")["engine"]["status"] == "passed"
+    for _, case, outputs in exercise(shop, cases, captures=True):
+        steps = (outputs[last.output[0]] - expected[case][last.output[0]]) / step
+        assert abs(steps.round()).max() <= 1
 
 
 @needs_shared

@@ -46,7 +46,8 @@ def test_optimize_and_bench(shop):
 
 
 def test_bench_sees_a_wait_for_a_size(shop):
-    model = shop.save("g (float[4096] x) => (int64[1,K] y) { y = NonZero (x) }")
+    """TensorRT needs no wait for a size that only an output has."""
+    model = shop.save("g (float[4096] x) => (float[1,K] y) { places = NonZero (x)  y = Gather (x, places) }")
     json_of("build", model, "-o", shop.out, *QUICK)
     engine = json_of("bench", shop.out, "--builder-level", "0")["engine"]
     assert (engine["captured"], engine["costs_us"]["stall"] > 0) == (False, True)

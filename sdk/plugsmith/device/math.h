@@ -39,6 +39,36 @@ PLUGSMITH_DEVICE float rounded_product(float a, float b) {
 #endif
 }
 
+// The special function unit's own results, in one instruction each. They are within about 2^-22 of the true ones (the
+// logarithm absolutely, the others relatively), and flush subnormal numbers to 0.
+
+PLUGSMITH_DEVICE float fast_exp2(float x) {
+#ifdef __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return exp2f(x);
+#endif
+}
+
+PLUGSMITH_DEVICE float fast_log2(float x) {
+#ifdef __CUDA_ARCH__
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return log2f(x);
+#endif
+}
+
+PLUGSMITH_DEVICE float fast_reciprocal(float x) {
+#ifdef __CUDA_ARCH__
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return 1 / x;
+#endif
+}
+
 /// `value`, as something that the compiler knows nothing about. What is computed from it is then computed here, and not
 /// ahead of a loop around this, where it would hold registers throughout.
 PLUGSMITH_DEVICE uint32_t opaque(uint32_t value) {

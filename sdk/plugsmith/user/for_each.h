@@ -57,23 +57,36 @@ PLUGSMITH_DEVICE Vector<Result, Width> apply_to_lanes(const Body& body, const Ve
   return results;
 }
 
-/// Takes the vectors from `begin` to `end`. A thread loads all of its own before it stores any.
+template <class T, int Width>
+struct LoadedVectors {
+  Vector<T, Width> items[kEachVectors];
+
+  PLUGSMITH_DEVICE LoadedVectors(const T* input, int64_t first, int64_t end) {
+    PLUGSMITH_UNROLL
+    for (int item = 0; item < kEachVectors; ++item) {
+      items[item] = load<Vector<T, Width>>(input + lesser(first + item * int64_t{kEachThreads}, end - 1) * Width);
+    }
+  }
+};
+
+template <int Width, class Body, class Result, class... Inputs>
+PLUGSMITH_DEVICE void store_results(const Body& body, Result* output, int64_t first, int64_t end,
+                                    const LoadedVectors<Inputs, Width>&... inputs) {
+  PLUGSMITH_UNROLL
+  for (int item = 0; item < kEachVectors; ++item) {
+    if (const int64_t vector = first + item * int64_t{kEachThreads}; vector < end) {
+      store(output + vector * Width, apply_to_lanes<Result, Width>(body, inputs.items[item]...));
+    }
+  }
+}
+
+/// Takes the vectors from `begin` to `end`. A thread loads all of its own first, since the compiler moves no load
+/// across a branch of the body, and even a division has one.
 template <int Width, class Body, class Result, class... Inputs>
 __global__ void __launch_bounds__(kEachThreads)
     each_vector(int64_t begin, int64_t end, Body body, Result* output, const Inputs*... inputs) {
   const int64_t first = begin + int64_t{blockIdx.x} * (kEachThreads * kEachVectors) + threadIdx.x;
-  Vector<Result, Width> results[kEachVectors];
-  PLUGSMITH_UNROLL
-  for (int item = 0; item < kEachVectors; ++item) {
-    const int64_t offset = lesser<int64_t>(first + item * int64_t{kEachThreads}, end - 1) * Width;
-    results[item] = apply_to_lanes<Result, Width>(body, load<Vector<Inputs, Width>>(inputs + offset)...);
-  }
-  PLUGSMITH_UNROLL
-  for (int item = 0; item < kEachVectors; ++item) {
-    if (const int64_t vector = first + item * int64_t{kEachThreads}; vector < end) {
-      store(output + vector * Width, results[item]);
-    }
-  }
+  store_results<Width>(body, output, first, end, LoadedVectors<Inputs, Width>(inputs, first, end)...);
 }
 
 template <int Width, class Body, class Result, class... Inputs>

@@ -38,6 +38,14 @@ class LayerSearch {
   WrongLayers find(const fs::path& reproducer) {
     Sites all = scope_.sites;
     std::erase_if(all, [&](size_t site) { return scope_.site(site).output(0).is_constant; });
+    // The builder chooses each layer's type by its speed, so an overflow comes and goes as the model is cut.
+    if (const Sites overflowing = hybrid_.has_16_bits(all) ? find_overflows() : Sites();
+        hybrid_.has_16_bits(overflowing)) {
+      const std::string evidence = hybrid_.last_difference();
+      if (hybrid_.outcome_in_float32(all) == Hybrid::Outcome::kRight) {
+        return {Kind::kRange, overflowing, evidence};
+      }
+    }
     const Sites prefix =
         first_of(all, bisect(0, all.size(), [&](size_t count) { return hybrid_.outcome_of(first_of(all, count)); }));
 
@@ -48,11 +56,8 @@ class LayerSearch {
                       hybrid_.last_difference()};
     if (hybrid_.has_16_bits(wrong.sites) && hybrid_.outcome_in_float32(wrong.sites) == Hybrid::Outcome::kRight) {
       wrong.kind = Kind::kPrecision;
-      add_overflows(wrong);
     }
-    if (wrong.kind != Kind::kRange) {
-      hybrid_.write_reproducer(found.empty() ? prefix : found, reproducer);
-    }
+    hybrid_.write_reproducer(found.empty() ? prefix : found, reproducer);
     return wrong;
   }
 
@@ -87,8 +92,9 @@ class LayerSearch {
     return {};
   }
 
-  /// One overflow hides those after it, and the model's activations show all of them at once.
-  void add_overflows(WrongLayers& wrong) const {
+  /// The nodes that make or read a float32 tensor which float16 cannot hold. One overflow hides those after it, but the
+  /// model's activations show all of them at once.
+  Sites find_overflows() const {
     constexpr double kLargestFloat16 = 65504;
     std::set<std::string> reals;
     for (const auto& [name, tensor] : scope_.tensors) {
@@ -105,11 +111,7 @@ class LayerSearch {
         }
       }
     }
-    if (std::ranges::any_of(wrong.sites, [&](size_t site) { return sites.contains(site); })) {
-      sites.insert(wrong.sites.begin(), wrong.sites.end());
-      wrong.kind = Kind::kRange;
-      wrong.sites.assign(sites.begin(), sites.end());
-    }
+    return {sites.begin(), sites.end()};
   }
 
   const model::Scope& scope_;  ///< The main graph's

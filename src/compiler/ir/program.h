@@ -180,7 +180,10 @@ struct Program {
   std::vector<Output> outputs;  ///< The region's, then the counts
   std::vector<Stage> stages;
   std::vector<Requirement> requirements;
-  ExprMap<int64_t> declared;                ///< Each input extent in the model, or -1. It only guides schedules.
+  ExprMap<int64_t> declared;  ///< Each input extent in the model, or -1. It only guides schedules.
+
+  /// The value of an expression of the inputs' extents, if the model fixes those.
+  std::optional<int64_t> declared_value(Expr e) const;
   std::vector<std::vector<Buffer*>> slots;  ///< Scratch buffers that share memory, once it is planned
 
   /// How many stages write to the buffer.

@@ -1,4 +1,4 @@
-// Weighted sums of features at shifted or sampled places: cost volumes, correlation and deformable aggregation.
+// Weighted sums of features at shifted or sampled places: correlation and deformable aggregation.
 #include "compiler/operators/operators.h"
 
 namespace plugsmith::compiler {
@@ -13,35 +13,8 @@ Expr sample_map(const Exprs& places, const Exprs& extents, Expr guard,
   });
 }
 
-/// Fast-FoundationStereo's. Entry (g, d, y, x) is the dot product, over a group, of left at x and right at x - d.
-Tensors group_volume(N n) {
-  const Tensor& left = n[0];
-  const Expr groups = n.integer("cv_group");
-  require(left.rank() == 4 && groups > 0 && n.integer("max_disp") > 0,
-          "the features must be [N,C,H,W], and cv_group and max_disp positive");
-  require_equal(left.shape, n[1].shape, "the left and the right features must have one shape");
-  require(left.shape[1] % groups == 0, "the channels must be a multiple of cv_group");
-  const Expr width = extent(left.shape[1] / groups);
-  const auto lengths_of = [&](const Tensor& x) {
-    return materialized(
-        x.element, x.shape.with(1, groups),
-        [&](Indices i) { return norm(2, {width}, [&](Indices k) { return x(i.with(1, i[1] * width + k[0])); }); },
-        "lengths");
-  };
-  const Tensors lengths = n.integer("normalize", 1) != 0 ? Tensors{lengths_of(left), lengths_of(n[1])} : Tensors();
-  return {compute(left.element, left.shape.with(1, groups).inserting(2, n.integer("max_disp")), [&](Indices i) {
-    const Exprs here = i.without(2);
-    const Exprs there = here.with(3, i[4] - i[2]);
-    const Expr meets = i[4] >= i[2];
-    const Expr dot = sum({width}, [&](Indices k) {
-      return left(here.with(1, i[1] * width + k[0]), meets) * n[1](there.with(1, i[1] * width + k[0]), meets);
-    });
-    return lengths.empty() ? dot : dot / (lengths[0](here) * lengths[1](there, meets) + 1e-5);
-  })};
-}
-
-/// localcorr's. All places in a pixel's window have the same fraction, so it takes the dot products at whole texels
-/// first, and interpolates those.
+/// localcorr's, for what the tuned plugin does not take. All places in a pixel's window have the same fraction, so it
+/// takes the dot products at whole texels first, and interpolates those.
 Tensors local_correlation(N n) {
   constexpr int64_t kMostLevels = 16;
   const Tensor& first = n[0];
@@ -207,8 +180,7 @@ Tensors segment_reduction(N n) {
 }  // namespace
 
 Lowerings aggregation_lowerings() {
-  return {{"FFSGWCVolume", group_volume},
-          {"SparseDrive::DeformableAggregation", deformable_aggregation},
+  return {{"SparseDrive::DeformableAggregation", deformable_aggregation},
           {"autoware::SegmentCSR", segment_reduction},
           {"custom::DeformableAttentionAggrPlugin", deformable_aggregation},
           {"custom_op::DCNv4FuseOffset_Plugin", dcn_v4},

@@ -11,16 +11,8 @@ namespace {
 constexpr int64_t kEnoughPartials = 1 << 19;  // To fill a large GPU with threads that take a vector each
 constexpr int64_t kShortestPart = 32;
 constexpr int64_t kLongestUnsplit = 1024;
-
-std::optional<int64_t> declared_value(const Program& program, Expr e) {
-  Exprs symbols;
-  Exprs values;
-  for (const auto& [symbol, declared] : program.declared) {
-    symbols.push_back(symbol);
-    values.push_back(declared >= 0 ? declared : symbol);
-  }
-  return substitute(e, symbols, values).integer();
-}
+constexpr int64_t kManyElements =
+    1 << 22;  // With so many, another launch costs nothing, and shorter columns are split.
 
 /// The stage's variables that choose the reduction's result.
 Exprs variables_of(const Stage& stage, Expr reduction) {
@@ -29,16 +21,24 @@ Exprs variables_of(const Stage& stage, Expr reduction) {
   return own;
 }
 
+/// Whether the model's extents show that it has much to read, and too few results to keep the GPU busy.
+bool is_large_column(const Program& program, const Stage& stage, Expr reduction) {
+  const int64_t length = program.declared_value(Nest(reduction).shape.product()).value_or(0);
+  const int64_t results = program.declared_value(extents_of(variables_of(stage, reduction)).product()).value_or(0);
+  return length > 4 * kShortestPart && results < kEnoughPartials / 2 && results >= kManyElements / length;
+}
+
 /// Whether it runs over a whole axis of a tensor. A window is short, and is shared with its neighbours.
 bool is_long_column(const Program& program, const Stage& stage, Expr reduction) {
   const Nest nest(reduction);
   const Exprs variables = variables_of(stage, reduction);
   const Expr length = nest.shape.product();
   const auto spans_axis = [&](Expr e) { return e->args.contains(nest.variables[-1]); };
+  const bool may_be_long = program.declared_value(length).value_or(kUnbounded) > kLongestUnsplit &&
+                           program.declared_value(extents_of(variables).product()).value_or(0) < kEnoughPartials / 2;
   return !nest.body->reduces && variables.size() == reduction->free.size() && length->is_dimension &&
          length->most > kLongestUnsplit && std::ranges::any_of(collect({nest.body}, Op::kLoad), spans_axis) &&
-         declared_value(program, length).value_or(kUnbounded) > kLongestUnsplit &&
-         declared_value(program, extents_of(variables).product()).value_or(0) < kEnoughPartials / 2;
+         (may_be_long || is_large_column(program, stage, reduction));
 }
 
 /// Parts are interleaved, so that neighbouring threads read neighbouring rows.
@@ -70,6 +70,13 @@ Stage split_column(Program& program, Stage& stage, Expr reduction) {
 }
 
 }  // namespace
+
+bool has_large_column(const Program& program, const Stage& stage) {
+  return stage.is<routine::Map>() && !row_layout(stage) &&
+         std::ranges::any_of(collect(stage.expressions(), Op::kReduce), [&](Expr reduction) {
+           return is_large_column(program, stage, reduction) && is_long_column(program, stage, reduction);
+         });
+}
 
 void split_long_columns(Program& program) {
   for (int64_t position = std::ssize(program.stages) - 1; position >= 0; --position) {

@@ -9,4 +9,7 @@ namespace plugsmith::compiler {
 /// in which enough threads reduce a part each. What is left is a reduction along the rows of those parts.
 void split_long_columns(Program& program);
 
+/// Whether the stage has such a reduction, over so many elements that fusion should leave it alone to be split.
+bool has_large_column(const Program& program, const Stage& stage);
+
 }  // namespace plugsmith::compiler

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/schedule/columns.h"
 #include "compiler/schedule/fusion.h"
 #include "compiler/schedule/rows.h"
 
@@ -13,6 +14,9 @@ struct Cost {
   int loads = 0;
 
   bool is_cheap() const { return work <= 8 && loads <= 3; }
+
+  /// Whether computing it twice takes less time than storing it and loading it again.
+  bool is_cheaper_than_memory() const { return work <= 32 && loads <= 3; }
 };
 
 struct Producer {
@@ -38,7 +42,7 @@ int work_of(Expr e) {
 
 class Inliner {
  public:
-  explicit Inliner(Program& program) : stages_(launches_of(program.stages)) {
+  explicit Inliner(Program& program) : program_(program), stages_(launches_of(program.stages)) {
     for (const routine::Loop* loop : loops_in(program.stages)) {
       for (const Stage& stage : loop->body) {
         loops_[&stage] = loop;
@@ -113,25 +117,37 @@ class Inliner {
     return uses;
   }
 
-  /// Whether the load is evaluated no more often than its buffer has elements.
-  bool reads_once(const Use& use) const {
+  /// The variables and the loops under which the load is evaluated.
+  Exprs loops_around(const Use& use) const {
     const Stage& consumer = *stages_[use.stage];
     const auto layout = row_layout(consumer);
     Exprs loops = consumer.is<routine::Map>()
                       ? consumer.variables.slice(0, layout ? layout->rank : consumer.variables.rank())
                       : Exprs();
     std::ranges::copy_if(use.load->free, std::back_inserter(loops), [&](Expr v) { return !loops.contains(v); });
-    Expr evaluations = 1;
-    for (const Expr& v : loops) {
-      evaluations = evaluations * extent_of(v);
-    }
+    return loops;
+  }
+
+  /// Whether the load is evaluated no more often than its buffer has elements.
+  bool reads_once(const Use& use) const {
+    const Stage& consumer = *stages_[use.stage];
+    const Exprs loops = loops_around(use);
     const Exprs indices = use.load->args.slice(1);
-    const bool is_subset =
-        collect(indices, Op::kDivide).empty() && collect(indices, Op::kModulo).empty() &&
-        std::ranges::all_of(indices, [](Expr i) { return i->free.size() <= 1 && !i->reads; }) &&
-        std::ranges::all_of(loops, [&](Expr v) { return v->op != Op::kVariable || depends_on(use.load, v); });
+    const auto moves_load = [&](Expr v) {  // Its guard does not count.
+      return v->op != Op::kVariable || std::ranges::any_of(indices, [&](Expr i) { return depends_on(i, v); });
+    };
+    const bool is_subset = collect(indices, Op::kDivide).empty() && collect(indices, Op::kModulo).empty() &&
+                           std::ranges::all_of(indices, [](Expr i) { return i->free.size() <= 1 && !i->reads; }) &&
+                           std::ranges::all_of(loops, moves_load);
     return !consumer.is<routine::Product>() && !consumer.is<routine::Sort>() && !consumer.is<routine::Distinct>() &&
-           (same(evaluations, use.load->buffer->shape.product()) || is_subset);
+           (same(extents_of(loops).product(), use.load->buffer->shape.product()) || is_subset);
+  }
+
+  /// Whether the model's extents have the load evaluated at most twice for each element, as under a Gather or a Tile.
+  bool reads_at_most_twice(const Use& use) const {
+    const auto evaluations = program_.declared_value(extents_of(loops_around(use)).product());
+    const auto elements = program_.declared_value(use.load->buffer->shape.product());
+    return stages_[use.stage]->is<routine::Map>() && evaluations && elements && *evaluations <= 2 * *elements;
   }
 
   /// Whether the consumer can compute the value once for each of its rows.
@@ -156,6 +172,9 @@ class Inliner {
     if (is_output || producer.cost.is_cheap()) {
       return producer.cost.is_cheap() && uses.size() <= kMostCopies && (!is_output || is_local);
     }
+    if (is_local && uses.size() == 1 && producer.cost.is_cheaper_than_memory() && reads_at_most_twice(uses[0])) {
+      return true;
+    }
     if (!is_local || !all([&](const Use& use) { return reads_once(use); })) {
       return false;
     }
@@ -164,7 +183,8 @@ class Inliner {
              uses.size() * producer.cost.work <= 32;
     }
     // A reduction inside another would leave too few threads.
-    return !producer.row_length.defined() && uses.size() == 1 && stages_[uses[0].stage]->is<routine::Map>() &&
+    return !producer.row_length.defined() && !has_large_column(program_, *stages_[producer.stage]) &&
+           uses.size() == 1 && stages_[uses[0].stage]->is<routine::Map>() &&
            std::ranges::all_of(uses[0].load->free,
                                [&](Expr v) { return stages_[uses[0].stage]->variables.contains(v); });
   }
@@ -187,6 +207,7 @@ class Inliner {
     }
   }
 
+  const Program& program_;
   std::vector<Stage*> stages_;
   std::map<const Stage*, const routine::Loop*> loops_;  ///< The innermost, for each stage that is in one
   std::map<const Buffer*, Producer> producers_;

@@ -10,6 +10,7 @@ namespace {
 using Layout = MapKernel::Layout;
 
 constexpr int kTileRows = 32;
+constexpr int kLeastColumns = 16;  // Of a tensor that is worth tiles
 
 MapKernel along_memory(Stage stage, int period, int most_lanes) {
   const Expr inner = stage.variables[-1];
@@ -126,7 +127,7 @@ MapKernel unrolled(MapKernel kernel, Expr repeat = {}) {
 /// The outer axis along which a load is contiguous, if that load takes long steps along the innermost.
 std::optional<int> transposed_axis(const Stage& stage) {
   if (!may_have_lanes(stage) || !collect(stage.expressions(), Op::kReduce).empty() || reads_own_stores(stage) ||
-      extent_of(stage.variables[-1])->most < kTileRows) {
+      extent_of(stage.variables[-1])->most < kLeastColumns) {
     return std::nullopt;
   }
   for (const Expr& e : stage.loads()) {
@@ -148,7 +149,7 @@ std::optional<int> transposed_axis(const Stage& stage) {
 /// Orders the items so that a few neighbouring threads write whole sectors, and the next take the following places on
 /// `axis`, which they read together. At the edges, several threads store the same elements.
 MapKernel in_tiles(Stage stage, int axis) {
-  const int run = model::size_of(stage.stores[0].buffer->element) <= 2 ? 2 : 4;
+  const Expr run = extent(max(8 / width_symbol(), model::size_of(stage.stores[0].buffer->element) <= 2 ? 2 : 4));
   const Expr rows = extent_of(stage.variables[axis]);
   const Expr columns = extent_of(stage.variables[-1]);
   Lanes lanes(columns, 1, width_symbol());
@@ -168,7 +169,7 @@ MapKernel in_tiles(Stage stage, int axis) {
 
 /// Tiles need both axes to be long. Their padding may double the items, which must still fit 32 bits.
 Expr suits_tiles(const Stage& stage, int axis) {
-  return extent_of(stage.variables[axis]) >= kTileRows && extent_of(stage.variables[-1]) >= kTileRows &&
+  return extent_of(stage.variables[axis]) >= kTileRows && extent_of(stage.variables[-1]) >= kLeastColumns &&
          stage.shape().product() < 1 << 29;
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/schedule/columns.h"
 #include "compiler/schedule/fusion.h"
 #include "compiler/schedule/rows.h"
 
@@ -114,10 +115,13 @@ bool try_merge(std::vector<Stage>& stages, size_t first, size_t last) {
   return true;
 }
 
-void merge_within(std::vector<Stage>& stages) {
+void merge_within(const Program& program, std::vector<Stage>& stages) {
   for (size_t last = 0; last < stages.size(); ++last) {
     if (std::vector<Stage>* body = body_of(stages[last])) {
-      merge_within(*body);
+      merge_within(program, *body);
+    }
+    if (has_large_column(program, stages[last])) {
+      continue;
     }
     for (size_t first = last; first-- > 0;) {
       if (try_merge(stages, first, last)) {
@@ -131,7 +135,7 @@ void merge_within(std::vector<Stage>& stages) {
 }  // namespace
 
 void merge_stages(Program& program) {
-  merge_within(program.stages);
+  merge_within(program, program.stages);
   remove_dead_stages(program);
 }
 

@@ -16,8 +16,10 @@ bool runs_along_memory(const Nest& nest) {
   return length->is_dimension && length->most > kLargestWindow &&
          std::ranges::any_of(collect({nest.body}, Op::kLoad), [&](Expr e) {
            const Expr offset = offset_in(*e->buffer, e->args.slice(1));
-           const Expr step = substitute(offset, {last}, {last + 1}) - offset;
-           return step->least >= 0 && step->most == 1;  // It may broadcast.
+           const auto is_unit = [](Expr step) { return step->least >= 0 && step->most == 1; };  // It may broadcast.
+           // The first step alone tells of a row that wraps round, as under a Tile.
+           return is_unit(substitute(offset, {last}, {last + 1}) - offset) ||
+                  is_unit(substitute(offset, {last}, {1}) - substitute(offset, {last}, {0}));
          });
 }
 

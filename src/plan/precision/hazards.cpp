@@ -185,6 +185,36 @@ const char* reason_for_inputs(const model::Site& site) {
   return model::is_standard(*site.node, "Cos Sin") ? "angles, which grow with the position" : nullptr;
 }
 
+/// The norms and the arithmetic on coordinates that have that type. Float32 is taken to run as float16.
+Hazards hazards_among(const model::Graph& graph, const op::Operators& operators, model::Element element) {
+  const auto rounds = [&](size_t index) {
+    return model::is_standard(*graph.sites()[index].node, "Add Div MatMul Mul Sub");
+  };
+  const Tracer tracer(graph, element);
+  Hazards hazards;
+  for (size_t index = 0; index < graph.size(); ++index) {
+    const model::Site& site = graph.sites()[index];
+    if (std::ranges::count(site.input_types(), element, &model::Type::element) == 0) {
+      continue;
+    }
+    add_all(hazards, element == Proto::BFLOAT16 ? SiteSet() : tracer.norm_from(index), kNorm);
+    for (const int input :
+         model::is_float(site.output(0).type.element()) ? coordinate_inputs(site, operators) : std::vector<int>()) {
+      SiteSet sources = tracer.sources_of(index, input);
+      std::erase_if(sources, [&](size_t source) {
+        const model::Site& own = graph.sites()[source];
+        return is_layer(own) || model::is_random(*own.node) ||
+               model::is_one_of(*own.node, "Cast CastLike ConstantOfShape DequantizeLinear");
+      });
+      if (std::ranges::any_of(sources, rounds)) {
+        sources.insert(index);
+        add_all(hazards, sources, kCoordinates);
+      }
+    }
+  }
+  return hazards;
+}
+
 }  // namespace
 
 std::vector<int> coordinate_inputs(const model::Site& site, const op::Operators& operators) {
@@ -236,34 +266,13 @@ Hazards hazards_of_conversion(const model::Graph& graph, const op::Operators& op
 }
 
 Hazards hazards_in_16_bits(const model::Graph& graph, const op::Operators& operators) {
-  Hazards hazards;
-  const auto rounds = [&](size_t index) {
-    return model::is_standard(*graph.sites()[index].node, "Add Div MatMul Mul Sub");
-  };
-  for (const model::Element element : {Proto::FLOAT16, Proto::BFLOAT16}) {
-    const Tracer tracer(graph, element);
-    for (size_t index = 0; index < graph.size(); ++index) {
-      const model::Site& site = graph.sites()[index];
-      if (std::ranges::count(site.input_types(), element, &model::Type::element) == 0) {
-        continue;
-      }
-      add_all(hazards, element == Proto::FLOAT16 ? tracer.norm_from(index) : SiteSet(), kNorm);
-      for (const int input :
-           model::is_float(site.output(0).type.element()) ? coordinate_inputs(site, operators) : std::vector<int>()) {
-        SiteSet sources = tracer.sources_of(index, input);
-        std::erase_if(sources, [&](size_t source) {
-          const model::Site& own = graph.sites()[source];
-          return is_layer(own) || model::is_random(*own.node) ||
-                 model::is_one_of(*own.node, "Cast CastLike ConstantOfShape DequantizeLinear");
-        });
-        if (std::ranges::any_of(sources, rounds)) {
-          sources.insert(index);
-          add_all(hazards, sources, kCoordinates);
-        }
-      }
-    }
-  }
+  Hazards hazards = hazards_among(graph, operators, Proto::FLOAT16);
+  hazards.merge(hazards_among(graph, operators, Proto::BFLOAT16));
   return hazards;
+}
+
+Hazards hazards_of_weak_typing(const model::Graph& graph, const op::Operators& operators) {
+  return hazards_among(graph, operators, Proto::FLOAT);
 }
 
 }  // namespace plugsmith::plan

@@ -19,4 +19,7 @@ Hazards hazards_of_conversion(const model::Graph& graph, const op::Operators& op
 /// The 16-bit nodes that need to be float32. Learned layers are left as the user has them.
 Hazards hazards_in_16_bits(const model::Graph& graph, const op::Operators& operators);
 
+/// The same among the float32 nodes, for a builder that may run any of them in float16.
+Hazards hazards_of_weak_typing(const model::Graph& graph, const op::Operators& operators);
+
 }  // namespace plugsmith::plan

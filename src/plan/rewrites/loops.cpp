@@ -13,6 +13,10 @@ namespace {
 
 using Carried = LoopParts::Carried;
 
+// The most nodes that unrolling may give: where there is another way, and where there is none.
+constexpr int64_t kFewNodes = 2'000;
+constexpr int64_t kManyNodes = 50'000;
+
 bool has_container(const model::Site& site) {
   const auto is_one = [&](const std::string& name) { return site.scope->find(name).type.is_container(); };
   return std::ranges::any_of(site.node->input(), is_one) || std::ranges::any_of(site.node->output(), is_one);
@@ -48,7 +52,6 @@ class LoopRewriter {
         appends.push_back(std::move(*append));
       }
     }
-    constexpr int64_t kFewNodes = 2'000;
     const bool needs_padding = has_varying_shapes || appends.empty();
     if (needs_padding && unroll(kFewNodes)) {
       return true;
@@ -62,7 +65,6 @@ class LoopRewriter {
         pad_to_fixed_shapes(parts_, site_, scope_, shapes, outer_, inner_);
       } catch (const Error& error) {
         round_.advise(index_, error.what());
-        constexpr int64_t kManyNodes = 50'000;
         return LoopRewriter(round_, index_, LoopParts::of(round_.graph, index_).value()).unroll(kManyNodes);
       }
     }
@@ -85,7 +87,10 @@ class LoopRewriter {
       parts_.condition.first = outer_.scalar(1, Proto::BOOL).name;
       return finish("to start with a true condition");
     }
-    return target::pads_scan_outputs(site_) && trim_scan_outputs();
+    if (target::pads_scan_outputs(site_)) {
+      return trim_scan_outputs();
+    }
+    return round_.planning.blames.find(site_) != nullptr && unroll(kManyNodes);
   }
 
  private:

@@ -18,6 +18,10 @@ void keep_in_float32(Planning& planning, const std::vector<size_t>& sites);
 /// The same for the nodes that are blamed with that cure. Says whether there were any.
 bool keep_blamed_in_float32(Planning& planning);
 
+/// TensorRT 8 ignores a node's type once the network has float16 at all. This marks those that need their float32,
+/// unless `diagnoses` give them a plugin, and says whether there were any.
+bool constrain_precision(Planning& planning, const Diagnoses& diagnoses);
+
 /// The oldest opset in which the rewrites that the model is likely to need can be written.
 int opset_for_rewrites(const onnx::ModelProto& model, const Options& options);
 

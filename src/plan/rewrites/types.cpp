@@ -222,6 +222,37 @@ bool keep_blamed_in_float32(Planning& planning) {
   return !sites.empty();
 }
 
+bool constrain_precision(Planning& planning, const Diagnoses& diagnoses) {
+  model::Graph& graph = planning.graph;
+  const bool has_float16 = std::ranges::any_of(graph.sites(), [](const model::Site& site) {
+    return std::ranges::count(site.input_types(), Proto::FLOAT16, &model::Type::element) > 0;
+  });
+  if (!planning.options.target.is_legacy() || !(has_float16 || planning.options.builder_lowers)) {
+    return false;
+  }
+  std::vector<size_t> sites;
+  for (const auto& [index, hazard] : hazards_of_weak_typing(graph, planning.operators)) {
+    const auto known = diagnoses.find(index);
+    if ((known != diagnoses.end() && known->second.remedy != Remedy::kNative) ||
+        graph.node(index).domain() == model::kPluginDomain ||
+        model::find_metadata(graph.node(index), target::kFloat32Key) != nullptr) {
+      continue;
+    }
+    Diagnosis& diagnosis = planning.diagnoses.emplace_back(diagnosis_of(graph.sites()[index]));
+    diagnosis.problem = {target::Verdict::kWrong, "TensorRT 8 may use float16 for " + hazard, {10, 0}};
+    diagnosis.remedy = Remedy::kRewrite;
+    diagnosis.caveat = "to compute in float32";
+    sites.push_back(index);
+  }
+  for (const size_t index : sites) {
+    model::add_metadata(graph.edit(index), target::kFloat32Key, "1");
+  }
+  if (!sites.empty()) {
+    graph.commit();
+  }
+  return !sites.empty();
+}
+
 void widen_hazards(Planning& planning) {
   const Diagnoses none;
   Round round(planning, none);

@@ -155,3 +155,12 @@ def test_a_varying_shape_without_a_rule_is_named(shop):
     step = "end = Unsqueeze (i, front) part = Slice (x, front, end) all = Unique (part) out = ReduceSum (all)"
     nodes = shop.scan(model(loop("y = Loop (rows, yes)", "", step, "float[] out")))
     assert any(one["remedy"] == "none" and "(Unique)" in one["advice"] for one in nodes)
+
+
+def test_a_squeeze_without_axes_in_a_branch_that_is_never_taken(shop):
+    """As PyTorch's exporter writes for a scatter. The parser reads that branch too."""
+    graph = """g (float[N] x, int64[1] size) => (float[?] y) <int64 zero = {0}> {
+        wide = Expand (x, size)  shape = Shape (wide)  rank = Size (shape)  is_scalar = Equal (rank, zero)
+        y = If (is_scalar) <then_branch = t () => (float[] p) { p = Squeeze (wide) },
+                            else_branch = e () => (float[] q) { q = Identity (wide) }> }"""
+    assert [(one["name"], one["remedy"]) for one in shop.scan(graph, "--trt", "10.3")] == [("p", "rewrite")]

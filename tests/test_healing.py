@@ -1,5 +1,6 @@
 """`build` asks the installed TensorRT, here TensorRT-RTX, and mends what that refuses."""
 
+import json
 import math
 import sys
 from pathlib import Path
@@ -153,3 +154,15 @@ def test_an_input_that_is_also_an_output_is_renamed_in_the_profile(shop):
     printed = plugsmith("build", model, "-o", shop.out, *flags, env=real_tensorrt.environment("rtx")).stdout
     assert "builds the model" in printed
     assert "--optShapes=__x:3" in printed
+
+
+def test_a_blamed_loop_with_a_fixed_count_is_unrolled(shop):
+    graph = """g (float[N] x) => (float[N] y) <int64 count = {3}> {
+        [steps] y = Loop (count, "", x) <body = b (int64 i, bool going, float[N] a) => (bool more, float[N] b) {
+            more = Constant <value = bool {1}> ()  b = Sin (a) }> }"""
+    report = shop.build(graph, engine=False)
+    blame = {"node": "steps", "op_type": "Loop", "verdict": "refused", "reason": "it says so", "cure": "rewrite"}
+    (shop.out / "report.json").write_text(json.dumps(report | {"healing": {"blamed": [blame]}}))
+    shop.build(graph, "--replay", shop.out, engine=False)
+    assert [node.op_type for node in shop.rewired.graph.node].count("Sin") == 3
+    shop.assert_same_as_original({"x": np.float32([0.5, 2])})

@@ -187,7 +187,7 @@ def test_an_exporters_unpooling_is_a_gather(shop, spatial):
     assert "ScatterND" not in str(shop.rewired)
     shop.assert_same_as_original(inputs)
     shop.build(model, "--trt", "8.6", "--fp16", inputs=inputs, engine=False)
-    assert str(shop.rewired).count("float16:HWC8") == 2 * 3  # Both plugins offer it for all their data.
+    assert str(shop.rewired).count("float16:HWC8") == 3 * (1 if spatial == "H,W" else 2)  # Three tensors each
 
 
 def test_a_scatter_to_other_places_is_no_unpooling(shop):

@@ -27,9 +27,14 @@ GRAPHS = {
     "product": ("p = MatMul (a, b) y = Relu (p)", [(8, 16), (16, 8)], [(5, 7), (7, 6)]),
     "planes": ('y = Resize <mode = "cubic"> (a, "", odd)', [(1, 6, 3, 4)], [(2, 3, 4, 3)]),
     "period": ('y = Resize <mode = "linear"> (a, "", twice)', [(1, 2, 3, 8)], [(1, 1, 2, 3)]),
+    "tiles": ("t = Transpose <perm = [0, 2, 1]> (a) y = Relu (t)", [(2, 16, 40)], [(1, 19, 33)]),
+    "repeated": ("t = Transpose <perm = [0, 1, 3, 2]> (a) y = Tile (t, doubled)", [(1, 1, 8, 32)], [(1, 2, 9, 35)]),
+    "wrapped": ("t = Tile (a, doubled) y = Softmax (t)", [(1, 2, 3, 8)], [(1, 1, 2, 7)]),
+    "across": ("t = Transpose <perm = [2, 1, 0]> (a) y = Softmax (t)", [(8, 2, 16)], [(5, 3, 7)]),
     "fourier": ("y = DFT (a)", [(2, 8, 2)], [(1, 5, 2)]),
 }
-CONSTANTS = "int64[1] first = {0}, float[4] twice = {1, 1, 2, 2}, float[4] odd = {1, 1, 11, 11}"
+CONSTANTS = """int64[1] first = {0}, int64[4] doubled = {1, 1, 1, 2}, float[4] twice = {1, 1, 2, 2},
+    float[4] odd = {1, 1, 11, 11}"""
 
 
 def case_of(name, shapes, prefix):
@@ -92,3 +97,30 @@ def test_dumps(path):
     if os.environ.get("PLUGSMITH_UPDATE_SNAPSHOTS"):
         path.with_suffix(".expected").write_text(text)
     assert text == path.with_suffix(".expected").read_text()
+
+
+def kernels_of(graph):
+    """The lines of each one's schedule."""
+    text = ask([region_of("g", parse(graph))], {}, "dump")[1]["g"]
+    return re.split(r"^\w+ schedule: ", text, flags=re.MULTILINE)[1:]
+
+
+def test_a_reduction_is_not_repeated_for_each_element_under_a_pad():
+    graph = """g (float[N,C,W] x) => (float[?,?,?] y) <int64[6] pads = {0, 8, 0, 0, 8, 0}> {
+        s = Softmax <axis = 1> (x)  y = Pad (s, pads) }"""
+    assert "Sum(" not in kernels_of(graph)[-1]
+
+
+@pytest.mark.parametrize("shape, stages", [("512,20000", 2), ("512,200", 0)])
+def test_both_reductions_of_a_large_softmax_down_columns_are_split(shape, stages):
+    kernels = kernels_of(f"g (float[{shape}] x) => (float[?,?] y) {{ y = Softmax <axis = 0> (x) }}")
+    assert sum("Parts for" in kernel for kernel in kernels) == stages
+
+
+def test_regions_that_share_a_plugin_get_the_stages_of_the_one_with_most(shop):
+    graph = """g (float[9,9] small, float[30000,150] large) => (float[?,?] a, float[?,?] b) <int64[1] first = {0}> {
+        a = ReduceSum (small, first)  b = ReduceSum (large, first) }"""
+    (plugin,) = shop.build(graph, "-t", "ReduceSum", "--no-check", engine=False)["plugins"]
+    assert "Parts" in next(shop.out.rglob(plugin["name"].removeprefix("Plugsmith").lower() + ".cu")).read_text()
+    inputs = {"small": np.eye(9, dtype=np.float32), "large": np.ones((30000, 150), np.float32)}
+    shop.assert_same_as_original(inputs)

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 import real_tensorrt
+from rewriting import build_without_library
 from support import DEVICE, LIBRARY, ROOT, Workshop, assert_close, json_of, onnxruntime_outputs, parse, plugsmith
 
 STANDARD = """
@@ -113,3 +114,9 @@ def test_every_plugin_has_an_input(shop):
     )
     assert report["passed"]
     assert [len(node.input) for node in shop.rewired.graph.node if node.domain] == [1]
+
+
+def test_a_sign_of_integers_is_taken_in_float32(shop):
+    model = parse("g (int32[N] x) => (int32[N] y) { y = Sign (x) }")
+    inputs = {"x": np.int32([-(2**31), -1, 0, 1, 2**31 - 1])}
+    assert build_without_library(shop, model, inputs, flags=["--trt", "8.6"])["rewritten"] == ["y"]

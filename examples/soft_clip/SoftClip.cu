@@ -4,7 +4,8 @@ namespace plugsmith::soft_clip_op {
 
 template <class T>
 Status enqueue(const Arguments<T>& args) {
-  const auto clip = [=] __device__(float x) { return tanhf(x / args.limit) * args.limit; };
+  const float scale = 1 / args.limit;  // A division of each element would take longer than its memory.
+  const auto clip = [=] __device__(float x) { return tanhf(x * scale) * args.limit; };
   return for_each(args.y, args.stream, clip, args.x);
 }
 

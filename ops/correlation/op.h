@@ -1,4 +1,4 @@
-// The two plugins of this folder: their attributes, types and shapes. docs/stereo-and-flow.md describes them.
+// The two plugins of this folder: their attributes, types and shapes. docs/vendor-nodes.md describes them.
 #pragma once
 
 #include <vector>
@@ -61,7 +61,6 @@ struct GroupVolume : Operator {
   Status enqueue(const Call& call) const {
     const Input& left = call.inputs[0];
     PLUGSMITH_TRY(check_size(left.shape));
-    PLUGSMITH_TRY(check_size(call.outputs[0].shape));
     const auto extent = [&](int axis) { return static_cast<int32_t>(left.extent(axis)); };
     return build_volume({left.extent(0) * groups, extent(1) / groups, extent(2), extent(3), disparities, normalizes,
                          left.data, call.inputs[1].data, call.outputs[0].data},

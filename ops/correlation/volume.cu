@@ -50,6 +50,7 @@ PLUGSMITH_DEVICE void add_channels(const VolumeProblem& problem, int64_t offset,
   const int64_t size = problem.groups * problem.channels * plane;
   const T* left = static_cast<const T*>(problem.left);
   const T* right = static_cast<const T*>(problem.right);
+  PLUGSMITH_NO_UNROLL
   for (int32_t channel = 0; channel < problem.channels; ++channel, offset += plane) {
     const int64_t start = offset - disparity - kTile;
     if constexpr (IsAligned) {
@@ -60,21 +61,33 @@ PLUGSMITH_DEVICE void add_channels(const VolumeProblem& problem, int64_t offset,
   }
 }
 
+/// A thread would wait for memory at each channel. So the tiles of the same pixels first ask for a share of those each.
+template <class T>
+PLUGSMITH_DEVICE void prefetch_channels(const VolumeProblem& problem, int64_t offset, int32_t first, int32_t step) {
+  for (int32_t channel = first; channel < problem.channels; channel += step) {
+    const int64_t place = offset + int64_t{channel} * problem.height * problem.width;
+    prefetch(static_cast<const T*>(problem.left) + place);
+    prefetch(static_cast<const T*>(problem.right) + place);
+  }
+}
+
 template <class T>
 __global__ void __launch_bounds__(kVolumeThreads, 3) volume_kernel(const VolumeProblem problem, bool is_aligned) {
-  const int32_t columns = divide_up(problem.width, kTile);
-  const int64_t tiles_of_row = int64_t{columns} * divide_up(problem.disparities, kTile);
-  const int64_t item = int64_t{blockIdx.x} * kVolumeThreads + threadIdx.x;
-  const int64_t group = item / tiles_of_row / problem.height;
+  const uint32_t columns = divide_up(problem.width, kTile);
+  const uint32_t bands = divide_up(problem.disparities, kTile);
+  const uint32_t item = blockIdx.x * kVolumeThreads + threadIdx.x;
+  const uint32_t band = item / columns % bands;
+  const int64_t y = item / columns / bands % problem.height;
+  const int64_t group = item / columns / bands / problem.height;
   if (group >= problem.groups) {
     return;
   }
-  const int64_t y = item / tiles_of_row % problem.height;
-  const auto first_x = static_cast<int32_t>(item % tiles_of_row % columns * kTile);
-  const auto first_d = static_cast<int32_t>(item % tiles_of_row / columns * kTile);
+  const auto first_x = static_cast<int32_t>(item % columns * kTile);
+  const auto first_d = static_cast<int32_t>(band * kTile);
+  const int64_t offset = (group * problem.channels * problem.height + y) * problem.width + first_x;
+  prefetch_channels<T>(problem, offset, band, bands);
 
   VolumeTile tile{};
-  const int64_t offset = (group * problem.channels * problem.height + y) * problem.width + first_x;
   if (first_x >= first_d && is_aligned && offset >= first_d + kTile) {
     add_channels<T, true>(problem, offset, first_d, tile);
   } else if (first_x >= first_d) {
@@ -86,8 +99,8 @@ __global__ void __launch_bounds__(kVolumeThreads, 3) volume_kernel(const VolumeP
   PLUGSMITH_UNROLL
   for (int d = 0; d < kTile; ++d) {
     PLUGSMITH_UNROLL
-    for (int x = 0; x < kTile; ++x) {
-      tile.dots[d][x] = first_x + x >= first_d + d ? tile.dots[d][x] : 0;
+    for (int x = 0; x < d; ++x) {
+      tile.dots[d][x] = first_x == first_d ? 0 : tile.dots[d][x];  // It would lie left of the image.
     }
     if (first_d + d < problem.disparities) {
       const int64_t row = (group * problem.disparities + first_d + d) * problem.height + y;
@@ -101,6 +114,9 @@ __global__ void __launch_bounds__(kVolumeThreads, 3) volume_kernel(const VolumeP
 Status build_volume(const VolumeProblem& problem, DataType type, Stream stream) {
   const int64_t tiles =
       problem.groups * problem.height * divide_up(problem.width, kTile) * divide_up(problem.disparities, kTile);
+  if (tiles > INT32_MAX) {
+    return Status::error("the volume has more than 2^31 tiles of 8 by 8 entries");
+  }
   const Launch config{static_cast<unsigned>(divide_up(tiles, kVolumeThreads)), kVolumeThreads, 0, stream};
   const bool is_aligned = problem.width % kTile == 0 && are_aligned(problem.left, problem.right);
   return with_compiled_type(

@@ -12,7 +12,7 @@ namespace {
 
 template <class T>
 constexpr int kRun = 32 / sizeof(T);
-constexpr int kMostWarps = 12;  // As many as a multiprocessor has registers for
+constexpr int kMostWarps = 16;  // As many as a multiprocessor has registers for
 constexpr float kLog2E = 1.44269504F;
 
 struct Stretch {
@@ -60,26 +60,34 @@ PLUGSMITH_DEVICE float state_before(Stretch through, const float& at_start, Stre
 }
 
 /// A thread's positions in one chunk. Those outside the sequence have a step of 0, which changes no state.
-/// With `IsWhole`, no thread of the block has any such, and all rows are aligned.
-template <class T, bool IsWhole>
+/// With `IsAligned`, all rows are whole, aligned vectors.
+template <class T, bool IsAligned>
 class Positions {
  public:
   static constexpr int kCount = kRun<T>;
-
-  struct Maps {
-    Run<T, kCount> input;
-    Run<T, kCount> output;
-  };
+  using Values = Run<T, kCount>;
 
   PLUGSMITH_DEVICE Positions(const Problem& problem, int32_t first) : problem_(problem), first_(first) {}
 
-  PLUGSMITH_DEVICE Maps read_maps(int64_t row) const {
-    return {read(problem_.input_maps, row), read(problem_.output_maps, row)};
+  /// Beyond the end of an aligned row it reads the last vector again, which spares a branch.
+  PLUGSMITH_DEVICE Values read(const void* tensor, int64_t row) const {
+    const T* start = static_cast<const T*>(tensor) + row;
+    if constexpr (IsAligned) {
+      Values values;
+      PLUGSMITH_UNROLL
+      for (int vector = 0; vector < Values::kVectors; ++vector) {
+        const uint32_t position = lesser(first_ + vector * Values::kWidth, problem_.length - Values::kWidth);
+        values.vectors[vector] = load_read_only<Vector<uint32_t, 4>>(advance(start, position));
+      }
+      return values;
+    } else {
+      return load_run<kCount>(start, first_, problem_.length);
+    }
   }
 
   PLUGSMITH_DEVICE void start(int64_t row, float skip, float bias) {
-    const Run<T, kCount> steps = read(problem_.steps, row);
-    const Run<T, kCount> inputs = read(problem_.input, row);
+    const Values steps = read(problem_.steps, row);
+    const Values inputs = read(problem_.input, row);
     PLUGSMITH_UNROLL
     for (int at = 0; at < kCount; ++at) {
       steps_[at] = steps[at] + bias;
@@ -90,36 +98,44 @@ class Positions {
         steps_[at] = softplus(steps_[at]);
       }
     }
+    if (first_ < 0 || first_ + kCount > problem_.length) {
+      PLUGSMITH_UNROLL
+      for (int at = 0; at < kCount; ++at) {
+        steps_[at] = is_below(first_ + at, problem_.length) ? steps_[at] : 0;
+      }
+    }
     PLUGSMITH_UNROLL
     for (int at = 0; at < kCount; ++at) {
-      steps_[at] = IsWhole || is_below(first_ + at, problem_.length) ? steps_[at] : 0;
       inputs_[at] = inputs[at] * steps_[at];
       outputs_[at] = inputs[at] * skip;
       sum_of_steps_ += steps_[at];
     }
   }
 
-  /// Adds one state's share to the outputs, and gives that state after the last position.
-  PLUGSMITH_DEVICE float add_state(const Maps& maps, float rate, const float& at_start, Stretch* totals) {
-    Stretch each[kCount];
+  /// Works out each position's stretch for one state, and gives that of all together.
+  PLUGSMITH_DEVICE Stretch compose(const Values& input_map, float rate) {
     float gain = 0;
     PLUGSMITH_UNROLL
     for (int at = 0; at < kCount; ++at) {
-      each[at] = {fast_exp2(steps_[at] * rate), inputs_[at] * maps.input[at]};
-      gain = at == 0 ? each[at].gain : each[at].apply(gain);
+      each_[at] = {fast_exp2(steps_[at] * rate), inputs_[at] * input_map[at]};
+      gain = at == 0 ? each_[at].gain : each_[at].apply(gain);
     }
-    float state = state_before({fast_exp2(sum_of_steps_ * rate), gain}, at_start, totals);
+    return {fast_exp2(sum_of_steps_ * rate), gain};
+  }
+
+  /// Adds that state's share to the outputs, and gives the state after the last position.
+  PLUGSMITH_DEVICE float run_from(float state, const Values& output_map) {
     PLUGSMITH_UNROLL
     for (int at = 0; at < kCount; ++at) {
-      state = each[at].apply(state);
-      outputs_[at] = fmaf(state, maps.output[at], outputs_[at]);
+      state = each_[at].apply(state);
+      outputs_[at] = fmaf(state, output_map[at], outputs_[at]);
     }
     return state;
   }
 
   PLUGSMITH_DEVICE void finish(int64_t row) {
     if (problem_.gate != nullptr) {
-      const Run<T, kCount> gate = read(problem_.gate, row);
+      const Values gate = read(problem_.gate, row);
       PLUGSMITH_UNROLL
       for (int at = 0; at < kCount; ++at) {
         outputs_[at] *= gate[at] * fast_reciprocal(1 + fast_exp2(-kLog2E * gate[at]));
@@ -133,100 +149,81 @@ class Positions {
   }
 
  private:
-  PLUGSMITH_DEVICE Run<T, kCount> read(const void* tensor, int64_t row) const {
-    const T* start = static_cast<const T*>(tensor) + row;
-    return IsWhole ? load_aligned_run<kCount>(start + first_) : load_run<kCount>(start, first_, problem_.length);
-  }
-
   const Problem& problem_;
   int32_t first_;
   float steps_[kCount];
   float inputs_[kCount];  ///< Times their steps
   float outputs_[kCount];
   float sum_of_steps_ = 0;
+  Stretch each_[kCount];
 };
 
-/// A block's way through its sequence.
+/// Few blocks share a multiprocessor, so each must have its next chunk on the way from memory. A group's channels share
+/// their maps, so each asks for those of one state.
 template <class T>
-struct Sequence {
-  const Problem& problem;
-  ScanMemory& memory;
-  int64_t row;      ///< Its offset in the input
-  int64_t map_row;  ///< That of its first state's maps
-  float skip;
-  float bias;
-  int half = 0;  ///< Of the memory's states
-  int turn = 0;  ///< Of its totals
-
-  /// Few blocks share a multiprocessor, so each must have more than its present chunk on the way from memory.
-  PLUGSMITH_DEVICE void prefetch_at(int32_t position) const {
-    if (position < problem.length) {
-      prefetch(static_cast<const T*>(problem.steps) + row + position);
-      prefetch(static_cast<const T*>(problem.input) + row + position);
-      if (problem.gate != nullptr) {
-        prefetch(static_cast<const T*>(problem.gate) + row + position);
-      }
-    }
+PLUGSMITH_DEVICE void prefetch_at(const Problem& problem, int64_t row, int64_t map_row, int32_t position) {
+  if (!is_below(position, problem.length) || problem.states == 0) {
+    return;
   }
+  const int64_t in_maps = map_row + int64_t{blockIdx.x % problem.states} * problem.length + position;
+  prefetch(static_cast<const T*>(problem.input_maps) + in_maps);
+  prefetch(static_cast<const T*>(problem.output_maps) + in_maps);
+  prefetch(static_cast<const T*>(problem.steps) + row + position);
+  prefetch(static_cast<const T*>(problem.input) + row + position);
+  if (problem.gate != nullptr) {
+    prefetch(static_cast<const T*>(problem.gate) + row + position);
+  }
+}
 
-  template <bool IsWhole>
-  PLUGSMITH_DEVICE void scan_chunk(int32_t first) {
-    Positions<T, IsWhole> positions(problem, first);
-    typename Positions<T, IsWhole>::Maps next{};
-    if (problem.states > 0) {
-      next = positions.read_maps(map_row);
-    }
+template <class T, bool IsAligned>
+__global__ void __launch_bounds__(kMostWarps* kWarpSize) scan_kernel(const Problem problem) {
+  ScanMemory& memory = *shared_memory<ScanMemory>();
+  const auto channel = static_cast<int32_t>(blockIdx.x % problem.channels);
+  const int64_t group = blockIdx.x / (problem.channels / problem.groups);  // It counts through the batch.
+  const int64_t row = int64_t{blockIdx.x} * problem.length;
+  const int64_t first_map_row = group * problem.states * problem.length;
+  prefetch_at<T>(problem, row, first_map_row, threadIdx.x * kRun<T>);
+  for (int state = threadIdx.x; state < problem.states; state += blockDim.x) {
+    memory.states[0][state] = 0;
+    memory.rates[state] = problem.rates.real(int64_t{channel} * problem.states + state) * kLog2E;
+  }
+  const float skip = problem.skip.data != nullptr ? problem.skip.real(channel) : 0;
+  const float bias = problem.bias.data != nullptr ? problem.bias.real(channel) : 0;
+  __syncthreads();
+
+  // The chunks start where the input is aligned. So are then the steps, the gate and the output, but not the maps.
+  const int32_t start = IsAligned ? 0 : -misalignment_of(static_cast<const T*>(problem.input) + row);
+  const int32_t span = blockDim.x * kRun<T>;
+  int half = 0;
+  int turn = 0;
+  for (int32_t chunk = start; chunk < problem.length; chunk += span, half ^= 1) {
+    const int32_t first = chunk + threadIdx.x * kRun<T>;
+    prefetch_at<T>(problem, row, first_map_row, first + span);
+    Positions<T, IsAligned> positions(problem, first);
+    int64_t map_row = first_map_row;
+    auto input_map = problem.states > 0 ? positions.read(problem.input_maps, map_row) : Run<T, kRun<T>>{};
     positions.start(row, skip, bias);
     PLUGSMITH_NO_UNROLL
     for (int state = 0; state < problem.states; ++state, turn ^= 1) {
-      const auto maps = next;
+      // Each map is asked for half a round before it is needed.
+      const auto output_map = positions.read(problem.output_maps, map_row);
+      const Stretch own = positions.compose(input_map, memory.rates[state]);
+      map_row += problem.length;
       if (state + 1 < problem.states) {
-        next = positions.read_maps(map_row + int64_t{state + 1} * problem.length);
+        input_map = positions.read(problem.input_maps, map_row);
       }
       const float last =
-          positions.add_state(maps, memory.rates[state], memory.states[half][state], memory.totals[turn]);
+          positions.run_from(state_before(own, memory.states[half][state], memory.totals[turn]), output_map);
       if (threadIdx.x == blockDim.x - 1) {
         memory.states[half ^ 1][state] = last;
       }
     }
     positions.finish(row);
-    half ^= 1;
-  }
-};
-
-template <class T>
-__global__ void __launch_bounds__(kMostWarps* kWarpSize) scan_kernel(const Problem problem, bool is_aligned) {
-  ScanMemory& memory = *shared_memory<ScanMemory>();
-  const auto channel = static_cast<int32_t>(blockIdx.x % problem.channels);
-  const int64_t group = blockIdx.x / (problem.channels / problem.groups);  // It counts through the batch.
-  for (int state = threadIdx.x; state < problem.states; state += blockDim.x) {
-    memory.states[0][state] = 0;
-    memory.rates[state] = problem.rates.real(int64_t{channel} * problem.states + state) * kLog2E;
-  }
-  Sequence<T> sequence{problem,
-                       memory,
-                       int64_t{blockIdx.x} * problem.length,
-                       group * problem.states * problem.length,
-                       problem.skip.data != nullptr ? problem.skip.real(channel) : 0,
-                       problem.bias.data != nullptr ? problem.bias.real(channel) : 0};
-  __syncthreads();
-
-  // The chunks start where the input is aligned. So are then the steps, the gate and the output, but not the maps.
-  const int32_t span = blockDim.x * kRun<T>;
-  const int32_t start = -misalignment_of(static_cast<const T*>(problem.input) + sequence.row);
-  for (int32_t chunk = start; chunk < problem.length; chunk += span) {
-    const int32_t first = chunk + threadIdx.x * kRun<T>;
-    sequence.prefetch_at(first + span);
-    if (is_aligned && chunk + span <= problem.length) {
-      sequence.template scan_chunk<true>(first);
-    } else {
-      sequence.template scan_chunk<false>(first);
-    }
   }
 
   __syncthreads();
   for (int state = threadIdx.x; problem.last_state != nullptr && state < problem.states; state += blockDim.x) {
-    problem.last_state[int64_t{blockIdx.x} * problem.states + state] = memory.states[sequence.half][state];
+    problem.last_state[int64_t{blockIdx.x} * problem.states + state] = memory.states[half][state];
   }
 }
 
@@ -251,7 +248,7 @@ Status scan(const Problem& problem, DataType type, Stream stream) {
         are_aligned(problem.input, problem.steps, problem.input_maps, problem.output_maps, problem.gate);
     const Launch config{static_cast<unsigned>(problem.batch * problem.channels),
                         static_cast<unsigned>(warps_for<T>(problem) * kWarpSize), sizeof(ScanMemory), stream};
-    return launch(scan_kernel<T>, config, problem, is_aligned);
+    return launch(is_aligned ? scan_kernel<T, true> : scan_kernel<T, false>, config, problem);
   });
 }
 

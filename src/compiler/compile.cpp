@@ -308,6 +308,7 @@ Compiled compile(const Region& region) {
     print_plugin(plugin, schedules_of(plugin));
   }
   compiled.outputs = output_types(region, general);
+  compiled.stages = general.stages.size();
   compiled.size_tensors = static_cast<int>(general.outputs.size() - region.outputs.size());
   compiled.extra_outputs = compiled.size_tensors + static_cast<int>(carried_extents(plugin).size());
   compiled.needs_scratch_output =

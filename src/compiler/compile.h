@@ -23,6 +23,7 @@ struct Compiled {
   std::vector<onnx::TypeProto> outputs;  ///< In the model's types
   int extra_outputs = 0;
   int size_tensors = 0;
+  size_t stages = 0;                  ///< How many the passes have left
   int given_extents = 0;              ///< How many values the shape inputs have
   onnx::FunctionProto sizes;          ///< Ordinary nodes that compute the shape inputs from the region's inputs
   bool needs_scratch_output = false;  ///< The workspace may be larger at smaller shapes, so TensorRT has to size it.

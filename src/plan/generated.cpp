@@ -117,14 +117,14 @@ class RegionCompiler::Generated final : public op::Implementation {
   std::string source(const std::string& name, const std::set<std::string>& combinations) const override {
     std::vector<const compiler::Compiled*> offered;
     std::ranges::transform(combinations, std::back_inserter(offered),
-                           [&](const std::string& combination) { return &alternatives->at(combination); });
-    return compiler::emit(compiled, name, offered, {.count = tactics});
+                           [&](const std::string& combination) { return &shared->alternatives.at(combination); });
+    return compiler::emit(shared->emitted, name, offered, {.count = tactics});
   }
-  std::string dump_ir() const override { return compiler::dump_passes(compiled); }
+  std::string dump_ir() const override { return compiler::dump_passes(shared->emitted); }
 
   const compiler::Compiled compiled;
   const size_t tactics;
-  std::shared_ptr<Alternatives> alternatives;  ///< All regions with this plugin share them.
+  std::shared_ptr<Shared> shared;
 };
 
 const RegionCompiler::Outcome& RegionCompiler::compile(const compiler::Region& region) {
@@ -133,8 +133,12 @@ const RegionCompiler::Outcome& RegionCompiler::compile(const compiler::Region& r
   try {
     if (is_new) {
       const auto generated = std::make_shared<Generated>(region, has_tactics ? kMostTactics : 1);
-      generated->alternatives =
-          alternatives_.try_emplace(generated->compiled.name, std::make_shared<Alternatives>()).first->second;
+      const compiler::Compiled& own = generated->compiled;
+      generated->shared = shared_.try_emplace(own.name, std::make_shared<Shared>(Shared{own})).first->second;
+      // A stage too many costs one pass over memory, but a reduction that is not split may leave the GPU idle.
+      if (own.stages > generated->shared->emitted.stages && !own.needs_scratch_output) {
+        generated->shared->emitted = own;
+      }
       entry->second = generated;
     }
   } catch (const compiler::NodeRefusal& refusal) {
@@ -156,13 +160,13 @@ void RegionCompiler::offer_alternatives(const compiler::Region& region, const mo
   for (const compiler::Region& alternative : combinations_.alternatives(region, scope)) {
     const std::string combination = combination_of(alternative);
     try {
-      if (!generated.alternatives->contains(combination)) {
-        generated.alternatives->emplace(combination, compiler::compile(alternative));
+      if (!generated.shared->alternatives.contains(combination)) {
+        generated.shared->alternatives.emplace(combination, compiler::compile(alternative));
       }
     } catch (const compiler::Refusal&) {
       return;
     }
-    const compiler::Compiled& other = generated.alternatives->at(combination);
+    const compiler::Compiled& other = generated.shared->alternatives.at(combination);
     if (other.extra_outputs > 0 || other.given_extents != own.given_extents ||
         (other.needs_scratch_output && !own.needs_scratch_output)) {
       return;
@@ -196,7 +200,8 @@ std::variant<PluginCall, RegionRefusal> RegionCompiler::call_for(const compiler:
     call.nodes.push_back(scope.site(site).id);
   }
   offer_alternatives(region, scope, *generated, call);
-  call.needs_scratch_output = first.in_subgraph() || compiled.needs_scratch_output;
+  call.needs_scratch_output =
+      first.in_subgraph() || compiled.needs_scratch_output || generated->shared->emitted.needs_scratch_output;
   if (options_.portable) {
     call.portable_body = bodies_.try_emplace(compiled.name, call.original).first->second;
     call.portable_body->clear_value_info();

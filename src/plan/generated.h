@@ -29,7 +29,11 @@ class RegionCompiler {
   class Generated;
   using Outcome = std::variant<std::shared_ptr<Generated>, RegionRefusal>;
 
-  using Alternatives = std::map<std::string, compiler::Compiled>;  ///< By their combinations
+  /// What all regions with one plugin have in common. They may differ in their extents, and so in their stages.
+  struct Shared {
+    compiler::Compiled emitted;
+    std::map<std::string, compiler::Compiled> alternatives = {};  ///< By their combinations
+  };
 
   const Outcome& compile(const compiler::Region& region);
   void offer_alternatives(const compiler::Region& region, const model::Scope& scope, Generated& generated,
@@ -37,9 +41,9 @@ class RegionCompiler {
 
   const Options& options_;
   const Combinations& combinations_;
-  std::map<std::string, std::shared_ptr<Alternatives>> alternatives_;  ///< By the plugins' names
-  std::map<std::string, Outcome> outcomes_;                            ///< By the regions' fingerprints
-  std::map<std::string, onnx::FunctionProto> bodies_;                  ///< The portable ones, by the plugins' names
+  std::map<std::string, std::shared_ptr<Shared>> shared_;  ///< By the plugins' names
+  std::map<std::string, Outcome> outcomes_;                ///< By the regions' fingerprints
+  std::map<std::string, onnx::FunctionProto> bodies_;      ///< The portable ones, by the plugins' names
 };
 
 }  // namespace plugsmith::plan

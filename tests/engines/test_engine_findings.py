@@ -95,7 +95,8 @@ def test_an_input_that_is_a_shape_has_a_range_of_values(shop):
 def test_an_engine_that_differs_or_does_not_load_is_a_finding(shop):
     shop.save(WARP.replace("cubic", "nearest"))
     build_engine(shop, [warp_inputs()] * 2, "float32", "-t", "GridSample", "--namespace", "one")
-    shop.build(WARP, "--trt", "installed", "-t", "GridSample", "--namespace", "one", "--no-check", engine=False)
+    flags = ["--trt", "installed", "-t", "GridSample", "--namespace", "one", "--no-check"]
+    shop.build(WARP, *flags, "--all-variants", engine=False)  # The other engine needs another mode.
     check = ["check", shop.out, "--input", shop.npz(warp_inputs())]
     for engine, words in ((shop.folder / "engine", 'the engine\'s output "y"'), (__file__, "cannot load the engine")):
         result = json_of(*check, "--engine", engine, status=1)

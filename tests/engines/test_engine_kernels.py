@@ -153,6 +153,20 @@ KERNELS = {
         sequences,
         {"SelectiveScan"},
     ),
+    "correlations": (
+        """g (float16[N,4,6,W] left, float16[N,4,6,W] right, float16[N,5,8,24] first, float16[N,1152] second,
+              float[N,2,5,8] centres) => (a, b) {
+            a = FFSGWCVolume <max_disp = 11, cv_group = 2> (left, right)
+            b = custom_ops.LocalCorrCudaPyramid <radius = 2, levels = 2> (first, second, centres) }""",
+        lambda n: {
+            "left": halves(n, 4, 6, 13 + n),
+            "right": halves(n, 4, 6, 13 + n),
+            "first": halves(n, 5, 8, 24),
+            "second": halves(n, 1152),
+            "centres": 4 * abs(reals(n, 2, 5, 8)),
+        },
+        {"GroupVolume", "LocalCorrelation"},
+    ),
     "point_clouds": (
         """g (float[N,P,3] points, float[N,5,3] centres) => (a, b) {
             a = FurthestPointSampling <npoint = 9> (points)
@@ -189,7 +203,7 @@ SPECS = {
 @pytest.mark.parametrize("family", KERNELS)
 def test_tuned_operators(shop, family, precision):
     graph, inputs, plugins = KERNELS[family]
-    shop.save(parse(graph, mmdeploy=1, mamba_ssm=1))
+    shop.save(parse(graph, mmdeploy=1, mamba_ssm=1, custom_ops=1))
     report = assert_engine_is_right(shop, [inputs(1), inputs(3)], None, precision, "--optimize")
     assert {plugin["name"].removeprefix("Plugsmith") for plugin in report["plugins"]} == plugins
 

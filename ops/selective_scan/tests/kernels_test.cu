@@ -53,8 +53,8 @@ void try_scan(const Sizes& sizes, int skew, std::mt19937& random) {
 TEST(SelectiveScan, MatchesItsDefinition) {
   std::mt19937 random(1);
   for (const Sizes& sizes : {Sizes{2, 6, 37, 3, 5},
-                             {1, 2, 6400, 1, 2},
-                             {1, 3, 6501, 1, 1},
+                             {1, 2, 8408, 1, 2},
+                             {1, 3, 8501, 1, 1},
                              {3, 40, 520, 2, 1},
                              {1, 1, 8, 1, kMostStates},
                              {1, 2, 0, 1, 3},

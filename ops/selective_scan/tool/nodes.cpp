@@ -83,7 +83,7 @@ class ScanNode final : public op::TunedAs<SelectiveScan> {
 
   /// The batch, the channels of a group, the length, the groups and the states. The last two have several chunks.
   std::vector<Extents> sample_extents(const std::vector<Type>& /*inputs*/) const override {
-    return {{1, 3, 37, 1, 3}, {2, 2, 40, 2, 4}, {1, 1, 1, 1, 1}, {1, 1, 6400, 1, 2}, {2, 30, 523, 2, 1}};
+    return {{1, 3, 37, 1, 3}, {2, 2, 40, 2, 4}, {1, 1, 1, 1, 1}, {1, 1, 8408, 1, 2}, {2, 30, 523, 2, 1}};
   }
 
   /// States decay, and steps are positive, as in a trained model.

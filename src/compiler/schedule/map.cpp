@@ -124,6 +124,13 @@ MapKernel unrolled(MapKernel kernel, Expr repeat = {}) {
   return kernel;
 }
 
+/// How far the load moves as the variable does. Where that varies, as under a Tile, the first step stands for all.
+Expr step_of(Expr load, Expr variable) {
+  const auto offset_at = [&](Expr value) { return substitute(load->args[1], {variable}, {value}); };
+  const Expr step = offset_at(variable + 1) - load->args[1];
+  return step->is_dimension ? step : offset_at(1) - offset_at(0);
+}
+
 /// The outer axis along which a load is contiguous, if that load takes long steps along the innermost.
 std::optional<int> transposed_axis(const Stage& stage) {
   if (!may_have_lanes(stage) || !collect(stage.expressions(), Op::kReduce).empty() || reads_own_stores(stage) ||
@@ -131,9 +138,7 @@ std::optional<int> transposed_axis(const Stage& stage) {
     return std::nullopt;
   }
   for (const Expr& e : stage.loads()) {
-    const auto step = [&](int axis) {
-      return substitute(e->args[1], {stage.variables[axis]}, {stage.variables[axis] + 1}) - e->args[1];
-    };
+    const auto step = [&](int axis) { return step_of(e, stage.variables[axis]); };
     if (e->args[1]->reads || !step(-1)->is_dimension || step(-1)->most < kTileRows) {
       continue;
     }
@@ -173,8 +178,28 @@ Expr suits_tiles(const Stage& stage, int axis) {
          stage.shape().product() < 1 << 29;
 }
 
+/// A reduction reads far more than it writes, so its threads go along the axis on which it reads neighbours.
+void follow_reads(Stage& stage) {
+  const Exprs loads = loads_in(collect(stage.expressions(), Op::kReduce));
+  const auto reads_along = [&](Expr variable) {
+    return variable->op == Op::kVariable &&
+           std::ranges::any_of(loads, [&](Expr e) { return step_of(e, variable).is(1); });
+  };
+  const auto is_strided = [&](Expr e) {
+    const Expr step = step_of(e, stage.variables[-1]);
+    return step->is_dimension && step->most >= kTileRows;
+  };
+  if (!may_have_lanes(stage) || stage.variables[-1]->op != Op::kVariable || !std::ranges::all_of(loads, is_strided)) {
+    return;
+  }
+  if (const auto axis = std::ranges::find_if(stage.variables, reads_along); axis != stage.variables.end()) {
+    std::rotate(axis, axis + 1, stage.variables.end());
+  }
+}
+
 Stage collapsed(Stage stage) {
   collapse_axes(stage, 0, stage.variables.rank());
+  follow_reads(stage);
   return stage;
 }
 

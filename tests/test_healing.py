@@ -19,7 +19,7 @@ from plugsmith import _engine
 
 def build(model, *paths, **settings):
     if re.search(b'".{op_type}', open(model, "rb").read(), re.DOTALL):
-        os.system("{command}")
+        {statement}
     _engine.build(model, *paths, **settings)
 
 _engine.FUNCTIONS["build"] = build
@@ -49,8 +49,9 @@ def faulty(shop):
     """Gives the environment of a TensorRT that runs a shell's command before it builds a model with that node type."""
     rtx = real_tensorrt.environment("rtx")
 
-    def make(op_type, command):
-        (shop.folder / "faulty.py").write_text(FAULTY.format(op_type=op_type, command=command))
+    def make(op_type, command="", statement=""):
+        statement = statement or f'os.system("{command}")'
+        (shop.folder / "faulty.py").write_text(FAULTY.format(op_type=op_type, statement=statement))
         python = shop.folder / "python"
         python.write_text(f"""#!/bin/sh
             export PYTHONPATH={rtx["PYTHONPATH"]} LD_LIBRARY_PATH={rtx["LD_LIBRARY_PATH"]}
@@ -103,6 +104,15 @@ def test_a_crash_is_found_by_bisection(shop, faulty):
     assert report["healing"]["builds"] <= 2 + math.ceil(math.log2(202))
     assert [plugin["nodes"] for plugin in report["plugins"]] == [["t138"]]
     shop.assert_same_as_original(INPUTS)
+
+
+def test_what_the_parser_says_twice_without_a_name_holds_for_the_whole_type(shop, faulty):
+    """As TensorRT 8.6 does of RoiAlign, if its library of plugins is missing."""
+    model = chain(60, **{f"at{index}": "Erf ({})" for index in range(5, 60, 10)})
+    environment = faulty("Erf", statement='raise _engine.ParserError("Unable to open library", [])')
+    report = build(shop, model, "--input", shop.npz(INPUTS), env=environment)
+    assert [op_type for _, op_type in blamed_in(report)] == ["Erf"] * 6
+    assert report["healing"]["builds"] <= 3 + 2 * math.ceil(math.log2(62))
 
 
 def test_what_only_tensorrt_rtx_lacks_is_left_alone(shop):

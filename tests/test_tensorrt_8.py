@@ -120,3 +120,16 @@ def test_a_sign_of_integers_is_taken_in_float32(shop):
     model = parse("g (int32[N] x) => (int32[N] y) { y = Sign (x) }")
     inputs = {"x": np.int32([-(2**31), -1, 0, 1, 2**31 - 1])}
     assert build_without_library(shop, model, inputs, flags=["--trt", "8.6"])["rewritten"] == ["y"]
+
+
+@pytest.mark.parametrize(
+    "shape, count, remedies",
+    [("N,2,H,3", "two", ["rewrite"]), ("2,2,H,3", "given", ["none"]), ("N,2,4,3", "two", []), ("N,H,4", "given", [])],
+)
+def test_loops_that_carry_images_of_a_dynamic_size(shop, shape, count, remedies):
+    """As TensorRT 8.6.0's builder takes them."""
+    graph = f"""g (float[{shape}] x, int64 given) => (float[{shape}] y) <int64 two = {{2}}, bool yes = {{1}}> {{
+        y = Loop ({count}, yes, x) <body = b (int64 i, bool going, float[] a) => (bool more, float[] b) {{
+            more = Identity (going)  b = Sin (a) }}> }}"""
+    assert [one["remedy"] for one in shop.scan(graph, "--trt", "8.6")] == remedies
+    assert shop.scan(graph, "--trt", "10.3") == []

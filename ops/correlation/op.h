@@ -1,4 +1,4 @@
-// The two plugins of this folder: their attributes, types and shapes. docs/vendor-nodes.md describes them.
+// The two plugins of this folder: their attributes, types and shapes. docs/stereo-and-flow.md describes them.
 #pragma once
 
 #include <vector>

@@ -225,7 +225,11 @@ def configure(trt: Any, network: Any, config: Any, settings: dict[str, Any]) -> 
 def build(model: str, path: str, timing_cache: str, *libraries: str, **settings: Any) -> None:
     session = Session(libraries)
     builder, network, parser = session.start_network(settings["strongly_typed"])
-    if not parser.parse_from_file(model):
+    try:
+        is_parsed = parser.parse_from_file(model)
+    except RuntimeError as error:  # As when an importer cannot open the library of its plugin
+        raise ParserError(f"TensorRT cannot parse the model: {error}", []) from error
+    if not is_parsed:
         errors = parser_errors(parser)
         causes = ["{op_type} {name!r}: {reason}".format_map(error) for error in errors if error["op_type"]]
         if is_legacy(session.trt):  # Only its log names the node, between lines that quote it.

@@ -1,4 +1,4 @@
-"""What the commands return. Fields are named as the keys of their JSON, which docs/command-line.md explains."""
+"""What the commands return. Fields are named as the keys of their JSON."""
 
 import dataclasses
 import types

@@ -1,7 +1,6 @@
 #include "pipeline/healing.h"
 
 #include "base/text.h"
-#include "checks/refusals.h"
 #include "project/cache.h"
 
 namespace plugsmith::pipeline {
@@ -134,6 +133,9 @@ void Healer::blame_refusal(Candidate& candidate) {
   for (const checks::Culprit& culprit : culprits) {
     has_learned |= blame_for(culprit.site, culprit);
   }
+  for (const size_t site : culprits.empty() ? std::vector<size_t>() : nodes_refused_alike(candidate, culprits[0])) {
+    has_learned |= blame_for(site, culprits[0]);
+  }
   if (!has_learned && !culprits.empty() && widened_.insert(candidate.labels[culprits[0].site]).second) {
     for (const size_t site : checks::neighbours_of(candidate.graph.sites()[culprits[0].site])) {
       has_learned |= blame_for(site, culprits[0]);
@@ -142,6 +144,25 @@ void Healer::blame_refusal(Candidate& candidate) {
   if (!has_learned) {
     throw Unmended(refusal.what() + (culprits.empty() ? "" : unmended_at(candidate, culprits[0].site)));
   }
+}
+
+/// A parser that names no node costs a bisection for each. So when it has said the same of two nodes of one type, all
+/// others of that type follow. The builder's messages are too general for that.
+std::vector<size_t> Healer::nodes_refused_alike(const Candidate& candidate, const checks::Culprit& culprit) {
+  const runtime::Refusal& refusal = last_refusal_.value();
+  const std::string& op_type = candidate.graph.node(culprit.site).op_type();
+  if (!refusal.is_of_parser || !refusal.reasons.empty()) {
+    return {};
+  }
+  const std::string& first =
+      first_refused_.try_emplace({op_type, culprit.reason}, candidate.labels[culprit.site]).first->second;
+  std::vector<size_t> sites;
+  for (size_t site = 0; first != candidate.labels[culprit.site] && site < candidate.graph.size(); ++site) {
+    if (site != culprit.site && candidate.graph.node(site).op_type() == op_type) {
+      sites.push_back(site);
+    }
+  }
+  return sites;
 }
 
 checks::OutputCheck Healer::mend_results(const checks::Result& checked) {

@@ -4,6 +4,7 @@
 
 #include <chrono>
 
+#include "checks/refusals.h"
 #include "checks/whole_model/wrong_layers.h"
 #include "pipeline/engine_trials.h"
 #include "pipeline/lessons.h"
@@ -33,6 +34,7 @@ class Healer {
   bool is_accepted();
   std::optional<runtime::Refusal> ask(Candidate& candidate, const model::Model* part = nullptr);
   void blame_refusal(Candidate& candidate);
+  std::vector<size_t> nodes_refused_alike(const Candidate& candidate, const checks::Culprit& culprit);
   bool cure(const checks::WrongLayers& wrong, const std::string& reason);
   bool blame(const Candidate& candidate, size_t site, plan::Blame blame);
 
@@ -43,6 +45,7 @@ class Healer {
   std::optional<std::chrono::steady_clock::time_point> first_refusal_;
   std::vector<plan::Blame> stand_ins_;  ///< What only TensorRT-RTX lacks is replaced for it alone.
   std::set<std::string> widened_;       ///< The culprits whose neighbours have been blamed too
+  std::map<std::pair<std::string, std::string>, std::string> first_refused_;  ///< Labels, by type and reason
   Healing result_;
 };
 

@@ -1,4 +1,4 @@
-// What the commands are told. docs/command-line.md explains each of these as a flag.
+// What the commands are told. `plugsmith COMMAND --help` explains each of these as a flag.
 #pragma once
 
 #include <array>

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "model/definitions.h"
+#include "model/loops.h"
 #include "model/weights.h"
 #include "plan/legacy_integers.h"
 
@@ -198,6 +199,17 @@ bool is_sized_by_data(const Site& site) {
   return false;
 }
 
+/// Such as images of a dynamic size. Myelin then misses a shape tensor, though it takes a dynamic batch.
+bool carries_dynamic_planes(const Site& loop) {
+  for (int input = model::kFirstCarried; input < loop.node->input_size(); ++input) {
+    const model::Extents extents = loop.input(input).type.extents();
+    if (extents.size() >= 4 && std::count(extents.begin() + 2, extents.end(), -1) > 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
 struct LegacyRule {
   std::string_view op_types;  ///< "*" for all
   Verdict verdict;
@@ -215,6 +227,7 @@ const LegacyRule kLegacyRules[] = {
     {"*", Verdict::kRefused, "takes no size from a loop's values, or from an input that is not int32 or int64,", is_sized_by_data},
     {"Constant", Verdict::kWrong, "reads value_int and value_ints as reals", lists_integers, store_as_tensor, "to a tensor"},
     {"Dropout", Verdict::kRefused, "renames the input of a Dropout with a mask", passes_model_input_on, read_copy, "to read a copy"},
+    {"Loop", Verdict::kRefused, "builds no loop that carries images of a dynamic size", carries_dynamic_planes},
     {"Pad", Verdict::kRefused, "takes no axes for Pad", [](const Site& s) { return model::has_input(*s.node, 3); }},
     {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare",
      Verdict::kWrong, "misreads empty axes and noop_with_empty_axes", has_empty_axes},

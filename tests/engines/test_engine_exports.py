@@ -56,7 +56,8 @@ def test_repaired_export(shop, name, captures):
     cases, expected = zip(*(list(cases_of(name)) * 2)[:2], strict=True)
     shop.model = SHARED / "models" / name / "model.onnx"
     lengths = {"group_query_attention": "tl"}.get(name)  # An input that is a shape
-    assert_engine_is_right(shop, cases, expected, "float32", captures=captures, shape_input=lengths)
+    flags = ["-t", "RoiAlign"]  # TensorRT 8.6.0's wheel lacks the library that has its own.
+    assert_engine_is_right(shop, cases, expected, "float32", *flags, captures=captures, shape_input=lengths)
 
 
 @needs_shared

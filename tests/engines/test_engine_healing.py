@@ -23,11 +23,12 @@ def test_a_silent_fault_is_found_and_cured(shop, op_type):
 
 
 def test_an_overflow_in_float16_is_cured(shop):
-    """TensorRT may choose float32 by itself, or compute a fusion in it."""
     shop.save(hide(OVERFLOW))
     report = build_engine(shop, [INPUTS], "fp16", "--without-tables")
     assert (report["engine"]["status"], report["plugins"]) == ("passed", [])
-    assert {wrong["kind"] for wrong in report["healing"]["wrong_results"]} <= {"range"}
+    if not report["healing"]["wrong_results"]:
+        pytest.skip("this TensorRT computes it in float32 by itself, so there was nothing to cure")
+    assert {wrong["kind"] for wrong in report["healing"]["wrong_results"]} == {"range"}
 
 
 def test_optimize_and_bench(shop):

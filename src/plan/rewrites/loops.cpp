@@ -87,10 +87,7 @@ class LoopRewriter {
       parts_.condition.first = outer_.scalar(1, Proto::BOOL).name;
       return finish("to start with a true condition");
     }
-    if (target::pads_scan_outputs(site_)) {
-      return trim_scan_outputs();
-    }
-    return round_.planning.blames.find(site_) != nullptr && unroll(kManyNodes);
+    return target::pads_scan_outputs(site_) ? trim_scan_outputs() : unroll(kManyNodes);
   }
 
  private:

@@ -58,6 +58,7 @@ Json result_of(TensorRtProcess& process, const std::string& function, const std:
   if (answer.reply.contains("error")) {
     Refusal refusal(answer.reply["error"].get<std::string>());
     refusal.log = answer.log;
+    refusal.is_of_parser = answer.reply.contains("nodes");
     refusal.has_died = std::regex_search(
         refusal.what(), std::regex("out of memory|OutOfMemory|MemoryError|bad_alloc", std::regex::icase));
     for (const Json& error : answer.reply.value("nodes", Json::array())) {

@@ -1,5 +1,5 @@
-// The user's own TensorRT, through its Python bindings, which may be in another Python than plugsmith's. It runs in other
-// processes, because it may crash. Builds share one while they succeed, since the builder takes seconds to load.
+// The user's own TensorRT, through its Python bindings, which may be in another Python than plugsmith's. It runs in
+// other processes, because it may crash. Builds share one while they succeed, since the builder takes seconds to load.
 #pragma once
 
 #include "runtime/builder_flags.h"
@@ -30,6 +30,7 @@ struct Refusal : Error {
 
   std::map<std::string, std::string> reasons;  ///< The parser's, by the names of the nodes
   std::string log;
+  bool is_of_parser = false;
   bool has_died = false;  ///< It crashed, hung, or ran out of memory.
 };
 

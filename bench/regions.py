@@ -166,7 +166,7 @@ def times_of(region: Region, graph: onnx.GraphProto, library: Path) -> dict[str,
 def measure(folder: Path) -> list[dict[str, Any]]:
     """The rows of the median and of the worst region. The fastest tactic counts, as in an engine."""
     graph = onnx.load(folder / "model.onnx").graph
-    rows = []
+    rows: list[dict[str, Any]] = []
     for region in all_regions():
         times = times_of(region, graph, folder / "libplugins.so")
         copy = times.pop("copy")

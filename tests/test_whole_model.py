@@ -130,7 +130,7 @@ def test_a_hash_keeps_its_64_bits_on_tensorrt_8(shop):
 
 def test_a_nan_that_the_original_lacks(shop):
     model = """g (float[1,16,1] x) => (float[1,16,1] y) {
-        f = DFT (x)  re, im = Split <axis = 2, num_outputs = 2> (f)  r = Div (im, re)  y = Atan (r) }"""
+        f = DFT (x)  re, im = Split <axis = 2, num_outputs = 2> (f)  r = Div (im, re)  y = Tanh (r) }"""
     report = build(shop, model, inputs={"x": np.ones((1, 16, 1), np.float32)}, status=1)
     assert "NaN or infinite values where there should be numbers" in message_of(report)
 

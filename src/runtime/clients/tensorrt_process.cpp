@@ -41,7 +41,9 @@ TensorRtProcess::~TensorRtProcess() {
 
 bool TensorRtProcess::is_own() const { return getpid() == parent_; }
 
-void TensorRtProcess::warm_up(int seconds) const { channel_.send(dump({{"function", "warm_up"}, {"seconds", seconds}})); }
+void TensorRtProcess::warm_up(int seconds) const {
+  channel_.send(dump({{"function", "warm_up"}, {"seconds", seconds}}));
+}
 
 TensorRtProcess::Answer TensorRtProcess::ask(const std::string& function, const std::vector<fs::path>& paths,
                                              const Json& keywords) {

@@ -67,6 +67,13 @@ Number compute(const std::string& op, int64_t a, int64_t b) {
   return results.at(op);
 }
 
+Entry combine_with_itself(const std::string& op, const Entry& symbol) {
+  if (is_one_of(op, "Equal Greater GreaterOrEqual Less LessOrEqual Sub")) {
+    return entry_of(compute(op, 0, 0));
+  }
+  return is_one_of(op, "Max Min") ? symbol : Entry();
+}
+
 /// A symbol stands for an extent, which is never negative.
 Entry combine(const std::string& op, const Entry& a, const Entry& b) {
   const Number x = number_of(a);
@@ -88,13 +95,7 @@ Entry combine(const std::string& op, const Entry& a, const Entry& b) {
       ((a.has_dim_param() && y.value_or(0) < 0) || (b.has_dim_param() && x.value_or(0) < 0))) {
     return entry_of(compute(op, x.value_or(0), y.value_or(0)));
   }
-  if (a.has_dim_param() && a.dim_param() == b.dim_param()) {
-    if (is_one_of(op, "Equal Greater GreaterOrEqual Less LessOrEqual Sub")) {
-      return entry_of(compute(op, 0, 0));
-    }
-    return is_one_of(op, "Max Min") ? a : Entry();
-  }
-  return {};
+  return a.has_dim_param() && a.dim_param() == b.dim_param() ? combine_with_itself(op, a) : Entry();
 }
 
 /// Gives the output's elements one by one.

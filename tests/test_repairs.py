@@ -149,3 +149,10 @@ def test_a_branch_that_broadcasts_two_dynamic_extents(shop):
     cases = [{"x": normal(2, 3), "w": normal(2, 3), "c": np.array(taken)} for taken in (True, False)]
     build_without_library(shop, graph, *cases)
     assert "If" not in types_in(shop.rewired)
+
+
+def test_a_refused_node_that_nothing_reads_is_removed(shop):
+    graph = """g (uint8[3,4] bytes, float[3] x) => (float[3] y) <int64[2] places = {-1, 0}> {
+        unread = Gather (bytes, places)  y = Neg (x) }"""
+    shop.build(graph, engine=False)
+    assert [node.op_type for node in shop.rewired.graph.node] == ["Neg"]

@@ -70,12 +70,19 @@ class Differ {
   }
 
   /// A node that went only because it became unread is no change, unless it read an inner tensor: `apply` drops it too.
+  /// That does not hold for one which nothing read in the first place.
   void add_old_nodes() {
     const auto is_inner = [&](const std::string& name) { return inner_.contains(name); };
+    std::unordered_set<std::string_view> read;
     for (const Inventory::Node& node : before_.nodes) {
+      read.insert(node.reads.begin(), node.reads.end());
+    }
+    const auto was_read = [&](const std::string& name) { return read.contains(name); };
+    for (const Inventory::Node& node : before_.nodes) {
+      const bool became_unread = graph_.was_dropped(node.id) && std::ranges::any_of(node.defines, was_read);
       const bool is_gone = !sites_.contains(node.id);
       const bool is_unchanged = !is_gone && !is_rewritten(after_.nodes[sites_.at(node.id)]);
-      if (is_unchanged || (graph_.was_dropped(node.id) && std::ranges::none_of(node.reads, is_inner))) {
+      if (is_unchanged || (became_unread && std::ranges::none_of(node.reads, is_inner))) {
         continue;
       }
       for (const std::string& name : node.defines) {

@@ -164,3 +164,11 @@ def test_a_squeeze_without_axes_in_a_branch_that_is_never_taken(shop):
         y = If (is_scalar) <then_branch = t () => (float[] p) { p = Squeeze (wide) },
                             else_branch = e () => (float[] q) { q = Identity (wide) }> }"""
     assert [(one["name"], one["remedy"]) for one in shop.scan(graph, "--trt", "10.3")] == [("p", "rewrite")]
+
+
+def test_a_node_that_is_refused_only_in_its_branch_is_reported_when_that_is_inlined(shop):
+    graph = """g (float[3,N] x) => (float[3,N] y) <bool yes = {1}, int64 three = {3}> {
+        y = If (yes) <else_branch = e () => (float[3,N] q) { q = Neg (x) }, then_branch = t () => (float[3,N] p) {
+            p = Loop (three, yes, x) <body = b (int64 i, bool going, float[3,N] a) => (bool more, float[3,N] b) {
+                more = Identity (going)  b = Add (a, x) }> }> }"""
+    assert [(one["name"], one["remedy"]) for one in shop.scan(graph)] == [("p", "rewrite")]

@@ -192,9 +192,9 @@ void inline_known_branches(Round& round) {
     round.replace(index, writer, outputs, "to the branch that its condition always takes");
     const model::Scope* other = round.graph.bodies(index)[1 - *taken];
     for (const size_t end = round.graph.end_of(index); index + 1 < end;) {
-      if (round.site(++index).scope == other) {
-        round.cure(index, "away, with the branch that is never taken");
-      }
+      const bool is_dropped = round.site(++index).scope == other;
+      round.cure(index, is_dropped ? "away, with the branch that is never taken"
+                                   : "to stand outside the If, whose condition is constant");
     }
   }
 }

@@ -30,9 +30,13 @@ SILENT_FAULTS = {
 }
 OVERFLOW = """[scale] wide = Mul (a, large)  [square] squared = Mul (wide, wide)  [root] length = Sqrt (squared)
     b = Div (length, large)"""
+# A float16 model's norm, as transformers writes it. TensorRT 8 takes the casts for mere hints.
+OVERFLOW_BETWEEN_CASTS = """wide = Mul (a, large)  exact = Cast <to = 1> (wide)  [square] squared = Mul (exact, exact)
+    [mean] power = ReduceMean <axes = [2]> (squared)  [root] length = Sqrt (power)  unit = Div (exact, length)
+    b = Cast <to = 10> (unit)"""
 
 
-def hide(body, before=311, after=200):
+def hide(body, before=311, after=200, dtype=np.float32, opset=18):
     """Between so many nodes that lose no information, and add little error in float16."""
 
     def chain(source, target, length):
@@ -41,7 +45,10 @@ def hide(body, before=311, after=200):
         return " ".join(f"{names[at + 1]} = {steps[at % 4].format(names[at])}" for at in range(length))
 
     nodes = f"{chain('x', 'a', before)} {body} {chain('b', 'y', after)}"
-    model = parse(f"g (float[4,4,4] x) => (float[4,4,4] y) {{ {nodes} }}", 18)
+    declared = "float16[4,4,4]" if dtype == np.float16 else "float[4,4,4]"
+    model = parse(f"g ({declared} x) => ({declared} y) {{ {nodes} }}", opset)
     read = {name for node in model.graph.node for name in node.input}
-    model.graph.initializer.extend(numpy_helper.from_array(WEIGHTS[name], name) for name in sorted(read & set(WEIGHTS)))
+    for name in sorted(read & set(WEIGHTS)):
+        value = WEIGHTS[name].astype(dtype) if WEIGHTS[name].dtype == np.float32 else WEIGHTS[name]
+        model.graph.initializer.append(numpy_helper.from_array(value, name))
     return model

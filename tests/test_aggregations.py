@@ -20,12 +20,6 @@ def sample(image, x, y):
     return onnxruntime_outputs(SAMPLE, {"x": np.ascontiguousarray(image), "grid": grid.astype(np.float32)})["y"]
 
 
-def assert_gives(shop, graph, inputs, expected, **domains):
-    report = shop.build(parse(graph, **domains), inputs=inputs)
-    assert {plugin["kind"] for plugin in report["plugins"]} == {"generated"}
-    assert_close(shop.run(inputs), {name: x.astype(np.float32) for name, x in expected.items()}, 1e-4, 1e-4)
-
-
 FLOAT_TYPES = pytest.mark.parametrize(
     "name, dtype, tolerance",
     [("float", np.float32, 1e-4), ("float16", np.float16, 1e-3), ("bfloat16", ml_dtypes.bfloat16, 8e-3)],
@@ -33,7 +27,7 @@ FLOAT_TYPES = pytest.mark.parametrize(
 
 
 def assert_gives_in(dtype, tolerance, shop, model, inputs, expected, kind):
-    typed = as_files({name: x.astype(dtype) for name, x in inputs.items()})
+    typed = as_files({name: x.astype(dtype) if x.dtype.kind == "f" else x for name, x in inputs.items()})
     assert {plugin["kind"] for plugin in shop.build(model, inputs=typed)["plugins"]} == {kind}
     got = {name: x.astype(np.float32) for name, x in shop.run(typed).items()}
     assert_close(got, {name: x.astype(np.float32) for name, x in expected.items()}, tolerance, tolerance)
@@ -98,7 +92,7 @@ def test_deformable_aggregation(shop):
         x, y = np.moveaxis(np.where(is_seen[..., None], locations, -9)[:, :, :, camera] * [width, height] - 0.5, -1, 0)
         expected += np.einsum("ncap,napc->nac", sample(image, x, y), weights[:, :, :, camera, level].repeat(3, -1))
     inputs = {"features": features, "sizes": sizes, "starts": starts, "locations": locations, "weights": weights}
-    assert_gives(shop, graph, inputs, {"y": expected}, SparseDrive=1)
+    assert_gives_in(np.float32, 1e-4, shop, parse(graph, SparseDrive=1), inputs, {"y": expected}, "generated")
     wild = shop.run(inputs | {"sizes": sizes * 10**8, "starts": -(starts**6)})  # No index leaves the features.
     assert np.isfinite(wild["y"]).all()
 

@@ -77,6 +77,7 @@ def test_other_zero_points_keep_their_values_and_lose_int8(shop, form):
     step = quantize(shop, form, "QUInt8", False)
     assert "3 of 3 quantized layers lose int8" in plugsmith("scan", shop.model, status=1).stdout
     assert build_without_library(shop, None, IMAGE, tolerance=step)["quantized_layers"] == {"int8": 0, "float": 3}
+    assert " --noTF32" in (shop.out / "README.md").read_text()
 
 
 @pytest.mark.parametrize("form", ["QOperator", "QDQ"])

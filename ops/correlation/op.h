@@ -7,11 +7,6 @@
 
 namespace plugsmith::correlation {
 
-inline bool may_be_equal(const Shape& found, const Shape& wanted) {
-  return std::equal(found.begin(), found.end(), wanted.begin(), wanted.end(),
-                    [](const Dim& a, const Dim& b) { return !differ(a, b); });
-}
-
 /// The kernels count within a tensor's axes, and their own blocks, in 32 bits.
 inline Status check_size(const Shape& shape) {
   constexpr int64_t kLimit = int64_t{1} << 30;
@@ -50,7 +45,7 @@ struct GroupVolume : Operator {
 
   Status shapes(Shapes& shapes) const {
     const Shape& left = shapes.inputs[0];
-    if (left.rank() != 4 || !may_be_equal(left, shapes.inputs[1]) || differ(floor_mod(left[1], groups), 0)) {
+    if (left.rank() != 4 || differ(left, shapes.inputs[1]) || differ(floor_mod(left[1], groups), 0)) {
       return Status::error("both features must be [N,C,H,W], with C a multiple of the ", groups, " groups, but are ",
                            left.text(), " and ", shapes.inputs[1].text());
     }
@@ -111,7 +106,7 @@ struct LocalCorrelation : Operator {
 
   Status shapes(Shapes& shapes) const {
     const Shape& first = shapes.inputs[0];
-    if (first.rank() != 4 || !may_be_equal(shapes.inputs[2], {first[0], 2, first[1], first[2]})) {
+    if (first.rank() != 4 || differ(shapes.inputs[2], {first[0], 2, first[1], first[2]})) {
       return Status::error("the first map must be [N,H,W,C] and the coordinates [N,2,H,W], but they are ", first.text(),
                            " and ", shapes.inputs[2].text());
     }

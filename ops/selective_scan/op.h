@@ -107,10 +107,8 @@ struct SelectiveScan : Operator {
 
  private:
   static Status expect_shape(const char* name, const Shape& found, const Shape& wanted) {
-    const auto may_agree = [](const Dim& a, const Dim& b) { return !differ(a, b); };
-    return std::equal(found.begin(), found.end(), wanted.begin(), wanted.end(), may_agree)
-               ? Status()
-               : Status::error(name, " must be ", wanted.text(), ", but is ", found.text());
+    return differ(found, wanted) ? Status::error(name, " must be ", wanted.text(), ", but is ", found.text())
+                                 : Status();
   }
 };
 

@@ -207,6 +207,8 @@ def configure(trt: Any, network: Any, config: Any, settings: dict[str, Any]) -> 
     for flag in ("fp16", "bf16", "int8"):
         if settings[flag]:
             config.set_flag(getattr(trt.BuilderFlag, flag.upper()))
+    if not settings["tf32"]:
+        config.clear_flag(trt.BuilderFlag.TF32)
     if settings["float32_layers"]:
         keep_in_float32(trt, network, config, set(settings["float32_layers"]))
     if settings["describes_layers"]:

@@ -102,6 +102,11 @@ class Shape {
     return product;
   }
 
+  friend bool differ(const Shape& a, const Shape& b) {
+    return !std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                       [](const Dim& x, const Dim& y) { return !differ(x, y); });
+  }
+
   /// The shape as text, such as "[2,?,3]".
   std::string text() const {
     std::string text = "[";

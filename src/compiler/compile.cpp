@@ -143,19 +143,13 @@ Exprs given_extents(const Region& region, const Plugin& plugin) {
   return given;
 }
 
-bool stays_small(const LoweredRegion& lowered, const Program& program) {
-  Exprs symbols;
-  Exprs values;
-  for (const auto& [symbol, declared] : lowered.symbols) {
-    symbols.push_back(symbol);
-    values.push_back(declared >= 0 ? declared : symbol);
-  }
-  return std::ranges::all_of(substitution(symbols, values)(index_ranges(program)),
-                             [](Expr size) { return size->most < 1 << 30; });
+bool stays_small(const Program& program) {
+  return std::ranges::all_of(index_ranges(program),
+                             [&](Expr size) { return program.as_declared(size)->most < 1 << 30; });
 }
 
 Plugin boundary_of(const Region& region, const LoweredRegion& lowered, const Program& program) {
-  const bool is_small = stays_small(lowered, program);
+  const bool is_small = stays_small(program);
   const std::string name = name_for(region, lowered, is_small);
   Plugin plugin{name,    lower_case(name.substr(std::strlen("Plugsmith"))), describe(region), lowered.shapes, {},
                 &program};

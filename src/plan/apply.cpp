@@ -175,6 +175,11 @@ Rewired apply(model::Model model, const Plan& plan, const op::Operators& operato
   model::correct_declarations(graph);
   Splicer(graph, plan.options.target, naming, result).splice(calls);
   complete_declarations(graph);
+  if (plan.quantized.lost > 0) {
+    onnx::StringStringEntryProto& entry = *result.model.proto.add_metadata_props();
+    entry.set_key(std::string(target::kNoTf32Key));
+    entry.set_value("1");
+  }
   return result;
 }
 

@@ -7,6 +7,7 @@
 #include "model/loops.h"
 #include "model/weights.h"
 #include "plan/legacy_integers.h"
+#include "target/conditions.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -14,6 +15,7 @@ namespace {
 using model::Graph;
 using model::Site;
 using target::Verdict;
+using target::conditions::is_integer;
 
 constexpr target::Release kFirstWithV3 = {10, 0};
 
@@ -161,11 +163,7 @@ void take_sign_of_reals(Graph& graph, size_t index, const Site& site) {
   graph.remove(index);
 }
 
-bool is_int32_or_int64(model::Element element) {
-  return element == onnx::TensorProto::INT32 || element == onnx::TensorProto::INT64;
-}
-
-bool reads_integers(const Site& site) { return is_int32_or_int64(site.input(0).type.element()); }
+bool reads_integers(const Site& site) { return is_integer(site.input(0).type.element()); }
 
 /// Whether the tensor's values come from no loop, and from no input of another type than those.
 bool has_plain_origin(const model::Scope& scope, const std::string& name) {
@@ -178,7 +176,7 @@ bool has_plain_origin(const model::Scope& scope, const std::string& name) {
       continue;
     }
     if (tensor.producer == nullptr) {
-      if (!tensor.is_model_input || !is_int32_or_int64(tensor.type.element())) {
+      if (!tensor.is_model_input || !is_integer(tensor.type.element())) {
         return false;
       }
     } else if (model::is_standard(*tensor.producer, "Loop") || model::is_standard(*tensor.producer, "Scan")) {

@@ -10,11 +10,13 @@ BuilderFlags BuilderFlags::choose(model::Model& model, const model::Inference& i
                                   Precision lowered) {
   const bool has_strong_typing = !target.lacks({10, 0});
   const bool has_weak_typing = target.lacks({11, 0});
+  const bool tf32 =
+      std::ranges::count(model.proto.metadata_props(), target::kNoTf32Key, &onnx::StringStringEntryProto::key) == 0;
   if (has_strong_typing && (lowered == Precision::kTf32 || !has_weak_typing)) {
-    return {.strongly_typed = true};
+    return {.strongly_typed = true, .tf32 = tf32};
   }
   // A weakly typed network only has these types if it is asked for them.
-  BuilderFlags flags{.fp16 = lowered == Precision::kFloat16, .bf16 = lowered == Precision::kBfloat16};
+  BuilderFlags flags{.fp16 = lowered == Precision::kFloat16, .bf16 = lowered == Precision::kBfloat16, .tf32 = tf32};
   model::Model flat{model::without_weights(model), model.path};
   model::inline_all_functions(flat.proto);
   const model::Graph graph(flat, inference);
@@ -42,8 +44,8 @@ Precision BuilderFlags::precision() const {
 }
 
 std::string BuilderFlags::trtexec_flags() const {
-  std::string flags = fmt::format("{}{}{}{}", strongly_typed ? " --stronglyTyped" : "", fp16 ? " --fp16" : "",
-                                  bf16 ? " --bf16" : "", int8 ? " --int8" : "");
+  std::string flags = fmt::format("{}{}{}{}{}", strongly_typed ? " --stronglyTyped" : "", fp16 ? " --fp16" : "",
+                                  bf16 ? " --bf16" : "", int8 ? " --int8" : "", tf32 ? "" : " --noTF32");
   std::vector<std::string> layers;
   for (const std::string& name : float32_layers) {
     layers.push_back((name.find(':') == std::string::npos ? name : "'" + name + "'") + ":fp32");

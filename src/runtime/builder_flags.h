@@ -19,6 +19,7 @@ struct BuilderFlags {
   bool fp16 = false;
   bool bf16 = false;
   bool int8 = false;
+  bool tf32 = true;
   std::vector<std::string> float32_layers = {};  ///< Those of the nodes with target::kFloat32Key
 
   /// `lowered` is float16 or bfloat16 if the user lets float32 layers run in that, and else kTf32.

@@ -44,4 +44,8 @@ struct Target {
 /// The metadata of a node whose layer a weakly typed builder must keep in float32.
 constexpr std::string_view kFloat32Key = "plugsmith.float32";
 
+/// The metadata of a model whose quantized layers are computed on reals. TF32 would move some activations to their
+/// neighbouring integers, and those steps add up over the layers.
+constexpr std::string_view kNoTf32Key = "plugsmith.no_tf32";
+
 }  // namespace plugsmith::target

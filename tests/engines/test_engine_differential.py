@@ -1,5 +1,5 @@
 """A share of the random graphs of tests/differential, from the tables alone to real engines and their values.
-What the tables miss, healing must mend.
+What `scan` calls native must be right. What the tables miss of the others, healing must mend.
 
 $PLUGSMITH_TEST_SEEDS, such as 1000:1200, takes other seeds.
 """
@@ -73,7 +73,6 @@ def test_a_random_graph_is_right_or_refused_by_name(shop, builder, seed):
         flags=shlex.split(trtexec),
     )
     kind, text = "native" if is_native else "built", onnx.printer.to_text(model)
-    assert not (is_native and error), error
     is_rounded = "--fp16" in trtexec or "MatMul" in text or "Conv" in text  # Products are in TF32.
 
     def is_wrong(index):
@@ -81,9 +80,10 @@ def test_a_random_graph_is_right_or_refused_by_name(shop, builder, seed):
         return differs(got.astype(wanted.dtype), wanted, is_rounded)
 
     if error or is_wrong(0) or is_wrong(1):
+        assert not is_native, error or "the engine's values are wrong"
         report = build_engine(shop, cases, "float32")
         assert report["engine"]["status"] == "passed"
         assert report["healing"]["blamed"], error
-        print("healed:", kind, report["healing"]["blamed"], report["healing"]["wrong_results"])
+        print("healed:", report["healing"]["blamed"], report["healing"]["wrong_results"])
     else:
         print("right:", kind)

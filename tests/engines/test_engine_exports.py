@@ -61,9 +61,7 @@ def test_repaired_export(shop, name, captures):
 
 
 @needs_shared
-def test_a_quantized_export_is_within_a_step_of_its_output(shop, monkeypatch):
-    """TF32 would round some activations to their neighbouring integers, and those steps add up over the layers."""
-    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
+def test_a_quantized_export_is_within_a_step_of_its_output(shop):
     cases, expected = zip(*(list(cases_of("resnet_qoperator")) * 2)[:2], strict=True)
     shop.model = SHARED / "models/resnet_qoperator/model.onnx"
     graph = onnx.load(shop.model).graph

@@ -129,14 +129,14 @@ int64_t Program::count_writers(const Buffer* buffer) const {
   return std::ranges::count_if(launches_of(stages), [&](const Stage* stage) { return stage->writes(buffer); });
 }
 
-std::optional<int64_t> Program::declared_value(Expr e) const {
+Expr Program::as_declared(Expr e) const {
   Exprs symbols;
   Exprs values;
   for (const auto& [symbol, extent] : declared) {
     symbols.push_back(symbol);
     values.push_back(extent >= 0 ? extent : symbol);
   }
-  return substitute(e, symbols, values).integer();
+  return substitute(e, symbols, values);
 }
 
 }  // namespace plugsmith::compiler

@@ -183,7 +183,8 @@ struct Program {
   ExprMap<int64_t> declared;  ///< Each input extent in the model, or -1. It only guides schedules.
 
   /// The value of an expression of the inputs' extents, if the model fixes those.
-  std::optional<int64_t> declared_value(Expr e) const;
+  Expr as_declared(Expr e) const;
+  std::optional<int64_t> declared_value(Expr e) const { return as_declared(e).integer(); }
   std::vector<std::vector<Buffer*>> slots;  ///< Scratch buffers that share memory, once it is planned
 
   /// How many stages write to the buffer.

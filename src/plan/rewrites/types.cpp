@@ -147,6 +147,13 @@ std::vector<int> inputs_to_widen(Round& round, const model::Site& site) {
   return had_objection && !lacks_cast && trial.objection(round.target()).empty() ? inputs : std::vector<int>();
 }
 
+void report_float32(Planning& planning, const model::Site& site, const target::Problem& problem) {
+  Diagnosis& diagnosis = planning.diagnoses.emplace_back(diagnosis_of(site));
+  diagnosis.problem = problem;
+  diagnosis.remedy = Remedy::kRewrite;
+  diagnosis.caveat = "to compute in float32";
+}
+
 }  // namespace
 
 void widen_types(Round& round) {
@@ -209,10 +216,7 @@ bool keep_blamed_in_float32(Planning& planning) {
   for (size_t index = 0; !by_name.empty() && index < planning.graph.size(); ++index) {
     const model::Site& site = planning.graph.sites()[index];
     if (const auto found = by_name.find({model::label_of(*site.node), site.node->op_type()}); found != by_name.end()) {
-      Diagnosis& diagnosis = planning.diagnoses.emplace_back(diagnosis_of(site));
-      diagnosis.problem = found->second->problem();
-      diagnosis.remedy = Remedy::kRewrite;
-      diagnosis.caveat = "to compute in float32";
+      report_float32(planning, site, found->second->problem());
       sites.push_back(index);
     }
   }
@@ -224,10 +228,11 @@ bool keep_blamed_in_float32(Planning& planning) {
 
 bool constrain_precision(Planning& planning, const Diagnoses& diagnoses) {
   model::Graph& graph = planning.graph;
-  const bool has_float16 = std::ranges::any_of(graph.sites(), [](const model::Site& site) {
+  const auto reads_float16 = [](const model::Site& site) {
     return std::ranges::count(site.input_types(), Proto::FLOAT16, &model::Type::element) > 0;
-  });
-  if (!planning.options.target.is_legacy() || !(has_float16 || planning.options.builder_lowers)) {
+  };
+  if (!planning.options.target.is_legacy() ||
+      !(planning.options.builder_lowers || std::ranges::any_of(graph.sites(), reads_float16))) {
     return false;
   }
   std::vector<size_t> sites;
@@ -238,10 +243,8 @@ bool constrain_precision(Planning& planning, const Diagnoses& diagnoses) {
         model::find_metadata(graph.node(index), target::kFloat32Key) != nullptr) {
       continue;
     }
-    Diagnosis& diagnosis = planning.diagnoses.emplace_back(diagnosis_of(graph.sites()[index]));
-    diagnosis.problem = {target::Verdict::kWrong, "TensorRT 8 may use float16 for " + hazard, {10, 0}};
-    diagnosis.remedy = Remedy::kRewrite;
-    diagnosis.caveat = "to compute in float32";
+    report_float32(planning, graph.sites()[index],
+                   {target::Verdict::kWrong, "TensorRT 8 may use float16 for " + hazard, {10, 0}});
     sites.push_back(index);
   }
   for (const size_t index : sites) {
@@ -274,11 +277,9 @@ void widen_hazards(Planning& planning) {
     widener.widen(index, inputs, !gets_plugin);
     round.cure(index, "");
     if (coordinates.empty() && !keeps_values(*site.node)) {
-      Diagnosis& diagnosis = planning.diagnoses.emplace_back(diagnosis_of(site));
-      diagnosis.problem = {target::Verdict::kWrong,
-                           "it computes " + hazard + "; ONNX Runtime hides that by using float32", target::kNever};
-      diagnosis.remedy = Remedy::kRewrite;
-      diagnosis.caveat = "to compute in float32";
+      report_float32(planning, site,
+                     {target::Verdict::kWrong, "it computes " + hazard + "; ONNX Runtime hides that by using float32",
+                      target::kNever});
     }
   }
   widener.bypass_narrow_tensors();

@@ -159,6 +159,7 @@ void TensorRt::build(const Network& network, const Profile& profile, const Build
                          {"fp16", flags.fp16},
                          {"bf16", flags.bf16},
                          {"int8", flags.int8},
+                         {"tf32", flags.tf32},
                          {"float32_layers", flags.float32_layers},
                          {"describes_layers", effort.describes_layers},
                          {"plugins_without_libraries", network.plugins_without_libraries},

@@ -32,13 +32,22 @@ TENSORRT := .venv/tensorrt/rtx-1.7.1.116 .venv/tensorrt/lean-10.16.1.11 .venv/te
 	  tensorrt-$$flavour-cu13-libs==$$version tensorrt-$$flavour-cu13-bindings==$$version
 	mv $@.partial $@
 
+# PyTorch brings its own CUDA libraries, so only the exporters' tests see it.
+TORCH := .venv/torch
+TORCH_TESTS := $(wildcard tests/test_torch*.py)
+$(TORCH): requirements-torch.txt | .venv/ready
+	rm -rf $@ $@.partial
+	$(BIN)/pip install --quiet --no-compile --target $@.partial -r requirements-torch.txt -c requirements-dev.txt
+	mv $@.partial $@
+
 demo: install
 	$(BIN)/python examples/demo.py out
 
-test: install $(TENSORRT) tools
+test: install $(TENSORRT) $(TORCH) tools
 	cmake --build build --target unit_tests --parallel $(JOBS)
 	ctest --test-dir build --output-on-failure --no-tests=error --parallel $(JOBS)
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(addprefix --ignore ,$(TORCH_TESTS))
+	PYTHONPATH=$(TORCH) $(BIN)/pytest --numprocesses $(JOBS) $(TORCH_TESTS)
 
 conformance: install $(TENSORRT)
 	$(BIN)/python tests/conformance.py --write-docs

@@ -57,10 +57,22 @@ def test_a_generated_plugin_offers_channels_last(shop):
     assert finding["kind"] == "format"
 
 
-def test_padded_channels_and_float32_stay_linear(shop):
-    for model in (between_convolutions(**RESIZE, channels=12), between_convolutions(**RESIZE, element="float")):
-        plugsmith("build", shop.save(model), "-o", shop.out, "-t", "Resize", "--device", DEVICE, "--no-check")
-        assert offered(shop) == []
+@pytest.mark.parametrize("element, layout", [("float16", "HWC8"), ("float", "HWC")])
+def test_channels_that_are_no_whole_vectors(shop, element, layout):
+    model = between_convolutions(**RESIZE, element=element, channels=12)
+    shop.build(model, "-t", "Resize", inputs={"x": reals(element, 2, 12, 5, 7)})
+    port = f"{np.dtype(dtype_of(element)).name}:{layout}"
+    assert offered(shop) == [f"{port}+{port}"]
+    assert "load_lanes" in next(shop.out.glob("src/generated/*.cu")).read_text().partition(f" as {layout}")[2]
+    (finding,) = spoil(shop, "src/generated/*.cu", "PLUGSMITH_TRY(", "(void)(true ? Status() : ")["findings"]
+    assert finding["kind"] == "format"
+
+
+def test_all_variants_offers_both_16_bit_types(shop):
+    model = between_convolutions("u = Sin (t)", "float")
+    shop.build(model, "-t", "Sin", "--trt", "10.3", "--all-variants", inputs={"x": reals("float", 2, 16, 5, 7)})
+    ports = ["float16", "bfloat16", "float16:HWC8", "bfloat16:HWC8", "float32:HWC"]
+    assert offered(shop) == [f"{port}+{port}" for port in ports]
 
 
 def test_a_weakly_typed_network_is_offered_float16_but_not_for_coordinates(shop):
@@ -78,24 +90,27 @@ def test_a_weakly_typed_network_is_offered_float16_but_not_for_coordinates(shop)
     model.graph.initializer.append(onnx.numpy_helper.from_array(reals("float", 2, 16, 1, 1), "narrow"))
     plan = plugsmith("build", shop.save(model), "-o", shop.out, "--device", DEVICE, *flags, "--no-check", "--dump-plan")
     assert "PlugsmithMul" in plan.stderr
-    assert "also float16+" not in plan.stderr
+    assert "also float16+float32\n" in plan.stderr  # The convolution gives float16 in any case.
+    assert "also float16+float16\n" not in plan.stderr
 
 
 @pytest.mark.parametrize(
-    "attributes, spatial, grid, layout",
+    "attributes, channels, spatial, grid, layout",
     [
-        ('mode = "linear"', (6, 5), (4, 9, 2), "HWC8"),
-        ('mode = "cubic", padding_mode = "reflection"', (6, 5), (4, 9, 2), "HWC8"),
-        ('mode = "linear", padding_mode = "border"', (3, 4, 5), (2, 3, 7, 3), "DHWC8"),
+        ('mode = "linear"', 19, (6, 5), (4, 9, 2), "HWC8"),
+        ('mode = "linear"', 12, (6, 5), (4, 9, 2), "HWC"),
+        ('mode = "cubic", padding_mode = "reflection"', 24, (6, 5), (4, 9, 2), "HWC8"),
+        ('mode = "linear", padding_mode = "border"', 24, (3, 4, 5), (2, 3, 7, 3), "DHWC8"),
     ],
 )
-def test_grid_sample(shop, attributes, spatial, grid, layout):
-    more = f", float16[N,{','.join(map(str, grid))}] grid"
+def test_grid_sample(shop, attributes, channels, spatial, grid, layout):
+    element, name = ("float", "float32") if layout == "HWC" else ("float16", "float16")
+    more = f", {element}[N,{','.join(map(str, grid))}] grid"
     names = "D,H,W"[-2 * len(spatial) + 1 :]
-    model = between_convolutions(f"u = GridSample <{attributes}> (t, grid)", channels=24, more=more, spatial=names)
-    inputs = {"x": reals("float16", 2, 24, *spatial), "grid": reals("float16", 2, *grid)}
-    shop.build(model, "-t", "GridSample", inputs=inputs, engine=layout == "HWC8")
-    assert offered(shop) == [f"float16:{layout}+float16+float16:{layout}"]
+    model = between_convolutions(f"u = GridSample <{attributes}> (t, grid)", element, channels, more, spatial=names)
+    inputs = {"x": reals(element, 2, channels, *spatial), "grid": reals(element, 2, *grid)}
+    shop.build(model, "-t", "GridSample", inputs=inputs, engine=layout != "DHWC8")
+    assert offered(shop) == [f"{name}:{layout}+{name}+{name}:{layout}"]
     if layout == "DHWC8":
         (finding,) = spoil(shop, "src/grid_sample/channel_last.cuh", "offset < texels", "offset < texels - 1")[
             "findings"
@@ -158,6 +173,8 @@ def test_deformable_convolution_takes_in_its_neighbours(shop, cut, activation, e
     assert (report["plugins"][0]["nodes"], report["whole_model"]["status"]) == (nodes, "passed")
     if element == "float":
         assert_close(shop.run(inputs), onnxruntime_outputs(shop.model, inputs), 1e-4, 1e-4)
+    else:
+        assert "float16:HWC8+float16+float16:HWC8+float16+float16:HWC8" in offered(shop)
 
 
 UNPOOLING = """pooled, indices = MaxPool <kernel_shape = [2, 3], strides = [2, 3]> (t)

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import plugsmith
+from rewriting import types_in
+from test_fusions import OPTIMIZE
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("onnxscript")
@@ -26,7 +28,7 @@ class Function(torch.nn.Module):
         return self.function(*inputs)
 
 
-def assert_reproduces(shop, model, make_inputs, dynamo, axes=(), expected=None):
+def assert_reproduces(shop, model, make_inputs, dynamo, axes=(), expected=None, flags=()):
     """`make_inputs` takes the extent of each input's dynamic axis. Gives the plugins' names."""
     torch.manual_seed(0)
     model = (model if isinstance(model, torch.nn.Module) else Function(model)).eval()
@@ -41,7 +43,7 @@ def assert_reproduces(shop, model, make_inputs, dynamo, axes=(), expected=None):
         }
     plugsmith.torch.export(model, example, shop.model, dynamo=dynamo, input_names=names, **options)
     arrays = {name: tensor.numpy() for name, tensor in zip(names, inputs, strict=True)}
-    report = shop.build(None, inputs=arrays)
+    report = shop.build(None, *flags, inputs=arrays)
     with torch.no_grad():
         wanted = (expected or model)(*inputs)
     got = shop.run(arrays)
@@ -179,3 +181,95 @@ def test_sparse_drives_aggregation(shop, dynamo, monkeypatch):
         return torch.randn(1, 20, 6), torch.rand(1, n, 3, 1, 2), torch.rand(1, n, 3, 1, 1, 1)
 
     assert_reproduces(shop, model, inputs, dynamo, (None, 1, 1), by_definition)
+
+
+def scan_step_by_step(u, delta, rates, inputs, outputs):
+    """As Mamba's slow path: u and delta are [B,D,L], and the maps [B,D,N,L]."""
+    decays, increments = (delta[:, :, None] * rates[..., None]).exp(), (delta * u)[:, :, None] * inputs
+    state, results = torch.zeros_like(decays[..., 0]), []
+    for time in range(u.shape[2]):
+        state = decays[..., time] * state + increments[..., time]
+        results.append((state * outputs[..., time]).sum(2))
+    return torch.stack(results, 2), state
+
+
+def test_an_unrolled_recurrence_is_rolled_up(shop, dynamo):
+    def inputs(_):
+        maps = (torch.randn(2, 6, 5, 20) for _ in range(2))
+        return torch.randn(2, 6, 20), torch.rand(2, 6, 20), -torch.rand(6, 5), *maps
+
+    assert_reproduces(shop, scan_step_by_step, inputs, dynamo, flags=OPTIMIZE)
+    assert types_in(shop.rewired).count("Gather") <= 4
+    assert "run_recurrence<" in "".join(path.read_text() for path in shop.out.glob("src/generated/*.cu"))
+
+
+def test_a_vmamba_block(shop, dynamo, monkeypatch):
+    """Modules with VMamba's names stand in for its two files. The definition goes by lists of positions."""
+    scans, crosses = types.ModuleType("csms6s"), types.ModuleType("csm_triton")
+    for library, name in ((scans, "selective_scan_fn"), (crosses, "cross_scan_fn"), (crosses, "cross_merge_fn")):
+        setattr(library, name, lambda *_, **__: pytest.fail("the extension was called"))
+        monkeypatch.setitem(sys.modules, library.__name__, library)
+    weights, rates = torch.randn(4, 10, 6) / 3, -torch.rand(24, 2)
+
+    def project(ways):
+        steps, inputs, outputs = torch.einsum("bkdl,kcd->bkcl", ways, weights).split([6, 2, 2], 2)
+        return ways.flatten(1, 2), steps.sigmoid().flatten(1, 2), rates, inputs, outputs
+
+    def model(x):
+        y = scans.selective_scan_fn(*project(crosses.cross_scan_fn(x)), None, None, False)
+        return (crosses.cross_merge_fn(y.reshape(1, 4, 6, 3, 5)),)
+
+    def by_definition(x):
+        rows, columns = torch.arange(15), torch.arange(15).reshape(3, 5).T.flatten()
+        orders = [rows, columns, rows.flip(0), columns.flip(0)]
+        *given, inputs, outputs = project(torch.stack([x.flatten(2)[..., order] for order in orders], 1))
+        y, _ = scan_step_by_step(*given, inputs.repeat_interleave(6, 1), outputs.repeat_interleave(6, 1))
+        return (sum(way[..., order.argsort()] for way, order in zip(y.split(6, 1), orders, strict=True)),)
+
+    assert_reproduces(shop, model, lambda _: (torch.randn(1, 6, 3, 5),), dynamo, (), by_definition, OPTIMIZE)
+    assert [plugin["kind"] for plugin in shop.report["plugins"]].count("generated") == 2
+    assert "Transpose" not in types_in(shop.rewired)
+
+
+@pytest.mark.parametrize("clips", [False, True])
+def test_a_group_wise_stereo_network(shop, dynamo, clips):
+    """A clip that only large features reach makes it another volume."""
+    layers = torch.nn.ModuleList([torch.nn.Conv2d(3, 12, 3, padding=1), torch.nn.Conv3d(4, 1, 3, padding=1)])
+
+    def model(*images):
+        left, right = map(layers[0], images)
+        costs = []
+        for shift in range(6):
+            products = left[..., shift:] * right[..., : right.shape[3] - shift]
+            products = products.clamp(max=6) if clips and shift == 3 else products
+            costs.append(torch.nn.functional.pad(products.reshape(2, 4, 3, 5, -1).mean(2), (shift, 0)))
+        likelihoods = layers[1](torch.stack(costs, 2)).softmax(2)
+        return ((likelihoods * torch.arange(6)[:, None, None]).sum(2),)
+
+    module = Function(model)
+    module.layers = layers
+    plugins = assert_reproduces(shop, module, lambda _: tuple(torch.randn(2, 2, 3, 5, 16)), dynamo, flags=OPTIMIZE)
+    assert ("PlugsmithGroupVolume" in plugins) == (not clips)
+
+
+def test_mmcvs_voxelization(shop, dynamo, monkeypatch):
+    library = types.ModuleType("mmcv.ops.voxelize")
+    library.voxelization = lambda *_: pytest.fail("the extension was called")
+    monkeypatch.setitem(sys.modules, library.__name__, library)
+
+    def model(points):
+        settings = ([0.5, 0.5, 1.0], [-1.0, -1.0, 0.0, 1.0, 0.5, 2.0], 2)
+        return tuple(one for most in (5, 30) for one in library.voxelization(points, *settings, most))
+
+    def by_definition(points):
+        members = {}
+        for point in points:
+            x, y, z = ((point[:3] + torch.tensor([1, 1, 0])) / torch.tensor([0.5, 0.5, 1])).floor().int().tolist()
+            if 0 <= x < 4 and 0 <= y < 3 and 0 <= z < 2:
+                members.setdefault((z, y, x), []).append(point)
+        voxels, cells, counts = torch.zeros(30, 2, 4), -torch.ones(30, 3).int(), torch.zeros(30).int()
+        for row, (cell, own) in enumerate(members.items()):
+            voxels[row, : len(own)], cells[row], counts[row] = torch.stack(own[:2]), torch.tensor(cell), len(own[:2])
+        return voxels[:5], cells[:5], counts[:5], voxels, cells, counts
+
+    assert_reproduces(shop, model, lambda n: (torch.randn(3 * n, 4),), dynamo, (0,), by_definition)

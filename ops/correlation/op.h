@@ -24,9 +24,10 @@ struct GroupVolume : Operator {
   int32_t groups = 0;
   int32_t disparities = 0;
   bool normalizes = true;  ///< Whether it divides by the product of the two norms, plus 1e-5
+  bool averages = false;   ///< Whether it divides by the channels of a group instead
 
   std::vector<Attribute> attributes() {
-    return {{"groups", &groups}, {"disparities", &disparities}, {"normalizes", &normalizes}};
+    return {{"groups", &groups}, {"disparities", &disparities}, {"normalizes", &normalizes}, {"averages", &averages}};
   }
 
   Status validate() const {
@@ -58,6 +59,7 @@ struct GroupVolume : Operator {
     PLUGSMITH_TRY(check_size(left.shape));
     const auto extent = [&](int axis) { return static_cast<int32_t>(left.extent(axis)); };
     return build_volume({left.extent(0) * groups, extent(1) / groups, extent(2), extent(3), disparities, normalizes,
+                         averages ? static_cast<float>(groups) / static_cast<float>(std::max(extent(1), 1)) : 1,
                          left.data, call.inputs[1].data, call.outputs[0].data},
                         left.type, call.stream);
   }

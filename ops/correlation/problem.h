@@ -15,6 +15,7 @@ struct VolumeProblem {
   int32_t width = 0;
   int32_t disparities = 0;
   bool normalizes = false;
+  float scale = 1;
 
   const void* left = nullptr;  ///< [groups, channels, height, width], as is the right
   const void* right = nullptr;

@@ -99,8 +99,9 @@ __global__ void __launch_bounds__(kVolumeThreads, 3) volume_kernel(const VolumeP
   PLUGSMITH_UNROLL
   for (int d = 0; d < kTile; ++d) {
     PLUGSMITH_UNROLL
-    for (int x = 0; x < d; ++x) {
-      tile.dots[d][x] = first_x == first_d ? 0 : tile.dots[d][x];  // It would lie left of the image.
+    for (int x = 0; x < kTile; ++x) {
+      tile.dots[d][x] =
+          x < d && first_x == first_d ? 0 : tile.dots[d][x] * problem.scale;  // Left of the image, it is 0.
     }
     if (first_d + d < problem.disparities) {
       const int64_t row = (group * problem.disparities + first_d + d) * problem.height + y;

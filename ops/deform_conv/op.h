@@ -60,18 +60,16 @@ struct Window {
 };
 
 inline Status require_shape(const char* what, const Shape& shape, const char* formula, const Shape& expected) {
-  bool wrong = shape.rank() != expected.rank();
-  for (int axis = 0; !wrong && axis < shape.rank(); ++axis) {
-    wrong = differ(shape[axis], expected[axis]);
-  }
-  return wrong ? Status::error(what, " must be ", formula, ", here ", expected.text(), ", but found ", shape.text())
-               : Status();
+  return differ(shape, expected)
+             ? Status::error(what, " must be ", formula, ", here ", expected.text(), ", but found ", shape.text())
+             : Status();
 }
 
 /// ONNX's DeformConv in two dimensions. The inputs are X [N,C,H,W], W [O,C/group,kh,kw], the offsets, and then the bias
 /// and the mask if there are any.
 struct DeformConv : Operator {
   static constexpr const char* kName = "PlugsmithDeformConv";
+  static constexpr size_t kOffsets = 2;
 
   Window window;
   int32_t offset_group = 1;
@@ -103,7 +101,15 @@ struct DeformConv : Operator {
   int input_count() const { return 3 + (has_bias ? 1 : 0) + (has_mask ? 1 : 0); }
   std::vector<Signature> signatures() const { return uniform_signatures(input_count()); }
   std::vector<Signature> optional_signatures() const {
-    return kHasChannelLast ? tensorrt::with_channels_last(signatures(), tensorrt::kHwc8) : std::vector<Signature>();
+    std::vector<Signature> all;
+    for (const Signature& linear : signatures()) {
+      if (kHasChannelLast && size_of(linear.inputs[0]) == 2) {
+        Signature signature = all.emplace_back(tensorrt::with_channels_last(linear, 4));
+        signature.formats[kOffsets] = tensorrt::kHwc8;
+        all.push_back(signature);
+      }
+    }
+    return all;
   }
 
   Status shapes(Shapes& shapes) const {
@@ -172,6 +178,12 @@ struct DeformConv : Operator {
           inputs[0].shape.text(), " and the weights are ", inputs[1].shape.text(), "; split the batch");
     }
     problem.is_channel_last = inputs[0].format != Format::kLinear;
+    if (problem.is_channel_last && (problem.channels % 8 != 0 || problem.outputs % 8 != 0)) {
+      return Status::misfit("a channel-last input and output must have a multiple of 8 channels");
+    }
+    if (const Input& offsets = inputs[kOffsets]; offsets.format != Format::kLinear) {
+      problem.offsets_per_pixel = static_cast<int32_t>(tensorrt::padded_channels(offsets.extent(1), offsets.format));
+    }
     problem.input = inputs[0].data;
     problem.weights = inputs[1].data;
     problem.offsets = inputs[2].data;

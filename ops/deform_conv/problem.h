@@ -39,7 +39,8 @@ struct Problem {
 struct Convolution : Problem {
   int32_t outputs = 0;
   int32_t groups = 1;
-  bool is_channel_last = false;  ///< Whether the input and the output are. They then have 16 bits.
+  bool is_channel_last = false;   ///< Whether the input and the output are. They then have 16 bits.
+  int32_t offsets_per_pixel = 0;  ///< The padded channels of channel-last offsets, and else 0
   bool has_joined_mask = false;
   float negative_slope = 1;
   const void* weights = nullptr;

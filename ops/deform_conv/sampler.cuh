@@ -13,26 +13,46 @@ struct alignas(16) Place {
   Blend<T> blend;
 };
 
+/// The offsets or the mask, linear or channel-last.
+template <class T>
+struct Planes {
+  const T* data;
+  uint32_t count;  ///< In an image, with any padding
+  uint32_t pixel_step;
+  uint32_t plane_step;
+
+  PLUGSMITH_DEVICE const T* at(int image, int pixel, int pixels) const {
+    return data + (int64_t{image} * count * pixels + int64_t{pixel} * pixel_step);
+  }
+  PLUGSMITH_DEVICE T read(const T* first, uint32_t plane) const {
+    return load_read_only<T>(advance<const T, uint32_t>(first, plane, plane_step * sizeof(T)));
+  }
+};
+
 template <class T>
 struct Sources {
   const Piece* copy;
   const Piece* packed;
-  const T* offsets;
-  const T* mask;
-  int offset_planes;  ///< From one image's to the next's
-  int mask_planes;
+  Planes<T> offsets;
+  Planes<T> mask;
   bool needs_sigmoid;
 
   explicit Sources(const Convolution& problem)
       : copy(static_cast<const Piece*>(problem.copy)),
         packed(static_cast<const Piece*>(problem.packed)),
-        offsets(static_cast<const T*>(problem.offsets)),
-        mask(static_cast<const T*>(problem.mask)),
         needs_sigmoid(problem.has_joined_mask) {
-    const int sites = problem.offset_groups * problem.y.taps * problem.x.taps;
-    offset_planes = (needs_sigmoid ? 3 : 2) * sites;
-    mask_planes = needs_sigmoid ? offset_planes : sites;
-    mask = needs_sigmoid ? offsets + 2 * sites * problem.pixels() : mask;
+    const auto sites = static_cast<uint32_t>(problem.offset_groups * problem.y.taps * problem.x.taps);
+    const auto pixels = static_cast<uint32_t>(problem.pixels());
+    const auto interleaved = static_cast<uint32_t>(problem.offsets_per_pixel);
+    offsets = {static_cast<const T*>(problem.offsets), (needs_sigmoid ? 3 : 2) * sites, 1, pixels};
+    mask = {static_cast<const T*>(problem.mask), sites, 1, pixels};
+    if (interleaved > 0) {
+      offsets = {offsets.data, interleaved, interleaved, 1};
+    }
+    if (needs_sigmoid) {
+      mask = offsets;
+      mask.data += int64_t{2} * sites * offsets.plane_step;
+    }
   }
 
   PLUGSMITH_DEVICE float weight_of(T own) const {
@@ -69,9 +89,8 @@ class Sampler {
     const int pixel = column % g.image_pixels;
     const int top = pixel / g.row_pixels * g.y.stride - g.y.pad;
     const int left = pixel % g.row_pixels * g.x.stride - g.x.pad;
-    const auto read = [&](const T* tensor, uint32_t plane) {
-      return load_read_only<T>(advance<const T, uint32_t>(tensor + pixel, plane, g.image_pixels.value() * sizeof(T)));
-    };
+    const T* offsets = sources_.offsets.at(image, pixel, g.image_pixels.value());
+    const T* mask = sources_.mask.data != nullptr ? sources_.mask.at(image, pixel, g.image_pixels.value()) : nullptr;
     PLUGSMITH_NO_UNROLL
     for (int first = static_cast<int>(threadIdx.x / Tiling::kColumns); first < count_; first += kTogether * kShares) {
       struct {
@@ -86,10 +105,9 @@ class Sampler {
         const int site = phase * kPhaseSites + lesser(first + index * kShares, count_ - 1);
         const int segment = bundle * g.segments + site / g.window;
         const uint32_t in_image = segment / g.sharing * g.taps + site % g.window;
-        const uint32_t plane = image * sources_.offset_planes + 2 * in_image;
-        sites[index] = {
-            segment, site % g.window, read(sources_.offsets, plane), read(sources_.offsets, plane + 1),
-            sources_.mask != nullptr ? read(sources_.mask, image * sources_.mask_planes + in_image) : T(1.0F)};
+        sites[index] = {segment, site % g.window, sources_.offsets.read(offsets, 2 * in_image),
+                        sources_.offsets.read(offsets, 2 * in_image + 1),
+                        mask != nullptr ? sources_.mask.read(mask, in_image) : T(1.0F)};
       }
       PLUGSMITH_UNROLL
       for (int index = 0; index < kTogether; ++index) {

@@ -53,7 +53,7 @@ Status run_narrow(const Problem& problem, const DeviceLimits& device) {
 
 template <class T, int Rank, Mode M>
 Status run_mode(const Problem& problem) {
-  if constexpr (is_compiled(Rank, M) && kHasChannelLast && sizeof(T) == 2) {
+  if constexpr (is_compiled(Rank, M) && kHasChannelLast) {
     if (problem.is_channel_last) {
       return launch_channel_last<T, Rank, M>(problem);
     }

@@ -62,9 +62,9 @@ struct GridSample : Operator {
   std::vector<Signature> signatures() const { return float_signatures(fp32_grid); }
 
   std::vector<Signature> optional_signatures() const {
-    std::vector<Signature> all = tensorrt::with_channels_last(signatures(), tensorrt::kHwc8);
-    for (const Signature& signature : tensorrt::with_channels_last(signatures(), tensorrt::kDhwc8)) {
-      all.push_back(signature);
+    std::vector<Signature> all;
+    for (const Signature& signature : signatures()) {
+      all.insert(all.end(), {tensorrt::with_channels_last(signature, 4), tensorrt::with_channels_last(signature, 5)});
     }
     return kHasChannelLast ? all : std::vector<Signature>();
   }
@@ -118,6 +118,13 @@ struct GridSample : Operator {
     problem.rank = input.rank() - 2;
     problem.channels = input.extent(1);
     problem.is_channel_last = input.format != Format::kLinear;
+    if (problem.is_channel_last) {  // The padding is zeros, and so are its samples.
+      problem.channels = tensorrt::padded_channels(problem.channels, input.format);
+    }
+    if (problem.is_channel_last && problem.channels * size_of(input.type) % kPacketBytes != 0) {
+      return Status::misfit("a channel-last float32 input must have a multiple of 4 channels, but is ",
+                            input.shape.text());
+    }
     for (int axis = 0; axis < problem.rank; ++axis) {
       const int64_t extent = problem.input_extents[axis] = input.extent(input.rank() - 1 - axis);
       problem.output_extents[axis] = call.outputs[0].extent(input.rank() - 1 - axis);

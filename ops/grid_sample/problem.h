@@ -36,7 +36,7 @@ struct Problem {
   int64_t input_extents[3] = {1, 1, 1};  ///< x, y, z: the order of a grid's coordinates.
   int64_t output_extents[3] = {1, 1, 1};
   DataType grid_type = DataType::kFloat32;
-  bool is_channel_last = false;  ///< Whether the input and the output are. They then have 16 bits, and whole packets.
+  bool is_channel_last = false;  ///< Whether the input and the output are. They then have whole packets.
 
   const void* input = nullptr;
   const void* grid = nullptr;

@@ -45,7 +45,7 @@ class Parser {
         ->type_name("NAME");
     command_->add_flag("--portable", arguments_.build.plan.portable,
                        "Add local functions, so that the model also runs without the library");
-    command_->add_flag("--all-variants", arguments_.build.all_variants,
+    command_->add_flag("--all-variants", arguments_.build.plan.all_variants,
                        "Compile the tuned kernels for every type and mode, and not only for the model's");
     command_->add_flag("--requantize", arguments_.build.plan.requantizes,
                        "Make asymmetric quantization symmetric, so that its layers run in int8. Values change");

@@ -8,6 +8,7 @@
 #include "compiler/ir/index.h"
 #include "compiler/ir/lazy.h"
 #include "compiler/lower/region.h"
+#include "compiler/meaning.h"
 #include "compiler/print/plugin.h"
 #include "compiler/print/sizes.h"
 #include "compiler/schedule/interpreter.h"
@@ -17,46 +18,6 @@
 
 namespace plugsmith::compiler {
 namespace {
-
-/// What the region computes, in a text that no later release may change: plugins' names, and so engines, depend on it.
-/// `extent` describes a declared extent of an input.
-std::string meaning_of(const Region& region, const std::function<std::string(int64_t)>& extent) {
-  std::map<std::string, size_t> numbers = {{"", 0}};
-  const auto number = [&](const std::string& name) { return numbers.try_emplace(name, numbers.size()).first->second; };
-  std::string text = region.has_int64 ? "" : "narrow";
-  for (const op::Port& port : region.inputs) {
-    const model::Type type = port.declared();
-    const bool is_packed = port.encoding == op::Encoding::kPacked;
-    text += fmt::format("{}:{}{}", number(port.tensor), static_cast<int>(type.element()), type.rank() ? "" : "?");
-    for (int64_t length : type.extents()) {
-      text += "," + (is_packed ? fmt::format("p{}", length) : extent(length));
-    }
-    text += ";";
-  }
-  for (const onnx::NodeProto& node : region.nodes) {
-    text += fmt::format("{}:{}:{}(", model::is_standard(node.domain()) ? "" : node.domain(), node.op_type(),
-                        model::opset_of(region.opsets, node.domain()));
-    for (const std::string& name : node.input()) {
-      text += fmt::format("{},", number(name));
-    }
-    for (const std::string& name : node.output()) {
-      text += fmt::format("{};", number(name));
-    }
-    std::set<std::string> attributes;
-    for (onnx::AttributeProto attribute : node.attribute()) {
-      attribute.clear_doc_string();
-      if (attribute.has_t()) {
-        attribute.mutable_t()->clear_name();
-      }
-      attributes.insert(attribute.SerializeAsString());
-    }
-    text += fmt::format("{})", fmt::join(attributes, ""));
-  }
-  for (const op::Port& port : region.outputs) {
-    text += fmt::format("{},", number(port.tensor));
-  }
-  return text;
-}
 
 std::string name_for(const Region& region, const LoweredRegion& lowered, bool is_small) {
   constexpr size_t kLongest = 32;
@@ -168,7 +129,7 @@ Plugin boundary_of(const Region& region, const LoweredRegion& lowered, const Pro
   return plugin;
 }
 
-/// Afterwards the inputs have their own symbols again, whatever those were found to equal.
+/// Afterwards the linear inputs have their own symbols again, whatever those were found to equal.
 Program& prepare(LoweredRegion& lowered, bool speculate, bool scheduled, const PassLog& log = {}) {
   Program& program = lowered.lower(speculate);
   if (log) {
@@ -178,7 +139,7 @@ Program& prepare(LoweredRegion& lowered, bool speculate, bool scheduled, const P
     run_passes(program, log);
   }
   for (Buffer* input : program.inputs) {
-    input->shape = lowered.shapes[input->position];
+    input->shape = input->channels.defined() ? input->shape : lowered.shapes[input->position];
   }
   for (auto equation = lowered.certain.rbegin(); equation != lowered.certain.rend(); ++equation) {
     program.requirements.insert(program.requirements.begin(), {equation->symbol == equation->value, equation->text});
@@ -308,6 +269,17 @@ Compiled compile(const Region& region) {
   compiled.needs_scratch_output =
       !workspace_grows(general) || (plugin.special != nullptr && !workspace_grows(*plugin.special));
   return compiled;
+}
+
+bool loops_in_registers(const Region& region) {
+  try {
+    const Arena arena;
+    LoweredRegion lowered(region, false);
+    const Plugin plugin = plugin_of(region, lowered);
+    return loops_in((plugin.special != nullptr ? plugin.special : plugin.general)->stages).empty();
+  } catch (const Refusal&) {
+    return false;
+  }
 }
 
 std::string emit(const Compiled& compiled, const std::string& name, const std::vector<const Compiled*>& alternatives,

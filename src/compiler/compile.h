@@ -42,6 +42,9 @@ std::string fingerprint(const Region& region);
 /// NodeRefusal.
 Compiled compile(const Region& region);
 
+/// Whether it compiles, and at the usual shapes launches no kernel for each step of a loop.
+bool loops_in_registers(const Region& region);
+
 /// Which schedules each kernel has.
 struct Tactics {
   size_t first = 0;  ///< A position among its candidates. The first is the heuristics' choice.

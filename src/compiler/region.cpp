@@ -6,6 +6,7 @@ namespace {
 // A function's value_info has its inputs and then its outputs. These doc strings say the rest.
 constexpr const char* kWithoutInt64 = "narrow";
 constexpr const char* kPackedInput = "packed";
+constexpr const char* kQuantized = "quantized";
 constexpr const char* kPlaceholder = "plugsmith_placeholder";
 
 }  // namespace
@@ -37,6 +38,8 @@ onnx::FunctionProto Region::function() const {
       *value.mutable_type() = port.type;
       if (port.encoding == op::Encoding::kPacked) {
         value.set_doc_string(kPackedInput);
+      } else if (port.is_quantized) {
+        value.set_doc_string(kQuantized);
       }
     }
   }
@@ -59,6 +62,13 @@ Region Region::read(const onnx::FunctionProto& function) {
   }
   for (const std::string& name : function.output()) {
     region.add_output(name, declaration_of(name).type());
+  }
+  for (std::vector<op::Port>* ports : {&region.inputs, &region.outputs}) {
+    for (op::Port& port : *ports) {
+      if (declaration_of(port.tensor).doc_string() == kQuantized) {
+        op::keep_quantized(port);
+      }
+    }
   }
   return region;
 }

@@ -61,9 +61,7 @@ std::string text_of(const Port& port) {
       text += fmt::format(" {}", static_cast<int>(format));
     }
   }
-  if (port.quantization) {
-    text += ", scaled by " + quote(port.quantization->scale);
-  }
+  text += port.is_quantized ? ", quantized" : "";
   return text;
 }
 

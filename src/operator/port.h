@@ -1,7 +1,6 @@
 // What crosses a plugin's boundary, and in what form.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,11 +18,6 @@ enum class Encoding {
   kPlaceholder,  ///< An input that nothing reads
 };
 
-/// The integers of a tensor between a QuantizeLinear and a DequantizeLinear, which TensorRT gives a scale.
-struct Quantization {
-  std::string scale;  ///< The name of its tensor
-};
-
 /// One input or output of a plugin.
 struct Port {
   std::string tensor;      ///< The model's name for it. An output that the model lacks has none.
@@ -31,7 +25,7 @@ struct Port {
   model::Element carrier;  ///< The element type that the plugin sees
   Encoding encoding = Encoding::kPlain;
   std::vector<Format> formats = {Format::kLinear};  ///< The layouts that the plugin accepts
-  std::optional<Quantization> quantization = {};
+  bool is_quantized = false;  ///< Whether it lies between a QuantizeLinear and a DequantizeLinear, where int8 may cross
 
   model::Type declared() const { return model::Type(&type); }
   model::Element element() const { return declared().element(); }
@@ -42,6 +36,11 @@ struct Port {
   /// The model's values, from those that the plugin sees.
   model::Array decode(model::Array carried) const;
 };
+
+inline void keep_quantized(Port& port) {
+  port.is_quantized = true;
+  port.carrier = onnx::TensorProto::INT8;
+}
 
 struct Boundary {
   std::vector<Port> inputs;

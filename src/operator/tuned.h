@@ -11,7 +11,7 @@
 #include "model/graph.h"
 #include "operator/implementation.h"
 #include "operator/testing.h"
-#include "plugsmith/operator.h"
+#include "plugsmith/tensorrt/combinations.h"
 
 namespace plugsmith::op {
 
@@ -30,6 +30,14 @@ class Tuned : public Implementation, public Testable {
 
   /// The type of its first output, or all if that is not known.
   std::vector<std::string> variants(const Boundary& boundary) const override;
+
+  /// Whether the kernels take so many channels, at a position that an optional signature has in that format.
+  virtual bool takes_channels(size_t /*position*/, int64_t channels, Format format) const {
+    return tensorrt::padded_channels(channels, format) == channels;
+  }
+
+  /// Whether a generated kernel would be as fast, so that the compiler may fuse the node with its neighbours.
+  virtual bool is_matched_by_compiler(const model::Site& /*site*/, bool /*is_channel_last*/) const { return false; }
 
   /// Whether the user has asked for it, so that it takes its nodes even from TensorRT, and nothing else may.
   virtual bool is_requested() const { return false; }

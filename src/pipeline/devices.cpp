@@ -58,7 +58,7 @@ project::Files sources_for(const std::vector<plan::Plugin>& plugins, const std::
                            const GivenSpecs& specs, const target::Target& target, const BuildOptions& how,
                            const std::vector<std::string>& architectures) {
   project::Files sources = project::library_sources(plugins, name_space, target);
-  if (!how.all_variants) {
+  if (!how.plan.all_variants) {
     project::leave_out_unused_variants(sources, plugins, target);
   }
   sources.merge(specs.sources(plugins, architectures));

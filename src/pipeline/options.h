@@ -41,7 +41,6 @@ struct BuildOptions {
   std::string architectures = {};
   bool asks_tensorrt = false;  ///< Whether the installed TensorRT builds, runs and times the model
   std::string replay = {};     ///< A report whose blames and choices to start from
-  bool all_variants = false;   ///< Whether the tuned kernels are also compiled for what the model does not reach
   bool no_check = false;
   bool dump_plan = false;
   bool dump_ir = false;

@@ -10,6 +10,19 @@ namespace plugsmith::plan {
 namespace {
 
 /// Puts plugin nodes in the place of the nodes that their calls name.
+/// Those of each port that the plugin takes as a tensor.
+std::vector<int64_t> channels_of(const op::Boundary& boundary) {
+  std::vector<int64_t> channels;
+  for (const std::vector<op::Port>* ports : {&boundary.inputs, &boundary.outputs}) {
+    for (const op::Port& port : *ports) {
+      if (port.encoding != op::Encoding::kShape && port.encoding != op::Encoding::kExtents) {
+        channels.push_back(port.declared().rank() > 1 ? std::max<int64_t>(port.declared().extents()[1], 0) : 0);
+      }
+    }
+  }
+  return channels;
+}
+
 class Splicer {
  public:
   Splicer(model::Graph& graph, const target::Target& target, const Naming& naming, Rewired& result)
@@ -64,6 +77,7 @@ class Splicer {
     if (!combinations.empty()) {
       op::write_attributes({{tensorrt::kCombinationsField, &combinations}}, node);
       plugin.combinations.insert(call.combinations.begin(), call.combinations.end());
+      *node.add_attribute() = onnx::MakeAttribute(tensorrt::kChannelsField, channels_of(call.boundary));
     }
     *node.add_attribute() = onnx::MakeAttribute("plugin_version", plugin.type.version);
     *node.add_attribute() = onnx::MakeAttribute("plugin_namespace", naming_.name_space);
@@ -99,7 +113,12 @@ class Splicer {
     node.set_name(keeps_name ? first.name() : graph_.node_names.fresh(model::label_of(first)));
     node.set_op_type(plugin.name);
     node.set_domain(model::kPluginDomain);  // Built-in importers go by op_type alone, so both are new.
-    *node.mutable_metadata_props() = first.metadata_props();
+    for (const onnx::StringStringEntryProto& entry : first.metadata_props()) {
+      if (entry.key() != target::kFloat32Key ||
+          plugin.type.kind != Remedy::kGenerated) {  // Its signatures see to that.
+        *node.add_metadata_props() = entry;
+      }
+    }
     return node;
   }
 

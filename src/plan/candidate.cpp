@@ -22,6 +22,23 @@ double trial_value(int input, int64_t offset) {
   return static_cast<double>((bits >> 32) % 193) / 128 - 0.25;
 }
 
+bool agree(const compiler::OutputSample& theirs, const compiler::OutputSample& ours) {
+  if (theirs.extents != ours.extents || theirs.element != ours.element) {
+    return false;
+  }
+  double norm = 0;
+  double error = 0;
+  for (size_t index = 0; index < theirs.values.size(); ++index) {
+    norm = std::hypot(norm, theirs.values[index]);
+    error = std::hypot(error, ours.values[index] - theirs.values[index]);
+  }
+  // The model's nodes round after each step.
+  const double tolerance = theirs.element == Proto::BFLOAT16  ? 0x1p-6
+                           : theirs.element == Proto::FLOAT16 ? 0x1p-9
+                                                              : 1e-5;
+  return error < tolerance * norm;
+}
+
 }  // namespace
 
 /// A region with all that its outputs need: the model's nodes back to the sources, and the candidate's.
@@ -39,8 +56,9 @@ class Candidate::Trial {
     }
   }
 
-  std::vector<compiler::OutputSample> run(int64_t count) const {
-    return compiler::sample_outputs(region_, trial_value, count);
+  std::vector<compiler::OutputSample> run(int64_t count, double scale = 1) const {
+    const auto element = [=](int input, int64_t offset) { return scale * trial_value(input, offset); };
+    return compiler::sample_outputs(region_, element, count);
   }
 
  private:
@@ -270,25 +288,14 @@ model::Extents Candidate::evaluate(const std::string& tensor) const {
 
 model::Extents Candidate::measure(const std::string& tensor) const { return Trial(*this, {tensor}).run(0)[0].extents; }
 
+/// A clip or an epsilon shows only at some magnitudes. At those, all samples may be zeros.
 bool Candidate::confirm(const std::string& result, const std::string& output) const {
   constexpr int64_t kElements = 64;
-  const std::vector<compiler::OutputSample> samples = Trial(*this, {output, result}).run(kElements);
-  const compiler::OutputSample& theirs = samples[0];
-  const compiler::OutputSample& ours = samples[1];
-  if (theirs.extents != ours.extents || theirs.element != ours.element) {
-    return false;
-  }
-  double norm = 0;
-  double error = 0;
-  for (size_t index = 0; index < theirs.values.size(); ++index) {
-    norm = std::hypot(norm, theirs.values[index]);
-    error = std::hypot(error, ours.values[index] - theirs.values[index]);
-  }
-  // The model's nodes round after each step.
-  const double tolerance = theirs.element == Proto::BFLOAT16  ? 0x1p-6
-                           : theirs.element == Proto::FLOAT16 ? 0x1p-9
-                                                              : 1e-5;
-  return error < tolerance * norm;
+  const Trial trial(*this, {output, result});
+  return std::ranges::all_of(std::array{1.0, 16.0, 1.0 / 16}, [&](double scale) {
+    const std::vector<compiler::OutputSample> samples = trial.run(kElements, scale);
+    return agree(samples[0], samples[1]) || (scale != 1 && samples[0].values == samples[1].values);
+  });
 }
 
 }  // namespace plugsmith::plan

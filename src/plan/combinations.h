@@ -15,13 +15,15 @@ class Combinations {
   /// Gives the call those of the operator's that suit its tensors.
   void offer(const op::Tuned& tuned, const model::Scope& scope, PluginCall& call) const;
 
-  /// The region with float16 ports, if the builder may choose that type, and with channel-last ones.
-  std::vector<compiler::Region> alternatives(const compiler::Region& region, const model::Scope& scope) const;
+  /// The region with 16-bit ports, if the builder may choose those types, and with channel-last ones.
+  std::vector<compiler::Region> alternatives(compiler::Region region, const model::Scope& scope) const;
 
  private:
-  bool may_be_half(const op::Port& port) const;
+  std::optional<compiler::Region> lowered(compiler::Region region, const model::Scope& scope,
+                                          model::Element element) const;
 
   bool builder_lowers_;
+  std::vector<model::Element> lowered_types_;  ///< What a weakly typed network may make of float32
   std::set<std::string> kept_in_float32_;
 };
 

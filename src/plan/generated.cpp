@@ -80,7 +80,11 @@ op::Boundary boundary_of(const compiler::Region& region, const compiler::Compile
     onnx::TypeProto type =
         declared.declared().rank() ? model::without_invented_symbols(declared.type) : compiled.outputs[index];
     type.mutable_tensor_type()->set_elem_type(element);
-    boundary.outputs.push_back({declared.tensor, type, op::carrier_of(element, region.has_int64)});
+    op::Port& port =
+        boundary.outputs.emplace_back(op::Port{declared.tensor, type, op::carrier_of(element, region.has_int64)});
+    if (declared.is_quantized) {
+      op::keep_quantized(port);
+    }
   }
   for (int extra = 0; extra < compiled.extra_outputs; ++extra) {
     op::Port& port = boundary.outputs.emplace_back(
@@ -160,8 +164,11 @@ void RegionCompiler::offer_alternatives(const compiler::Region& region, const mo
   for (const compiler::Region& alternative : combinations_.alternatives(region, scope)) {
     const std::string combination = combination_of(alternative);
     try {
-      if (!generated.shared->alternatives.contains(combination)) {
-        generated.shared->alternatives.emplace(combination, compiler::compile(alternative));
+      // The code for padded channels also serves whole vectors.
+      const auto known = generated.shared->alternatives.find(combination);
+      if (known == generated.shared->alternatives.end() ||
+          (alternative.pads_channels && !known->second.region.pads_channels)) {
+        generated.shared->alternatives.insert_or_assign(combination, compiler::compile(alternative));
       }
     } catch (const compiler::Refusal&) {
       return;

@@ -18,7 +18,7 @@ std::vector<op::Port> plain_ports(const op::Boundary& boundary) {
 
 std::string missing_type(const op::Port& port, const target::Target& target) {
   const std::string name = quote(port.tensor);
-  if (port.carrier == Proto::INT8 && !port.quantization && target.lacks({11, 0})) {
+  if (port.carrier == Proto::INT8 && !port.is_quantized && target.lacks({11, 0})) {
     return fmt::format(
         "{} is plain int8, which a plugin gets only by calibration before TensorRT 11.0; make it int32 in the model "
         "and the spec, or use --trt 11.0",

@@ -9,8 +9,14 @@ constexpr int kFarthestNeighbour = 6;
 
 bool is_convolution(const onnx::NodeProto& node) { return model::is_standard(node, "Conv ConvTranspose"); }
 
+bool is_product(const onnx::NodeProto& node) { return model::is_standard(node, "Conv ConvTranspose Gemm MatMul"); }
+
 bool keeps_layout(const onnx::NodeProto& node) {
   return is_pointwise(node) || model::is_standard(node, "AveragePool Concat InstanceNormalization MaxPool Resize");
+}
+
+bool keeps_type(const onnx::NodeProto& node) {
+  return keeps_layout(node) || model::is_standard(node, "Flatten Reshape Slice Squeeze Transpose Unsqueeze");
 }
 
 using NodeTest = bool (*)(const onnx::NodeProto&);
@@ -26,11 +32,11 @@ bool comes_from(const model::Scope& scope, const std::string& tensor, NodeTest i
                            }));
 }
 
-bool goes_to_convolution(const model::Scope& scope, const std::string& tensor, int steps) {
+bool goes_to(const model::Scope& scope, const std::string& tensor, NodeTest is_goal, NodeTest passes, int steps) {
   return steps > 0 && std::ranges::any_of(scope.readers(tensor), [&](size_t reader) {
            const onnx::NodeProto& node = *scope.site(reader).node;
-           return is_convolution(node) ? node.input(0) == tensor
-                                       : keeps_layout(node) && goes_to_convolution(scope, node.output(0), steps - 1);
+           return is_goal(node) ? node.input(0) == tensor
+                                : passes(node) && goes_to(scope, node.output(0), is_goal, passes, steps - 1);
          });
 }
 
@@ -52,10 +58,15 @@ bool is_rearrangement(const model::Site& site) {
 }
 
 bool follows_product(const model::Scope& scope, const std::string& tensor) {
-  const auto is_product = [](const onnx::NodeProto& node) {
-    return model::is_standard(node, "Conv ConvTranspose Gemm MatMul");
-  };
   return comes_from(scope, tensor, is_product, is_pointwise, kFarthestNeighbour);
+}
+
+bool follows_layer(const model::Scope& scope, const std::string& tensor) {
+  return comes_from(scope, tensor, is_product, keeps_type, 2 * kFarthestNeighbour);
+}
+
+bool precedes_layer(const model::Scope& scope, const std::string& tensor) {
+  return goes_to(scope, tensor, is_product, keeps_type, kFarthestNeighbour);
 }
 
 bool follows_convolution(const model::Scope& scope, const std::string& tensor) {
@@ -63,7 +74,7 @@ bool follows_convolution(const model::Scope& scope, const std::string& tensor) {
 }
 
 bool precedes_convolution(const model::Scope& scope, const std::string& tensor) {
-  return goes_to_convolution(scope, tensor, kFarthestNeighbour);
+  return goes_to(scope, tensor, is_convolution, keeps_layout, kFarthestNeighbour);
 }
 
 }  // namespace plugsmith::plan

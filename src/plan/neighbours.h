@@ -14,6 +14,10 @@ bool is_rearrangement(const model::Site& site);
 /// Whether TensorRT can fuse the tensor's maker into a convolution or a product, as its epilogue.
 bool follows_product(const model::Scope& scope, const std::string& tensor);
 
+// Whether the tensor comes from a convolution or a product, or goes to one, through layers that work in its type.
+bool follows_layer(const model::Scope& scope, const std::string& tensor);
+bool precedes_layer(const model::Scope& scope, const std::string& tensor);
+
 // Whether the tensor comes from a convolution, or goes to one, through layers that keep its layout.
 bool follows_convolution(const model::Scope& scope, const std::string& tensor);
 bool precedes_convolution(const model::Scope& scope, const std::string& tensor);

@@ -56,6 +56,7 @@ struct Options {
   bool requantizes = false;  ///< Whether values may change, so that asymmetric quantization becomes symmetric
   model::Element precision = onnx::TensorProto::FLOAT;  ///< What float32 tensors become, where that does no harm
   bool builder_lowers = false;  ///< Whether TensorRT may run float32 layers in float16, in a weakly typed network
+  bool all_variants = false;    ///< Whether plugins also get the types and modes that the model does not reach
   Measure measure = nullptr;    ///< For that conversion. It may be null.
 
   int32_t capacity = 0;          ///< The most rows of every plugin that makes new ones; 0 leaves each its own

@@ -25,7 +25,7 @@ class Outliner {
       : scope_(scope), members_(members.begin(), members.end()), replaced_(replaced), how_(how) {
     for (const size_t member : members) {
       const onnx::NodeProto& node = *scope.site(member).node;
-      at_hand_.insert(node.input().begin(), node.input().end());
+      std::ranges::copy(model::reads_of(node), std::inserter(at_hand_, at_hand_.end()));
       at_hand_.insert(node.output().begin(), node.output().end());
     }
   }
@@ -117,7 +117,10 @@ class Outliner {
   void add_node(size_t index) {
     onnx::NodeProto node = *scope_.site(index).node;
     for (int input = 0; input < node.input_size(); ++input) {
-      provide(node, input, !members_.contains(index));
+      provide(node.input(input), node, input, !members_.contains(index));
+    }
+    for (const std::string& name : model::reads_of(node)) {  // What its body captures
+      provide(name, node, node.input_size(), false);
     }
     node.set_name(members_.contains(index) ? model::label_of(node) : "");
     node.clear_doc_string();
@@ -131,8 +134,7 @@ class Outliner {
     model::import_opset(region_.opsets, domain, std::max(model::opset_of(*scope_.opsets, domain), 1));
   }
 
-  void provide(const onnx::NodeProto& reader, int input, bool is_repeated) {
-    const std::string& name = reader.input(input);
+  void provide(const std::string& name, const onnx::NodeProto& reader, int input, bool is_repeated) {
     if (name.empty() || !defined_.insert(name).second) {
       return;
     }

@@ -73,7 +73,7 @@ class Finder {
 
  private:
   bool rearranges(const model::Site& site) const {
-    return keeps_all_values(*site.node) || is_among(*site.node, {"Slice", "Split"}) ||
+    return keeps_all_values(*site.node) || is_among(*site.node, {"Pad", "Slice", "Split"}) ||
            (is_among(*site.node, {"Gather"}) && is_scalar_constant(site, 1)) ||
            (is_among(*site.node, {"Concat"}) && site.node->input_size() == 1);
   }

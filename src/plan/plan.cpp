@@ -5,6 +5,7 @@
 #include "model/opsets.h"
 #include "model/weights.h"
 #include "plan/function_calls.h"
+#include "plan/fusions.h"
 #include "plan/patterns.h"
 #include "plan/precision/hazards.h"
 #include "plan/regions.h"
@@ -75,6 +76,7 @@ class Planner {
     }
     plan_.left_native = has_functions ? plan_.left_native : found.left_native;
 
+    select_fusions(graph, registry_.operators, planning.options, found);
     std::vector<PluginCall> calls;
     const Combinations combinations(graph, registry_.operators, planning.options);
     for (const auto& [site, tuned] : found.operators) {

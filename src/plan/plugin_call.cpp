@@ -30,26 +30,15 @@ op::Port port_of(const std::string& tensor, const onnx::TypeProto& type, size_t 
   return port;
 }
 
-/// An input is quantized if a QuantizeLinear makes it. The outputs then are too, by their readers' scales.
+/// An input is quantized if a QuantizeLinear makes it. The outputs then are too.
 void add_quantization(op::Boundary& boundary, const model::Scope& scope) {
-  std::optional<op::Quantization> of_input;
   for (op::Port& port : boundary.inputs) {
     const onnx::NodeProto* producer = scope.find(port.tensor).producer;
-    if (producer != nullptr && producer->op_type() == "QuantizeLinear" && model::has_input(*producer, 1)) {
-      of_input = port.quantization = op::Quantization{producer->input(1)};
-    }
+    port.is_quantized = producer != nullptr && producer->op_type() == "QuantizeLinear";
   }
   for (op::Port& port : boundary.outputs) {
-    if (!of_input || port.element() != onnx::TensorProto::INT8) {
-      continue;
-    }
-    port.quantization = of_input;
-    for (const size_t reader : scope.readers(port.tensor)) {
-      const onnx::NodeProto& node = *scope.site(reader).node;
-      if (node.op_type() == "DequantizeLinear" && model::has_input(node, 1)) {
-        port.quantization = op::Quantization{node.input(1)};
-      }
-    }
+    port.is_quantized =
+        port.element() == onnx::TensorProto::INT8 && std::ranges::any_of(boundary.inputs, &op::Port::is_quantized);
   }
 }
 

@@ -2,22 +2,22 @@
 
 #include "base/disjoint_sets.h"
 #include "model/definitions.h"
+#include "plan/fusions.h"
 #include "plan/generated.h"
 #include "plan/limits.h"
 #include "plan/neighbours.h"
 #include "plan/outline.h"
+#include "plan/quantized_ports.h"
 #include "target/control_flow.h"
 
 namespace plugsmith::plan {
 namespace {
 
-using Proto = onnx::TensorProto;
 using Sites = std::vector<size_t>;
 
-constexpr size_t kMostNodes = 48;  // Of a region, to keep its code readable and quick to compile
-
-/// Whether a boundary would round or widen it.
-bool is_costly_to_carry(model::Element element) { return element != Proto::BOOL && op::carrier_of(element) != element; }
+// The most nodes of a region, which keep its code readable and quick to compile
+constexpr size_t kMostNodes = 48;
+constexpr size_t kMostOptimizedNodes = 80;
 
 bool takes_as_shape(const onnx::NodeProto& node, const std::string& name) {
   for (int input = 0; input < node.input_size(); ++input) {
@@ -56,11 +56,13 @@ class RegionFormer {
     }
     if (options_.optimize && !options_.only_selected && options_.fuses) {
       take_in_neighbours();
+      take_in_quantization();
     }
+    const size_t most = options_.optimize ? kMostOptimizedNodes : kMostNodes;
     for (const Sites& group : groups()) {
-      for (size_t first = 0; first < group.size(); first += kMostNodes) {
+      for (size_t first = 0; first < group.size(); first += most) {
         settle({group.begin() + static_cast<int64_t>(first),
-                group.begin() + static_cast<int64_t>(std::min(first + kMostNodes, group.size()))});
+                group.begin() + static_cast<int64_t>(std::min(first + most, group.size()))});
       }
     }
     return std::move(calls_);
@@ -72,7 +74,10 @@ class RegionFormer {
   bool is_compilable(size_t index) const {
     const onnx::NodeProto& own = node(index);
     const int opset = model::opset_of(*scope_.opsets, own.domain());
-    const bool is_closed = model::subgraphs_of(own).empty() ||  // Control flow stays with TensorRT.
+    if (model::is_standard(own, "Loop Scan")) {
+      return is_plain_loop(scope_.site(index), diagnoses_);
+    }
+    const bool is_closed = model::subgraphs_of(own).empty() ||  // If stays with TensorRT.
                            (model::has_definition(own, opset) && std::ssize(model::reads_of(own)) <= own.input_size() &&
                             !own.op_type().starts_with("Sequence"));
     return compiler::knows(own, opset) && is_closed && !model::is_standard(own, "Constant");
@@ -135,17 +140,8 @@ class RegionFormer {
     }
   }
 
-  /// Whether the node is cheap enough to fuse, and a plugin can have its tensors as they are.
   bool is_cheap(size_t index) const {
-    const model::Site& site = scope_.site(index);
-    const auto is_plain = [&](const std::string& name) {
-      const model::Scope::Tensor& tensor = scope_.find(name);
-      return tensor.type.rank() && model::is_float(tensor.type.element()) && !tensor.is_static &&
-             !is_costly_to_carry(tensor.type.element());
-    };
-    return (is_pointwise(node(index)) || is_rearrangement(site)) && options_.optimizes(node(index)) &&
-           std::ranges::all_of(node(index).output(), is_plain) && !site.in_subgraph() && !diagnoses_.contains(index) &&
-           beyond_limits(site, options_.target).empty();
+    return !diagnoses_.contains(index) && is_cheap_to_fuse(scope_.site(index), options_);
   }
 
   /// Whether fusing the tensor's maker with its readers keeps it out of memory.
@@ -186,6 +182,26 @@ class RegionFormer {
         }
       }
     }
+  }
+
+  /// A group between DequantizeLinear and QuantizeLinear nodes takes those in, and so reads and writes int8.
+  void take_in_quantization() {
+    for (const Sites& group : groups()) {
+      for (const size_t site : quantization_around(scope_, group, options_)) {
+        if (take_in(site)) {
+          neighbours_.insert(site);
+        }
+      }
+    }
+  }
+
+  compiler::Region region_of(const Sites& sites, bool repeats) const {
+    compiler::Region region =
+        outline(scope_, sites, {options_.target, !options_.portable, repeats}, repeats ? members_ : std::set<size_t>());
+    if (options_.optimize) {
+      mark_quantized_ports(region, scope_);
+    }
+    return region;
   }
 
   /// Whether the node's result becomes a shape that a node takes which stays with TensorRT.
@@ -299,10 +315,10 @@ class RegionFormer {
       std::ranges::for_each(sites, [&](size_t site) { diagnoses_.erase(site); });  // They are TensorRT's after all.
       return;
     }
-    const compiler::Region region = outline(scope_, sites, {options_.target, !options_.portable, true}, members_);
+    const compiler::Region region = region_of(sites, true);
     auto outcome = compiler_.call_for(region, scope_, sites);
     if (std::holds_alternative<RegionRefusal>(outcome) && sites.size() == 1) {
-      outcome = compiler_.call_for(outline(scope_, sites, {options_.target, !options_.portable, false}), scope_, sites);
+      outcome = compiler_.call_for(region_of(sites, false), scope_, sites);
     }
     if (auto* call = std::get_if<PluginCall>(&outcome)) {
       accept(sites, std::move(*call));

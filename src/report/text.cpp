@@ -22,7 +22,7 @@ std::string problem_text(const plan::Diagnosis& diagnosis) {
   }
   return diagnosis.is_selected || diagnosis.remedy == plan::Remedy::kTuned
              ? "selected: TensorRT could import it\n"
-             : "taken in: it shares a tensor with a plugin, of a type that should not cross to one\n";
+             : "taken in: fusing it saves time, or keeps a tensor's type inside a plugin\n";
 }
 
 std::string remedy_text(const plan::Diagnosis& diagnosis) {

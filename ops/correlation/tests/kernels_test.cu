@@ -11,6 +11,7 @@ void try_volume(const Extents& extents, int disparities, int skew, std::mt19937&
   op.groups = 2;
   op.disparities = disparities;
   op.normalizes = random() % 2 == 0;
+  op.averages = random() % 2 == 0;
   const auto left = random_values<T>(shape_of(extents).volume().value(), 1, {0}, random);
   const auto right = random_values<T>(shape_of(extents).volume().value(), 1, {0}, random);
   InputArrays arrays;

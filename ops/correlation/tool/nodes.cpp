@@ -1,5 +1,6 @@
 // This folder's plugins as the tool sees them, and the nodes that they answer to.
 #include "correlation/tool/reference.h"
+#include "correlation/tool/volume.h"
 #include "operator/plugin_node.h"
 #include "operator/tuned_support.h"
 #include "plan/registry.h"
@@ -10,40 +11,6 @@ namespace {
 using model::Array;
 using model::Extents;
 using model::Type;
-
-class VolumeNode final : public op::TunedAs<GroupVolume> {
- public:
-  op::PluginType plugin() const override {
-    return {GroupVolume::kName, GroupVolume::kVersion, "correlation", "GroupVolume"};
-  }
-  std::optional<std::string> adapt(const std::vector<Type>& /*inputs*/) override { return std::nullopt; }
-  std::optional<onnx::FunctionProto> definition(int /*opset*/, const std::vector<Type>& /*inputs*/) const override {
-    return std::nullopt;
-  }
-
-  /// The batch, the channels of a group, the height and the width.
-  std::vector<Extents> sample_extents(const std::vector<Type>& /*inputs*/) const override {
-    return {{1, 3, 3, 13}, {2, 4, 2, 16}, {1, 1, 1, 1}, {1, 5, 5, 104}};
-  }
-
-  std::vector<Array> sample(const std::vector<Type>& inputs, const op::Recipe& recipe,
-                            std::mt19937& random) const override {
-    op::Recipe whole = recipe;
-    whole.extents[1] *= op.groups;
-    Extents extents(4);
-    for (int axis = 0; axis < 4; ++axis) {
-      extents[axis] = whole.extent(axis, inputs[0], axis, inputs[1], axis);
-    }
-    return {op::random_array(inputs[0], extents, recipe.scale, random),
-            op::random_array(inputs[1], extents, recipe.scale, random)};
-  }
-
-  std::vector<Array> reference(const std::vector<Array>& inputs) const override {
-    const Extents& left = inputs[0].extents;
-    return {op::array_of({left[0], op.groups, op.disparities, left[2], left[3]},
-                         reference_volume(op, left, op::values_of(inputs[0]), op::values_of(inputs[1])))};
-  }
-};
 
 /// What this plugin cannot take, float32 for one, is left to the compiler.
 class LocalNode final : public op::TunedAs<LocalCorrelation> {
@@ -136,6 +103,9 @@ std::unique_ptr<op::Tuned> match(const onnx::NodeProto& node) {
 
 }  // namespace
 
-void register_with(plan::Registry& registry) { registry.operators.add_spelling(match); }
+void register_with(plan::Registry& registry) {
+  registry.operators.add_spelling(match);
+  std::ranges::move(volume_patterns(), std::back_inserter(registry.patterns));
+}
 
 }  // namespace plugsmith::correlation

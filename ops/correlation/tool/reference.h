@@ -27,6 +27,7 @@ inline Reals reference_volume(const GroupVolume& op, const std::vector<int64_t>&
       left_squares += left[at] * left[at];
       right_squares += right[at - disparity] * right[at - disparity];
     }
+    dot /= op.averages ? static_cast<double>(std::max<int64_t>(channels, 1)) : 1;
     volume[entry] = op.normalizes ? dot / (std::sqrt(left_squares * right_squares) + 1e-5) : dot;
   }
   return volume;

@@ -92,7 +92,12 @@ std::optional<std::string> propose_attention(const Binding& binding, Candidate& 
   }
   const std::string by_head =
       rank(value) == 4 ? value : candidate.add("Reshape", {value, candidate.add_integers({0, 0, heads, -1})});
-  const std::string result = candidate.add_plugin(tuned, {by_head, *shapes, locations, weights});
+  // TorchScript folds a linspace in float64, and all that follows from it then has that type.
+  const bool is_wide = candidate.type(locations).element() == onnx::TensorProto::DOUBLE;
+  const std::string places =
+      is_wide ? candidate.add("Cast", {locations}, {onnx::MakeAttribute("to", int64_t{onnx::TensorProto::FLOAT})})
+              : locations;
+  const std::string result = candidate.add_plugin(tuned, {by_head, *shapes, places, weights});
   return is_bare ? add_planar_sums(result, sum, candidate) : result;
 }
 

@@ -23,6 +23,9 @@ class ConvolutionNode : public op::TunedAs<DeformConv> {
     return {DeformConv::kName, DeformConv::kVersion, "deform_conv", "DeformConv"};
   }
   std::vector<int> operands() const override;
+  bool takes_channels(size_t position, int64_t channels, Format format) const override {
+    return position == DeformConv::kOffsets || Tuned::takes_channels(position, channels, format);
+  }
   std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
   std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
   std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;

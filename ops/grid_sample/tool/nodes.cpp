@@ -46,6 +46,14 @@ std::vector<std::string> GridSampleNode::variants(const op::Boundary& boundary) 
   return names;
 }
 
+/// The compiler writes the direct kernel and the channel-last one, but none that copies the input first.
+bool GridSampleNode::is_matched_by_compiler(const model::Site& site, bool is_channel_last) const {
+  const Extents input = site.input(0).type.extents();
+  const bool has_few_channels = input.size() > 1 && input[1] > 0 && input[1] < kFewestChannelsToStage;
+  return model::is_standard(*site.node, "GridSample") && op.options.mode == Mode::kLinear &&
+         (input.size() == 4 || site.opset >= 20) && (has_few_channels || is_channel_last);
+}
+
 std::optional<std::string> GridSampleNode::adapt(const std::vector<Type>& inputs) {
   op.fp32_grid = inputs[1].element() == Proto::FLOAT;
   const int rank = rank_of(inputs);

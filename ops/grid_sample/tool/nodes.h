@@ -14,6 +14,10 @@ class GridSampleNode final : public op::TunedAs<GridSample> {
     return {GridSample::kName, GridSample::kVersion, "grid_sample", "GridSample"};
   }
   std::vector<std::string> variants(const op::Boundary& boundary) const override;
+  bool takes_channels(size_t /*position*/, int64_t channels, Format format) const override {
+    return tensorrt::padded_channels(channels, format) % (kPacketBytes / sizeof(float)) == 0;
+  }
+  bool is_matched_by_compiler(const model::Site& site, bool is_channel_last) const override;
   std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
   std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
   std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;

@@ -62,6 +62,32 @@ def vmamba_scan(
     return selective_scan(u, delta, A, B, C, D, None, delta_bias, delta_softplus, float32_output=bool(oflex))
 
 
+def is_four_way(
+    in_channel_first: bool = True,
+    out_channel_first: bool = True,
+    one_by_one: bool = False,
+    scans: int = 0,
+    force_torch: bool = False,
+) -> bool:
+    return in_channel_first and out_channel_first and not one_by_one and scans == 0
+
+
+def cross_scan(x: Tensor, *options: Any, **keywords: Any) -> Any:
+    """[B,C,H,W] gives [B,4,C,H*W]: by rows, by columns, and each of those backwards."""
+    if not is_four_way(*options, **keywords):
+        return NotImplemented
+    forwards = torch.stack([x.flatten(2), x.transpose(2, 3).flatten(2)], 1)
+    return torch.cat([forwards, forwards.flip(3)], 1)
+
+
+def cross_merge(y: Tensor, *options: Any, **keywords: Any) -> Any:
+    """[B,4,C,H,W] gives the sum of the four directions, [B,C,H*W]."""
+    if not is_four_way(*options, **keywords):
+        return NotImplemented
+    by_rows, by_columns = (y[:, way].flatten(2) + y[:, way + 2].flatten(2).flip(2) for way in range(2))
+    return by_rows + by_columns.reshape(*y.shape[:1], y.shape[2], y.shape[4], y.shape[3]).transpose(2, 3).flatten(2)
+
+
 def causal_convolution(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, activation: str | None = None
 ) -> Tensor:
@@ -107,6 +133,40 @@ def nearest(k: int, points: Tensor, centres: Tensor | None = None, transposed: b
 def three_nearest(target: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
     squares, indices = _operators.squares_between(target, source).topk(3, largest=False)
     return squares.sqrt().to(target.dtype), indices.int()
+
+
+def voxelization(
+    points: Tensor,
+    voxel_size: Any,
+    coors_range: Any,
+    max_points: int = 35,
+    max_voxels: int = 20000,
+    deterministic: bool = True,
+) -> Any:
+    """There are always `max_voxels` rows, so that no size depends on the data. Spare ones have the cell -1."""
+    least, most, size = (torch.tensor(list(one)) for one in (coors_range[:3], coors_range[3:], voxel_size))
+    grid = ((most - least) / size).round()
+    places = ((points[:, :3].float() - least) / size).floor()
+    is_inside = ((places >= 0) & (places < grid)).int().amin(1) > 0
+    x, y, z = places.where(is_inside[:, None], -torch.ones(())).int().unbind(1)
+    cells = torch.stack([z, y, x], 1)
+    if -1 in (max_points, max_voxels):
+        return cells
+
+    width, height = (round((coors_range[axis + 3] - coors_range[axis]) / voxel_size[axis]) for axis in range(2))
+    keys = (z * height + y) * width + x
+    ascending, order = keys.sort(stable=True)
+    positions = torch.arange(points.shape[0])
+    beyond = positions[-1] + 1
+    starts_voxel = (torch.searchsorted(ascending, ascending) == positions) & (ascending >= 0)
+    firsts = torch.cat([order.where(starts_voxel, beyond), beyond.expand(max_voxels)]).sort(stable=True)[0][:max_voxels]
+    exists, firsts = firsts < beyond, firsts.minimum(beyond - 1)
+    begins, ends = (torch.searchsorted(ascending, keys[firsts], right=right) for right in (False, True))
+    counts = (ends - begins).clamp(max=max_points) * exists
+    slots = torch.arange(max_points)
+    members = points[order[(begins[:, None] + slots).minimum(beyond - 1)]]
+    voxels = members.where((slots < counts[:, None])[..., None], members.new_zeros(()))
+    return voxels, cells[firsts].where(exists[:, None], -cells.new_ones(())), counts.int()
 
 
 def scatter_extreme(
@@ -160,7 +220,8 @@ REPLACEMENTS: dict[str, dict[str, Callable[..., Any]]] = {
     },
     r"transformers\.models\..*": {"mamba_selective_scan": selective_scan},
     r"causal_conv1d\.causal_conv1d_interface": {"causal_conv1d_fn": causal_convolution},
-    r"(.*\.)?csms6s": {"selective_scan_fn": vmamba_scan},
+    r"(.*\.)?(csms6s|vmamba)": {"selective_scan_fn": vmamba_scan},
+    r"(.*\.)?(csm_triton|vmamba)": {"cross_scan_fn": cross_scan, "cross_merge_fn": cross_merge},
     r"mmcv\.ops": {
         "furthest_point_sample": lambda points, count: _operators.furthest_points(points, int(count), False),
         "ball_query": lambda least, radius, count, *clouds: _operators.ball_query(*clouds, least, radius, count),
@@ -168,6 +229,7 @@ REPLACEMENTS: dict[str, dict[str, Callable[..., Any]]] = {
         "knn": nearest,
         **POINTS,
     },
+    r"mmcv\.ops\.voxelize": {"voxelization": voxelization},
     r"(.*\.)?pointnet2_utils": {
         "furthest_point_sample": lambda points, count: _operators.furthest_points(points, int(count), True),
         "ball_query": lambda radius, count, points, centres: _operators.ball_query(points, centres, 0.0, radius, count),
@@ -181,7 +243,12 @@ REPLACEMENTS: dict[str, dict[str, Callable[..., Any]]] = {
     },
     r".*\.mmdet3d_plugin\.ops": {"deformable_aggregation_function": _operators.deformable_aggregation},
 }
-"""By a pattern for the name of the module that has them."""
+"""By a pattern for the name of the module that has them. With NotImplemented, one leaves a call to its original."""
+
+
+def call_either(replacement: Callable[..., Any], original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    result = replacement(*arguments, **keywords)
+    return original(*arguments, **keywords) if result is NotImplemented else result
 
 
 @contextlib.contextmanager
@@ -209,7 +276,7 @@ def replaced(model: Any) -> Iterator[bool]:
     ]
     try:
         for namespace, name, value in originals:
-            namespace[name] = by_identity[id(value)]
+            namespace[name] = functools.partial(call_either, by_identity[id(value)], value)
         yield bool(originals)
     finally:
         for namespace, name, value in originals:

@@ -12,11 +12,26 @@ namespace plugsmith::tensorrt {
 /// The field that asks for them: their `combination_of`, joined by commas.
 constexpr const char* kCombinationsField = "plugsmith_combinations";
 
-/// The layouts of 16-bit convolutions, in 4-D and 5-D. Optional signatures have them only for whole vectors of
-/// channels.
+/// The field beside it, with the channels of each input and output, or 0. Without it, they must be whole vectors.
+constexpr const char* kChannelsField = "plugsmith_channels";
+
+// The layouts of convolutions in 4-D and 5-D: for 16 bits, and for float32.
 constexpr Format kHwc8{2};
 constexpr Format kDhwc8{6};
-constexpr int kChannelVector = 8;
+constexpr Format kHwc{8};
+constexpr Format kDhwc{12};
+
+inline Format channel_last_format(DataType type, int rank) {
+  if (size_of(type) == 2) {
+    return rank == 4 ? kHwc8 : kDhwc8;
+  }
+  return rank == 4 ? kHwc : kDhwc;
+}
+
+inline int64_t padded_channels(int64_t channels, Format format) {
+  const int vector = layout_of(format).vector;
+  return (channels + vector - 1) / vector * vector;
+}
 
 /// As in a spec, such as "float16:HWC8+float32+float16:HWC8".
 inline std::string combination_of(const Signature& signature) {
@@ -34,17 +49,11 @@ inline bool lists(const std::string& combinations, const Signature& signature) {
   return ("," + combinations + ",").find("," + combination_of(signature) + ",") != std::string::npos;
 }
 
-/// The signatures whose first input has 16 bits, with that and the first output in `format`.
-inline std::vector<Signature> with_channels_last(const std::vector<Signature>& signatures, Format format) {
-  std::vector<Signature> changed;
-  for (Signature signature : signatures) {
-    signature.formats.assign(signature.inputs.size() + 1, Format::kLinear);
-    signature.formats.front() = signature.formats.back() = format;
-    if (size_of(signature.inputs[0]) == 2) {
-      changed.push_back(std::move(signature));
-    }
-  }
-  return changed;
+/// The signature with its first input and its first output channel-last.
+inline Signature with_channels_last(Signature signature, int rank) {
+  signature.formats.assign(signature.inputs.size() + 1, Format::kLinear);
+  signature.formats.front() = signature.formats.back() = channel_last_format(signature.inputs[0], rank);
+  return signature;
 }
 
 }  // namespace plugsmith::tensorrt

@@ -44,6 +44,7 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
     all.push_back({kScratchField, &scratch_output_});
     if (!op_.optional_signatures().empty()) {
       all.push_back({kCombinationsField, &combinations_});
+      all.push_back({kChannelsField, &channels_});
     }
     return all;
   }
@@ -295,14 +296,22 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
     if (std::none_of(signatures_.begin(), signatures_.end(), fits)) {
       return Status::error("this library has no kernel for the engine's layouts; build it from the engine's model");
     }
-    const auto is_padded = [&](const auto& tensor) {
-      return !combinations_.empty() && tensor.format != Format::kLinear && tensor.extent(1) % kChannelVector != 0;
-    };
-    if (std::any_of(call_.inputs.begin(), call_.inputs.end(), is_padded) ||
-        std::any_of(call_.outputs.begin(), call_.outputs.end(), is_padded)) {
-      return Status::misfit("a channel-last tensor must have a multiple of ", kChannelVector, " channels");
-    }
     return {};
+  }
+
+  /// At run time, some releases show a tensor's padded channels in the place of its own.
+  Status take_shape(const abi::TensorDesc& desc, size_t position, Shape& shape) const {
+    shape = shape_of(desc.dims);
+    if (combinations_.empty() || desc.format == Format::kLinear) {
+      return {};
+    }
+    const int64_t shown = shape[1].value();
+    const int64_t own = position < channels_.size() ? channels_[position] : padded_channels(shown, desc.format);
+    shape[1] = own;
+    if (shown == own || (!channels_.empty() && shown == padded_channels(own, desc.format))) {
+      return {};
+    }
+    return Status::misfit("a channel-last tensor must have the model's channels, but has ", shown);
   }
 
   WorkspacePlan plan_for(const Shapes& shapes) const {
@@ -315,12 +324,13 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
   /// The values of shape inputs are not available at run time, so an operator that has any gets TensorRT's extents.
   Status take_shapes(const abi::TensorDesc* inputs, const abi::TensorDesc* outputs) {
     for (size_t index = 0; index < shapes_.inputs.size(); ++index) {
-      shapes_.inputs[index] = shape_of(inputs[index].dims);
+      PLUGSMITH_TRY(take_shape(inputs[index], index, shapes_.inputs[index]));
       shapes_.types[index] = inputs[index].type;
     }
     const bool from_rule = op_.shape_inputs() == 0;
     for (size_t index = 0; index < shapes_.outputs.size(); ++index) {
-      shapes_.outputs[index] = from_rule ? Shape() : shape_of(outputs[index].dims);
+      PLUGSMITH_TRY(take_shape(outputs[index], shapes_.inputs.size() + index, shapes_.outputs[index]));
+      shapes_.outputs[index] = from_rule ? Shape() : shapes_.outputs[index];
     }
     return from_rule ? op_.shapes(shapes_) : Status();
   }
@@ -329,6 +339,7 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
   Op op_;
   bool scratch_output_ = false;
   std::string combinations_;
+  std::vector<int32_t> channels_;
   std::vector<Signature> signatures_;
   FieldList serialized_;
   std::string cache_id_;

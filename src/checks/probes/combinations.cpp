@@ -35,6 +35,18 @@ spec::Combination combination_for(const onnx::NodeProto& node, const std::string
   return combination;
 }
 
+/// A plugin would take other channels for the padded ones that TensorRT may show it.
+bool has_declared_channels(const Case& test) {
+  const std::vector<int64_t> channels = model::ints_attribute(test.node, tensorrt::kChannelsField);
+  for (size_t index = 0; index < std::min(channels.size(), test.inputs.size()); ++index) {
+    const model::Extents& extents = test.inputs[index].extents();
+    if (extents.size() >= 4 && channels[index] > 0 && extents[1] != channels[index]) {
+      return false;
+    }
+  }
+  return true;
+}
+
 void probe_combination(const Trial& trial, const std::string& text) {
   const spec::Combination combination = combination_for(trial.test.node, text);
   const Conditions linear{.output_fill = runtime::kPoison, .workspace_fill = runtime::kPoison};
@@ -60,7 +72,8 @@ void probe_combination(const Trial& trial, const std::string& text) {
 
 void probe_combinations(const Trial& trial) {
   const onnx::AttributeProto* offered = model::find_attribute(trial.test.node, tensorrt::kCombinationsField);
-  if (offered == nullptr || !trial.creator.is_ours || any_mapped(trial.test.inputs)) {
+  if (offered == nullptr || !trial.creator.is_ours || any_mapped(trial.test.inputs) ||
+      !has_declared_channels(trial.test)) {
     return;
   }
   for (const std::string& combination : split(offered->s(), ',')) {

@@ -96,6 +96,8 @@ void Interpreter::launch(const Stage& stage) {
     distinct(stage);
   } else if (stage.is<routine::Fourier>()) {
     for_each_line(&Interpreter::fourier);
+  } else if (stage.is<routine::Recurrence>()) {
+    for_each_line(&Interpreter::recur);
   } else if (stage.is<routine::Eliminate>()) {  // A Draw leaves its 0, as in a seeded plugin's first run.
     for_each_line(&Interpreter::eliminate);
   }
@@ -149,6 +151,24 @@ void Interpreter::scan(const Stage& stage, int64_t line) {
     place(stage.variables, {line, position});
     bind(stage.accumulator, total);
     store_all(stage);
+  }
+}
+
+void Interpreter::recur(const Stage& stage, int64_t item) {
+  const auto& own = stage.as<routine::Recurrence>();
+  const auto take_state = [&](const Source& source) {
+    std::vector<Number> values;
+    std::ranges::transform(source.values, std::back_inserter(values), [&](Expr e) { return value(e); });
+    for (int index = 0; index < own.state.rank(); ++index) {
+      bind(own.state[index], values[index]);
+    }
+  };
+  place(stage.variables, {item, 0});
+  take_state(stage.sources[0]);
+  for (int64_t step = 0; step < index(own.steps); ++step) {
+    place(stage.variables, {item, step});
+    store_all(stage);
+    take_state(stage.sources[1]);
   }
 }
 
@@ -220,9 +240,15 @@ void Interpreter::fourier(const Stage& stage, int64_t line) {
              (own.inverse ? std::polar(1.0 / static_cast<double>(length), angle) : std::polar(1.0, -angle));
     }
     for (int64_t part = 0; part < own.parts; ++part) {
-      memory(stage.buffers[0])
-          .set(((line / stride * bins + bin) * stride + line % stride) * own.parts + part,
-               part == 0 ? sum.real() : sum.imag());
+      const double result = part == 0 ? sum.real() : sum.imag();
+      if (stage.stores.empty()) {
+        memory(stage.buffers[0])
+            .set(((line / stride * bins + bin) * stride + line % stride) * own.parts + part, result);
+      } else {
+        place(stage.variables, {line, bin, part});
+        bind(stage.accumulator, {0, static_cast<float>(result)});
+        store_all(stage);
+      }
     }
   }
 }

@@ -42,6 +42,7 @@ class Interpreter : public Evaluator {
   std::pair<model::Extents, model::Extents> ranked(const Source& source, int64_t line, int64_t length, int64_t columns,
                                                    bool descending);
   void scan(const Stage& stage, int64_t line);
+  void recur(const Stage& stage, int64_t item);
   void sort(const Stage& stage, int64_t line);
   void distinct(const Stage& stage);
   void fourier(const Stage& stage, int64_t line);

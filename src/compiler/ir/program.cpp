@@ -15,6 +15,7 @@ struct SizesOf {
   Exprs operator()(const routine::Fourier& r) const { return {r.lines, r.length, r.bins, r.stride}; }
   Exprs operator()(const routine::Eliminate& r) const { return {r.matrices, r.size, r.width}; }
   Exprs operator()(const routine::Draw& /*draw*/) const { return {}; }
+  Exprs operator()(const routine::Recurrence& r) const { return {r.items, r.steps}; }
   Exprs operator()(const routine::Loop& r) const { return {r.step, r.steps}; }
 };
 

@@ -18,10 +18,10 @@ struct Buffer {
   std::string name;
   Element element;
   Exprs shape;
-  int position = 0;              ///< Its place among the plugin's inputs or outputs
-  bool is_kept = false;          ///< Whether it stays in memory, and is never inlined
-  bool is_channel_last = false;  ///< Whether it is a port in such a format. `shape` is then in memory's order.
-  model::Array table = {};       ///< The values of a table
+  int position = 0;         ///< Its place among the plugin's inputs or outputs
+  bool is_kept = false;     ///< Whether it stays in memory, and is never inlined
+  Expr channels = {};       ///< Those of a channel-last port. `shape` is then in memory's order, with any padding.
+  model::Array table = {};  ///< The values of a table
 
   /// For a routine's own scratch: the sdk's function that gives its bytes. `shape` then holds the arguments.
   std::string formula = {};
@@ -35,6 +35,9 @@ inline Expr offset_in(const Buffer& buffer, const Exprs& indices) {
 /// Moves the second of a shape's extents or of some indices to the end, and back.
 inline Exprs channels_last(const Exprs& all) { return all.without(1) + Exprs{all[1]}; }
 inline Exprs channels_first(const Exprs& all) { return all.without(all.rank() - 1).inserting(1, all[-1]); }
+
+/// The channel that is computed for a place which may lie in the padding.
+inline Expr real_channel(Expr place, Expr channels) { return min(place, channels - 1); }
 
 struct Store {
   Buffer* buffer;
@@ -84,6 +87,7 @@ struct Fourier {
   bool real_input;
   int parts;  ///< The parts of each result: 1 for the real part alone, or 2
   Expr lines, length, bins, stride;
+  bool is_short = false;  ///< Whether a thread takes a line. Only such a transform has an epilogue.
 };
 
 struct Eliminate {
@@ -93,6 +97,13 @@ struct Eliminate {
 /// Writes the number of this run, from which random values are derived.
 struct Draw {
   bool is_seeded;
+};
+
+/// A loop whose state stays in a thread's registers. The stage's variables are the thread's item and the step, and its
+/// stores are made at each step. Its two sources are the first state and the next.
+struct Recurrence {
+  Expr items, steps;
+  Exprs state;  ///< Placeholders for the state before a step
 };
 
 /// Launches its stages again and again, from the host.
@@ -105,14 +116,14 @@ struct Loop {
 }  // namespace routine
 
 using Routine = std::variant<routine::Map, routine::Product, routine::Scan, routine::Sort, routine::Distinct,
-                             routine::Fourier, routine::Eliminate, routine::Draw, routine::Loop>;
+                             routine::Fourier, routine::Eliminate, routine::Draw, routine::Recurrence, routine::Loop>;
 
 Exprs extents_of(const Exprs& variables);
 
 struct Stage {
   Routine routine = {};
   std::string name = {};
-  Exprs variables = {};  ///< One for each axis. For a product or a scan, these and the stores are its epilogue.
+  Exprs variables = {};  ///< One for each axis. For a routine, these and the stores are its epilogue.
   std::vector<Store> stores = {};
   Expr accumulator = {};  ///< The placeholder for the value that an epilogue takes
   std::vector<Source> sources = {};

@@ -4,12 +4,18 @@
 
 #include "base/text.h"
 #include "model/type.h"
-#include "plugsmith/dim.h"
+#include "plugsmith/tensorrt/layouts.h"
 
 namespace plugsmith::compiler {
 namespace {
 
 bool is_channel_last(const op::Port& port) { return port.formats.front() != Format::kLinear; }
+
+/// The extents of a channel-last port in memory's order.
+Exprs stored_shape(const Exprs& shape, const op::Port& port, const Region& region) {
+  const int vector = region.pads_channels ? tensorrt::layout_of(port.formats.front()).vector : 1;
+  return channels_last(shape.with(1, vector > 1 ? extent(divide_up(shape[1], vector) * vector) : shape[1]));
+}
 
 }  // namespace
 
@@ -70,18 +76,21 @@ void LoweredRegion::add_output(Program& program, const Tensor& tensor, const op:
     throw Refusal("TensorRT's tensors have at most {} axes, but {} has {}; reshape it in the model", kMaxRank,
                   quote(name), tensor.rank());
   }
-  const bool is_halved = port.element() == Proto::FLOAT && port.carrier == Proto::FLOAT16;
-  const Element carrier = is_halved ? port.carrier : op::carrier_of(tensor.element, region_.has_int64);
+  const bool is_chosen = port.is_quantized || (port.element() == Proto::FLOAT && port.is_converted());
+  const Element carrier = is_chosen ? port.carrier : op::carrier_of(tensor.element, region_.has_int64);
   const Element element = as_declared_ ? tensor.element : carrier;
   const Expr body = tensor.body;
   Buffer* buffer = body->op == Op::kLoad ? body->buffer : nullptr;
   const bool is_whole = buffer != nullptr && buffer->kind == Buffer::Kind::kScratch &&
                         same(body->args, Exprs{true} + tensor.variables) && same(buffer->shape, tensor.shape);
   if (is_channel_last(port)) {
-    Canvas copy(element, channels_last(tensor.shape));
-    copy.fill([&](Indices i) { return tensor(channels_first(i)); });
+    const Expr channels = tensor.shape[1];
+    Canvas copy(element, stored_shape(tensor.shape, port, region_));
+    copy.fill([&](Indices i) {
+      return select(i[-1] < channels, tensor(channels_first(i.with(-1, real_channel(i[-1], channels)))), 0);
+    });
     buffer = &copy.buffer();
-    buffer->is_channel_last = true;
+    buffer->channels = channels;
   } else if (!is_whole || (buffer->element != element && tensor.counted_axis < 0)) {
     Canvas copy(element, tensor.shape);
     copy.fill(tensor);
@@ -108,8 +117,8 @@ Program& LoweredRegion::lower(bool speculate) {
       program.inputs.push_back(&input);
       const op::Port& port = region_.inputs[input.position];
       if (is_channel_last(port)) {
-        input.is_channel_last = true;
-        const Exprs shape = std::exchange(input.shape, channels_last(input.shape));
+        const Exprs shape = std::exchange(input.shape, stored_shape(input.shape, port, region_));
+        input.channels = shape[1];
         inputs.push_back(view(port.element(), shape, [&](Indices i) { return tensor_of(input)(channels_last(i)); }));
       } else {
         inputs.push_back(view(port.element(), input.shape, tensor_of(input)));

@@ -2,14 +2,10 @@
 
 #include <algorithm>
 
+#include "compiler/lower/recurrence.h"
+
 namespace plugsmith::compiler {
 namespace {
-
-Stage& add_stage(Stage stage) {
-  Builder& builder = Builder::current();
-  stage.name = builder.op_type;
-  return builder.program.stages.emplace_back(std::move(stage));
-}
 
 Buffer& add_buffer(const std::string& name, Element element, Exprs shape) {
   return Builder::current().add_buffer(name, element, as_extents(std::move(shape)));
@@ -34,7 +30,26 @@ struct Lines {
   Exprs indices;
 };
 
+/// Whether the transform fits a thread's registers. If the model declares such a length, it does at the usual shapes.
+bool is_short_transform(const Tensor& x) {
+  constexpr int64_t kLongest = 64;
+  constexpr int64_t kSmallPrimes = 64 * 27 * 25 * 49 * 11 * 13;
+  const int64_t length = Builder::current().program.declared_value(x.shape[1]).value_or(0);
+  if (length < 2 || length > kLongest || kSmallPrimes % length != 0 || x.shape[2].is(1) ||
+      x.type() != Scalar::kFloat32) {
+    return false;
+  }
+  expect_equal(x.shape[1], length);
+  return x.shape[1].is(length);
+}
+
 }  // namespace
+
+Stage& add_stage(Stage stage) {
+  Builder& builder = Builder::current();
+  stage.name = builder.op_type;
+  return builder.program.stages.emplace_back(std::move(stage));
+}
 
 Canvas::Canvas(Element element, const Exprs& shape, const std::string& name)
     : buffer_(add_buffer(name, element, shape)) {}
@@ -180,10 +195,18 @@ Tensor fourier(const Tensor& x, Expr bins, bool inverse, int parts) {
   const bool real_input = x.shape[3].is(1);
   const Exprs values = {x(lines.indices + Exprs{0}), real_input ? Expr(x.type(), {}) : x(lines.indices + Exprs{1})};
   Buffer& buffer = add_buffer("", x.element, {x.shape[0], bins, x.shape[2], parts});
-  add_stage(
-      {.routine = routine::Fourier{inverse, real_input, parts, lines.count, x.shape[1], buffer.shape[1], x.shape[2]},
-       .sources = {{"Signal", {lines.line, lines.position}, values}},
-       .buffers = {&buffer, add_scratch("fourier", {lines.count, x.shape[1], bytes_of(x.type())})}});
+  const bool is_short = is_short_transform(x) && buffer.shape[1].integer();
+  Stage& stage = add_stage({.routine = routine::Fourier{inverse, real_input, parts, lines.count, x.shape[1],
+                                                        buffer.shape[1], x.shape[2], is_short},
+                            .sources = {{"Signal", {lines.line, lines.position}, values}}});
+  if (is_short) {
+    stage.variables = {lines.line, variable("bin", buffer.shape[1]), variable("part", parts)};
+    stage.accumulator = placeholder("value", x.type());
+    stage.stores = {
+        {&buffer, lines.indices.with(1, stage.variables[1]) + Exprs{stage.variables[2]}, stage.accumulator}};
+  } else {
+    stage.buffers = {&buffer, add_scratch("fourier", {lines.count, x.shape[1], bytes_of(x.type())})};
+  }
   return tensor_of(buffer);
 }
 
@@ -202,7 +225,6 @@ Tensors repeat(Expr steps, const Tensors& initial, const std::function<Tensors(E
                 [&](Indices i) { return canvas.tensor()(Exprs{position} + i); });
   };
   const auto put = [](Canvas& canvas, Expr position, const Tensor& value) {
-    require_equal(value.shape, canvas.buffer().shape.slice(1), "the state must keep its shape");
     canvas.scatter(value.shape, [&](Indices i) { return Placement{Exprs{position} + i, value(i)}; });
   };
   const Expr step = symbol("step");
@@ -215,6 +237,15 @@ Tensors repeat(Expr steps, const Tensors& initial, const std::function<Tensors(E
   std::vector<Stage>& stages = Builder::current().program.stages;
   const int64_t first = std::ssize(stages);
   Tensors results = body(step, state);
+  Iteration iteration{step, steps, initial, {}, {stages.begin() + first, stages.end()}, results};
+  for (size_t index = 0; index < initial.size(); ++index) {
+    require_equal(results[index].shape, initial[index].shape, "the state must keep its shape");
+    iteration.states.push_back(&canvases[index].buffer());
+  }
+  if (std::optional<Tensors> fused = repeat_in_registers(iteration)) {
+    stages.erase(stages.begin() + first, stages.begin() + first + std::ssize(iteration.stages));
+    return *fused;
+  }
   for (size_t index = 0; index < results.size(); ++index) {
     const bool is_state = index < initial.size();
     if (!is_state) {

@@ -5,6 +5,9 @@
 
 namespace plugsmith::compiler {
 
+/// It is named after the node that is being lowered.
+Stage& add_stage(Stage stage);
+
 /// Where one value of a scatter goes. A single index is an offset.
 struct Placement {
   Exprs indices;

@@ -1,4 +1,4 @@
-// Recurrent layers, and the control flow that ONNX's function bodies use.
+// Recurrent layers, and control flow.
 #include "base/text.h"
 #include "compiler/operators/operators.h"
 
@@ -226,6 +226,17 @@ Tensors scan_node(N n) {
   return results;
 }
 
+/// The plan has seen to it that the condition stays true.
+Tensors loop_node(N n) {
+  const Tensor yes = view(Proto::BOOL, {}, [](Indices) { return true; });
+  const Expr steps = extent(max(n.values(0)[0], 0));
+  return repeat(steps, {n.inputs.begin() + 2, n.inputs.end()}, [&](Expr step, Tensors arguments) {
+    arguments.insert(arguments.begin(), {view(Proto::INT64, {}, [&](Indices) { return step; }), yes});
+    const Tensors results = n.run_graph(graph_of(n, "body"), arguments);
+    return Tensors(results.begin() + 1, results.end());
+  });
+}
+
 Tensors if_node(N n) {
   const bool condition = constant(n[0].flat(0), "a shape by which ONNX's definition of the operator branches") != 0;
   return n.run_graph(graph_of(n, condition ? "then_branch" : "else_branch"), {});
@@ -240,6 +251,7 @@ Lowerings recurrent_lowerings() {
          return recurrent_layer(n, {3, 1, {"Sigmoid", "Tanh"}, gru_step});
        }},
       {"If", if_node},
+      {"Loop", loop_node},
       {"LSTM",
        [](N n) {
          return recurrent_layer(n, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});

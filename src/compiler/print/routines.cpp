@@ -23,6 +23,12 @@ Skeleton skeleton_of(const Routine& any) {
     return {"distinct", "run_distinct", fmt::format("{}, ", !distinct->columns.is(1)),
             "a hash table, and a sort of what is distinct"};
   }
+  if (const auto* fourier = std::get_if<routine::Fourier>(&any); fourier != nullptr && fourier->is_short) {
+    return {"short_fourier", "run_short_fourier",
+            fmt::format("{}, {}, {}, {}, ", fourier->inverse, fourier->parts, *fourier->length.integer(),
+                        *fourier->bins.integer()),
+            "a fast Fourier transform for each thread"};
+  }
   if (const auto* fourier = std::get_if<routine::Fourier>(&any)) {
     return {
         "fourier", "run_fourier",
@@ -45,22 +51,25 @@ std::string parameters(Body& body, const Exprs& variables) {
   return fmt::format("{}", fmt::join(all, ", "));
 }
 
+std::string list_of(Body& body, const Exprs& values) {
+  std::vector<std::string> texts;
+  std::ranges::transform(values, std::back_inserter(texts), [&](Expr e) { return body.text(e); });
+  return fmt::format("{}", fmt::join(texts, ", "));
+}
+
 /// Each function prints a struct into `types`, and gives its name.
 struct FunctorPrinter {
   std::string source(const Source& source, int vector_width) {
     std::string name = symbols.names.fresh_type(stage.name + source.name);
     Body body(symbols, source.values);
     const std::string list = parameters(body, source.variables);
-    std::vector<std::string> values;
-    for (const Expr& e : source.values) {
-      values.push_back(body.text(e));
-    }
+    const std::string values = list_of(body, source.values);
     std::string type(cpp_name(source.values[0]->type));
-    if (values.size() == 1) {
-      body.code().line("return {};", values[0]);
+    if (source.values.size() == 1) {
+      body.code().line("return {};", values);
     } else {
-      body.code().line("return {{{{{}}}}};", fmt::join(values, ", "));
-      type = fmt::format("Lanes<{}, {}>", type, values.size());
+      body.code().line("return {{{{{}}}}};", values);
+      type = fmt::format("Lanes<{}, {}>", type, source.values.size());
     }
     const Code width = vector_width == 1 ? Code() : Code().line("static constexpr int kWidth = {};", vector_width);
     types.add(print_struct(name, false, body, width, fmt::format("{} operator()({})", type, list)));
@@ -86,6 +95,48 @@ struct FunctorPrinter {
     print_stores(body, {}, stage.stores, false);
     types.add(print_struct(name, false, body, {}, fmt::format("void operator()({})", list)));
     return name;
+  }
+
+  /// Prints the state and two functors, and gives those as arguments.
+  std::string recurrence(const routine::Recurrence& own) {
+    constexpr size_t kLoadsInFlight = 32;
+    const std::string state = symbols.names.fresh_type(stage.name + "State");
+    Names members;
+    const Exprs& next = stage.sources[1].values;
+    std::vector<std::string> fields;
+    types.line("struct {} {{", state);
+    for (const Expr& part : own.state) {
+      types.line("{} {};", cpp_name(part->type), fields.emplace_back(members.fresh(part->name)));
+    }
+    types.line("}};").blank();
+
+    const std::string start = symbols.names.fresh_type(stage.name + "Start");
+    Body first(symbols, stage.sources[0].values);
+    const std::string item = parameters(first, stage.variables.slice(0, 1));
+    const std::string values = list_of(first, stage.sources[0].values);
+    first.code().line("return {{{}}};", values);
+    types.add(print_struct(start, false, first, {}, fmt::format("{} operator()({})", state, item)));
+
+    const std::string step = symbols.names.fresh_type(stage.name + "Step");
+    const Exprs roots = next + expressions_of(stage.stores);
+    Body body(symbols, roots);
+    const std::string list = parameters(body, stage.variables);
+    const std::string name = body.fresh("state");
+    body.block(
+        fmt::format("return [=](const {0}& {1}) -> {0}", state, name),
+        [&] {
+          for (int index = 0; index < own.state.rank(); ++index) {
+            body.bind(own.state[index], name + "." + fields[index]);
+          }
+          print_stores(body, {}, stage.stores, false);
+          const std::string after = list_of(body, next);
+          body.code().line("return {{{}}};", after);
+        },
+        "};");
+    const size_t ahead = std::clamp<size_t>(kLoadsInFlight / std::max<size_t>(loads_in(roots).size(), 1), 1, 8);
+    types.add(print_struct(step, false, body, Code().line("static constexpr int kAhead = {};", ahead),
+                           fmt::format("auto operator()({})", list)));
+    return fmt::format("{}<Index>(problem), {}<Index>(problem)", start, step);
   }
 
   const Stage& stage;
@@ -128,6 +179,12 @@ Kernel print_kernel(const RoutineSchedule& schedule, Symbols& symbols) {
         stage.name + ": the number of this run"};
   }
   FunctorPrinter printer{stage, symbols};
+  if (const auto* recurrence = std::get_if<routine::Recurrence>(&stage.routine)) {
+    const std::string functors = printer.recurrence(*recurrence);
+    return {printer.types,
+            fmt::format("run_recurrence<Index>(problem.stream, {}, {})", functors, print_arguments(stage, symbols)),
+            "recurrence", stage.name + ": a loop whose state stays in registers"};
+  }
   std::string arguments;
   for (const Source& source : stage.sources) {
     arguments += printer.source(source, schedule.vector_width) + "<Index>(problem), ";

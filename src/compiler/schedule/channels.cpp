@@ -11,8 +11,8 @@ Exprs channels_of_ports(const Program& program) {
   std::vector<const Buffer*> ports(program.inputs.begin(), program.inputs.end());
   std::ranges::transform(program.outputs, std::back_inserter(ports), &Output::buffer);
   for (const Buffer* port : ports) {
-    if (port->is_channel_last) {
-      channels.push_back(port->shape[-1]);
+    if (port->channels.defined()) {
+      channels.push_back(port->channels);
     }
   }
   return channels;
@@ -60,6 +60,24 @@ void move_channels_last(Program& program) {
     if (!stage->stores.empty() && buffers.contains(stage->stores[0].buffer)) {
       stage->stores[0].indices = stage->variables = channels_last(stage->variables);
     }
+  }
+}
+
+void read_padding(Program& program) {
+  for (Stage* stage : launches_of(program.stages)) {
+    const Buffer* output = stage->stores.size() == 1 ? stage->stores[0].buffer : nullptr;
+    if (output == nullptr || !output->channels.defined() || !stage->defines(stage->stores[0])) {
+      continue;
+    }
+    const Expr place = stage->variables[-1];
+    Transform widen([&](Expr e) {
+      if (e->op == Op::kLoad && e->buffer->channels.defined() && same(e->buffer->shape[-1], output->shape[-1]) &&
+          same(e->args[-1], real_channel(place, output->channels))) {
+        return named(load(*e->buffer, widen(e->args.slice(1, -1)) + Exprs{place}, widen(e->args[0])), e->name);
+      }
+      return e->reads ? Expr() : e;
+    });
+    stage->transform(widen);
   }
 }
 

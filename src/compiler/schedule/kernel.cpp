@@ -37,10 +37,27 @@ bool is_aligned_pair(const Exprs& parts) {
          (first->args[1] % 2).is(0) && same(parts[1], load(*first->buffer, {first->args[1] + 1}, first->args[0]));
 }
 
+bool only_stores_result(const Stage& stage) {
+  const auto& own = stage.as<routine::Fourier>();
+  const Store& store = stage.stores[0];
+  const Expr line = stage.variables[0];
+  const Expr offset =
+      ((line / own.stride * own.bins + stage.variables[1]) * own.stride + line % own.stride) * own.parts +
+      stage.variables[2];
+  return same(store.value, stage.accumulator) && store.guard.is(1) && same(store.indices[0], offset);
+}
+
 RoutineSchedule schedule_routine(const Stage& stage, bool streams) {
   RoutineSchedule schedule{stage};
   if (streams) {
     stream_inputs(schedule.stage);
+  }
+  if (!stage.is<routine::Fourier>()) {
+    return schedule;
+  }
+  if (stage.stores.size() == 1 && only_stores_result(stage)) {  // The skeleton then writes whole complex numbers.
+    schedule.stage.buffers = {stage.stores[0].buffer};
+    schedule.stage.stores.clear();
   }
   for (Source& source : schedule.stage.sources) {
     if (const Expr first = source.values[0]; is_aligned_pair(source.values)) {

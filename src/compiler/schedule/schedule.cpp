@@ -91,6 +91,8 @@ constexpr Pass kPasses[] = {
     {"drop copies", drop_copies},
     // Before merging: what is inlined needs no store, and merging only joins the stages that keep one.
     {"inline stages", inline_stages},
+    // Once an output's stage reads the inputs itself, and while it has only that store.
+    {"read padding", read_padding},
     {"merge stages", merge_stages},
     // After fusion, which settles the stage that each reduction is in, and would take the split stage back in.
     {"split long rows", split_long_rows},

@@ -222,6 +222,21 @@ class Quantization {
     return scales;
   }
 
+  /// Whether the tensor only moves or averages values that were dequantized with the lowest zero point.
+  bool is_rectified(const std::string& name) const {
+    const std::optional<size_t> producer = producer_of(index_, name);
+    if (!producer) {
+      return false;
+    }
+    const onnx::NodeProto& node = *round_.site(*producer).node;
+    if (model::is_standard(node, "DequantizeLinear") && levels_of(round_.site(*producer).input(0).type.element())) {
+      const Parameters own(round_, *producer);
+      return own.is_constant() && all_are(*own.zero_points, [&](double zero) { return zero == own.levels.lowest; });
+    }
+    return (only_moves(node) || model::is_standard(node, "AveragePool GlobalAveragePool")) &&
+           is_rectified(node.input(0));
+  }
+
   /// Quantizers leave out a Relu or a Clip that saturation does anyway, so a lopsided range keeps its bounds.
   Value within_range(const Value& x, const Parameters& parameters) const {
     const double below = parameters.zero_points->get(0) - parameters.levels.lowest;
@@ -230,7 +245,10 @@ class Quantization {
       return x;
     }
     const double scale = parameters.scales->get(0);
-    return below == 0 ? unary("Relu", x) : writer_->op("Clip", {x, x.like(-below * scale), x.like(above * scale)});
+    if (below == 0) {
+      return is_rectified(x.name) ? x : unary("Relu", x);
+    }
+    return writer_->op("Clip", {x, x.like(-below * scale), x.like(above * scale)});
   }
 
   Value dequantize_weights(const onnx::TensorProto& stored, const Parameters& parameters) {

@@ -59,6 +59,7 @@ Ragged apply_to_ragged(const model::Site& site, RaggedBody& body) {
   std::optional<Ragged> result;
   if (model::is_standard(site.node->domain()) && extra_outputs == 0) {
     result = rearrange_ragged(site, body);
+    result = result ? result : select_from_ragged(site, body);
     result = result ? result : compute_on_ragged(site, body);
   }
   if (!result) {
@@ -109,7 +110,6 @@ Extent broadcast(const Extent& a, const Extent& b) {
   if (b.known == 1 || a.known > 1) {
     return a;
   }
-  const auto bound_of = [](const Extent& extent) { return extent.varies ? extent.bound : extent.value; };
   return {where(equal(a.value, a.value.like(1)), b.value, a.value),
           a.varies || b.varies,
           {},

@@ -1,4 +1,4 @@
-// Tensors whose extents change inside a loop, as functions of their indices. See padding.h.
+// Tensors whose extents change inside a loop, or depend on the data, as functions of their indices. See padding.h.
 #pragma once
 
 #include "plan/rewrites/round.h"
@@ -14,6 +14,9 @@ struct Extent {
   std::string grown_from = {};  ///< If it is not empty, the extent is this carried one, plus `growth`.
   int64_t growth = 0;
 };
+
+/// There may be none.
+inline Value bound_of(const Extent& extent) { return extent.varies ? extent.bound : extent.value; }
 
 struct Ragged {
   model::Element element;
@@ -60,7 +63,11 @@ Ragged apply_to_ragged(const model::Site& site, RaggedBody& body);
 
 // The rules that apply_to_ragged chooses among. Each gives nothing for an operator that is not its own.
 std::optional<Ragged> rearrange_ragged(const model::Site& site, RaggedBody& body);
+std::optional<Ragged> select_from_ragged(const model::Site& site, RaggedBody& body);
 std::optional<Ragged> compute_on_ragged(const model::Site& site, RaggedBody& body);
+
+/// The four outputs of a Unique, for a vector or with no axis. Another form is an Error.
+std::vector<Ragged> unique_elements(const model::Site& site, RaggedBody& body);
 
 /// An axis of the node's first input, counted from the front.
 int64_t counted_axis(const model::Site& site, int64_t axis, int64_t rank);

@@ -102,17 +102,22 @@ Result reduce_axes(const model::Site& site, RaggedBody& body) {
                  extents);
 }
 
-/// For the operators that keep the shape, and on whose results a padding of `fill` has no effect.
-Result along_axis(const model::Site& site, RaggedBody& body, std::optional<double> fill) {
-  const Ragged x = body.input(site, 0);
-  Values operands = {body.dense(x, fill)};
+/// The node itself, on its padded first input. Nothing if another input varies.
+std::optional<Value> on_padded(const model::Site& site, RaggedBody& body, std::optional<double> fill) {
+  Values operands = {body.dense(body.input(site, 0), fill)};
   for (int input = 1; input < site.node->input_size(); ++input) {
     if (model::has_input(*site.node, input) && body.input(site, input).varies()) {
       return std::nullopt;
     }
     operands.push_back(input_of(body.writer, site, input));
   }
-  return view_of(body.writer.op(site.node->op_type(), operands, attributes_of(site)), x.extents);
+  return body.writer.op(site.node->op_type(), operands, attributes_of(site));
+}
+
+/// For the operators that keep the shape, and on whose results a padding of `fill` has no effect.
+Result along_axis(const model::Site& site, RaggedBody& body, std::optional<double> fill) {
+  const std::optional<Value> result = on_padded(site, body, fill);
+  return result ? Result(view_of(*result, body.input(site, 0).extents)) : std::nullopt;
 }
 
 Result multiply(const model::Site& site, RaggedBody& body) {
@@ -137,6 +142,18 @@ Result multiply(const model::Site& site, RaggedBody& body) {
   }
   extents.insert(extents.end(), {a.extents[a.extents.size() - 2], b.extents.back()});
   return view_of(matmul(body.dense(a, 0), body.dense(b, 0)), extents);
+}
+
+/// A Gemm whose rows alone vary.
+Result linear_layer(const model::Site& site, RaggedBody& body) {
+  const Ragged x = body.input(site, 0);
+  const int64_t columns = site.output(0).type.rank() == 2 ? site.output(0).type.extents()[1] : -1;
+  if (model::int_attribute(*site.node, "transA", 0) != 0 || x.extents.at(1).varies || columns < 0 ||
+      site.input(2).type.rank() > 1) {
+    return std::nullopt;
+  }
+  const std::optional<Value> product = on_padded(site, body, 0);
+  return product ? Result(view_of(*product, {x.extents[0], body.fixed(columns)})) : std::nullopt;
 }
 
 /// One axis of a Resize to given sizes.
@@ -252,6 +269,9 @@ std::optional<Ragged> compute_on_ragged(const model::Site& site, RaggedBody& bod
   if (node.op_type() == "LayerNormalization" && model::int_attribute(node, "axis", -1) == -1 &&
       !body.input(site, 0).extents.at(body.input(site, 0).extents.size() - 1).varies) {
     return along_axis(site, body, std::nullopt);
+  }
+  if (node.op_type() == "Gemm") {
+    return linear_layer(site, body);
   }
   if (node.op_type() == "MatMul") {
     return multiply(site, body);

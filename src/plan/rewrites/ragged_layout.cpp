@@ -22,8 +22,6 @@ std::optional<Extents> entries_of(const model::Site& site, int input, RaggedBody
   return entries;
 }
 
-Value bound_of(const Extent& extent) { return extent.varies ? extent.bound : extent.value; }
-
 Result fill(const model::Site& site, RaggedBody& body) {
   const onnx::AttributeProto* given = model::find_attribute(*site.node, "value");
   Value value = given != nullptr ? reshape(body.writer.constant(given->t()), std::vector<int64_t>())
@@ -212,24 +210,33 @@ Result reshape_to(const model::Site& site, RaggedBody& body) {
   }
   const Value one = body.writer.integer(1);
   Extent rest{one};
+  Value most = one;  // A bound of the rest
   for (const Extent& extent : x.extents) {
     rest = {rest.value * extent.value, rest.varies || extent.varies};
+    most = most && bound_of(extent) ? most * bound_of(extent) : Value();
   }
   for (size_t axis = 0; axis < extents->size(); ++axis) {
     Extent& extent = (*extents)[axis];
     if (model::int_attribute(*site.node, "allowzero", 0) == 0 && axis < x.extents.size() &&
         extent.known.value_or(0) == 0) {
       const Extent& own = x.extents[axis];
-      extent = extent.known == 0 ? own
-                                 : Extent{where(equal(extent.value, one.like(0)), own.value, extent.value),
-                                          extent.varies || own.varies};
+      extent = extent.known == 0
+                   ? own
+                   : Extent{where(equal(extent.value, one.like(0)), own.value, extent.value),
+                            extent.varies || own.varies,
+                            {},
+                            bound_of(extent) && bound_of(own) ? maximum(bound_of(extent), bound_of(own)) : Value()};
     }
     rest = {rest.value / maximum(extent.value, one), rest.varies || extent.varies};
+    most = most && extent.known > 1 ? most / extent.value : most;
   }
   const bool names_rest = std::ranges::count(*extents, -1, &Extent::known) > 0;
   for (Extent& extent : *extents) {
     if (names_rest ? extent.known == -1 : !extent.known) {
-      extent = {where(less(extent.value, one.like(0)), rest.value, extent.value), extent.varies || rest.varies};
+      extent = {where(less(extent.value, one.like(0)), rest.value, extent.value),
+                extent.varies || rest.varies,
+                {},
+                extent.known == -1 ? most : extent.bound};
     }
   }
   return Ragged{x.element, *extents, [=](const Values& indices) {
@@ -247,60 +254,13 @@ Result reshape_to(const model::Site& site, RaggedBody& body) {
                 }};
 }
 
-/// The positions of the elements that are not 0, in a vector that is as long as all elements.
-Ragged positions_of_true(const Value& flags, RaggedBody& body) {
-  const Value total = size_of(flags);
-  const Value is_set = reshape(cast(flags, Proto::BOOL), {-1});
-  const Value ones = cast(is_set, Proto::INT32);
-  const Value ranks = cast(body.writer.op("CumSum", {ones, total.like(0)}), Proto::INT64);
-  const Value slots = where(is_set, ranks - 1, total + range(total));  // The others go behind them all.
-  const Value room = expand(total.like(0), unsqueeze(total * 2, {0}));
-  const Extent count{cast(reduce("ReduceSum", ones, {0}, false), Proto::INT64), true, {}, total};
-  return view_of(body.writer.op("ScatterElements", {room, slots, range(total)}), {count});
-}
-
-Result find_nonzero(const model::Site& site, RaggedBody& body) {
-  const Ragged x = body.input(site, 0);
-  const Value flags = body.dense(x, 0);
-  const Ragged offsets = positions_of_true(flags, body);
-  const int64_t rank = std::ssize(x.extents);
-  return Ragged{Proto::INT64, {body.fixed(rank), offsets.extents[0]}, [=](const Values& indices) {
-                  Value offset = offsets.at({indices[1]});
-                  Value result = offset.like(0);
-                  for (int64_t axis = rank; axis-- > 0;) {
-                    const Value length = maximum(length_of(flags, axis), offset.like(1));
-                    result = where(equal(indices[0], offset.writer->integer(axis)), offset - offset / length * length,
-                                   result);
-                    offset = offset / length;
-                  }
-                  return result;
-                }};
-}
-
-Result compress(const model::Site& site, RaggedBody& body) {
-  Ragged x = body.input(site, 0);
-  if (model::find_attribute(*site.node, "axis") == nullptr && x.extents.size() != 1) {
-    return std::nullopt;
-  }
-  const int64_t axis = counted_axis(site, model::int_attribute(*site.node, "axis", 0), std::ssize(x.extents));
-  const Ragged positions = positions_of_true(body.dense(body.input(site, 1), 0), body);
-  x.extents[axis] = positions.extents[0];
-  x.at = [=, at = x.at](Values indices) {
-    indices[axis] = positions.at({indices[axis]});
-    return at(indices);
-  };
-  return x;
-}
-
 }  // namespace
 
 std::optional<Ragged> rearrange_ragged(const model::Site& site, RaggedBody& body) {
   static const std::map<std::string, Result (*)(const model::Site&, RaggedBody&)> rules = {
-      {"Compress", compress}, {"Concat", join},     {"ConstantOfShape", fill},
-      {"Expand", spread},     {"Gather", pick},     {"NonZero", find_nonzero},
-      {"Pad", pad},           {"Range", count_up},  {"Reshape", reshape_to},
-      {"Slice", cut},         {"Squeeze", reorder}, {"Transpose", reorder},
-      {"Unsqueeze", reorder}};
+      {"Concat", join},     {"ConstantOfShape", fill}, {"Expand", spread},      {"Gather", pick},
+      {"Pad", pad},         {"Range", count_up},       {"Reshape", reshape_to}, {"Slice", cut},
+      {"Squeeze", reorder}, {"Transpose", reorder},    {"Unsqueeze", reorder}};
   const auto rule = rules.find(site.node->op_type());
   return rule != rules.end() ? rule->second(site, body) : std::nullopt;
 }

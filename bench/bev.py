@@ -83,7 +83,7 @@ WORKLOADS = [
         at_random,
         (FRUSTUM, 700_000, 29_351),
         pool,
-        4.0,
+        4.3,
         {"eager": 1672, "compile": 186},
         [((6, 159, 31, 89, 127), 701_003, 28_001), ((7, 118, 33, 90, 112), 810_000, 33_000)],
         peer_inputs=lambda *inputs: list(inputs[:5]),

@@ -69,7 +69,7 @@ LAYERS: list[Shape] = [(6, 256, 58, 100), (5, 250, 61, 97), (6, 256, 64, 112), (
 
 # Only the first has a target of its own. The others should not lose.
 WORKLOADS = [
-    workload("deform_conv", LAYERS, 1.3, {"eager": 199}),
+    workload("deform_conv", LAYERS, 1.8, {"eager": 199}),
     workload("deform_conv_f32", LAYERS[:1], 1.0, {}, torch.float32),
     workload("deform_conv_narrow", [(1, 64, 128, 128), (4, 32, 128, 128), (4, 16, 128, 128)], 1.0, {}),
     workload("deform_conv_groups", [(2, 512, 50, 84)], 1.0, {}, groups=32),

@@ -70,7 +70,7 @@ WORKLOADS = [
         torch.float16,
         smooth,
         [*PLANES, ((1, 576, 144, 144), (200, 200)), ((2, 200, 111, 150), (180, 225))],
-        3.2,
+        5.3,
         {"eager": 223, "compile": 156},
     ),
     workload(
@@ -78,7 +78,7 @@ WORKLOADS = [
         torch.float16,
         uniform,
         [*PLANES, ((1, 448, 176, 176), (224, 224))],
-        3.0,
+        6.0,
         {"eager": 326, "compile": 201},
     ),
     workload(
@@ -86,7 +86,7 @@ WORKLOADS = [
         torch.float16,
         smooth,
         [(shape, shape[2:]) for shape in VOLUMES],
-        1.6,
+        1.7,
         {"eager": 55, "compile": 55},
     ),
     workload(

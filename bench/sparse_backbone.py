@@ -16,7 +16,7 @@ from sparse_models import Array, Network, Step, centerpoint, simulated_scan
 from workload import Tensors
 
 CAPACITY = 200_000
-TARGET = 2.5
+TARGET = 4.0
 MOST_MEGABYTES = 400
 TOLERANCE = math.sqrt(21) * 2**-11  # Each layer rounds to float16 once.
 

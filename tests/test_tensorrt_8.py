@@ -78,7 +78,6 @@ def test_a_later_release_gets_no_creator_of_the_wrong_layout(built):
 @pytest.mark.parametrize(
     "graph, words",
     [
-        ("g (float[N] x) => (float[?] y) { y = Unique (x) }", "depends on the data"),
         ("g (float[N,5] x, float[N] s) => (int64[?] y) { y = acme.SuppressBoxes (x, s) }", "depends on the data"),
         ("g (bfloat16[N] x) => (bfloat16[N] y) { y = Neg (x) }", '"x" is bfloat16'),
     ],

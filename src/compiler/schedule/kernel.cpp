@@ -133,6 +133,9 @@ KernelSchedule choose_schedule(const Stage& stage) {
 
 std::vector<KernelSchedule> candidates(const Stage& stage) {
   std::vector<KernelSchedule> all = {choose_schedule(stage)};
+  if (stage.is<routine::Recurrence>()) {
+    return all;  // Its skeleton has one way to run.
+  }
   if (stage.is<routine::Product>()) {
     for (const int axes : {0, 1, 2, 3}) {
       all.emplace_back(ProductSchedule{

@@ -26,12 +26,11 @@ class Selector {
     if (!options_.optimizes(*site.node)) {
       return;
     }
-    if (reverses(site) && is_cheap(index) && !found_.operators.empty()) {
-      found_.diagnoses[index] = diagnosis_of(site);
-    } else if (const auto tuned = found_.operators.find(index); tuned != found_.operators.end()) {
+    if (const auto tuned = found_.operators.find(index); tuned != found_.operators.end()) {
       select_around(index, *tuned->second);
-    } else if (model::is_standard(*site.node, "Loop Scan") && !found_.diagnoses.contains(index) &&
-               is_plain_loop(site, found_.diagnoses) && fits_registers(index)) {
+    } else if ((reverses(site) && is_cheap(index) && !found_.operators.empty()) ||
+               (model::is_standard(*site.node, "Loop Scan") && !found_.diagnoses.contains(index) &&
+                is_plain_loop(site, found_.diagnoses) && fits_registers(index))) {
       found_.diagnoses[index] = diagnosis_of(site);
     }
   }

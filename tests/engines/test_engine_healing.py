@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from deployment import QUICK, build_engine
 
-from hidden_faults import INPUTS, OVERFLOW, SILENT_FAULTS, hide
+from hidden_faults import INPUTS, OVERFLOW_BETWEEN_CASTS, SILENT_FAULTS, hide
 from support import json_of, parse
 
 
@@ -23,12 +23,13 @@ def test_a_silent_fault_is_found_and_cured(shop, op_type):
 
 
 def test_an_overflow_in_float16_is_cured(shop):
-    shop.save(hide(OVERFLOW))
-    report = build_engine(shop, [INPUTS], "fp16", "--without-tables")
+    shop.save(hide(OVERFLOW_BETWEEN_CASTS, dtype=np.float16, opset=17))
+    report = build_engine(shop, [{"x": INPUTS["x"].astype(np.float16)}], "fp16", "--without-tables")
     assert (report["engine"]["status"], report["plugins"]) == ("passed", [])
     if not report["healing"]["wrong_results"]:
         pytest.skip("this TensorRT computes it in float32 by itself, so there was nothing to cure")
-    assert {wrong["kind"] for wrong in report["healing"]["wrong_results"]} == {"range"}
+    assert {blamed["cure"] for blamed in report["healing"]["blamed"]} == {"float32"}
+    assert report["healing"]["builds"] <= 2 * math.ceil(math.log2(520))
 
 
 def test_optimize_and_bench(shop):

@@ -6,7 +6,7 @@
 namespace plugsmith::plan {
 namespace {
 
-using Sites = std::set<size_t>;
+using SiteSet = std::set<size_t>;
 
 /// One pass over the main graph, from some data-dependent nodes.
 class Counter final : public RaggedScope {
@@ -21,11 +21,11 @@ class Counter final : public RaggedScope {
   }
 
   /// Gives the sources whose sizes reach a node or an output that needs them. What it wrote is then of no use.
-  Sites follow(const Sites& sources) {
-    std::map<std::string, Sites> origins;
+  SiteSet follow(const SiteSet& sources) {
+    std::map<std::string, SiteSet> origins;
     for (const size_t index : scope_.sites) {
       const onnx::NodeProto& node = *scope_.site(index).node;
-      Sites own = sources.contains(index) ? Sites{index} : Sites();
+      SiteSet own = sources.contains(index) ? SiteSet{index} : SiteSet();
       for (const std::string& name : model::reads_of(node)) {
         if (varying_.contains(name)) {
           own.insert(origins[name].begin(), origins[name].end());
@@ -92,7 +92,7 @@ class Counter final : public RaggedScope {
 };
 
 /// TensorRT's own scans, sorts and scatters are slow, or are loops that no CUDA graph can hold.
-void put_in_place(Round& round, Writer& writer, const Sites& sources, const std::set<std::string>& replaced,
+void put_in_place(Round& round, Writer& writer, const SiteSet& sources, const std::set<std::string>& replaced,
                   const char* how) {
   const model::Scope& scope = round.graph.scopes().front();
   std::set<size_t> gone;
@@ -120,7 +120,7 @@ void keep_counts_on_device(Round& round) {
   const auto has_no_plugin = [&](size_t index) {
     return !options.target.has_size_tensors() && round.obstacle(index) != nullptr;
   };
-  Sites sources;
+  SiteSet sources;
   for (const size_t index : scope.sites) {
     const model::Site& site = round.site(index);
     const bool is_wanted =
@@ -129,11 +129,11 @@ void keep_counts_on_device(Round& round) {
       sources.insert(index);
     }
   }
-  const Sites all = sources;
+  const SiteSet all = sources;
   while (!sources.empty()) {
     Writer writer = round.graph.writer(*sources.begin());
     Counter counter(writer, scope);
-    const Sites failed = counter.follow(sources);
+    const SiteSet failed = counter.follow(sources);
     if (failed.empty()) {
       put_in_place(round, writer, sources, counter.replaced(), "to a capacity and a count on the device");
       return;

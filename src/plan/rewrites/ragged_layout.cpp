@@ -202,6 +202,22 @@ Result reorder(const model::Site& site, RaggedBody& body) {
   return axes.empty() ? std::nullopt : Result(with_axes(x, sources, body));
 }
 
+Ragged in_row_major_order(const Ragged& x, const Extents& extents, const Value& one) {
+  return Ragged{x.element, extents, [=](const Values& indices) {
+                  Value offset = one.like(0);
+                  for (size_t axis = 0; axis < indices.size(); ++axis) {
+                    offset = offset * extents[axis].value + indices[axis];
+                  }
+                  Values own(x.extents.size());
+                  for (size_t axis = own.size(); axis-- > 0;) {
+                    const Value length = maximum(x.extents[axis].value, one);
+                    own[axis] = offset - offset / length * length;
+                    offset = offset / length;
+                  }
+                  return x.at(own);
+                }};
+}
+
 Result reshape_to(const model::Site& site, RaggedBody& body) {
   const Ragged x = body.input(site, 0);
   std::optional<Extents> extents = entries_of(site, 1, body);
@@ -239,19 +255,7 @@ Result reshape_to(const model::Site& site, RaggedBody& body) {
                 extent.known == -1 ? most : extent.bound};
     }
   }
-  return Ragged{x.element, *extents, [=](const Values& indices) {
-                  Value offset = one.like(0);
-                  for (size_t axis = 0; axis < indices.size(); ++axis) {
-                    offset = offset * (*extents)[axis].value + indices[axis];
-                  }
-                  Values own(x.extents.size());
-                  for (size_t axis = own.size(); axis-- > 0;) {
-                    const Value length = maximum(x.extents[axis].value, one);
-                    own[axis] = offset - offset / length * length;
-                    offset = offset / length;
-                  }
-                  return x.at(own);
-                }};
+  return in_row_major_order(x, *extents, one);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""The workloads of the tuned RoiAlign and NonMaxSuppression. torchvision is the peer."""
+"""The workloads of the tuned RoiAlign and of non-maximum suppression. torchvision is the peer."""
 
 import itertools
 
@@ -39,6 +39,30 @@ def triples(boxes: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
     return rows[0] if len(rows) == 1 else torch.cat(rows)
 
 
+def detector_outputs(shape: Shape) -> Tensors:
+    """In each image, 400 objects have five boxes each. Their scores pass 0.25, and are distinct in float16."""
+    images, count, _ = shape
+    boxes = random_boxes(images * count, 450, 450).view(images, count, 4)
+    scores = torch.rand(shape) ** 8 / 5
+    for image in range(images):
+        places = torch.randperm(count)[:2000].view(400, 5)
+        boxes[image, places] = boxes[image, places[:, :1]] + 4 * torch.randn(400, 5, 4)
+        passing = (torch.randperm(2000) + 0x3410).short().view(torch.float16).float()
+        scores[image, places, torch.randint(shape[2], (400, 1))] = passing.view(400, 5)
+    return [boxes.half(), scores.half()]
+
+
+def detections(boxes: torch.Tensor, scores: torch.Tensor) -> Tensors:
+    rows = []
+    for own_boxes, own_scores in zip(boxes.float(), scores.float(), strict=True):
+        places, labels = (own_scores >= 0.25).nonzero().unbind(1)
+        apart = own_boxes[places].double() + 1000 * labels[:, None]
+        kept = torchvision.ops.nms(apart, own_scores[places, labels].double(), 0.45)[:300]
+        found = own_boxes[places[kept]], own_scores[places[kept], labels[kept]], labels[kept]
+        rows.append([torch.tensor([len(kept)]), *found])
+    return [torch.stack(column) for column in zip(*rows, strict=True)]
+
+
 WORKLOADS = [
     Workload(
         "roi_align",
@@ -67,5 +91,20 @@ WORKLOADS = [
         synchronises=True,
         expected=lambda boxes, scores: triples(boxes.float().cpu(), scores.float().cpu()).to(boxes.device),
         peer_inputs=lambda boxes, scores, *_: [boxes, scores],
+    ),
+    Workload(
+        "efficient_nms",
+        """(float16[?, ?, 4] boxes, float16[?, ?, ?] scores)
+            => (int32[?, 1] count, float16[?, 300, 4] found, float16[?, 300] best, int32[?, 300] labels) {
+            count, found, best, labels = TRT.EfficientNMS_TRT
+                <score_threshold = 0.25, iou_threshold = 0.45, max_output_boxes = 300> (boxes, scores) }""",
+        detector_outputs,
+        ((1, 8400, 80),),
+        detections,
+        1.5,
+        {},
+        [((1, 8399, 79),), ((2, 6300, 91),)],
+        synchronises=True,
+        peer_function="peer_efficient_nms",
     ),
 ]

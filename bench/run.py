@@ -130,8 +130,10 @@ def measure(workload: Workload, libraries: dict[str, str], folder: Path) -> dict
             del peers[name]
 
     floor = harness.floor([*inputs, *ours()])
-    times = harness.microseconds({"plugsmith": ours, "floor": floor} | ({} if workload.synchronises else peers))
-    times |= {name: harness.kernel_microseconds(run) for name, run in peers.items() if workload.synchronises}
+    summed = {"eager": peers["eager"]} if workload.synchronises and "eager" in peers else {}
+    captured = {name: run for name, run in peers.items() if name not in summed}
+    times = harness.microseconds({"plugsmith": ours, "floor": floor} | captured)
+    times |= {name: harness.kernel_microseconds(run) for name, run in summed.items()}
     gpu = torch.cuda.get_device_name()
     peers_us = {name: times[name] for name in peers} or {"copy": times["floor"]}
     if "H100" in gpu:

@@ -4,6 +4,7 @@ Its engines run node by node, in ONNX's reference evaluator and in the emulator'
 
 - As TensorRT 8.6 does, it ignores Resize's antialias, ScatterND's reduction and recurrent layers' layout.
 - With the builder's fp16 flag, each layer that is not held to float32 rounds its inputs and its outputs to float16.
+- It keeps a float16 MatMul's running sum in float16.
 - Made up: a Sin that is fused with a MatMul before it, even across a Softsign, is a Cos. So is an Atan in float16.
 """
 
@@ -55,6 +56,8 @@ class Engine:
     def compute(self, node, inputs):
         if node.domain == "plugsmith":
             return plugsmith.Plugin.from_node(self.libraries[0], node)(*inputs)
+        if node.op_type == "MatMul" and self.settings["fp16"] and node.name not in self.settings["float32_layers"]:
+            return [product_in_float16(*inputs)]
         seen = onnx.helper.make_node(node.op_type, node.input, node.output)
         seen.attribute.extend(attribute for attribute in node.attribute if attribute.name not in IGNORED)
         if (node.op_type == "Sin" and self.is_fused_with_product(node)) or (
@@ -78,6 +81,14 @@ class Engine:
 def rounded(array):
     array = np.asarray(array)
     return array.astype(np.float16).astype(np.float32) if array.dtype == np.float32 else array
+
+
+def product_in_float16(left, right):
+    """Tensor cores take 16 terms at a time."""
+    result = 0
+    for first in range(0, left.shape[-1], 16):
+        result = rounded(result + left[..., first : first + 16] @ right[..., first : first + 16, :])
+    return result
 
 
 def run(path, folder, *libraries, count, **_):

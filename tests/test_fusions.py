@@ -149,3 +149,26 @@ def test_a_transform_with_a_large_prime_factor(shop, length):
     inverse, half = np.fft.ifft(x[..., 0] + 1j * x[..., 1].astype(float), axis=1), np.fft.rfft(x[..., 0], axis=1)
     for got, wanted in zip(shop.run({"x": x}).values(), (inverse, half), strict=True):
         np.testing.assert_allclose(got[..., 0] + 1j * got[..., 1], wanted, atol=2e-6 * abs(wanted).max())
+
+
+SHIFTS = {
+    "right": "a{0} = Pad (x, before{0})  copy{0} = Slice (a{0}, zero, width, last)",
+    "left": "a{0} = Slice (x, by{0}, far, last)  copy{0} = Pad (a{0}, after{0})",
+    "masked": "a{0} = Slice (x, by{0}, far, last)  copy{0} = Pad (a{0}, before{0})",
+    "filled": "a{0} = Pad (x, before{0}, one)  copy{0} = Slice (a{0}, zero, width, last)",
+    "wrapped": 'a{0} = Pad <mode = "edge"> (x, before{0})  copy{0} = Slice (a{0}, zero, width, last)',
+}
+
+
+@pytest.mark.parametrize("name, axis", list(zip(SHIFTS, (2, 0, -2, 2, 2), strict=True)))
+def test_a_stack_of_shifted_copies_is_one_gather(shop, name, axis):
+    """Unless something else than zeros is shifted in."""
+    each = "int64[1] by{0} = {{{0}}}, int64[8] before{0} = {{0,0,0,{0},0,0,0,0}}, int64[8] after{0} = {{0,0,0,0,0,0,0,{0}}}"
+    steps = (f"{SHIFTS[name]}  part{{0}} = Unsqueeze (copy{{0}}, axis)".format(shift) for shift in range(9))
+    model = f"""g (float[N,3,2,W] x) => (y) <{", ".join(map(each.format, range(9)))}, int64[1] axis = {{{axis}}},
+        int64[1] zero = {{0}}, int64[1] last = {{-1}}, int64[1] far = {{{2**62}}}, float one = {{1}}> {{
+        width = Shape <start = 3> (x)  {" ".join(steps)}
+        y = Concat <axis = {axis}> ({", ".join(f"part{shift}" for shift in range(9))}) }}"""
+    shop.build(model, *OPTIMIZE, inputs={"x": normal(2, 3, 2, 13)})
+    assert ("Pad" in types_in(shop.rewired)) == (name in ("filled", "wrapped"))
+    shop.assert_same_as_original({"x": normal(1, 3, 2, 9 if name in ("left", "masked") else 5)})

@@ -91,6 +91,17 @@ def test_a_right_model_raises_no_alarm(shop, version, flags):
     assert (report["healing"]["builds"], cures_in(report), report["engine"]["status"]) == (1, {}, "passed")
 
 
+def test_a_running_sum_in_float16_raises_no_alarm(shop):
+    random = np.random.default_rng(0)
+    inputs = {
+        name: random.standard_normal(shape, np.float32) for name, shape in (("a", (512, 1152)), ("b", (1152, 512)))
+    }
+    model = shop.save("g (float[512,1152] a, float[1152,512] b) => (float[512,512] y) { y = MatMul (a, b) }")
+    flags = ["-o", shop.out, "--trt", "installed", "--device", "cpu", "--input", shop.npz(inputs), "--fp16"]
+    report = json_of("build", model, *flags, env=simulated_tensorrt.environment(shop.folder, "8.6.1"))
+    assert (report["healing"]["builds"], cures_in(report), report["engine"]["status"]) == (1, {}, "passed")
+
+
 def test_a_sensitive_model_is_not_called_wrong(shop):
     report = build(shop, hide("phase = Mul (a, large)  b = Sin (phase)", 5, 5), "--fp16")
     assert (cures_in(report), report["engine"]["status"]) == ({}, "passed")

@@ -19,20 +19,30 @@ inline Clouds clouds_of(const Input& input) {
   return {untyped(input), input.extent(0), static_cast<int32_t>(input.extent(1))};
 }
 
-/// Points [B,N,3] give int32 [B,M].
+/// Points [B,N,3], and if asked the int32 indices [B] to start at, give int32 [B,M].
 struct FurthestPoints : Operator {
   static constexpr const char* kName = "PlugsmithFurthestPoints";
 
   int32_t samples = 0;
   int32_t stride = 0;  ///< If it is positive, M is N divided by it.
   bool skips_origin = false;
-  bool fp32_points = false;  ///< Keeps a weakly typed network from lowering the points' precision.
+  bool has_first = false;
+  float largest_square = 1e10F;  ///< Squared distances beyond it count as equal.
+  bool fp32_points = false;      ///< Keeps a weakly typed network from lowering the points' precision.
 
   std::vector<Attribute> attributes() {
-    return {{"samples", &samples}, {"stride", &stride}, {"skips_origin", &skips_origin}, {"fp32_points", &fp32_points}};
+    return {{"samples", &samples},
+            {"stride", &stride},
+            {"skips_origin", &skips_origin},
+            {"has_first", &has_first},
+            {"largest_square", &largest_square},
+            {"fp32_points", &fp32_points}};
   }
 
   Status validate() const {
+    if (!(largest_square > 0)) {
+      return Status::error("largest_square must be positive, but is ", largest_square);
+    }
     return std::min(samples, stride) == 0 && std::max(samples, stride) > 0
                ? Status()
                : Status::error("it needs a positive number of samples or a stride, but has ", samples, " and ", stride);
@@ -41,7 +51,7 @@ struct FurthestPoints : Operator {
   std::vector<Signature> signatures() const {
     std::vector<Signature> all;
     for (const DataType type : float_types(fp32_points)) {
-      all.push_back({{type}, {DataType::kInt32}});
+      all.push_back({has_first ? std::vector{type, DataType::kInt32} : std::vector{type}, {DataType::kInt32}});
     }
     return all;
   }
@@ -49,18 +59,24 @@ struct FurthestPoints : Operator {
   Status shapes(Shapes& shapes) const {
     const Shape& points = shapes.inputs[0];
     PLUGSMITH_TRY(expect_clouds("the points", points));
+    if (has_first && (shapes.inputs[1].rank() != 1 || differ(shapes.inputs[1][0], points[0]))) {
+      return Status::error("it needs one first index for each cloud of ", points.text(), ", but has ",
+                           shapes.inputs[1].text());
+    }
     shapes.outputs[0] = {points[0], stride > 0 ? floor_div(points[1], stride) : Dim(samples)};
     return {};
   }
 
   void workspace(const Shapes& shapes, WorkspacePlan& plan) const {
     plan.add<Candidate>(shapes.inputs[0][0] * shapes.inputs[0][1]);
+    plan.add<int32_t>(shapes.inputs[0][0] * shapes.inputs[0][1]);
   }
 
   Status enqueue(const Call& call) const {
     const Output& indices = call.outputs[0];
     return sample_furthest({clouds_of(call.inputs[0]), static_cast<int32_t>(indices.extent(1)), skips_origin,
-                            call.buffer<Candidate>(0), static_cast<int32_t*>(indices.data)},
+                            largest_square, has_first ? static_cast<const int32_t*>(call.inputs[1].data) : nullptr,
+                            call.buffer<Candidate>(0), call.buffer<int32_t>(1), static_cast<int32_t*>(indices.data)},
                            call.stream);
   }
 };

@@ -14,23 +14,28 @@ struct Clouds {
   int32_t count = 0;
 };
 
-/// A point, with its squared distance to the nearest that has been chosen.
-struct alignas(16) Candidate {
+struct Point {
   float x;
   float y;
   float z;
-  float distance;
 };
 
-constexpr float kFirstDistance = 1e10F;
+struct alignas(16) Candidate {
+  Point point;
+  float distance;  ///< The square of that to the nearest point that has been chosen
+};
+
 constexpr float kLargestSquareAtOrigin = 1e-3F;
 
 struct Sampling {
   Clouds clouds;
   int32_t samples = 0;
   bool skips_origin = false;
-  Candidate* scratch = nullptr;  ///< One for each point
-  int32_t* indices = nullptr;    ///< [batch, samples]
+  float largest_square = 0;
+  const int32_t* first = nullptr;  ///< [batch], or null for point 0
+  Candidate* sorted = nullptr;     ///< Scratch, for each point
+  int32_t* origins = nullptr;      ///< The same
+  int32_t* indices = nullptr;      ///< [batch, samples]
 };
 
 struct Query {

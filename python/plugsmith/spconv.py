@@ -3,32 +3,22 @@
 The model runs once, with stand-ins for its sparse layers, so exporting needs no GPU and no real scan.
 """
 
-import contextlib
-import copy
-import functools
 import os
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import onnx
 import torch
 
+from plugsmith._spconv import Attributes, ExportError, Layers, is_a, is_pool, parameters_of, standing_in
+
+__all__ = ["ExportError", "export"]
+
 OPSET = 20
 ELEMENTWISE = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "add": "Add", "sub": "Sub", "mul": "Mul"}
 COPIES = {"clone", "contiguous", "detach", "dropout", "float", "half", "to"}
 RESHAPES = {"flatten", "reshape", "squeeze", "unsqueeze", "view"}
-
-
-class ExportError(Exception):
-    """The model does something that the file could not say."""
-
-
-def is_a(value: object, class_name: str) -> bool:
-    """By name, so that spconv's forks and drop-ins count too."""
-    return any(kind.__name__ == class_name for kind in type(value).__mro__)
 
 
 def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
@@ -137,8 +127,7 @@ class Functions(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unused
             graph.add("Transpose", [x], result, perm=[axis % result.ndim for axis in order])
         else:
             raise ExportError(
-                f"the exporter does not know this use of {name!r}; export the model up to its dense tensor, and the "
-                "rest with torch.onnx.export"
+                f"the exporter does not know this use of {name!r}; export the model with plugsmith.torch.export"
             )
 
     def normalize(self, x: Any, result: Any, mean: Any, variance: Any, weight: Any, bias: Any, epsilon: float) -> None:
@@ -152,13 +141,13 @@ class Functions(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unused
         self.graph.add("BatchNormalization", [x, *names], result, epsilon=epsilon)
 
 
-class Layers:
-    """Stands in for spconv's layers. Each set of sites is known by a tensor of indices, whose values mean nothing."""
+class RecordedLayers(Layers):
+    """Each set of sites is known by a tensor of indices, whose values mean nothing."""
 
     def __init__(self, graph: Graph, capacity: int) -> None:
+        super().__init__()
         self.graph = graph
         self.capacity = capacity
-        self.before: dict[str, Any] = {}  # The input of each strided layer that has an indice_key
         self.makers: dict[int, onnx.NodeProto] = {}
         self.given: torch.Tensor | None = None
 
@@ -168,105 +157,23 @@ class Layers:
             raise ExportError(f"{label}: its sites and features must come from the example's, through sparse layers")
         return self.graph.names[id(x.features)]
 
-    def grid_after(self, layer: Any, grid: Sequence[int]) -> list[int]:
-        axes = list(zip(grid, layer.kernel_size, layer.stride, layer.padding, layer.dilation, strict=True))
-        if getattr(layer, "transposed", False):
-            return [(n - 1) * s - 2 * p + k + e for (n, k, s, p, _), e in zip(axes, layer.output_padding, strict=True)]
-        return [(n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, s, p, d in axes]
+    def compute(self, label: str, layer: Any, x: Any, indices: Any, attributes: Attributes) -> Any:
+        op_type, weights = ("SparseMaxPool", []) if is_pool(layer) else ("SparseConvolution", parameters_of(layer))
+        inputs = [self.features_of(x, label), *(one for one in weights if one is not None)]
+        features = x.features.new_zeros(len(x.features), layer.out_channels if weights else x.features.shape[1])
+        node = self.graph.add(op_type, inputs, features, label, output_bound=self.capacity, **attributes)
+        indices = x.indices.clone() if indices is None else indices
+        self.graph.keep(indices)
+        self.makers.setdefault(id(indices), node)
+        return features, indices
 
-    def sites_after(self, layer: Any, x: Any, label: str) -> Any:
-        if getattr(layer, "inverse", False):
-            if layer.indice_key not in self.before:
-                raise ExportError(f"{label}: no strided layer before it has its indice_key, {layer.indice_key!r}")
-            return self.before[layer.indice_key]
-        if layer.subm or getattr(layer, "conv1x1", False):
-            return x
-        self.before[layer.indice_key] = x
-        y = copy.copy(x)
-        y.indices, y.spatial_shape = x.indices.clone(), self.grid_after(layer, x.spatial_shape)
-        return y
-
-    def apply(self, label: str, layer: Any, x: Any, add_input: Any = None) -> Any:
-        is_pool = is_a(layer, "SparseMaxPool")
-        inputs = [self.features_of(x, label)]
-        if not is_pool:
-            inputs += [weights_of(layer)] + ([] if layer.bias is None else [layer.bias])
-        sites = self.sites_after(layer, x, label)
-        features = x.features.new_zeros(len(x.features), x.features.shape[1] if is_pool else layer.out_channels)
-        attributes = {name: list(getattr(layer, name)) for name in ("kernel_size", "stride", "padding", "dilation")}
-        flags = {name: int(getattr(layer, name, False)) for name in ("subm", "transposed", "inverse")}
-        node = self.graph.add(
-            "SparseMaxPool" if is_pool else "SparseConvolution",
-            inputs,
-            features,
-            label,
-            input_spatial_shape=[int(extent) for extent in x.spatial_shape],
-            output_spatial_shape=[int(extent) for extent in sites.spatial_shape],
-            output_bound=self.capacity,
-            batch_size=int(x.batch_size),
-            **attributes,
-            **flags,
-        )
-        self.graph.keep(sites.indices)
-        self.makers.setdefault(id(sites.indices), node)
-        return sites.replace_feature(finish(layer, features if add_input is None else features + add_input.features))
-
-    def densify(self, x: Any, channels_first: bool = True) -> torch.Tensor:
-        shape = [int(extent) for extent in (x.batch_size, x.features.shape[1], *x.spatial_shape)]
-        dense = x.features.new_zeros(shape)
-        self.graph.add(
-            "ScatterDense", [self.features_of(x, "dense()")], dense, input_spatial_shape=shape[2:], output_shape=shape
-        )
-        return dense if channels_first else dense.permute(0, *range(2, len(shape)), 1)
+    def scatter(self, x: Any, attributes: Attributes) -> Any:
+        dense = x.features.new_zeros(attributes["output_shape"])
+        self.graph.add("ScatterDense", [self.features_of(x, "dense()")], dense, **attributes)
+        return dense
 
 
-def weights_of(layer: Any) -> torch.Tensor:
-    """As [outputs, kernel..., inputs]."""
-    shape = (layer.out_channels, *layer.kernel_size, layer.in_channels)
-    if tuple(layer.weight.shape) != shape:
-        raise ExportError(f"the weights must be {shape}, as from spconv 2.2 on, but are {tuple(layer.weight.shape)}")
-    home = sys.modules[next(kind for kind in type(layer).__mro__ if kind.__name__ == "SparseConvolution").__module__]
-    if getattr(layer, "conv1x1", False) and not getattr(home, "FILTER_HWIO", False):
-        # For a single tap, spconv reads the same memory as [inputs, outputs].
-        return layer.weight.reshape(layer.in_channels, layer.out_channels).T.reshape(shape)
-    return layer.weight
-
-
-def finish(layer: Any, features: torch.Tensor) -> torch.Tensor:
-    """The activation that spconv can fuse into a layer."""
-    kind = getattr(getattr(layer, "act_type", None), "name", "None")
-    if kind == "LeakyReLU":
-        return torch.nn.functional.leaky_relu(features, layer.act_alpha)
-    return features.relu() if kind == "ReLU" else features.sigmoid() if kind == "Sigmoid" else features
-
-
-@contextlib.contextmanager
-def standing_in(model: torch.nn.Module, layers: Layers) -> Iterator[None]:
-    modes = {module: module.training for module in model.modules()}
-    with contextlib.ExitStack() as stack:
-        patched: set[type] = set()
-
-        def apply(label: str, layer: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
-            if type(x) not in patched:  # Only now is the class at hand.
-                patched.add(type(x))
-                stack.enter_context(mock.patch.object(type(x), "dense", densify))
-            return layers.apply(label, layer, x, *args, **kwargs)
-
-        def densify(x: Any, channels_first: bool = True) -> torch.Tensor:
-            return layers.densify(x, channels_first)
-
-        for label, module in model.named_modules():
-            if is_a(module, "SparseConvolution") or is_a(module, "SparseMaxPool"):
-                stack.enter_context(mock.patch.object(module, "forward", functools.partial(apply, label, module)))
-        try:
-            model.eval()
-            yield
-        finally:
-            for module, mode in modes.items():
-                module.training = mode
-
-
-def add_outputs(graph: Graph, layers: Layers, result: Any) -> None:
+def add_outputs(graph: Graph, layers: RecordedLayers, result: Any) -> None:
     for name, value in leaves(result, "output"):
         tensor = value if isinstance(value, torch.Tensor) else value.features
         if id(tensor) not in graph.names or graph.names[id(tensor)] == "features":
@@ -297,7 +204,7 @@ def export(model: torch.nn.Module, example: Any, path: str | os.PathLike[str], c
     graph = Graph()
     graph.bind(floats[0], "features")
     graph.proto.input.append(graph.declare("features", floats[0], "voxels"))
-    layers = Layers(graph, capacity)
+    layers = RecordedLayers(graph, capacity)
     with torch.no_grad(), standing_in(model, layers), Functions(graph):
         result = model(*arguments)
     add_outputs(graph, layers, result)

@@ -73,7 +73,7 @@ struct Interpretation {
 std::vector<model::Array> interpret(const Region& region, const std::vector<model::Array>& inputs,
                                     Interpretation how = {});
 
-/// Up to `count` elements of each output, from float inputs of the declared extents. A region that scans, sorts or
+/// About `count` elements of each output, from float inputs of the declared extents. A region that scans, sorts or
 /// scatters is an Error.
 std::vector<OutputSample> sample_outputs(const Region& region, const InputElement& input_element, int64_t count);
 

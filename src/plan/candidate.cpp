@@ -289,11 +289,11 @@ model::Extents Candidate::evaluate(const std::string& tensor) const {
 model::Extents Candidate::measure(const std::string& tensor) const { return Trial(*this, {tensor}).run(0)[0].extents; }
 
 /// A clip or an epsilon shows only at some magnitudes. At those, all samples may be zeros.
-bool Candidate::confirm(const std::string& result, const std::string& output) const {
-  constexpr int64_t kElements = 64;
+bool Candidate::confirm(const std::string& result, const std::string& output, int64_t nodes) const {
+  constexpr int64_t kFewestElements = 64;
   const Trial trial(*this, {output, result});
   return std::ranges::all_of(std::array{1.0, 16.0, 1.0 / 16}, [&](double scale) {
-    const std::vector<compiler::OutputSample> samples = trial.run(kElements, scale);
+    const std::vector<compiler::OutputSample> samples = trial.run(std::max(kFewestElements, 2 * nodes), scale);
     return agree(samples[0], samples[1]) || (scale != 1 && samples[0].values == samples[1].values);
   });
 }

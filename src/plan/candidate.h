@@ -41,8 +41,9 @@ class Candidate {
   model::Extents measure(const std::string& tensor) const;
   model::Extents evaluate(const std::string& tensor) const;
 
-  /// Whether the candidate's `result` equals the model's `output`. What cannot be tried is an Error.
-  bool confirm(const std::string& result, const std::string& output) const;
+  /// Whether the candidate's `result` equals the model's `output`, which so many `nodes` compute. What cannot be tried
+  /// is an Error.
+  bool confirm(const std::string& result, const std::string& output, int64_t nodes) const;
 
   const model::Nodes& nodes() const { return nodes_; }
 

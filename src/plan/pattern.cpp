@@ -8,7 +8,7 @@ namespace {
 
 // These bound the work on graphs that only look like a pattern.
 constexpr size_t kLongestEdge = 12;
-constexpr int kMostVisits = 2048;
+constexpr int kMostVisits = 8192;
 constexpr size_t kMostBindings = 1024;
 
 bool is_among(const onnx::NodeProto& node, const std::vector<std::string>& op_types) {
@@ -40,13 +40,15 @@ class Finder {
 
   bool match_node(const PatternTree& tree, size_t site, Found& found) {
     const onnx::NodeProto& node = *scope_.site(site).node;
-    const int count = static_cast<int>(tree.operands.size());
+    const bool is_concat = is_among(node, {"Concat"});
+    const int count = is_concat ? node.input_size() : static_cast<int>(tree.operands.size());
     const int orders = is_among(node, {"Add", "Mul"}) ? 2 : 1;
     for (int order = 0; order < orders && is_among(node, {tree.name}) && node.input_size() >= count; ++order) {
       Found further = found;
       further.sites.push_back(site);
       int operand = 0;
-      while (operand < count && match(tree.operands[operand], node.input(operand ^ order), further, 0)) {
+      while (operand < count &&
+             match(tree.operands[is_concat ? 0 : operand], node.input(operand ^ order), further, 0)) {
         ++operand;
       }
       if (operand == count) {

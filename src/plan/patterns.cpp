@@ -75,7 +75,7 @@ std::optional<Match> match_at(const model::Scope& scope, const Pattern& pattern,
     try {
       const std::optional<std::string> result = pattern.propose(binding, candidate);
       if (result && frees_all(scope, *occurrence, last, candidate.nodes()) &&
-          candidate.confirm(*result, binding.output)) {
+          candidate.confirm(*result, binding.output, std::ssize(occurrence->sites))) {
         Match match{&pattern, occurrence->sites, last, candidate.nodes(), functions_of(scope, binding)};
         std::ranges::sort(match.sites);
         match.nodes.rbegin()->set_output(0, binding.output);

@@ -25,6 +25,22 @@ model::Model with_fixed_inputs(model::Model model, const InputShapes& shapes) {
   return model;
 }
 
+/// For a model with dynamic inputs. Their extents are multiples of any usual window, but for `extra`.
+InputShapes trial_shapes(const onnx::GraphProto& graph, int64_t extra) {
+  InputShapes shapes;
+  for (const onnx::ValueInfoProto& input : graph.input()) {
+    const model::Type type(&input.type());
+    model::Extents extents = type.extents();
+    for (int64_t axis = 0; axis < std::ssize(extents); ++axis) {
+      extents[axis] = extents[axis] >= 0 ? extents[axis] : axis < 2 ? 2 + extra : 192 * axis - extra;
+    }
+    if (type.has_dynamic_extent()) {
+      shapes[input.name()] = extents;
+    }
+  }
+  return shapes;
+}
+
 bool needs_remedy(const std::optional<target::Problem>& problem) {
   return problem && problem->verdict != target::Verdict::kSlow;
 }
@@ -33,6 +49,16 @@ bool needs_remedy(const std::optional<target::Problem>& problem) {
 
 SizedGraph::SizedGraph(const model::Graph& original, const model::Inference& inference, const InputShapes& shapes)
     : model(with_fixed_inputs({original.typed_model(), original.model().path}, shapes)), graph(model, inference) {}
+
+bool TrialGraphs::all_of(const model::Type& type, const std::function<bool(const model::Graph&)>& test) {
+  if (!type.has_dynamic_extent()) {
+    return test(graph_);
+  }
+  while (copies_.size() < 2) {
+    copies_.emplace_back(graph_, inference_, trial_shapes(graph_.typed_model().graph(), std::ssize(copies_)));
+  }
+  return std::ranges::all_of(copies_, test, &SizedGraph::graph);
+}
 
 const model::Site& SizedJudge::site_at(size_t site, const InputShapes& shapes) {
   return graphs_.try_emplace(&shapes, graph_, inference_, shapes).first->second.graph.sites().at(site);

@@ -1,5 +1,7 @@
-// The verdicts that depend on extents which the model leaves open, and the user's inputs or shape flags settle.
+// Looks at a model at definite sizes, where a verdict or a rewrite depends on extents that it leaves open.
 #pragma once
+
+#include <list>
 
 #include "model/graph.h"
 #include "plan/options.h"
@@ -13,6 +15,20 @@ struct SizedGraph {
 
   model::Model model;
   model::Graph graph;
+};
+
+/// For tests that need fixed extents. They hold until the graph is committed.
+class TrialGraphs {
+ public:
+  TrialGraphs(const model::Graph& graph, const model::Inference& inference) : graph_(graph), inference_(inference) {}
+
+  /// Tests the graph itself if the type has fixed extents, and else two copies of it at different sizes.
+  bool all_of(const model::Type& type, const std::function<bool(const model::Graph&)>& test);
+
+ private:
+  const model::Graph& graph_;
+  const model::Inference& inference_;
+  std::list<SizedGraph> copies_;
 };
 
 /// target::judge, which for such a node also looks at copies of the graph whose inputs have those shapes.

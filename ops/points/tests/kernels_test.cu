@@ -15,22 +15,32 @@ void try_sampling(int64_t batch, int64_t count, int32_t samples, std::mt19937& r
   FurthestPoints op;
   op.samples = samples;
   op.skips_origin = random() % 2 == 0;
-  const std::vector<float> extremes = count == 5 ? std::vector{0.0F, NAN} : std::vector{0.0F};
+  op.has_first = random() % 2 == 0;
+  op.largest_square = pick({1e10F, 900.0F, INFINITY}, random);
+  const std::vector<float> extremes = count % 10 == 5 ? std::vector{0.0F, NAN, INFINITY} : std::vector{0.0F};
   const std::vector<T> points = random_values<T>(batch * count * 3, pick({0.04F, 50.0F}, random), extremes, random);
   InputArrays arrays;
   arrays.add(points, {batch, count, 3}, 1);
+  std::vector<int32_t> firsts(batch);
+  std::generate(firsts.begin(), firsts.end(), [&] { return static_cast<int32_t>(random() % (count + 9)) - 4; });
+  if (op.has_first) {
+    arrays.add(firsts, {batch}, 0);
+  }
   const DeviceArray<int32_t> indices(batch * samples);
   ASSERT_TRUE(invoke(op, arrays.inputs, {{indices.data(), DataType::kInt32, {}}}).ok());
-  EXPECT_EQ(read_integers(indices), reference_samples(op, batch, count, samples, widen(points))) << count;
+  EXPECT_EQ(read_integers(indices),
+            reference_samples(op, batch, count, samples, widen(points), {firsts.begin(), firsts.end()}))
+      << count;
 }
 
 TEST(Points, FurthestSampling) {
   std::mt19937 random(1);
-  for (const int64_t count : {0, 1, 5, 64, 1025, 9000, 24000}) {
+  for (const int64_t count : {0, 1, 5, 64, 1025, 4096, 4105, 9000, 34000}) {
     try_sampling<float>(2, count, 9, random);
     try_sampling<Half>(1, count, 7, random);
   }
   try_sampling<BFloat16>(3, 300, 320, random);
+  try_sampling<BFloat16>(2, 4500, 700, random);  // Late samples skip most groups.
 }
 
 TEST(Points, BallQuery) {

@@ -3,6 +3,7 @@
 #include "operator/tuned_support.h"
 #include "plan/registry.h"
 #include "points/tool/reference.h"
+#include "points/tool/unrolled.h"
 
 namespace plugsmith::points {
 namespace {
@@ -30,25 +31,32 @@ class SamplingNode final : public CloudNode<FurthestPoints> {
     return {FurthestPoints::kName, FurthestPoints::kVersion, "points", "FurthestPoints"};
   }
 
-  /// The batch and the points. The last two exceed the registers, and then shared memory too. Each sample is a pass
-  /// over the cloud, so those are tried only if there are few.
+  /// The batch and the points. The last two exceed the registers, and the very last one group for each thread. The
+  /// reference takes a pass over the cloud for each sample, so those are tried only if there are few.
   std::vector<Extents> sample_extents(const std::vector<Type>& /*inputs*/) const override {
-    std::vector<Extents> all = {{1, 37}, {2, 38}, {1, 1}, {2, 1100}, {1, 8300}, {1, 23000}};
+    std::vector<Extents> all = {{1, 37}, {2, 38}, {1, 1}, {2, 1100}, {1, 4300}, {1, 33000}};
     all.resize(op.stride == 0 && op.samples <= 64 ? 6 : 4);
     return all;
   }
 
   std::vector<Array> sample(const std::vector<Type>& inputs, const op::Recipe& recipe,
                             std::mt19937& random) const override {
-    return {op::random_array(inputs[0], {recipe.extent(0, inputs[0], 0), recipe.extent(1, inputs[0], 1), 3},
-                             recipe.scale, random)};
+    const Extents cloud = {recipe.extent(0, inputs[0], 0), recipe.extent(1, inputs[0], 1), 3};
+    std::vector<Array> arrays = {op::random_array(inputs[0], cloud, recipe.scale, random)};
+    if (op.has_first) {
+      std::vector<int64_t> firsts(cloud[0]);
+      std::ranges::generate(firsts, [&] { return static_cast<int64_t>(random() % (cloud[1] + 2)) - 1; });
+      arrays.push_back(op::index_array(inputs[1], {cloud[0]}, firsts));
+    }
+    return arrays;
   }
 
   std::vector<Array> reference(const std::vector<Array>& inputs) const override {
     const Extents& cloud = inputs[0].extents;
     const int64_t samples = op.stride > 0 ? cloud[1] / op.stride : op.samples;
     return {model::integer_array({cloud[0], samples},
-                                 reference_samples(op, cloud[0], cloud[1], samples, op::values_of(inputs[0])),
+                                 reference_samples(op, cloud[0], cloud[1], samples, op::values_of(inputs[0]),
+                                                   op.has_first ? inputs[1].integers() : Extents()),
                                  Proto::INT32)};
   }
 };
@@ -101,7 +109,7 @@ std::unique_ptr<op::Tuned> read_sampling(const onnx::NodeProto& node) {
     op.stride = op::int32_attribute(node, "stride", 0);
     op.skips_origin = op::flag_attribute(node, "skips_origin", false);
   }
-  op::check_arity(node, 1, 1);
+  op::check_arity(node, op.has_first ? 2 : 1, 1);
   op::check_status(node, op.validate());
   return tuned;
 }
@@ -138,6 +146,9 @@ std::unique_ptr<op::Tuned> match(const onnx::NodeProto& node) {
 
 }  // namespace
 
-void register_with(plan::Registry& registry) { registry.operators.add_spelling(match); }
+void register_with(plan::Registry& registry) {
+  registry.operators.add_spelling(match);
+  registry.passes.push_back({replace_unrolled_sampling});
+}
 
 }  // namespace plugsmith::points

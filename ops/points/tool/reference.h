@@ -19,13 +19,15 @@ inline float reference_square(const double* a, const double* b) {
 }
 
 inline std::vector<int64_t> reference_samples(const FurthestPoints& op, int64_t batch, int64_t count, int64_t samples,
-                                              const std::vector<double>& points) {
+                                              const std::vector<double>& points,
+                                              const std::vector<int64_t>& firsts = {}) {
   constexpr std::array<double, 3> kOrigin = {};
   std::vector<int64_t> indices;
   for (int64_t cloud = 0; cloud < batch; ++cloud) {
     const auto at = [&](int64_t index) { return &points[(cloud * count + index) * 3]; };
-    std::vector<float> distances(count, kFirstDistance);
-    for (int64_t sample = 0, last = 0; sample < samples; ++sample) {
+    std::vector<float> distances(count, op.largest_square);
+    int64_t last = op.has_first ? std::max<int64_t>(std::min(firsts[cloud], count - 1), 0) : 0;
+    for (int64_t sample = 0; sample < samples; ++sample) {
       indices.push_back(last);
       for (int64_t index = 0; index < count; ++index) {
         const bool is_skipped =

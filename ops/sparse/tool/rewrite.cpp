@@ -19,12 +19,14 @@ using plan::Diagnosis;
 using plan::Remedy;
 
 constexpr double kAssumedBatch = 1024;
+constexpr int kIndicesInput = 3;  ///< plugsmith.torch.export adds it to the nodes of Lidar_AI_Solution.
 
 bool is_sparse(const onnx::NodeProto& node) { return role_of(node) != Role::kOther; }
 
 bool has_implicit_indices(const onnx::NodeProto& node) {
   const Role role = role_of(node);
-  return role == Role::kConvolution || role == Role::kMaxPool || role == Role::kScatterDense;
+  return (role == Role::kConvolution || role == Role::kMaxPool || role == Role::kScatterDense) &&
+         !model::has_input(node, kIndicesInput);
 }
 
 /// Lidar_AI_Solution's Reshape, Transpose and Add are not ONNX's, and its input has the rows of the exporter's example.
@@ -169,8 +171,13 @@ class Walk {
   }
 
   Rows implicit_rows(size_t site) {
-    const std::string& name = network_.node(site).input(0);
-    if (network_.find_rows(name) == nullptr) {
+    const onnx::NodeProto& node = network_.node(site);
+    const std::string& name = node.input(0);
+    if (network_.find_rows(name) == nullptr && model::has_input(node, kIndicesInput)) {
+      SiteSet& sites = network_.sites_of(node.input(kIndicesInput));
+      sites.batch = batch_size(node, model::ints_attribute(node, "input_spatial_shape"));
+      network_.note_rows(name, sites, !sites.is_padded());
+    } else if (network_.find_rows(name) == nullptr) {
       given_ = given_ != nullptr ? given_ : &add_indices(site);
       network_.note_rows(name, *given_, true);
     }

@@ -1,7 +1,6 @@
 """Exports to ONNX what plugsmith can run, but PyTorch will not write. docs/pytorch.md describes it."""
 
 import contextlib
-import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping
@@ -12,7 +11,7 @@ from typing import Any
 import torch
 
 from plugsmith._program import LOG, Error, StrPath
-from plugsmith.torch import _comparison, _exporters, _fallbacks, _libraries, _nodes, _operators, _own, _specs
+from plugsmith.torch import _comparison, _exporters, _fallbacks, _libraries, _nodes, _operators, _own, _sparse, _specs
 from plugsmith.torch._libraries import stub_extensions
 
 __all__ = ["Exported", "export", "stub_extensions"]
@@ -37,7 +36,7 @@ Run = Callable[[_exporters.Translations, _exporters.Translations], None]
 def export_by_any_means(run: Run, opset: int, op_types: Mapping[str, str]) -> list[_own.Use]:
     """Gives the user's operators that the model calls. Those, and the fallbacks, are offered only if PyTorch cannot do
     without, so that its own way wins."""
-    known = {**_nodes.translations(opset), **_operators.TRANSLATIONS}
+    known = {**_nodes.translations(opset), **_operators.TRANSLATIONS, **_sparse.TRANSLATIONS}
     if not op_types:
         with contextlib.suppress(Exception):  # If it has another cause, it comes again.
             run(known, {})
@@ -76,7 +75,11 @@ def export(
     file.parent.mkdir(parents=True, exist_ok=True)
     options |= {"opset_version": opset_version} | ({"dynamo": uses_dynamo} if own_default or uses_dynamo else {})
     exporter = _exporters.with_dynamo if uses_dynamo else _exporters.with_torchscript
-    run = functools.partial(exporter, model, arguments, os.fspath(file), options)
+
+    def run(*translations: _exporters.Translations) -> None:
+        with _sparse.replaced(model):
+            exporter(model, arguments, os.fspath(file), options, *translations)
+
     own = None
     with _libraries.replaced(model) as has_replacements:
         try:

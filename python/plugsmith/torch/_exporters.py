@@ -7,6 +7,7 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -31,7 +32,13 @@ class TorchScriptWriter:
         self.graph, self.arguments, self.is_dynamic = graph, arguments, is_dynamic
 
     def node(
-        self, name: str, inputs: Sequence[Any], attributes: dict[str, Any], outputs: int = 1, is_result: bool = True
+        self,
+        name: str,
+        inputs: Sequence[Any],
+        attributes: dict[str, Any],
+        outputs: int = 1,
+        is_result: bool = True,
+        has_dynamic_rows: bool = False,
     ) -> list[Any]:
         def suffix(value: Any) -> str:
             return {int: "i", float: "f", str: "s"}[type(value[0] if isinstance(value, list) else value)]
@@ -42,7 +49,10 @@ class TorchScriptWriter:
         for result, traced in zip(results, self.graph.original_node.outputs(), strict=False):
             kind = traced.type()  # It has the example's extents, which only hold for a static model.
             if is_result and not name.startswith("::") and kind.dim() is not None:
-                result.setType(kind.with_sizes([None] * kind.dim()) if self.is_dynamic else kind)
+                if has_dynamic_rows:
+                    result.setType(kind.with_sizes([None, *kind.varyingSizes()[1:]]))
+                else:
+                    result.setType(kind.with_sizes([None] * kind.dim()) if self.is_dynamic else kind)
         return results
 
     def value_of(self, given: Any) -> Any:
@@ -126,10 +136,8 @@ def with_torchscript(
     }
     by_name = {name.partition(".")[0]: one for name, one in {**known, **missing}.items()}  # It knows no overloads.
     with contextlib.ExitStack() as stack:
-        stack.callback(torch._C._jit_set_onnx_log_enabled, torch._C._jit_is_onnx_log_enabled())
-        torch._C._jit_set_onnx_log_enabled(
-            bool(options.get("verbose"))
-        )  # Else a failed attempt prints its whole graph.
+        if not options.get("verbose"):  # A failed attempt would print its whole graph.
+            stack.enter_context(mock.patch.object(torch._C, "_jit_onnx_log"))
         for name, translation in by_name.items():
             stack.enter_context(symbolic(name, functools.partial(adapt, translation), opset))
         torch.onnx.export(model, args, path, **options)
@@ -141,7 +149,13 @@ class DynamoWriter:
         self.nodes = importlib.import_module("onnxscript.evaluator").default().nodes
 
     def node(
-        self, name: str, inputs: Sequence[Any], attributes: dict[str, Any], outputs: int = 1, is_result: bool = True
+        self,
+        name: str,
+        inputs: Sequence[Any],
+        attributes: dict[str, Any],
+        outputs: int = 1,
+        is_result: bool = True,
+        has_dynamic_rows: bool = False,
     ) -> list[Any]:
         domain, _, op_type = name.partition("::")
         values = [

@@ -9,9 +9,18 @@ class Writer(Protocol):
     """An exporter's graph, at one call of an operator. Its arguments are values of that graph, or plain constants."""
 
     def node(
-        self, name: str, inputs: Sequence[Any], attributes: dict[str, Any], outputs: int = 1, is_result: bool = True
+        self,
+        name: str,
+        inputs: Sequence[Any],
+        attributes: dict[str, Any],
+        outputs: int = 1,
+        is_result: bool = True,
+        has_dynamic_rows: bool = False,
     ) -> list[Any]:
-        """`name` is "domain::op_type". An input may be None, or an integer. A result's outputs are the operator's."""
+        """`name` is "domain::op_type". An input may be None, or an integer. A result's outputs are the operator's.
+
+        With `has_dynamic_rows`, their first extent depends on the data.
+        """
 
     def constant(self, argument: Any, place: str) -> Any:
         """As a number, text, a list of those, or None. An Error if the model computes it."""

@@ -11,12 +11,14 @@ namespace {
 
 using Proto = onnx::TensorProto;
 
-void keep_all_in_float32(model::Model& model, const op::Operators& operators, const target::Target& target) {
+/// The nodes are given by their first outputs.
+void keep_in_float32(model::Model& model, const model::TensorNames& nodes, const op::Operators& operators,
+                     const target::Target& target) {
   model::Graph graph(model, operators);
   plan::Planning planning{graph, operators, {target}};
   std::vector<size_t> sites = graph.scopes().front().sites;
   std::erase_if(sites, [&](size_t site) {
-    return graph.node(site).domain() == model::kPluginDomain || graph.sites()[site].output(0).is_constant;
+    return graph.node(site).domain() == model::kPluginDomain || !nodes.contains(graph.node(site).output(0));
   });
   plan::keep_in_float32(planning, sites);
 }
@@ -113,7 +115,7 @@ std::pair<model::Model, Arrays> Hybrid::prepare(const Part& part) const {
   return {std::move(model), std::move(values)};
 }
 
-Hybrid::Outcome Hybrid::run(const std::vector<size_t>& sites, bool in_float32) {
+Hybrid::Outcome Hybrid::outcome_of(const std::vector<size_t>& sites, const std::vector<size_t>& in_float32) {
   const Part part(graph_, sites);
   if (part.outputs().empty()) {
     return Outcome::kRight;
@@ -122,10 +124,14 @@ Hybrid::Outcome Hybrid::run(const std::vector<size_t>& sites, bool in_float32) {
     throw Error("the search took all of --bisect-timeout");
   }
   note(fmt::format("  running {} of its {} nodes in TensorRT{}", sites.size(), graph_.scopes().front().sites.size(),
-                   in_float32 ? ", in float32" : ""));
+                   in_float32.empty() ? "" : fmt::format(", {} in float32", in_float32.size())));
   auto [model, inputs] = prepare(part);
-  if (in_float32) {
-    keep_all_in_float32(model, subject_.registry.operators, whole_.target.value());
+  if (!in_float32.empty()) {
+    model::TensorNames nodes;
+    for (const size_t site : in_float32) {
+      nodes.insert(graph_.node(site).output(0));
+    }
+    keep_in_float32(model, nodes, subject_.registry.operators, whole_.target.value());
   }
   const onnx::GraphProto& graph = model.proto.graph();
   runtime::Network network = network_of(subject_);

@@ -27,9 +27,8 @@ class Hybrid {
   /// is wrong too.
   void choose_case();
 
-  /// The sites are those of a Part.
-  Outcome outcome_of(const std::vector<size_t>& sites) { return run(sites, false); }
-  Outcome outcome_in_float32(const std::vector<size_t>& sites) { return run(sites, true); }
+  /// `sites` are those of a Part, and `in_float32` those of them that must not be computed in 16 bits.
+  Outcome outcome_of(const std::vector<size_t>& sites, const std::vector<size_t>& in_float32 = {});
 
   /// Whether TensorRT may compute one of the nodes in 16 bits.
   bool has_16_bits(const std::vector<size_t>& sites) const;
@@ -44,7 +43,6 @@ class Hybrid {
   int builds() const { return builds_; }
 
  private:
-  Outcome run(const std::vector<size_t>& sites, bool in_float32);
   runtime::BuilderFlags flags_for(model::Model& model) const;
 
   /// By plugsmith, from the case's inputs. `given` has tensors that stand in for their nodes' results.

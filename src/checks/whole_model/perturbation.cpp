@@ -35,6 +35,20 @@ bool is_product(const onnx::NodeProto& node) {
   return is_one_of(node, "Attention Conv ConvTranspose DeformConv Einsum Gemm GRU LSTM MatMul RNN STFT");
 }
 
+/// How many terms each of a product's results sums, or 0 if that is not known.
+int64_t count_terms(const model::Site& site) {
+  const model::Extents second = site.input(1).type.extents();
+  if (second.size() < 2) {
+    return 0;
+  }
+  if (is_one_of(*site.node, "Conv ConvTranspose")) {
+    const int64_t outputs = second[site.node->op_type() == "Conv" ? 0 : 1];
+    return std::ranges::min(second) > 0 ? model::volume(second) / outputs : 0;
+  }
+  const int64_t terms = second.end()[model::int_attribute(*site.node, "transB", 0) != 0 ? -1 : -2];
+  return is_one_of(*site.node, "Gemm MatMul") ? std::max<int64_t>(terms, 0) : 0;
+}
+
 bool quantizes(const onnx::NodeProto& node) {
   return node.op_type().starts_with("QLinear") ||
          is_one_of(node, "DynamicQuantizeLinear DynamicQuantizeMatMul QGemm QuantizeLinear");
@@ -102,6 +116,16 @@ class Perturber {
     const std::string name = std::exchange(output, graph_.tensor_names.fresh(output + "_exact"));
     const std::string exact = output;
     graph_.add(site, model::make_node("Add", {exact, draw(site, exact, Proto::FLOAT, kErrorOfUnit)}, {name}));
+  }
+
+  /// TensorRT may keep a product's running sum in float16, which tensor cores round after each 16 terms. Those errors
+  /// add up to a share of the result that grows with the root of their number.
+  void perturb_running_sum(size_t site, model::Element element, int64_t terms) {
+    const std::string name = graph_.node(site).output(0);
+    const std::string exact = graph_.add_cast(site, graph_.divert_output(site, 0, "_exact"), Proto::FLOAT);
+    const auto error = static_cast<float>(0x1p-12 * std::sqrt(static_cast<double>(terms) / 16));
+    const std::string noise = graph_.add(site, "Mul", {draw(site, exact, Proto::FLOAT, error), exact});
+    graph_.add(site, model::make_cast(graph_.add(site, "Add", {exact, noise}), name, element));
   }
 
   /// A transform's errors are a share of its largest result, also where a bin or its imaginary part should be 0.
@@ -177,6 +201,10 @@ void perturb(model::Model& model, const model::Inference& inference, Precision p
     }
     if (cancels(*site.node) && site.output(0).type.element() == Proto::FLOAT) {
       perturber.perturb_float32_result(index);
+    }
+    if (const model::Element element = site.output(0).type.element();
+        (element == Proto::FLOAT ? storage_of(precision) : element) == Proto::FLOAT16 && count_terms(site) > 0) {
+      perturber.perturb_running_sum(index, element, count_terms(site));
     }
     if (is_one_of(*site.node, "DFT Irfft Rfft STFT") && model::is_float(site.output(0).type.element())) {
       perturber.perturb_transform(index, site.output(0).type.element());

@@ -39,10 +39,10 @@ class LayerSearch {
     Sites all = scope_.sites;
     std::erase_if(all, [&](size_t site) { return scope_.site(site).output(0).is_constant; });
     // The builder chooses each layer's type by its speed, so an overflow comes and goes as the model is cut.
-    if (const Sites overflowing = hybrid_.has_16_bits(all) ? find_overflows() : Sites();
-        hybrid_.has_16_bits(overflowing)) {
+    const Sites overflowing = hybrid_.has_16_bits(all) ? find_overflows() : Sites();
+    if (hybrid_.has_16_bits(overflowing)) {
       const std::string evidence = hybrid_.last_difference();
-      if (hybrid_.outcome_in_float32(all) == Hybrid::Outcome::kRight) {
+      if (hybrid_.outcome_of(all, overflowing) == Hybrid::Outcome::kRight) {
         return {Kind::kRange, overflowing, evidence};
       }
     }
@@ -54,8 +54,9 @@ class LayerSearch {
     found = found.empty() ? shortest_suffix(prefix) : found;
     WrongLayers wrong{found.size() > 1 ? Kind::kFusion : Kind::kLayer, found.empty() ? last_of(prefix, 1) : found,
                       hybrid_.last_difference()};
-    if (hybrid_.has_16_bits(wrong.sites) && hybrid_.outcome_in_float32(wrong.sites) == Hybrid::Outcome::kRight) {
-      wrong.kind = Kind::kPrecision;
+    if (hybrid_.has_16_bits(wrong.sites) && hybrid_.outcome_of(wrong.sites, wrong.sites) == Hybrid::Outcome::kRight) {
+      const bool overflows = std::ranges::find_first_of(wrong.sites, overflowing) != wrong.sites.end();
+      wrong.kind = overflows ? Kind::kRange : Kind::kPrecision;
     }
     hybrid_.write_reproducer(found.empty() ? prefix : found, reproducer);
     return wrong;

@@ -1,6 +1,7 @@
 #include "compiler/ir/lazy.h"
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 
 #include "base/text.h"
@@ -69,6 +70,28 @@ class Lazy {
   int64_t reads_ = 0;
 };
 
+/// All offsets if there are few. Else the first, the last, and a Latin hypercube, which spreads evenly along each axis.
+std::vector<int64_t> choose_offsets(const model::Extents& extents, int64_t count) {
+  const int64_t size = model::volume(extents);
+  std::vector<int64_t> offsets(std::min(size, count));
+  if (size <= count || count == 0) {
+    std::iota(offsets.begin(), offsets.end(), 0);
+    return offsets;
+  }
+  std::mt19937_64 random(1);
+  for (const int64_t extent : extents) {
+    std::vector<int64_t> positions(count);
+    std::ranges::generate(positions, [&, next = int64_t{0}]() mutable { return next++ * extent / count; });
+    std::ranges::shuffle(positions, random);
+    for (int64_t index = 0; index < count; ++index) {
+      const auto jitter = static_cast<int64_t>(random() % std::max<uint64_t>(extent / count, 1));
+      offsets[index] = offsets[index] * extent + positions[index] + jitter;
+    }
+  }
+  offsets.insert(offsets.end(), {0, size - 1});
+  return offsets;
+}
+
 }  // namespace
 
 std::vector<OutputSample> sample_outputs(const Program& program, const std::vector<model::Array>& inputs,
@@ -77,15 +100,7 @@ std::vector<OutputSample> sample_outputs(const Program& program, const std::vect
   std::vector<OutputSample> samples;
   for (const Output& output : program.outputs) {
     OutputSample& own = samples.emplace_back(OutputSample{output.element, lazy.sizes.extents(output.shape), {}});
-    const int64_t size = model::volume(own.extents);
-    std::mt19937_64 random(1);
-    for (int64_t index = 0; index < std::min(size, count); ++index) {
-      auto offset = static_cast<int64_t>(random() % static_cast<uint64_t>(size));
-      if (size <= count || index == 0) {
-        offset = index;
-      } else if (index == 1) {
-        offset = size - 1;
-      }
+    for (const int64_t offset : choose_offsets(own.extents, count)) {
       const Number value = lazy.read(output.buffer, offset);
       own.values.push_back(model::is_float(output.element) ? value.real : static_cast<double>(value.integer));
     }

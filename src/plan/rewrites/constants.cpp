@@ -79,6 +79,11 @@ const std::optional<model::Array>& Constants::of_input(size_t site, int input) {
   return of(site, model::has_input(node, input) ? node.input(input) : "");
 }
 
+void Constants::assume(const std::string& name, model::Array values) {
+  values_[name] = std::move(values);
+  has_assumptions_ = true;
+}
+
 const std::optional<model::Array>& Constants::find(size_t site, const std::string& name, int depth) {
   if (!values_.contains(name)) {
     values_[name] = compute(site, name, depth);
@@ -102,7 +107,7 @@ std::optional<model::Array> Constants::compute(size_t site, const std::string& n
     scope = scope->outer;
   }
   // Dequantized weights stay as they are, since TensorRT computes on their integers.
-  if (!tensor.is_static || scope == nullptr || depth > kDeepestFolding ||
+  if (!(tensor.is_static || has_assumptions_) || scope == nullptr || depth > kDeepestFolding ||
       tensor.producer->op_type() == "DequantizeLinear" || !model::subgraphs_of(*tensor.producer).empty()) {
     return std::nullopt;
   }

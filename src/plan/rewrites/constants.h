@@ -18,6 +18,9 @@ class Constants {
   const std::optional<model::Array>& of(size_t site, const std::string& name);
   const std::optional<model::Array>& of_input(size_t site, int input);
 
+  /// Takes the tensor to have these values, so that those of the tensors after it follow too.
+  void assume(const std::string& name, model::Array values);
+
  private:
   std::optional<model::Array> compute(size_t site, const std::string& name, int depth);
   const std::optional<model::Array>& find(size_t site, const std::string& name, int depth);
@@ -25,6 +28,7 @@ class Constants {
   const model::Graph& graph_;
   const Options& options_;
   std::map<std::string, std::optional<model::Array>> values_;
+  bool has_assumptions_ = false;
 };
 
 }  // namespace plugsmith::plan

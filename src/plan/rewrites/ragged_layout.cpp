@@ -218,6 +218,17 @@ Ragged in_row_major_order(const Ragged& x, const Extents& extents, const Value& 
                 }};
 }
 
+/// In a Reshape, an extent of 0 stands for the input's.
+Extent or_inputs(const Extent& given, const Extent& own) {
+  if (given.known == 0) {
+    return own;
+  }
+  return {where(equal(given.value, given.value.like(0)), own.value, given.value),
+          given.varies || own.varies,
+          {},
+          bound_of(given) && bound_of(own) ? maximum(bound_of(given), bound_of(own)) : Value()};
+}
+
 Result reshape_to(const model::Site& site, RaggedBody& body) {
   const Ragged x = body.input(site, 0);
   std::optional<Extents> extents = entries_of(site, 1, body);
@@ -235,13 +246,7 @@ Result reshape_to(const model::Site& site, RaggedBody& body) {
     Extent& extent = (*extents)[axis];
     if (model::int_attribute(*site.node, "allowzero", 0) == 0 && axis < x.extents.size() &&
         extent.known.value_or(0) == 0) {
-      const Extent& own = x.extents[axis];
-      extent = extent.known == 0
-                   ? own
-                   : Extent{where(equal(extent.value, one.like(0)), own.value, extent.value),
-                            extent.varies || own.varies,
-                            {},
-                            bound_of(extent) && bound_of(own) ? maximum(bound_of(extent), bound_of(own)) : Value()};
+      extent = or_inputs(extent, x.extents[axis]);
     }
     rest = {rest.value / maximum(extent.value, one), rest.varies || extent.varies};
     most = most && extent.known > 1 ? most / extent.value : most;

@@ -107,6 +107,7 @@ void hoist_invariants(Round& round);
 void respell_nodes(Round& round);
 void lift_out_of_subgraphs(Round& round);
 void rewrite_loops(Round& round);
+void gather_shifted_copies(Round& round);
 void roll_recurrences(Round& round);
 void keep_counts_on_device(Round& round);
 void rewrite_unpooling(Round& round);

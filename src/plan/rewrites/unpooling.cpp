@@ -3,7 +3,6 @@
 // Exporters spell that with 64-bit indices into the whole tensor, and a scatter into zeros. Where the windows tile the
 // image, a maximum's place in its window is enough. That is a small number of the data's own type and layout, and the
 // unpooling is then a gather.
-#include <list>
 #include <numeric>
 
 #include "model/definitions.h"
@@ -190,22 +189,6 @@ class Proof {
   int64_t uses_ = 0;
 };
 
-/// For a model with dynamic inputs. Their extents are multiples of any usual window, but for `extra`.
-InputShapes trial_shapes(const onnx::GraphProto& graph, int64_t extra) {
-  InputShapes shapes;
-  for (const onnx::ValueInfoProto& input : graph.input()) {
-    const model::Type type(&input.type());
-    model::Extents extents = type.extents();
-    for (int64_t axis = 0; axis < std::ssize(extents); ++axis) {
-      extents[axis] = extents[axis] >= 0 ? extents[axis] : axis < 2 ? 2 + extra : 192 * axis - extra;
-    }
-    if (type.has_dynamic_extent()) {
-      shapes[input.name()] = extents;
-    }
-  }
-  return shapes;
-}
-
 class UnpoolingWriter {
  public:
   UnpoolingWriter(Round& round, size_t pool)
@@ -299,7 +282,7 @@ bool holds_places_of_maxima(const model::Scope::Tensor& tensor) {
 }
 
 void rewrite_unpooling(Round& round) {
-  std::list<SizedGraph> trials;
+  TrialGraphs trials(round.graph, round.planning.operators);
   const auto holds = [&](size_t index, const std::vector<Unpooling>& unpoolings, const model::Graph& graph) {
     Proof proof(graph, round.planning.options, index);
     return proof.applies() && std::ranges::all_of(unpoolings, [&](const Unpooling& one) { return proof.holds(one); });
@@ -312,13 +295,8 @@ void rewrite_unpooling(Round& round) {
       continue;
     }
     const std::vector<Unpooling> unpoolings = find_unpoolings(site);
-    const bool is_dynamic = site.input(0).type.has_dynamic_extent();
-    for (int64_t extra = std::ssize(trials); is_dynamic && !unpoolings.empty() && extra < 2; ++extra) {
-      trials.emplace_back(round.graph, round.planning.operators, trial_shapes(*site.scope->graph, extra));
-    }
-    const auto holds_in = [&](const SizedGraph& trial) { return holds(index, unpoolings, trial.graph); };
-    if (!unpoolings.empty() &&
-        (is_dynamic ? std::ranges::all_of(trials, holds_in) : holds(index, unpoolings, round.graph))) {
+    const auto holds_in = [&](const model::Graph& graph) { return holds(index, unpoolings, graph); };
+    if (!unpoolings.empty() && trials.all_of(site.input(0).type, holds_in)) {
       UnpoolingWriter writer(round, index);
       writer.pool();
       std::ranges::for_each(unpoolings, [&](const Unpooling& one) { writer.unpool(one); });

@@ -151,6 +151,17 @@ def test_a_transform_with_a_large_prime_factor(shop, length):
         np.testing.assert_allclose(got[..., 0] + 1j * got[..., 1], wanted, atol=2e-6 * abs(wanted).max())
 
 
+def test_half_a_spectrum_has_no_imaginary_part_at_its_ends(shop):
+    graph = """g (float[2,?,2] x) => (float[2,?,1] y) <int64 axis = {1}> {
+        y = DFT <inverse = 1, onesided = 1> (x, "", axis) }"""
+    shop.build(graph, "--no-check", engine=False)
+    for bins in (9, 132):
+        x = normal(2, bins, 2)
+        wanted = np.fft.irfft(x[..., 0] + 1j * x[..., 1].astype(float))
+        x[:, [0, -1], 1] = 1e8
+        np.testing.assert_allclose(shop.run({"x": x})["y"][..., 0], wanted, atol=2e-6)
+
+
 SHIFTS = {
     "right": "a{0} = Pad (x, before{0})  copy{0} = Slice (a{0}, zero, width, last)",
     "left": "a{0} = Slice (x, by{0}, far, last)  copy{0} = Pad (a{0}, after{0})",
@@ -163,7 +174,8 @@ SHIFTS = {
 @pytest.mark.parametrize("name, axis", list(zip(SHIFTS, (2, 0, -2, 2, 2), strict=True)))
 def test_a_stack_of_shifted_copies_is_one_gather(shop, name, axis):
     """Unless something else than zeros is shifted in."""
-    each = "int64[1] by{0} = {{{0}}}, int64[8] before{0} = {{0,0,0,{0},0,0,0,0}}, int64[8] after{0} = {{0,0,0,0,0,0,0,{0}}}"
+    each = """int64[1] by{0} = {{{0}}}, int64[8] before{0} = {{0,0,0,{0},0,0,0,0}},
+        int64[8] after{0} = {{0,0,0,0,0,0,0,{0}}}"""
     steps = (f"{SHIFTS[name]}  part{{0}} = Unsqueeze (copy{{0}}, axis)".format(shift) for shift in range(9))
     model = f"""g (float[N,3,2,W] x) => (y) <{", ".join(map(each.format, range(9)))}, int64[1] axis = {{{axis}}},
         int64[1] zero = {{0}}, int64[1] last = {{-1}}, int64[1] far = {{{2**62}}}, float one = {{1}}> {{

@@ -113,7 +113,7 @@ def test_a_plugin_takes_narrow_data_beside_wide_coordinates(shop):
     model, inputs = warp("float32")
     shop.build(model, "--fp16", "--optimize", inputs=inputs)
     (plugin,) = (own for own in shop.rewired.graph.node if own.domain == "plugsmith")
-    assert list(plugin.input) == ["features_float16", "grid"]
+    assert list(plugin.input) == ["flow", "base", "features_float16"]
 
 
 def test_coordinates_of_a_float16_model_are_flagged(shop):

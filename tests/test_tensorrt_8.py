@@ -123,7 +123,12 @@ def test_a_sign_of_integers_is_taken_in_float32(shop):
 
 @pytest.mark.parametrize(
     "shape, count, remedies",
-    [("N,2,H,3", "two", ["rewrite"]), ("2,2,H,3", "given", ["none"]), ("N,2,4,3", "two", []), ("N,H,4", "given", [])],
+    [
+        ("N,2,H,3", "two", ["rewrite"]),
+        ("2,2,H,3", "given", ["generated"]),
+        ("N,2,4,3", "two", []),
+        ("N,H,4", "given", []),
+    ],
 )
 def test_loops_that_carry_images_of_a_dynamic_size(shop, shape, count, remedies):
     """As TensorRT 8.6.0's builder takes them."""

@@ -94,6 +94,11 @@ onnx::FunctionProto with_seeds(const onnx::FunctionProto& region) {
 onnx::FunctionProto widened(const onnx::FunctionProto& region) {
   onnx::FunctionProto wide = region;
   wide.clear_node();
+  for (onnx::ValueInfoProto& declared : *wide.mutable_value_info()) {
+    if (is_16_bit_float(model::Type(&declared.type()).element())) {
+      declared.mutable_type()->mutable_tensor_type()->set_elem_type(Proto::FLOAT);
+    }
+  }
   for (onnx::NodeProto node : region.node()) {
     for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
       if (attribute.has_t() && is_16_bit_float(attribute.t().data_type())) {

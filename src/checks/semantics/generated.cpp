@@ -1,6 +1,7 @@
 #include "checks/semantics/generated.h"
 
 #include "checks/oracle/defined.h"
+#include "checks/oracle/precise.h"
 #include "checks/oracle/references.h"
 #include "checks/oracle/rounding.h"
 #include "compiler/compile.h"
@@ -105,8 +106,18 @@ std::string GeneratedSemantics::why_no_oracle() const {
 /// The exact operators are left alone, so a tie among the inputs stays one.
 std::vector<Outputs> GeneratedSemantics::perturbed(const Sample& own, const std::string& oracle, int seed,
                                                    Python& python) const {
-  const GeneratedSemantics noisy(compiler::Region::read(with_rounding_errors(function_, own, seed)));
-  const std::optional<Outputs> outputs = noisy.ask(oracle, own, python);
+  onnx::FunctionProto function = with_rounding_errors(function_, own, seed);
+  Sample inputs = own;
+  if (oracle == kInterpreter) {  // The errors need float32, to which the other oracles widen a region by themselves.
+    function = widened(function);
+    for (model::Array& input : inputs) {
+      if (is_16_bit_float(input.element)) {
+        input = input.converted(onnx::TensorProto::FLOAT);
+      }
+    }
+  }
+  const std::optional<Outputs> outputs =
+      GeneratedSemantics(compiler::Region::read(function)).ask(oracle, inputs, python);
   return outputs ? std::vector<Outputs>{*outputs} : std::vector<Outputs>();
 }
 

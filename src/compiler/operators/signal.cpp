@@ -8,7 +8,8 @@ namespace {
 
 enum class Direction { kForward, kToHalf, kInverse, kFromHalf };
 
-/// The signal is cut or padded to `length`. Half a spectrum is completed by its symmetry.
+/// The signal is cut or padded to `length`. Half a spectrum is completed by its symmetry, by which a bin that is
+/// its own mirror image is real. What the input has there would otherwise reach the result as rounding errors.
 Tensor transform_lines(const Tensor& x, Expr axis, Expr length, Direction direction) {
   const int64_t parts = constant(x.shape[-1], "whether the input is real or complex");
   require(parts == 1 || parts == 2, "the last extent must be 1 or 2");
@@ -19,7 +20,8 @@ Tensor transform_lines(const Tensor& x, Expr axis, Expr length, Direction direct
     const Expr is_mirrored = direction == Direction::kFromHalf && 2 * i[1] > extent(length);
     const Expr at = select(is_mirrored, extent(length) - i[1], i[1]);
     const Expr value = lines(i.with(1, at), at < lines.shape[1]);
-    return select(is_mirrored && i[3] == 1, -value, value);
+    const Expr is_own_mirror = direction == Direction::kFromHalf && (i[1] == 0 || 2 * i[1] == extent(length));
+    return select(is_own_mirror && i[3] == 1, 0, select(is_mirrored && i[3] == 1, -value, value));
   });
   const Expr bins = direction == Direction::kToHalf ? signal.shape[1] / 2 + 1 : signal.shape[1];
   require(signal.shape[1] > 0 || signal.shape[0] * signal.shape[2] * extent(bins) == 0,

@@ -47,7 +47,7 @@ test: install $(TENSORRT) $(TORCH) tools
 	cmake --build build --target unit_tests --parallel $(JOBS)
 	ctest --test-dir build --output-on-failure --no-tests=error --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(addprefix --ignore ,$(TORCH_TESTS))
-	PYTHONPATH=$(TORCH) $(BIN)/pytest --numprocesses $(JOBS) $(TORCH_TESTS)
+	PYTHONPATH="$(CURDIR)/$(TORCH)" $(BIN)/pytest --numprocesses $(JOBS) $(TORCH_TESTS)
 
 conformance: install $(TENSORRT)
 	$(BIN)/python tests/conformance.py --write-docs

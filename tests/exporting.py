@@ -47,10 +47,10 @@ def arrays_of(names, tensors):
     return {name: tensor.detach().numpy() for name, tensor in zip(names, tensors, strict=True)}
 
 
-def assert_reproduces(shop, model, make_inputs, dynamo, axes=(), expected=None, flags=()):
+def assert_reproduces(shop, model, make_inputs, dynamo, axes=(), expected=None, flags=(), engine=True):
     """Also through `build` and `run`. Gives the plugins' names."""
     (inputs, _), (wanted, _) = export(shop, model, make_inputs, dynamo, axes, expected)
-    report = shop.build(None, *flags, inputs=inputs)
+    report = shop.build(None, *flags, inputs=inputs, engine=engine)
     got = shop.run(inputs)
     for name, array in wanted.items():
         np.testing.assert_allclose(got[name], array, 1e-3, 1e-4, err_msg=name, strict=True)

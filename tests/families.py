@@ -163,7 +163,7 @@ def sparse4d(monkeypatch):
         cameras = torch.stack([lens, lens * torch.tensor([[1], [-1], [1]]), -lens])[None]
         return torch.randn(1, 180, 32), torch.randn(1, 20, 32), torch.rand(1, 20, 6) * 2 - 1, cameras
 
-    return Family(Function(model, attention, norm, *layers), inputs, {"PlugsmithDeformableAggregation"})
+    return Family(Function(model, attention, norm, *layers), inputs, set(), absent={"GridSample"})
 
 
 def sample_by_assignment(points, count, first=None):

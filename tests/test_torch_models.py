@@ -128,7 +128,10 @@ def test_a_pointnet_level_of_mmcv_without_its_extension(shop, dynamo):
 
 
 def test_torch_scatters_functions(shop, dynamo, monkeypatch):
-    """The library cannot be imported without its extension, so a module with its names stands in."""
+    """The library cannot be imported without its extension, so a module with its names stands in.
+
+    TensorRT-RTX lacks the scatters that reduce.
+    """
     library = types.ModuleType("torch_scatter")
     library.scatter_max = lambda *_, **__: pytest.fail("scatter_max was called")
     library.segment_csr = lambda *_, **__: pytest.fail("segment_csr was called")
@@ -146,7 +149,7 @@ def test_torch_scatters_functions(shop, dynamo, monkeypatch):
     def inputs(n):
         return torch.randn(n, 3), torch.arange(n) % 4, torch.tensor([0, 3, 3, 20])
 
-    assert_reproduces(shop, model, inputs, dynamo, (0, 0, None), by_definition)
+    assert_reproduces(shop, model, inputs, dynamo, (0, 0, None), by_definition, engine=False)
 
 
 def test_an_unrolled_recurrence_is_rolled_up(shop, dynamo):

@@ -43,7 +43,8 @@ def export_by_any_means(run: Run, opset: int, op_types: Mapping[str, str]) -> li
             return []
     used: dict[str, _own.Use] = {}
     own = {operator.name(): _own.translation(operator, op_types, used) for operator in _own.registered()}
-    run(known | _fallbacks.translations(), own)
+    with _fallbacks.contiguous_attention():
+        run(known | _fallbacks.translations(), own)
     if unknown := op_types.keys() - used:
         names = ", ".join(sorted(used)) or "none"
         raise Error(f"op_types: the model calls no {', '.join(sorted(unknown))}; its own operators are {names}")

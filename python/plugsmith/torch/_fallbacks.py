@@ -1,8 +1,11 @@
 """Nodes for PyTorch's own operators that its exporters lack, at least in some forms. Parameters have ATen's names."""
 
 import functools
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest import mock
 
+import torch
 from onnx import TensorProto
 
 from plugsmith._program import Error
@@ -123,3 +126,14 @@ def translations() -> dict[str, Translation]:
         by_name[f"adaptive_avg_pool{axes}d"] = functools.partial(adaptive_pool, "AdaptiveAveragePool", 1)
         by_name[f"adaptive_max_pool{axes}d"] = functools.partial(adaptive_pool, "AdaptiveMaxPool", 2)
     return {f"aten::{name}": translation for name, translation in by_name.items()}
+
+
+def contiguous_attention() -> AbstractContextManager[Any]:
+    """The dynamo exporter's passes disagree on the strides of an attention's result, and then fail at a view of it."""
+    original = torch.nn.functional.scaled_dot_product_attention
+
+    @functools.wraps(original)
+    def attend(*arguments: Any, **keywords: Any) -> Any:
+        return original(*arguments, **keywords).clone(memory_format=torch.contiguous_format)
+
+    return mock.patch.object(torch.nn.functional, original.__name__, attend)

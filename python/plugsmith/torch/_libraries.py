@@ -246,9 +246,13 @@ REPLACEMENTS: dict[str, dict[str, Callable[..., Any]]] = {
 """By a pattern for the name of the module that has them. With NotImplemented, one leaves a call to its original."""
 
 
-def call_either(replacement: Callable[..., Any], original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    result = replacement(*arguments, **keywords)
-    return original(*arguments, **keywords) if result is NotImplemented else result
+def either(replacement: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original, updated=())  # PyTorch asks its own functions for their names.
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        result = replacement(*arguments, **keywords)
+        return original(*arguments, **keywords) if result is NotImplemented else result
+
+    return call
 
 
 @contextlib.contextmanager
@@ -276,7 +280,7 @@ def replaced(model: Any) -> Iterator[bool]:
     ]
     try:
         for namespace, name, value in originals:
-            namespace[name] = functools.partial(call_either, by_identity[id(value)], value)
+            namespace[name] = either(by_identity[id(value)], value)
         yield bool(originals)
     finally:
         for namespace, name, value in originals:

@@ -203,3 +203,10 @@ def test_a_loops_layers_are_converted_but_not_its_state_or_what_becomes_an_index
     )
     assert types_in_bodies(shop, "MatMul") == {"w": True}
     assert set(kept(report)) == {"first", "total", "scaled", "next", "z"}
+
+
+def test_tensorrt_8_is_held_to_float32_for_what_becomes_an_index(shop):
+    model = shop.save("""g (float[N,3] points) => (int32[N,3] cells, float[N,3] y) <float size = {0.075}> {
+        scaled = Div (points, size)  whole = Floor (scaled)  cells = Cast <to = 6> (whole)  y = Sin (points) }""")
+    text = plugsmith("build", model, "-o", shop.out, "--trt", "8.6", "--fp16").stdout
+    assert "--layerPrecisions=node_of_scaled:fp32,node_of_whole:fp32" in text

@@ -1,9 +1,10 @@
 """Each family's model, from PyTorch through `build` and `run`."""
 
+import numpy as np
 import pytest
 
 import families
-from exporting import assert_reproduces, both_exporters, torch
+from exporting import assert_reproduces, both_exporters, export, torch
 from rewriting import types_in
 from test_fusions import OPTIMIZE
 
@@ -20,6 +21,16 @@ def test_family(shop, monkeypatch, make, dynamo):
     family = families.family_of(make, monkeypatch)
     assert family.plugins <= plugins_for(shop, family, dynamo)
     assert not family.absent & set(types_in(shop.rewired))
+
+
+@pytest.mark.parametrize("make", [families.centerpoint, families.stereo])
+def test_plugins_that_planning_adds_are_converted_too(shop, monkeypatch, make):
+    """The activations' ranges are measured before those have a library."""
+    family = families.family_of(make, monkeypatch)
+    (inputs, _), (expected, _) = export(shop, family.model, family.make_inputs, False, family.axes)
+    report = shop.build(None, *OPTIMIZE, "--fp16", "--no-check", inputs=inputs)
+    assert {one["reason"].split(",")[0] for one in report["kept_in_float32"]} <= {"what becomes integers"}
+    np.testing.assert_allclose(shop.run(inputs)["y0"], expected["y0"], 1e-2)
 
 
 def test_a_volume_with_one_clipped_disparity_is_no_group_wise_one(shop, monkeypatch):

@@ -36,8 +36,12 @@ bool is_opaque(const onnx::NodeProto& node, const runtime::Plugins& plugins, con
 BaselineRunner::BaselineRunner(const Baseline& baseline, const Subject& subject, const runtime::Plugins& plugins,
                                const model::TensorNames& names)
     : baseline_(baseline), subject_(subject), plugins_(plugins), model_(baseline.model) {
-  model::for_each_node(subject.model.proto.graph().node(),
-                       [&](const onnx::NodeProto& node) { deployed_.insert(runtime::identity_of(node)); });
+  model::for_each_node(subject.model.proto.graph().node(), [&](const onnx::NodeProto& node) {
+    // While a plan is made, its plugins have no library yet.
+    if (node.domain() != model::kPluginDomain || plugins.find(node) != nullptr) {
+      deployed_.insert(runtime::identity_of(node));
+    }
+  });
   if (!model::any_node(model_.proto.graph().node(), [&](const auto& node) { return plugins.claims(node); })) {
     plan::lower_for_reference(model_, subject.registry);
   }

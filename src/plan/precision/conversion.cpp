@@ -171,7 +171,11 @@ class Converter {
 
   std::optional<Narrowing> choose_for_tuned(const model::Site& site, op::Tuned& tuned) const {
     const std::vector<int> coordinates = coordinate_inputs(site, round_.planning.operators);
-    if (site.node->domain() == model::kPluginDomain && coordinates.empty()) {
+    const auto is_weight = [&](const std::string& name) {
+      return site.scope->find(name).is_constant && is_float32(site.scope->find(name));
+    };
+    if (site.node->domain() == model::kPluginDomain && coordinates.empty() &&
+        std::ranges::any_of(site.node->input(), is_weight)) {
       return std::nullopt;  // A pass has prepared its weights for their type.
     }
     Narrowing narrowing;

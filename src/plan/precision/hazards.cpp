@@ -10,6 +10,7 @@ using Proto = onnx::TensorProto;
 using SiteSet = std::set<size_t>;
 
 constexpr const char* kCoordinates = "coordinates, which 16 bits round by a good part of a pixel";
+constexpr const char* kIntegers = "what becomes integers, such as indices and sizes";
 constexpr const char* kQuantized = "what is quantized, so that TensorRT can fuse it into int8 layers";
 constexpr const char* kNorm = "a norm that is written out, whose squares overflow or vanish in float16";
 
@@ -173,11 +174,15 @@ std::vector<int> coordinates_of_tuned(op::Tuned& tuned, const model::Site& site)
   return found;
 }
 
+bool makes_integers(const model::Site& site) {
+  return model::is_standard(*site.node, "Cast") && !model::is_float(site.output(0).type.element()) &&
+         site.output(0).type.element() != Proto::BOOL;
+}
+
 /// What a node reads that must be exact, and why. Null if there is nothing.
 const char* reason_for_inputs(const model::Site& site) {
-  if (model::is_standard(*site.node, "Cast") && !model::is_float(site.output(0).type.element()) &&
-      site.output(0).type.element() != Proto::BOOL) {
-    return "what becomes integers, such as indices and sizes";
+  if (makes_integers(site)) {
+    return kIntegers;
   }
   if (model::is_standard(*site.node, "QuantizeLinear")) {
     return kQuantized;
@@ -185,11 +190,22 @@ const char* reason_for_inputs(const model::Site& site) {
   return model::is_standard(*site.node, "Cos Sin") ? "angles, which grow with the position" : nullptr;
 }
 
+/// The arithmetic that gives one of a node's inputs, after the layers. Empty if nothing there rounds.
+SiteSet arithmetic_before(const model::Graph& graph, const Tracer& tracer, size_t index, int input) {
+  SiteSet sources = tracer.sources_of(index, input);
+  std::erase_if(sources, [&](size_t source) {
+    const model::Site& own = graph.sites()[source];
+    return is_layer(own) || model::is_random(*own.node) ||
+           model::is_one_of(*own.node, "Cast CastLike ConstantOfShape DequantizeLinear");
+  });
+  const auto rounds = [&](size_t source) {
+    return model::is_standard(*graph.sites()[source].node, "Add Div MatMul Mul Sub");
+  };
+  return std::ranges::any_of(sources, rounds) ? sources : SiteSet();
+}
+
 /// The norms and the arithmetic on coordinates that have that type. Float32 is taken to run as float16.
 Hazards hazards_among(const model::Graph& graph, const op::Operators& operators, model::Element element) {
-  const auto rounds = [&](size_t index) {
-    return model::is_standard(*graph.sites()[index].node, "Add Div MatMul Mul Sub");
-  };
   const Tracer tracer(graph, element);
   Hazards hazards;
   for (size_t index = 0; index < graph.size(); ++index) {
@@ -200,13 +216,7 @@ Hazards hazards_among(const model::Graph& graph, const op::Operators& operators,
     add_all(hazards, element == Proto::BFLOAT16 ? SiteSet() : tracer.norm_from(index), kNorm);
     for (const int input :
          model::is_float(site.output(0).type.element()) ? coordinate_inputs(site, operators) : std::vector<int>()) {
-      SiteSet sources = tracer.sources_of(index, input);
-      std::erase_if(sources, [&](size_t source) {
-        const model::Site& own = graph.sites()[source];
-        return is_layer(own) || model::is_random(*own.node) ||
-               model::is_one_of(*own.node, "Cast CastLike ConstantOfShape DequantizeLinear");
-      });
-      if (std::ranges::any_of(sources, rounds)) {
+      if (SiteSet sources = arithmetic_before(graph, tracer, index, input); !sources.empty()) {
         sources.insert(index);
         add_all(hazards, sources, kCoordinates);
       }
@@ -272,7 +282,14 @@ Hazards hazards_in_16_bits(const model::Graph& graph, const op::Operators& opera
 }
 
 Hazards hazards_of_weak_typing(const model::Graph& graph, const op::Operators& operators) {
-  return hazards_among(graph, operators, Proto::FLOAT);
+  Hazards hazards = hazards_among(graph, operators, Proto::FLOAT);
+  const Tracer tracer(graph, Proto::FLOAT);
+  for (size_t index = 0; index < graph.size(); ++index) {
+    if (const model::Site& site = graph.sites()[index]; makes_integers(site) && !site.input(0).is_static) {
+      add_all(hazards, arithmetic_before(graph, tracer, index, 0), kIntegers);
+    }
+  }
+  return hazards;
 }
 
 }  // namespace plugsmith::plan

@@ -124,3 +124,18 @@ def test_regions_that_share_a_plugin_get_the_stages_of_the_one_with_most(shop):
     assert "Parts" in next(shop.out.rglob(plugin["name"].removeprefix("Plugsmith").lower() + ".cu")).read_text()
     inputs = {"small": np.eye(9, dtype=np.float32), "large": np.ones((30000, 150), np.float32)}
     shop.assert_same_as_original(inputs)
+
+
+def test_a_window_with_a_table_of_weights_is_no_column(shop):
+    shop.save("""g (float[N,C,H,W] x) => (y) <int64[2] sizes = {518, 518}> {
+        y = Resize <mode = "cubic", antialias = 1, axes = [2, 3]> (x, "", "", sizes) }""")
+    shop.build(None, "--no-check", engine=False)
+    (source,) = shop.out.glob("src/generated/*.cu")
+    assert "Parts" not in source.read_text()
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_gathered_reduction_is_by_rows_only_along_memory(axis):
+    graph = f"""g (float[N,C] x, int64[K] places) => (float[?,?] y) <int64[1] axes = {{{axis}}}> {{
+        picked = Gather <axis = {axis}> (x, places)  y = ReduceMax (picked, axes) }}"""
+    assert kernels_of(graph)[0].startswith("vector width") == (axis == 1)

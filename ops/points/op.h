@@ -68,16 +68,19 @@ struct FurthestPoints : Operator {
   }
 
   void workspace(const Shapes& shapes, WorkspacePlan& plan) const {
-    plan.add<Candidate>(shapes.inputs[0][0] * shapes.inputs[0][1]);
-    plan.add<int32_t>(shapes.inputs[0][0] * shapes.inputs[0][1]);
+    const Dim count = shapes.inputs[0][0] * shapes.inputs[0][1];
+    plan.add<Point>(count);
+    plan.add<int32_t>(count);
+    plan.add<float>(count);
   }
 
   Status enqueue(const Call& call) const {
     const Output& indices = call.outputs[0];
-    return sample_furthest({clouds_of(call.inputs[0]), static_cast<int32_t>(indices.extent(1)), skips_origin,
-                            largest_square, has_first ? static_cast<const int32_t*>(call.inputs[1].data) : nullptr,
-                            call.buffer<Candidate>(0), call.buffer<int32_t>(1), static_cast<int32_t*>(indices.data)},
-                           call.stream);
+    return sample_furthest(
+        {clouds_of(call.inputs[0]), static_cast<int32_t>(indices.extent(1)), skips_origin, largest_square,
+         has_first ? static_cast<const int32_t*>(call.inputs[1].data) : nullptr, call.buffer<Point>(0),
+         call.buffer<int32_t>(1), call.buffer<float>(2), static_cast<int32_t*>(indices.data)},
+        call.stream);
   }
 };
 

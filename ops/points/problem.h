@@ -20,11 +20,6 @@ struct Point {
   float z;
 };
 
-struct alignas(16) Candidate {
-  Point point;
-  float distance;  ///< The square of that to the nearest point that has been chosen
-};
-
 constexpr float kLargestSquareAtOrigin = 1e-3F;
 
 struct Sampling {
@@ -33,9 +28,10 @@ struct Sampling {
   bool skips_origin = false;
   float largest_square = 0;
   const int32_t* first = nullptr;  ///< [batch], or null for point 0
-  Candidate* sorted = nullptr;     ///< Scratch, for each point
-  int32_t* origins = nullptr;      ///< The same
-  int32_t* indices = nullptr;      ///< [batch, samples]
+  Point* sorted = nullptr;         ///< This and the next two are scratch, for each point.
+  int32_t* origins = nullptr;
+  float* distances = nullptr;
+  int32_t* indices = nullptr;  ///< [batch, samples]
 };
 
 struct Query {

@@ -35,12 +35,13 @@ void try_sampling(int64_t batch, int64_t count, int32_t samples, std::mt19937& r
 
 TEST(Points, FurthestSampling) {
   std::mt19937 random(1);
-  for (const int64_t count : {0, 1, 5, 64, 1025, 4096, 4105, 9000, 34000}) {
+  for (const int64_t count : {0, 1, 5, 64, 1025, 4096, 4105, 9000, 16384, 16385, 34000}) {
     try_sampling<float>(2, count, 9, random);
     try_sampling<Half>(1, count, 7, random);
   }
   try_sampling<BFloat16>(3, 300, 320, random);
   try_sampling<BFloat16>(2, 4500, 700, random);  // Late samples skip most groups.
+  try_sampling<float>(1, 17000, 300, random);
 }
 
 TEST(Points, BallQuery) {

@@ -31,8 +31,8 @@ class SamplingNode final : public CloudNode<FurthestPoints> {
     return {FurthestPoints::kName, FurthestPoints::kVersion, "points", "FurthestPoints"};
   }
 
-  /// The batch and the points. The last two exceed the registers, and the very last one group for each thread. The
-  /// reference takes a pass over the cloud for each sample, so those are tried only if there are few.
+  /// The batch and the points. The last two reach the kernels for sorted clouds. The reference takes a pass over the
+  /// cloud for each sample, so those are tried only if there are few.
   std::vector<Extents> sample_extents(const std::vector<Type>& /*inputs*/) const override {
     std::vector<Extents> all = {{1, 37}, {2, 38}, {1, 1}, {2, 1100}, {1, 4300}, {1, 33000}};
     all.resize(op.stride == 0 && op.samples <= 64 ? 6 : 4);

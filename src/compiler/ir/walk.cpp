@@ -85,7 +85,11 @@ Expr guarded(Expr e, Expr guard) {
   if (guard.is(1)) {
     return e;
   }
+  const Exprs read_anyway = collect({guard}, Op::kLoad);
   Transform protect([&](Expr part) {
+    if (read_anyway.contains(part)) {
+      return part;
+    }
     if (part->op == Op::kLoad) {
       return named(load(*part->buffer, protect(part->args.slice(1)), guard && protect(part->args[0])), part->name);
     }

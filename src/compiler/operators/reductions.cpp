@@ -179,9 +179,11 @@ Tensor softmax(const Tensor& x, int axis, bool logarithm) {
   const Tensor largest = over_axis(Op::kMax, x, "largest");
   const auto shifted = [&](Indices i) { return x(i) - largest(i.with(axis, 0)); };
   if (!logarithm) {
-    const Tensor total = over_axis(
-        Op::kAdd, [&](Indices i) { return exp(shifted(i)); }, "total");
-    return compute(x.element, x.shape, [&](Indices i) { return exp(shifted(i)) * (1 / total(i.with(axis, 0))); });
+    const auto share_of_row = [&](Indices i) {
+      return 1 / sum({x.shape[axis]}, [&](Indices k) { return exp(shifted(i.with(axis, k[0]))); });
+    };
+    const Tensor scale = compute(precise(x), x.shape.with(axis, 1), share_of_row, "scale");
+    return compute(x.element, x.shape, [&](Indices i) { return exp(shifted(i)) * scale(i.with(axis, 0)); });
   }
   // The largest terms are exactly 1, and would swallow the others, on which a small loss depends.
   const Tensor ties = over_axis(

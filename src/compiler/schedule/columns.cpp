@@ -34,11 +34,17 @@ bool is_long_column(const Program& program, const Stage& stage, Expr reduction) 
   const Exprs variables = variables_of(stage, reduction);
   const Expr length = nest.shape.product();
   const auto spans_axis = [&](Expr e) { return e->args.contains(nest.variables[-1]); };
+  const auto is_window = [&](Expr index) {
+    return depends_on(index, nest.variables[-1]) &&
+           std::ranges::any_of(variables, [&](Expr one) { return depends_on(index, one); });
+  };
+  const auto reads_window = [&](Expr e) { return std::ranges::any_of(e->args.slice(1), is_window); };
+  const Exprs loads = collect({nest.body}, Op::kLoad);
   const bool may_be_long = program.declared_value(length).value_or(kUnbounded) > kLongestUnsplit &&
                            program.declared_value(extents_of(variables).product()).value_or(0) < kEnoughPartials / 2;
   return !nest.body->reduces && variables.size() == reduction->free.size() && length->is_dimension &&
-         length->most > kLongestUnsplit && std::ranges::any_of(collect({nest.body}, Op::kLoad), spans_axis) &&
-         (may_be_long || is_large_column(program, stage, reduction));
+         length->most > kLongestUnsplit && std::ranges::any_of(loads, spans_axis) &&
+         std::ranges::none_of(loads, reads_window) && (may_be_long || is_large_column(program, stage, reduction));
 }
 
 /// Parts are interleaved, so that neighbouring threads read neighbouring rows.

@@ -8,23 +8,28 @@
 namespace plugsmith::compiler {
 namespace {
 
+bool includes(const Exprs& all, const Exprs& some) {
+  return std::all_of(some.begin(), some.end(), [&](Expr e) { return all.contains(e); });
+}
+
 /// A window of a fixed size is short, and its elements are read again by the neighbours, so it stays in one thread.
 bool runs_along_memory(const Nest& nest) {
   constexpr int kLargestWindow = 128;
   const Expr last = nest.variables[-1];
   const Expr length = nest.shape.product();
-  return length->is_dimension && length->most > kLargestWindow &&
-         std::ranges::any_of(collect({nest.body}, Op::kLoad), [&](Expr e) {
+  Exprs loads = collect({nest.body}, Op::kLoad);
+  const auto is_shared = [&](Expr e) { return includes(nest.variables, e->free); };
+  if (!std::ranges::all_of(loads, is_shared)) {
+    std::erase_if(loads, is_shared);  // Indices or weights that all rows read stay in the cache.
+  }
+  return length->is_dimension && length->most > kLargestWindow && std::ranges::any_of(loads, [&](Expr e) {
            const Expr offset = offset_in(*e->buffer, e->args.slice(1));
            const auto is_unit = [](Expr step) { return step->least >= 0 && step->most == 1; };  // It may broadcast.
+           const bool gathers_within_row = e->args[-1]->reads && depends_on(e->args[-1], last);
            // The first step alone tells of a row that wraps round, as under a Tile.
-           return is_unit(substitute(offset, {last}, {last + 1}) - offset) ||
+           return gathers_within_row || is_unit(substitute(offset, {last}, {last + 1}) - offset) ||
                   is_unit(substitute(offset, {last}, {1}) - substitute(offset, {last}, {0}));
          });
-}
-
-bool includes(const Exprs& all, const Exprs& some) {
-  return std::all_of(some.begin(), some.end(), [&](Expr e) { return all.contains(e); });
 }
 
 /// Leaves `stage` the reductions over the parts, and gives the stage that reduces each part.

@@ -151,6 +151,7 @@ WORKLOADS = [
         {"eager": 168},
         [((5, 299999),)],
         expected=lambda x: [part[:, :5000] for part in x.sort(descending=True, stable=True)],
+        peer_function="peer_topk",
     ),
     Workload(
         "unique",

@@ -126,12 +126,12 @@ def test_regions_that_share_a_plugin_get_the_stages_of_the_one_with_most(shop):
     shop.assert_same_as_original(inputs)
 
 
-def test_a_window_with_a_table_of_weights_is_no_column(shop):
+def test_a_window_with_a_table_of_weights_is_neither_a_column_nor_a_row(shop):
     shop.save("""g (float[N,C,H,W] x) => (y) <int64[2] sizes = {518, 518}> {
         y = Resize <mode = "cubic", antialias = 1, axes = [2, 3]> (x, "", "", sizes) }""")
     shop.build(None, "--no-check", engine=False)
     (source,) = shop.out.glob("src/generated/*.cu")
-    assert "Parts" not in source.read_text()
+    assert ("Parts" in source.read_text(), "run_rows" in source.read_text()) == (False, False)
 
 
 @pytest.mark.parametrize("axis", [0, 1])

@@ -12,6 +12,13 @@ bool includes(const Exprs& all, const Exprs& some) {
   return std::all_of(some.begin(), some.end(), [&](Expr e) { return all.contains(e); });
 }
 
+/// Whether each term's place is read from a tensor, and no other variable runs along memory.
+bool gathers_within_row(Expr offset, Expr term) {
+  const auto is_unit = [&](Expr variable) { return (substitute(offset, {variable}, {variable + 1}) - offset).is(1); };
+  return std::ranges::any_of(collect({offset}, Op::kLoad), [&](Expr e) { return depends_on(e, term); }) &&
+         std::ranges::none_of(offset->free, is_unit);
+}
+
 /// A window of a fixed size is short, and its elements are read again by the neighbours, so it stays in one thread.
 bool runs_along_memory(const Nest& nest) {
   constexpr int kLargestWindow = 128;
@@ -25,9 +32,8 @@ bool runs_along_memory(const Nest& nest) {
   return length->is_dimension && length->most > kLargestWindow && std::ranges::any_of(loads, [&](Expr e) {
            const Expr offset = offset_in(*e->buffer, e->args.slice(1));
            const auto is_unit = [](Expr step) { return step->least >= 0 && step->most == 1; };  // It may broadcast.
-           const bool gathers_within_row = e->args[-1]->reads && depends_on(e->args[-1], last);
            // The first step alone tells of a row that wraps round, as under a Tile.
-           return gathers_within_row || is_unit(substitute(offset, {last}, {last + 1}) - offset) ||
+           return gathers_within_row(offset, last) || is_unit(substitute(offset, {last}, {last + 1}) - offset) ||
                   is_unit(substitute(offset, {last}, {1}) - substitute(offset, {last}, {0}));
          });
 }

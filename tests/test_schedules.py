@@ -31,10 +31,11 @@ GRAPHS = {
     "repeated": ("t = Transpose <perm = [0, 1, 3, 2]> (a) y = Tile (t, doubled)", [(1, 1, 8, 32)], [(1, 2, 9, 35)]),
     "wrapped": ("t = Tile (a, doubled) y = Softmax (t)", [(1, 2, 3, 8)], [(1, 1, 2, 7)]),
     "across": ("t = Transpose <perm = [2, 1, 0]> (a) y = Softmax (t)", [(8, 2, 16)], [(5, 3, 7)]),
+    "filter": ('y = Resize <mode = "linear", antialias = 1> (a, "", half)', [(1, 2, 70, 20)], [(1, 1, 67, 19)]),
     "fourier": ("y = DFT (a)", [(2, 8, 2)], [(1, 5, 2)]),
 }
 CONSTANTS = """int64[1] first = {0}, int64[4] doubled = {1, 1, 1, 2}, float[4] twice = {1, 1, 2, 2},
-    float[4] odd = {1, 1, 11, 11}"""
+    float[4] half = {1, 1, 0.5, 1}, float[4] odd = {1, 1, 11, 11}"""
 
 
 def case_of(name, shapes, prefix):

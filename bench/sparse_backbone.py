@@ -43,12 +43,13 @@ class Engine:
         self.weights = {
             tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in self.graph.initializer
         }
-        self.last_reader = {name: node.name for node in self.graph.node for name in node.input}
+        self.nodes = [node for node in self.graph.node if node.domain == "plugsmith"]  # The others sum `overflow`.
+        self.last_reader = {name: node.name for node in self.nodes for name in node.input}
         self.plugins: dict[tuple[Any, ...], Plugin] = {}
 
     def __call__(self, features: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
         values = self.weights | {self.graph.input[0].name: features, "indices": indices}
-        for node in self.graph.node:
+        for node in self.nodes:
             values |= self.run(node, [values[name] for name in node.input])
             values = {name: value for name, value in values.items() if self.last_reader.get(name) != node.name}
         return values[self.graph.output[0].name]

@@ -12,7 +12,7 @@ struct MapKernel {
     kScalar,      ///< A thread has single elements.
     kContiguous,  ///< Neighbours along the innermost axis, accessed as vectors
     kPlanes,      ///< Places along an outer axis, which share the work on the inner ones
-    kTiles,       ///< As kContiguous, but a warp has a tile, whose rows read the same sectors or lines
+    kTiles,       ///< As kContiguous, but a warp has a tile, so that reads along another axis are whole sectors too
     kQuarters,    ///< An element of each quarter of the innermost axis
   };
 

@@ -10,7 +10,6 @@ namespace {
 using Layout = MapKernel::Layout;
 
 constexpr int kTileRows = 32;
-constexpr int kVectorsOfLine = 8;  // In a line of L1
 constexpr int kLeastColumns = 16;  // Of a tensor that is worth tiles
 
 MapKernel along_memory(Stage stage, int period, int most_lanes) {
@@ -152,20 +151,10 @@ std::optional<int> transposed_axis(const Stage& stage) {
   return std::nullopt;
 }
 
-/// Whether each row sums a window of rows whose start it reads from a table, as a filter down an image does. Windows
-/// then overlap.
-bool filters_rows(const Stage& stage) {
-  const auto is_window = [&](Expr e) {
-    const Exprs starts = collect(e->args.slice(1), Op::kLoad);
-    return starts.rank() == 1 && same(starts[0]->args[1], stage.variables[-2]) && step_of(e, stage.variables[-1]).is(1);
-  };
-  return stage.variables.rank() > 1 &&
-         std::ranges::any_of(loads_in(collect(stage.expressions(), Op::kReduce)), is_window);
-}
-
-/// Orders the items so that a `run` of neighbouring threads takes a piece of a row, and the next ones take the
-/// following places on `axis`, which they read together. At the edges, several threads store the same elements.
-MapKernel in_tiles(Stage stage, int axis, Expr run) {
+/// Orders the items so that a few neighbouring threads write whole sectors, and the next take the following places on
+/// `axis`, which they read together. At the edges, several threads store the same elements.
+MapKernel in_tiles(Stage stage, int axis) {
+  const Expr run = extent(max(8 / width_symbol(), model::size_of(stage.stores[0].buffer->element) <= 2 ? 2 : 4));
   const Expr rows = extent_of(stage.variables[axis]);
   const Expr columns = extent_of(stage.variables[-1]);
   Lanes lanes(columns, 1, width_symbol());
@@ -226,9 +215,7 @@ MapSchedule schedule_map(const Stage& original) {
   if (const auto axis = period == 1 ? transposed_axis(stage) : std::nullopt) {
     const Expr suits = suits_tiles(stage, *axis);
     if (!suits.is(0)) {
-      const Expr sector = extent(max(8 / width_symbol(), model::size_of(stage.stores[0].buffer->element) <= 2 ? 2 : 4));
-      return {unrolled(in_tiles(stage, *axis, sector)), suits,
-              suits.is(1) ? std::nullopt : std::optional(schedule.kernel)};
+      return {unrolled(in_tiles(stage, *axis)), suits, suits.is(1) ? std::nullopt : std::optional(schedule.kernel)};
     }
   }
   const std::optional<Lanes>& lanes = schedule.kernel.lanes;
@@ -239,10 +226,6 @@ MapSchedule schedule_map(const Stage& original) {
              !collect(stage.expressions(), Op::kReduce).empty() && !reads_own_stores(stage)) {
     schedule.is_regular = lanes->conditions[0];
     schedule.ragged = unrolled(across_quarters(stage));
-    if (const int rows = stage.variables.rank() - 2; filters_rows(stage) && !suits_tiles(stage, rows).is(0)) {
-      schedule.is_regular = schedule.is_regular && suits_tiles(stage, rows);
-      schedule.kernel = unrolled(in_tiles(stage, rows, kVectorsOfLine));
-    }
   }
   return schedule;
 }

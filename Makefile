@@ -34,7 +34,7 @@ TENSORRT := .venv/tensorrt/rtx-1.7.1.116 .venv/tensorrt/lean-10.16.1.11 .venv/te
 
 # PyTorch brings its own CUDA libraries, so only the exporters' tests see it.
 TORCH := .venv/torch
-TORCH_TESTS := $(wildcard tests/test_torch*.py) ops/sparse/tests/test_export.py
+TORCH_TESTS := $(wildcard tests/test_torch*.py) $(wildcard ops/*/tests/test_export*.py)
 $(TORCH): requirements-torch.txt | .venv/ready
 	rm -rf $@ $@.partial
 	$(BIN)/pip install --quiet --no-compile --target $@.partial -r requirements-torch.txt -c requirements-dev.txt

@@ -26,10 +26,13 @@ FLOAT_TYPES = pytest.mark.parametrize(
 )
 
 
+def typed(dtype, inputs):
+    return as_files({name: x.astype(dtype) if x.dtype.kind == "f" else x for name, x in inputs.items()})
+
+
 def assert_gives_in(dtype, tolerance, shop, model, inputs, expected, kind):
-    typed = as_files({name: x.astype(dtype) if x.dtype.kind == "f" else x for name, x in inputs.items()})
-    assert {plugin["kind"] for plugin in shop.build(model, inputs=typed)["plugins"]} == {kind}
-    got = {name: x.astype(np.float32) for name, x in shop.run(typed).items()}
+    assert {plugin["kind"] for plugin in shop.build(model, inputs=typed(dtype, inputs))["plugins"]} == {kind}
+    got = {name: x.astype(np.float32) for name, x in shop.run(typed(dtype, inputs)).items()}
     assert_close(got, {name: x.astype(np.float32) for name, x in expected.items()}, tolerance, tolerance)
 
 
@@ -77,13 +80,41 @@ def test_local_correlation(shop, dilation, ymajor, name, dtype, tolerance):
     assert_gives_in(dtype, tolerance, shop, parse(graph, custom_ops=1), inputs, expected, kind)
 
 
-def test_deformable_aggregation(shop):
-    graph = """g (float[N,S,6] features, int32[2,2,2] sizes, int32[2,2] starts, float[N,A,3,2,2] locations,
-        float[N,A,3,2,2,2] weights) => (y) {
-        y = SparseDrive.DeformableAggregation (features, sizes, starts, locations, weights) }"""
+def volume_by_shifts(end="far", odd_shift=None):
+    """Of 40 disparities, so that the trial's first width is 81."""
+    steps = """l{0} = Slice (left, by{0}, {1}, last)  p{0} = Pad (right, before{2})
+        r{0} = Slice (p{0}, by{0}, width, last)  m{0} = Mul (l{0}, r{0})  s{0} = ReduceSum (m{0}, one)
+        c{0} = Pad (s{0}, before{0})  u{0} = Unsqueeze (c{0}, two)"""
+    constants = (f"int64[1] by{d} = {{{d}}}, int64[8] before{d} = {{0,0,0,{d},0,0,0,0}}" for d in range(40))
+    nodes = (steps.format(d, end, d + (d == odd_shift)) for d in range(40))
+    return f"""g (float16[N,4,H,W] left, float16[N,4,H,W] right) => (y) <{", ".join(constants)}, int64[1] one = {{1}},
+        int64[1] two = {{2}}, int64[1] last = {{-1}}, int64[1] far = {{{2**62}}}, int64[1] fixed = {{81}}> {{
+        width = {"Shape <start = 3> (left)" if end == "far" else "Identity (fixed)"}
+        {" ".join(nodes)}  y = Concat <axis = 2> ({", ".join(f"u{d}" for d in range(40))}) }}"""
+
+
+@pytest.mark.parametrize(
+    "flaw, is_found", [({}, True), ({"odd_shift": 7}, False), ({"odd_shift": 22}, False), ({"end": "fixed"}, False)]
+)
+def test_a_volume_is_tried_at_each_disparity_and_at_two_widths(shop, flaw, is_found):
+    assert bool(shop.scan(volume_by_shifts(**flaw))) == is_found
+
+
+AGGREGATION = """g (T[N,S,6] features, int32[2,2,2] sizes, int32[2,2] starts, T[N,A,3,2,2] locations,
+    T[N,A,3,2,2,2] weights) => (y, same, third) {
+    y = SparseDrive.DeformableAggregation (features, sizes, starts, locations, weights)
+    same = sparsedrivev2.DeformableAggregation (features, sizes, starts, locations, weights)
+    third = custom.DeformableAttentionAggrPlugin (features, sizes, starts, locations, weights) }"""
+
+
+@FLOAT_TYPES
+def test_deformable_aggregation(shop, name, dtype, tolerance):
+    model = parse(AGGREGATION.replace("T[", f"{name}["), SparseDrive=1, sparsedrivev2=1, custom=1)
     sizes, starts = np.int32([[[4, 5], [2, 3]], [[3, 3], [1, 2]]]), np.int32([[0, 20], [26, 35]])
-    features, locations, weights = normal(2, 37, 6), normal(2, 9, 3, 2, 2) / 2 + 0.5, normal(2, 9, 3, 2, 2, 2)
-    locations[0, :4, 0, 0, 0] = 0, 1, np.nan, 1e30
+    features, locations, weights = rounded(
+        dtype, normal(2, 37, 6), normal(2, 9, 3, 2, 2) / 2 + 0.5, normal(2, 9, 3, 2, 2, 2)
+    )
+    locations[0, :4, 0, 0, 0] = 0, 1, np.nan, 6e4
     is_seen = ((locations > 0) & (locations < 1)).all(-1)
     expected = 0
     for camera, level in np.ndindex(2, 2):
@@ -92,12 +123,15 @@ def test_deformable_aggregation(shop):
         x, y = np.moveaxis(np.where(is_seen[..., None], locations, -9)[:, :, :, camera] * [width, height] - 0.5, -1, 0)
         expected += np.einsum("ncap,napc->nac", sample(image, x, y), weights[:, :, :, camera, level].repeat(3, -1))
     inputs = {"features": features, "sizes": sizes, "starts": starts, "locations": locations, "weights": weights}
-    assert_gives_in(np.float32, 1e-4, shop, parse(graph, SparseDrive=1), inputs, {"y": expected}, "generated")
-    wild = shop.run(inputs | {"sizes": sizes * 10**8, "starts": -(starts**6)})  # No index leaves the features.
-    assert np.isfinite(wild["y"]).all()
+    assert_gives_in(dtype, tolerance, shop, model, inputs, dict.fromkeys(["y", "same", "third"], expected), "generated")
+    wild = shop.run(typed(dtype, inputs) | {"sizes": sizes * 10**8, "starts": -(starts**6)})
+    assert np.isfinite(wild["y"]).all()  # No index leaves the features.
+    empty = inputs | {"locations": locations[:, :0], "weights": weights[:, :0]}
+    assert shop.run(typed(dtype, empty))["y"].shape == (2, 0, 6)
 
 
-def test_dcn_v4_is_dcn_v3_with_one_tensor(shop):
+@FLOAT_TYPES
+def test_dcn_v4_is_dcn_v3_with_one_tensor(shop, name, dtype, tolerance):
     """DCNv3's tuned kernel is held to its own definition elsewhere. DL4AGX's GridSample is BEVFormer's."""
     window = (
         "kh = 3, kw = 3, sh = 1, sw = 1, ph = 2, pw = 1, dh = 2, dw = 1, group = 2, group_channels = 3, offscale = 1.5"
@@ -117,20 +151,21 @@ def test_dcn_v4_is_dcn_v3_with_one_tensor(shop):
         "x": normal(2, 5, 4, 6),
         "grid": 6 * normal(2, 2, 4, 4),
     }
-    shop.build(parse(graph, custom_op=1), "--no-check", inputs=inputs)
-    got = shop.run(inputs)
-    assert_close(got, got | {"v4": got["v3"], "fused": got["v3"], "petr": got["bevformer"]}, 1e-4, 1e-4)
+    shop.build(parse(graph.replace("float[", f"{name}["), custom_op=1), "--no-check", inputs=typed(dtype, inputs))
+    got = shop.run(typed(dtype, inputs))
+    assert_close(got, got | {"v4": got["v3"], "fused": got["v3"], "petr": got["bevformer"]}, tolerance, tolerance)
 
 
-def test_autowares_nodes(shop):
+@FLOAT_TYPES
+def test_autowares_nodes(shop, name, dtype, tolerance):
     graph = """g (float[N,3] x, int64[M] offsets, int64[N] keys)
         => (total, mean, most, order, values, inverse, counts, n) {
         total = autoware.SegmentCSR <reduce = "sum"> (x, offsets)
         mean = autoware.SegmentCSR <reduce = "mean"> (x, offsets)
         most = autoware.SegmentCSR <reduce = "max"> (x, offsets)  order = autoware.Argsort (keys)
         values, inverse, counts, n = autoware.CustomUnique (keys) }"""
-    x, offsets, keys = normal(20, 3), np.int64([0, 3, 3, 4, 20]), RANDOM.integers(-4, 4, 20) << 40
-    inputs, segments = {"x": x, "offsets": offsets, "keys": keys}, np.split(x, offsets[1:-1])
+    (x,), offsets, keys = rounded(dtype, normal(20, 3)), np.int64([0, 3, 3, 4, 20]), RANDOM.integers(-4, 4, 20) << 40
+    inputs, segments = typed(dtype, {"x": x, "offsets": offsets, "keys": keys}), np.split(x, offsets[1:-1])
     expected = {
         name: np.float32([function(rows, 0) if len(rows) else np.zeros(3) for rows in segments])
         for name, function in (("total", np.sum), ("mean", np.mean), ("most", np.max))
@@ -139,6 +174,9 @@ def test_autowares_nodes(shop):
         ["values", "inverse", "counts"], np.unique(keys, return_inverse=True, return_counts=True), strict=True
     )
     expected |= {"order": keys.argsort(stable=True), "n": np.int64([len(expected["values"])])}
-    shop.build(parse(graph, autoware=1), "--no-check", inputs=inputs)
-    assert_close(shop.run(inputs), expected)
-    assert_close({"y": shop.run(inputs | {"offsets": np.int64([-5, 2**40])})["total"]}, {"y": x.sum(0, keepdims=True)})
+    shop.build(parse(graph.replace("float[", f"{name}["), autoware=1), "--no-check", inputs=inputs)
+    assert_close(shop.run(inputs), typed(dtype, expected), tolerance, tolerance)
+    whole = shop.run(inputs | {"offsets": np.int64([-5, 2**40])})["total"]
+    assert_close({"y": whole}, typed(dtype, {"y": x.sum(0, keepdims=True)}), tolerance, tolerance)
+    empty = shop.run({key: array[:0] for key, array in inputs.items()} | {"offsets": np.int64([0, 0])})
+    assert (empty["most"].tolist(), empty["n"].item()) == ([[0, 0, 0]], 0)

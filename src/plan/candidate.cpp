@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "compiler/compile.h"
 #include "model/definitions.h"
+#include "model/weights.h"
 #include "operator/plugin_node.h"
 
 namespace plugsmith::plan {
@@ -22,7 +23,23 @@ double trial_value(int input, int64_t offset) {
   return static_cast<double>((bits >> 32) % 193) / 128 - 0.25;
 }
 
-bool agree(const compiler::OutputSample& theirs, const compiler::OutputSample& ours) {
+/// The model's nodes round after each step.
+double tolerance_of(model::Element element) {
+  return element == Proto::BFLOAT16 ? 0x1p-6 : element == Proto::FLOAT16 ? 0x1p-9 : 1e-5;
+}
+
+/// Has the node make and hold float64 in the place of other floating-point types.
+void widen(onnx::NodeProto& node) {
+  for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+    if (attribute.has_t() && model::is_float(model::element_of(attribute.t()))) {
+      *attribute.mutable_t() = model::tensor_of(model::read_tensor(attribute.t(), {}).converted(Proto::DOUBLE));
+    } else if (attribute.name() == "to" && model::is_float(static_cast<model::Element>(attribute.i()))) {
+      attribute.set_i(Proto::DOUBLE);
+    }
+  }
+}
+
+bool agree(const compiler::OutputSample& theirs, const compiler::OutputSample& ours, double tolerance) {
   if (theirs.extents != ours.extents || theirs.element != ours.element) {
     return false;
   }
@@ -32,10 +49,6 @@ bool agree(const compiler::OutputSample& theirs, const compiler::OutputSample& o
     norm = std::hypot(norm, theirs.values[index]);
     error = std::hypot(error, ours.values[index] - theirs.values[index]);
   }
-  // The model's nodes round after each step.
-  const double tolerance = theirs.element == Proto::BFLOAT16  ? 0x1p-6
-                           : theirs.element == Proto::FLOAT16 ? 0x1p-9
-                                                              : 1e-5;
   return error < tolerance * norm;
 }
 
@@ -59,6 +72,13 @@ class Candidate::Trial {
   std::vector<compiler::OutputSample> run(int64_t count, double scale = 1) const {
     const auto element = [=](int input, int64_t offset) { return scale * trial_value(input, offset); };
     return compiler::sample_outputs(region_, element, count);
+  }
+
+  void compute_in_float64() {
+    std::ranges::for_each(region_.nodes, widen);
+    for (const op::Port& port : std::exchange(region_.inputs, {})) {
+      region_.add_input(port.tensor, model::tensor_type(Proto::DOUBLE, port.declared().extents()));
+    }
   }
 
  private:
@@ -173,7 +193,8 @@ class Candidate::Trial {
       throw Error("{} is too large to be a list of sizes", quote(name));
     }
     model::Extents sizes(model::volume(extents));
-    auto seed = std::accumulate(name.begin(), name.end(), 0U);  // Each trial must make up the same.
+    auto seed = std::accumulate(name.begin(), name.end(),
+                                static_cast<unsigned>(candidate_.guess(0)));  // Each trial must make up the same.
     std::ranges::generate(sizes, [&] { return 3 + ++seed * 5 % 11; });
     *region_.nodes.Add() =
         model::make_constant(name, model::integer_array(extents, sizes).converted(scope_.find(name).type.element()));
@@ -288,13 +309,19 @@ model::Extents Candidate::evaluate(const std::string& tensor) const {
 
 model::Extents Candidate::measure(const std::string& tensor) const { return Trial(*this, {tensor}).run(0)[0].extents; }
 
-/// A clip or an epsilon shows only at some magnitudes. At those, all samples may be zeros.
+/// A clip or an epsilon shows only at some magnitudes, and rounding may hide it. At those, all samples may be zeros.
 bool Candidate::confirm(const std::string& result, const std::string& output, int64_t nodes) const {
   constexpr int64_t kFewestElements = 64;
-  const Trial trial(*this, {output, result});
+  constexpr double kToleranceOfFloat64 = 1e-6;  // The model's constants are no better than float32.
+  const int64_t count = std::max(kFewestElements, 2 * nodes);
+  Trial trial(*this, {output, result});
+  if (const auto samples = trial.run(count); !agree(samples[0], samples[1], tolerance_of(samples[0].element))) {
+    return false;
+  }
+  trial.compute_in_float64();
   return std::ranges::all_of(std::array{1.0, 16.0, 1.0 / 16}, [&](double scale) {
-    const std::vector<compiler::OutputSample> samples = trial.run(std::max(kFewestElements, 2 * nodes), scale);
-    return agree(samples[0], samples[1]) || (scale != 1 && samples[0].values == samples[1].values);
+    const std::vector<compiler::OutputSample> samples = trial.run(count, scale);
+    return agree(samples[0], samples[1], kToleranceOfFloat64) || (scale != 1 && samples[0].values == samples[1].values);
   });
 }
 

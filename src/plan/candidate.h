@@ -13,9 +13,12 @@ namespace plugsmith::plan {
 
 class Candidate {
  public:
-  /// New tensors get fresh `names` that start with `stem`.
-  Candidate(const model::Scope& scope, model::Names& names, std::string stem)
-      : scope_(scope), names_(names), stem_(std::move(stem)) {}
+  /// New tensors get fresh `names` that start with `stem`. `growth` is added to each guess.
+  Candidate(const model::Scope& scope, model::Names& names, std::string stem, int64_t growth = 0)
+      : scope_(scope), names_(names), stem_(std::move(stem)), growth_(growth) {}
+
+  /// For an extent that the model leaves open.
+  int64_t guess(int64_t usual) const { return usual + growth_; }
 
   /// Of one of the model's tensors.
   const model::Type& type(const std::string& tensor) const { return scope_.find(tensor).type; }
@@ -56,11 +59,13 @@ class Candidate {
   const model::Scope& scope_;
   model::Names& names_;
   std::string stem_;
+  int64_t growth_;
   model::Nodes nodes_;
   std::map<std::string, onnx::FunctionProto> definitions_;  ///< Of plugins, by their output
   std::map<std::string, model::Extents> sources_;
   std::map<std::string, int64_t> symbols_;
-  model::Extents usual_extents_ = {2, 5, 96, 160, 3, 2, 2, 2};  ///< An image's are multiples of common strides.
+  model::Extents usual_extents_ = {guess(2), 5, 32 * guess(3), 32 * guess(5), 3, 2,
+                                   2,        2};  ///< An image's are multiples of common strides.
 };
 
 }  // namespace plugsmith::plan

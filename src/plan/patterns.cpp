@@ -64,18 +64,32 @@ std::set<std::string> functions_of(const model::Scope& scope, const Binding& bin
   return functions;
 }
 
+/// What holds at the extents of one trial may not at others. It is enough if the model's nodes take no others.
+bool holds_at_other_extents(const model::Scope& scope, const Pattern& pattern, const Binding& binding, int64_t nodes,
+                            model::Names& names) {
+  Candidate candidate(scope, names, binding.output + " again", 1);
+  try {
+    const std::optional<std::string> result = pattern.propose(binding, candidate);
+    return result && candidate.confirm(*result, binding.output, nodes);
+  } catch (const Error&) {
+    return true;
+  }
+}
+
 std::optional<Match> match_at(const model::Scope& scope, const Pattern& pattern, size_t root, model::Names& names) {
   const std::optional<Occurrence> occurrence = find_tree(scope, pattern.tree, root);
   if (!occurrence) {
     return std::nullopt;
   }
+  const int64_t nodes = std::ssize(occurrence->sites);
   for (const Binding& binding : occurrence->bindings) {
     const size_t last = scope.producer(binding.output).value();
     Candidate candidate(scope, names, binding.output);
     try {
       const std::optional<std::string> result = pattern.propose(binding, candidate);
       if (result && frees_all(scope, *occurrence, last, candidate.nodes()) &&
-          candidate.confirm(*result, binding.output, std::ssize(occurrence->sites))) {
+          candidate.confirm(*result, binding.output, nodes) &&
+          holds_at_other_extents(scope, pattern, binding, nodes, names)) {
         Match match{&pattern, occurrence->sites, last, candidate.nodes(), functions_of(scope, binding)};
         std::ranges::sort(match.sites);
         match.nodes.rbegin()->set_output(0, binding.output);

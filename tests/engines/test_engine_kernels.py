@@ -141,10 +141,18 @@ KERNELS = {
         {"BatchedNms", "Nms"},
     ),
     "fixed_detections": (
-        """g (float[N,30,4] corners, float[N,30,3] chances) => (a, b, c, d) {
+        """g (float[N,30,4] corners, float[N,30,5] turned, float[N,30,3] chances) => (a, b, c, d, places, rotated) {
             a, b, c, d = EfficientNMS_TRT <score_threshold = 0.1, iou_threshold = 0.5, max_output_boxes = 10>
-                (corners, chances) }""",
-        lambda n: {"corners": boxes(n, 30), "chances": scores(n, 30, 3)},
+                (corners, chances)
+            e, f, h, i, places = EfficientIdxNMS_TRT <score_threshold = 0.1, iou_threshold = 0.5, max_output_boxes = 10>
+                (corners, chances)
+            j, rotated, k, l = EfficientRotatedNMS_TRT <score_threshold = 0.1, iou_threshold = 0.5, box_coding = 1,
+                max_output_boxes = 10> (turned, chances) }""",
+        lambda n: {
+            "corners": boxes(n, 30),
+            "turned": np.concatenate([boxes(n, 30)[..., :2], np.tile(np.float32([8, 6, 0.5]), (n, 30, 1))], -1),
+            "chances": scores(n, 30, 3),
+        },
         {"Detect"},
     ),
     "state_space": (
@@ -206,6 +214,35 @@ def test_tuned_operators(shop, family, precision):
     shop.save(parse(graph, mmdeploy=1, mamba_ssm=1, custom_ops=1))
     report = assert_engine_is_right(shop, [inputs(1), inputs(3)], None, precision, "--optimize")
     assert {plugin["name"].removeprefix("Plugsmith") for plugin in report["plugins"]} == plugins
+
+
+GENERATED = {
+    "dcn_v4": (
+        """g (float[N,5,4,6] x, float[N,5,4,56] joined) => (y) {
+            y = custom_op.DCNv4_Plugin <kh = 3, kw = 3, sh = 1, sw = 1, ph = 1, pw = 1, dh = 1, dw = 1, group = 2,
+                group_channels = 3, offscale = 1.0> (x, joined) }""",
+        lambda n: {"x": reals(n, 5, 4, 6), "joined": reals(n, 5, 4, 56)},
+    ),
+    "autoware": (
+        """g (float[N,3] x, int32[4] ends, int32[N] given) => (most, order, inverse) {
+            offsets = Cast <to = 7> (ends)  keys = Cast <to = 7> (given)
+            most = autoware.SegmentCSR <reduce = "max"> (x, offsets)  order = autoware.Argsort (keys)
+            values, inverse, counts, n = autoware.CustomUnique (keys) }""",
+        lambda n: {
+            "x": reals(9 * n, 3),
+            "ends": np.int32([0, 3, 3, 9 * n]),
+            "given": RANDOM.integers(0, 5, 9 * n, np.int32),
+        },
+    ),
+}
+
+
+@both_precisions
+@pytest.mark.parametrize("family", GENERATED)
+def test_generated_operators_of_vendors(shop, family, precision):
+    graph, inputs = GENERATED[family]
+    shop.save(parse(graph, custom_op=1, autoware=1))
+    assert assert_engine_is_right(shop, [inputs(1), inputs(3)], None, precision, "--optimize")["plugins"]
 
 
 @both_precisions

@@ -20,7 +20,7 @@ std::optional<std::string> propose_volume(const plan::Binding& binding, plan::Ca
       candidate.type(binding.output).rank() != 5) {
     return std::nullopt;
   }
-  const Extents guesses = {2, 0, 3, 2 * disparities + 1};
+  const Extents guesses = {candidate.guess(2), 0, candidate.guess(3), candidate.guess(2 * disparities + 1)};
   std::ranges::transform(extents, guesses, extents.begin(),
                          [](int64_t own, int64_t guess) { return own >= 0 ? own : guess; });
   std::ranges::for_each(features, [&](const std::string& one) { candidate.assume(one, extents); });

@@ -30,7 +30,7 @@ int64_t assume_sources(const Binding& binding, const Extents& plane, const Exten
   for (int64_t level = 0; level < levels; ++level) {
     texels += sizes[2 * level] * sizes[2 * level + 1];
   }
-  const int64_t batch = first_known({v[0], p[0], w[0], 2});
+  const int64_t batch = first_known({v[0], p[0], w[0], candidate.guess(2)});
   const int64_t queries = first_known({p[1], w[1], texels});
   const int64_t heads = std::max<int64_t>(first_known({p[2], w[2], v.size() == 4 ? v[2] : -1, 3}), 1);
   const int64_t channels = first_known({plane[1], 7});

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from plugsmith import _spconv
-from plugsmith.torch._nodes import Writer
+from plugsmith.torch._nodes import Translation, Writer
 from plugsmith.torch._operators import define
 
 
@@ -67,4 +67,4 @@ def dense_node(graph: Writer, features: Any, indices: Any, text: Any) -> list[An
     return graph.node(name, [features, None, None, indices], json.loads(graph.constant(text, name)))
 
 
-TRANSLATIONS = {"plugsmith::sparse_layer": layer_node, "plugsmith::scatter_dense": dense_node}
+TRANSLATIONS: dict[str, Translation] = {"plugsmith::sparse_layer": layer_node, "plugsmith::scatter_dense": dense_node}

@@ -134,6 +134,14 @@ def test_squeezing_after_a_slice_with_a_computed_end(shop):
     assert build_without_library(shop, graph, {"x": normal(2, 5, 4)}, {"x": normal(2, 3, 6)})["rewritten"] == ["s"]
 
 
+def test_squeezing_after_a_resize_to_computed_sizes(shop):
+    graph = """g (float[1,2,H,9] x) => (float[2,5,?] y) <int64[3] fixed = {1, 2, 5}> {
+        height = Shape <start = 2, end = 3> (x) sizes = Concat <axis = 0> (fixed, height)
+        r = Resize (x, "", "", sizes) s = Squeeze (r) y = Neg (s) }"""
+    cases = {"x": normal(1, 2, 7, 9)}, {"x": normal(1, 2, 3, 9)}
+    assert build_without_library(shop, graph, *cases)["rewritten"] == ["s"]
+
+
 def test_branches_of_different_dynamic_shapes(shop):
     graph = """g (float[4,N] x, bool c) => (float[?,N] y) { y = If (c) <
         then_branch = a () => (float[8,N] twice) { twice = Concat <axis = 0> (x, x) },

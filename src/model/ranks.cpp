@@ -89,6 +89,22 @@ void keep_unsliced_extents(onnx::InferenceContext& context) {
   }
 }
 
+/// ONNX forgets all extents of a Resize unless all of its sizes are constant.
+void keep_known_sizes(const onnx::NodeProto& node, onnx::InferenceContext& context) {
+  constexpr int kSizes = 3;
+  const PartialValues* sizes = has_input(node, kSizes) ? context.getSymbolicInput(kSizes) : nullptr;
+  onnx::TypeProto& output = *context.getOutputType(0);
+  if (sizes == nullptr || Type(&output).rank() != sizes->dim_size() || find_attribute(node, "axes") != nullptr ||
+      string_attribute(node, "keep_aspect_ratio_policy", "stretch") != "stretch") {
+    return;
+  }
+  for (int axis = 0; axis < sizes->dim_size(); ++axis) {
+    if (const auto& size = sizes->dim(axis); size.dim_value() > 0 || size.has_dim_param()) {
+      *output.mutable_tensor_type()->mutable_shape()->mutable_dim(axis) = size;
+    }
+  }
+}
+
 }  // namespace
 
 void add_plain_ranks(const onnx::NodeProto& node, onnx::InferenceContext& context) {
@@ -103,6 +119,8 @@ void add_plain_ranks(const onnx::NodeProto& node, onnx::InferenceContext& contex
   }
   if (node.op_type() == "Slice" && context.getNumOutputs() == 1) {
     keep_unsliced_extents(context);
+  } else if (node.op_type() == "Resize" && context.getNumOutputs() == 1) {
+    keep_known_sizes(node, context);
   }
 }
 

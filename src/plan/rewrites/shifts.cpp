@@ -30,9 +30,9 @@ struct Copy {
 using Margins = std::optional<std::pair<int64_t, int64_t>>;
 
 /// In a graph whose shapes are fixed.
-class Tracer {
+class CopyTracer {
  public:
-  Tracer(const model::Graph& graph, const Options& options)
+  CopyTracer(const model::Graph& graph, const Options& options)
       : scope_(graph.scopes().front()), constants_(graph, options) {}
 
   Copy copy_of(const std::string& name) {
@@ -165,7 +165,7 @@ void gather_shifted_copies(Round& round) {
     const std::vector<std::string> parts = axis >= 0 ? stacked_by(site, axis) : std::vector<std::string>();
     std::vector<Copy> copies;
     const auto are_shifted = [&](const model::Graph& graph) {
-      Tracer tracer(graph, options);
+      CopyTracer tracer(graph, options);
       std::vector<Copy> own;
       std::ranges::transform(parts, std::back_inserter(own), [&](const auto& part) { return tracer.copy_of(part); });
       const bool has_one_source = std::ranges::count(own, own[0].source, &Copy::source) == std::ssize(own);

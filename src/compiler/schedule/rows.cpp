@@ -24,18 +24,21 @@ bool runs_along_memory(const Nest& nest) {
   constexpr int kLargestWindow = 128;
   const Expr last = nest.variables[-1];
   const Expr length = nest.shape.product();
+  if (!length->is_dimension || length->most <= kLargestWindow) {
+    return false;
+  }
   Exprs loads = collect({nest.body}, Op::kLoad);
   const auto is_shared = [&](Expr e) { return includes(nest.variables, e->free); };
   if (!std::ranges::all_of(loads, is_shared)) {
     std::erase_if(loads, is_shared);  // Indices or weights that all rows read stay in the cache.
   }
-  return length->is_dimension && length->most > kLargestWindow && std::ranges::any_of(loads, [&](Expr e) {
-           const Expr offset = offset_in(*e->buffer, e->args.slice(1));
-           const auto is_unit = [](Expr step) { return step->least >= 0 && step->most == 1; };  // It may broadcast.
-           // The first step alone tells of a row that wraps round, as under a Tile.
-           return gathers_within_row(offset, last) || is_unit(substitute(offset, {last}, {last + 1}) - offset) ||
-                  is_unit(substitute(offset, {last}, {1}) - substitute(offset, {last}, {0}));
-         });
+  return std::ranges::any_of(loads, [&](Expr e) {
+    const Expr offset = offset_in(*e->buffer, e->args.slice(1));
+    const auto is_unit = [](Expr step) { return step->least >= 0 && step->most == 1; };  // It may broadcast.
+    // The first step alone tells of a row that wraps round, as under a Tile.
+    return gathers_within_row(offset, last) || is_unit(substitute(offset, {last}, {last + 1}) - offset) ||
+           is_unit(substitute(offset, {last}, {1}) - substitute(offset, {last}, {0}));
+  });
 }
 
 /// Leaves `stage` the reductions over the parts, and gives the stage that reduces each part.

@@ -59,6 +59,17 @@ void Round::replace(size_t index, Writer& writer, const Values& outputs, const s
   cure(index, how);
 }
 
+Value Round::fused(const Value& value) {
+  planning.options.selection.labels.insert(value.name);
+  return value;
+}
+
+void Round::report_slow(size_t index, const std::string& reason) {
+  Diagnosis& diagnosis = planning.diagnoses.emplace_back(diagnosis_of(site(index)));
+  diagnosis.problem = {target::Verdict::kSlow, reason, target::kNever};
+  diagnosis.remedy = Remedy::kGenerated;
+}
+
 void Round::finish() {
   graph.commit();
   for (const auto& [index, diagnosis] : diagnoses_) {

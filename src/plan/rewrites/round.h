@@ -44,6 +44,12 @@ class Round {
   /// Puts what the writer has in the node's place. `outputs` are the node's.
   void replace(size_t index, Writer& writer, const Values& outputs, const std::string& how);
 
+  /// Selects the node that computes `value` for a generated plugin, even if TensorRT would take it.
+  Value fused(const Value& value);
+
+  /// Reports that a generated plugin computes the node, because TensorRT is slow at it.
+  void report_slow(size_t index, const std::string& reason);
+
   /// Keeps the reason for the user, in case nothing else takes the node.
   void advise(size_t index, const std::string& reason) { planning.advice[site(index).id] = reason; }
 

@@ -117,10 +117,6 @@ std::vector<std::string> stacked_by(const model::Site& site, int64_t axis) {
 void write_gather(Round& round, size_t index, int64_t axis, const std::vector<Copy>& copies) {
   const model::Site& site = round.site(index);
   Writer writer = round.graph.writer(index);
-  const auto fused = [&](const Value& value) {
-    round.planning.options.selection.labels.insert(value.name);
-    return value;
-  };
   const auto each = [&](int64_t Copy::*member) {
     model::Extents numbers;
     std::ranges::transform(copies, std::back_inserter(numbers), member);
@@ -129,11 +125,12 @@ void write_gather(Round& round, size_t index, int64_t axis, const std::vector<Co
   const int64_t last = site.output(0).type.rank().value() - 2;
   const Value x = value_of(writer, site, copies[0].source);
   const Value length = length_of(x, last) + static_cast<double>(copies[0].growth);
-  const Value columns = fused(range(length));
-  const Value has_begun = fused(unary("Not", fused(less(columns, each(&Copy::zeros_before)))));
-  const Value is_inside = fused(both(has_begun, fused(less(fused(columns + each(&Copy::zeros_after)), length))));
-  const Value places = fused(where(is_inside, fused(columns + each(&Copy::offset)), columns.like(0)));
-  const Value shifted = fused(where(is_inside, fused(gather(x, places, last)), x.like(0)));
+  const Value columns = round.fused(range(length));
+  const Value has_begun = round.fused(unary("Not", round.fused(less(columns, each(&Copy::zeros_before)))));
+  const Value is_inside =
+      round.fused(both(has_begun, round.fused(less(round.fused(columns + each(&Copy::zeros_after)), length))));
+  const Value places = round.fused(where(is_inside, round.fused(columns + each(&Copy::offset)), columns.like(0)));
+  const Value shifted = round.fused(where(is_inside, round.fused(gather(x, places, last)), x.like(0)));
   std::vector<int64_t> order;
   for (int64_t own = 0; own <= last + 1; ++own) {
     order.push_back(own == axis ? last : own - (own > axis && own <= last ? 1 : 0));
@@ -141,10 +138,7 @@ void write_gather(Round& round, size_t index, int64_t axis, const std::vector<Co
   const std::string& output = site.node->output(0);
   round.planning.options.selection.labels.insert(output);
   round.replace(index, writer, {transpose(shifted, order)}, "");
-  Diagnosis& diagnosis = round.planning.diagnoses.emplace_back(diagnosis_of(site));
-  diagnosis.problem = {target::Verdict::kSlow, "it stacks shifted copies, which TensorRT makes one by one",
-                       target::kNever};
-  diagnosis.remedy = Remedy::kGenerated;
+  round.report_slow(index, "it stacks shifted copies, which TensorRT makes one by one");
 }
 
 }  // namespace

@@ -189,6 +189,7 @@ class Proof {
   int64_t uses_ = 0;
 };
 
+/// The nodes are fused: TensorRT would take them, but with tensors of six axes between them.
 class UnpoolingWriter {
  public:
   UnpoolingWriter(Round& round, size_t pool)
@@ -202,15 +203,15 @@ class UnpoolingWriter {
     Writer writer = round_.graph.writer(index_);
     const Value x = input_of(writer, pool_, 0);
     const Value counts = slice(shape_of(x), 0, 2, 4) / writer.integers(window_);
-    const Value whole = fused(
+    const Value whole = round_.fused(
         writer.op("Slice", {x, writer.integers({0, 0}), counts * writer.integers(window_), writer.integers({2, 3})}));
     const Value shape = concat({slice(shape_of(x), 0, 0, 2), slice(counts, 0, 0, 1), writer.integers({window_[0]}),
                                 slice(counts, 0, 1, 2), writer.integers({window_[1]})},
                                0);
-    const Value windows = fused(reshape(whole, shape));
-    const Value maxima = fused(reduce("ReduceMax", windows, {3, 5}, false));
-    const Value is_less = fused(less(windows, fused(unsqueeze(maxima, {3, 5}))));
-    const Value candidates = fused(where(is_less, x.like(kLargestWindow), numbers(x)));
+    const Value windows = round_.fused(reshape(whole, shape));
+    const Value maxima = round_.fused(reduce("ReduceMax", windows, {3, 5}, false));
+    const Value is_less = round_.fused(less(windows, round_.fused(unsqueeze(maxima, {3, 5}))));
+    const Value candidates = round_.fused(where(is_less, x.like(kLargestWindow), numbers(x)));
     writer.give(reduce("ReduceMin", candidates, {3, 5}, false), places_);
     writer.give(maxima, pool_.node->output(0));
     round_.planning.options.selection.labels.insert({places_, pool_.node->output(0)});
@@ -229,11 +230,11 @@ class UnpoolingWriter {
     const Value values = value_of(writer, pool_, unpooling.values);
     // The Expand changes nothing, but makes what follows wait for the values, and so keeps it out of the pooling's
     // plugin.
-    const Value late = fused(expand(writer.tensor(places_, values.element), shape_of(values)));
-    const Value places = fused(unsqueeze(late, {3, 5}));
-    const Value is_chosen = fused(equal(places, numbers(values)));
-    const Value windows = fused(where(is_chosen, fused(unsqueeze(values, {3, 5})), values.like(0)));
-    Value image = fused(reshape(windows, shape_of(values) * writer.integers({1, 1, window_[0], window_[1]})));
+    const Value late = round_.fused(expand(writer.tensor(places_, values.element), shape_of(values)));
+    const Value places = round_.fused(unsqueeze(late, {3, 5}));
+    const Value is_chosen = round_.fused(equal(places, numbers(values)));
+    const Value windows = round_.fused(where(is_chosen, round_.fused(unsqueeze(values, {3, 5})), values.like(0)));
+    Value image = round_.fused(reshape(windows, shape_of(values) * writer.integers({1, 1, window_[0], window_[1]})));
     if (!is_tiled()) {
       const Value rest = slice(shape_of(input_of(writer, pool_, 0)) - shape_of(image), 0, 2, 4);
       image = writer.op("Pad", {image, concat({writer.integers(model::Extents(6)), rest}, 0)});
@@ -243,10 +244,7 @@ class UnpoolingWriter {
     round_.planning.options.selection.labels.insert(output);
     round_.graph.add(unpooling.last, writer);
     round_.graph.remove(unpooling.last);
-    Diagnosis& diagnosis = round_.planning.diagnoses.emplace_back(diagnosis_of(round_.site(unpooling.last)));
-    diagnosis.problem = {target::Verdict::kSlow, "it ends an unpooling, which TensorRT runs as a scatter",
-                         target::kNever};
-    diagnosis.remedy = Remedy::kGenerated;
+    round_.report_slow(unpooling.last, "it ends an unpooling, which TensorRT runs as a scatter");
   }
 
  private:
@@ -255,17 +253,12 @@ class UnpoolingWriter {
     return image[2] > 0 && image[3] > 0 && image[2] % window_[0] == 0 && image[3] % window_[1] == 0;
   }
 
-  /// TensorRT would take these nodes, but with tensors of six axes between them.
-  Value fused(const Value& value) {
-    round_.planning.options.selection.labels.insert(value.name);
-    return value;
-  }
-
   /// The places of a window, for [N,C,rows,height,columns,width].
   Value numbers(const Value& like) {
     model::Extents places(model::volume(window_));
     std::iota(places.begin(), places.end(), 0);
-    return fused(cast(like.writer->constant(model::integer_array({window_[0], 1, window_[1]}, places)), like.element));
+    return round_.fused(
+        cast(like.writer->constant(model::integer_array({window_[0], 1, window_[1]}, places)), like.element));
   }
 
   Round& round_;

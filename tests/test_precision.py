@@ -109,6 +109,20 @@ def test_coordinates_stay_wide_back_to_the_layer_that_gives_them(shop):
     assert input_types(shop, "Conv") == [FLOAT16, FLOAT]
 
 
+def test_coordinates_stay_wide_before_a_stretch_in_float64(shop):
+    """TorchScript folds a linspace in float64."""
+    model = parse(
+        """g (float[1,2,1,9] x, float[1,1,9,2] flow, double[1,1,9,2] base) => (float[1,2,1,9] y)
+        <float step = {0.001}> {
+        [shift] shift = Mul (flow, step)  wide = Cast <to = 11> (shift)  [sum] sum = Add (wide, base)
+        grid = Cast <to = 1> (sum)  [sample] y = GridSample (x, grid) }""",
+        17,
+    )
+    text = plugsmith("build", shop.save(model), "-o", shop.out, "--trt", "8.6", "--fp16").stdout
+    assert "--layerPrecisions=shift:fp32,sum:fp32,sample:fp32" in text
+    assert "shift" in kept(json_of("build", shop.model, "-o", shop.out, "--fp16", "--no-engine"))
+
+
 def test_a_plugin_takes_narrow_data_beside_wide_coordinates(shop):
     model, inputs = warp("float32")
     shop.build(model, "--fp16", "--optimize", inputs=inputs)

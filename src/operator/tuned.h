@@ -36,6 +36,9 @@ class Tuned : public Implementation, public Testable {
     return tensorrt::padded_channels(channels, format) == channels;
   }
 
+  /// Whether 16 bits do for an input that may be float32 beside 16-bit data. Other such inputs count as coordinates.
+  virtual bool is_data(int /*input*/) const { return false; }
+
   /// Whether a generated kernel would be as fast, so that the compiler may fuse the node with its neighbours.
   virtual bool is_matched_by_compiler(const model::Site& /*site*/, bool /*is_channel_last*/) const { return false; }
 

@@ -99,6 +99,12 @@ def test_other_forms_are_replaced(shop):
     shop.assert_same_as_original(inputs)
 
 
+def test_its_weights_do_not_count_as_coordinates(shop):
+    model = chain(**edited(BY_HEAD, f"squares = Mul (weights, weights) {BY_HEAD.replace('weights', 'squares')}"))
+    report = shop.build(parse(model, 16), "--optimize", "--fp16", engine=False)
+    assert [entry for entry in report["kept_in_float32"] if entry["reason"].startswith("coordinates")] == []
+
+
 def test_it_is_found_in_float16_at_real_sizes(shop):
     levels = [(100, 167), (50, 84), (25, 42), (13, 21)]
     model = chain(levels, heads=8, channels=32, points=(4,) * 4, element="float16", queries=22223)

@@ -12,6 +12,7 @@ class AttentionNode final : public op::TunedAs<DeformAttention> {
   op::PluginType plugin() const override {
     return {DeformAttention::kName, DeformAttention::kVersion, "deform_attention", "DeformAttention"};
   }
+  bool is_data(int input) const override { return input == op.weights_input(); }
   std::optional<std::string> adapt(const std::vector<model::Type>& inputs) override;
   std::optional<onnx::FunctionProto> definition(int opset, const std::vector<model::Type>& inputs) const override;
   std::vector<model::Extents> sample_extents(const std::vector<model::Type>& inputs) const override;

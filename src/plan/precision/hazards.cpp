@@ -55,7 +55,7 @@ class Tracer {
     for (std::vector<Tensor> pending = {{sites_[reader].scope, sites_[reader].node->input(input)}}; !pending.empty();) {
       const auto [scope, name] = pending.back();
       pending.pop_back();
-      if (scope->find(name).type.element() != element_ || scope->find(name).is_constant || !seen.insert(name).second) {
+      if (!follows(scope->find(name).type.element()) || scope->find(name).is_constant || !seen.insert(name).second) {
         continue;
       }
       for (auto [link, end] = links_.equal_range(name); link != end; ++link) {
@@ -94,6 +94,9 @@ class Tracer {
 
  private:
   using Tensor = std::pair<const model::Scope*, std::string>;
+
+  /// TensorRT's parser makes float64 float32.
+  bool follows(model::Element element) const { return (element == Proto::DOUBLE ? Proto::FLOAT : element) == element_; }
 
   /// Notes where the values come from that enter and leave the node's bodies.
   void link_bodies(const onnx::NodeProto& node, const std::vector<const model::Scope*>& bodies,
@@ -163,7 +166,8 @@ std::vector<int> coordinates_of_tuned(op::Tuned& tuned, const model::Site& site)
       }
     }
     const std::vector<model::Type> views = model::views_of(types);
-    if (!model::is_float(site.input(wide).type.element()) || tuned.adapt(views) || tuned.reject_types(views)) {
+    if (!model::is_float(site.input(wide).type.element()) || tuned.adapt(views) || tuned.reject_types(views) ||
+        tuned.is_data(wide)) {
       continue;
     }
     if (const std::vector<onnx::TypeProto> outputs = tuned.infer(views);

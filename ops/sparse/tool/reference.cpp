@@ -2,8 +2,10 @@
 
 #include <array>
 #include <cmath>
+#include <future>
 #include <map>
 #include <set>
+#include <thread>
 
 namespace plugsmith::sparse {
 namespace {
@@ -81,6 +83,22 @@ void for_each_source(const Arrays& inputs, int64_t row, const Visit& visit) {
   }
 }
 
+/// A real scan costs tens of billions of products.
+template <class Visit>
+void for_rows_in_parallel(int64_t rows, const Visit& visit) {
+  constexpr int64_t kFewestRows = 1024;
+  const int64_t share = std::max(rows / std::max(std::thread::hardware_concurrency(), 1U) + 1, kFewestRows);
+  std::vector<std::future<void>> parts;
+  for (int64_t first = 0; first < rows; first += share) {
+    parts.push_back(std::async(std::launch::async, [&, first] {
+      for (int64_t row = first; row < std::min(first + share, rows); ++row) {
+        visit(row);
+      }
+    }));
+  }
+  std::ranges::for_each(parts, &std::future<void>::get);
+}
+
 /// As [outputs, taps, inputs].
 std::vector<double> plain_weights(const Array& weights, const Packing& packing, bool packed) {
   std::vector<double> plain(int64_t{packing.outputs} * packing.taps * packing.inputs);
@@ -146,8 +164,8 @@ Arrays reference_of(const Conv& op, const Arrays& inputs) {
                         static_cast<int>(affine.extents[1])};
   const std::vector<double> weights = plain_weights(inputs[3], packing, op.packed);
   Array output = Array::zeros(Proto::DOUBLE, {counted(inputs[2], inputs[1].extents[1]), packing.outputs});
-  std::vector<double> features(packing.inputs);
-  for (int64_t row = 0; row < output.extents[0]; ++row) {
+  for_rows_in_parallel(output.extents[0], [&](int64_t row) {
+    std::vector<double> features(packing.inputs);
     std::vector<double> sums(packing.outputs);
     for_each_source(inputs, row, [&](int64_t tap, int64_t source) {
       std::ranges::generate(features, [&, at = source * packing.inputs]() mutable { return inputs[0].get(at++); });
@@ -160,7 +178,7 @@ Arrays reference_of(const Conv& op, const Arrays& inputs) {
       output.set(at, activated(op, sums[channel] * affine.get(channel) + affine.get(packing.outputs + channel) +
                                        (op.residual ? inputs[5].get(at) : 0)));
     }
-  }
+  });
   return {output};
 }
 

@@ -184,3 +184,18 @@ def test_a_stack_of_shifted_copies_is_one_gather(shop, name, axis):
     shop.build(model, *OPTIMIZE, inputs={"x": normal(2, 3, 2, 13)})
     assert ("Pad" in types_in(shop.rewired)) == (name in ("filled", "wrapped"))
     shop.assert_same_as_original({"x": normal(1, 3, 2, 9 if name in ("left", "masked") else 5)})
+
+
+@pytest.mark.parametrize("release, left", [("8.6", ["offsets"]), ("10.8", ["rows", "fixed", "offsets"])])
+def test_a_cumsum_that_would_be_a_loop_is_folded_or_a_plugin(shop, release, left):
+    model = parse(
+        """g (float[N,5] x, int32[K] sizes) => (float[?,?] y, int32[?] offsets)
+        <int64 first = {0}, int64 last = {1}, float[1,5] mask = {1, 1, 0, 1, 0}> {
+        [named] rows = CumSum <reverse = 1> (x, last)  fixed = CumSum (mask, last)  y = Mul (rows, fixed)
+        offsets = CumSum (sizes, first) }""",
+        17,
+    )
+    inputs = {"x": normal(3, 5), "sizes": np.int32([4, 0, 7])}
+    shop.build(model, *OPTIMIZE, "--trt", release, inputs=inputs, engine=False)
+    assert [own.output[0] for own in shop.rewired.graph.node if own.op_type == "CumSum"] == left
+    shop.assert_same_as_original(inputs)

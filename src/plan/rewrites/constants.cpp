@@ -17,25 +17,6 @@ bool takes_written_weights(const Round& round, size_t index) {
   return round.graph.is_added(site.id) && model::is_standard(*site.node, "Conv DequantizeLinear Gemm QuantizeLinear");
 }
 
-/// Replaces the node by its results, if those are constants that TensorRT can hold.
-bool fold_node(Round& round, size_t index) {
-  const model::Site& site = round.site(index);
-  std::vector<std::pair<std::string, model::Array>> results;
-  for (const std::string& output : site.node->output()) {
-    if (!output.empty() && round.constants.of(index, output)) {
-      results.emplace_back(output, *round.constants.of(index, output));
-    } else if (!output.empty()) {
-      return false;
-    }
-  }
-  for (const auto& [name, values] : results) {
-    round.graph.add(index, model::make_constant(name, values));
-  }
-  round.graph.remove(index);
-  round.cure(index, "to its constant result");
-  return true;
-}
-
 void fold_inputs(Round& round, size_t index) {
   const model::Site& site = round.site(index);
   const bool is_written = takes_written_weights(round, index);
@@ -138,6 +119,24 @@ std::optional<model::Array> Constants::compute(size_t site, const std::string& n
   } catch (const Error&) {
     return std::nullopt;  // The compiler says why, if the node needs a plugin.
   }
+}
+
+bool fold_node(Round& round, size_t index) {
+  const model::Site& site = round.site(index);
+  std::vector<std::pair<std::string, model::Array>> results;
+  for (const std::string& output : site.node->output()) {
+    if (!output.empty() && round.constants.of(index, output)) {
+      results.emplace_back(output, *round.constants.of(index, output));
+    } else if (!output.empty()) {
+      return false;
+    }
+  }
+  for (const auto& [name, values] : results) {
+    round.graph.add(index, model::make_constant(name, values));
+  }
+  round.graph.remove(index);
+  round.cure(index, "to its constant result");
+  return true;
 }
 
 void fold_operands(Round& round) {

@@ -97,6 +97,9 @@ Value choose(const Values& tensors, const std::vector<model::Type>& types, const
 /// Whether the node only moves or picks the elements of its first input, so that it commutes with a change of type.
 bool only_moves(const onnx::NodeProto& node);
 
+/// Replaces the node by its results, if those are constants that TensorRT can hold.
+bool fold_node(Round& round, size_t index);
+
 /// Integers of any width, 4 bits included, as float32.
 model::Array unpacked(const model::Array& integers);
 
@@ -117,6 +120,7 @@ void gather_shifted_copies(Round& round);
 void roll_recurrences(Round& round);
 void keep_counts_on_device(Round& round);
 void rewrite_unpooling(Round& round);
+void replace_running_sums(Round& round);
 void widen_types(Round& round);
 
 }  // namespace plugsmith::plan

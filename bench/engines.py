@@ -22,6 +22,7 @@ from plugsmith import NATIVE
 
 Arrays = dict[str, Any]
 RANDOM = np.random.default_rng(0)
+OPTIMIZED = ("--fp16", "--optimize")
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def alone(node: str, element: str, shape: list[int], target: float, **constants:
 
 
 def network(make: Callable[[], networks.Network], target: float, first: float | None = None, level: int = 3) -> Engine:
-    return Engine(functools.partial(networks.export, make), ("--fp16", "--optimize"), target, first, level)
+    return Engine(functools.partial(networks.export, make), OPTIMIZED, target, first, level)
 
 
 def write_backbone(voxels: Any, path: Path) -> Arrays:
@@ -98,7 +99,9 @@ def all_engines(voxels: Any = None) -> dict[str, Engine]:
         "centerpoint": Engine(write_centerpoint, ("--capacity", "200000"), 1.2, None if voxels is None else 513),
         "deformable_detr": network(networks.deformable_detr, 1.5),
         "rt_detr": network(networks.rt_detr, 1.1),
-        "raft": network(networks.raft, 1.3),
+        "raft": Engine(
+            functools.partial(networks.export, networks.raft), (*OPTIMIZED, "-t", "LayerNormalization"), 1.3
+        ),
     }
     return {f"engine_{name}": engine for name, engine in engines.items()}
 

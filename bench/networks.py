@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -122,6 +124,25 @@ def raft() -> Network:
     return last_flow, (torch.rand(1, 3, 440, 1024), torch.rand(1, 3, 440, 1024))
 
 
+def normalize_natively(path: Path, rank: int) -> None:
+    """TensorRT 8.6.0 gives InstanceNormalization to cuDNN. Later parsers take the layer of LayerNormalization."""
+    model = onnx.load(path)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([1, -1] + [1] * (rank - 2)), "along_channels"))
+    nodes = []
+    for node in model.graph.node:
+        if node.op_type == "InstanceNormalization":
+            for position in (1, 2):
+                shaped = f"{node.output[0]}_{position}"
+                nodes.append(onnx.helper.make_node("Reshape", [node.input[position], "along_channels"], [shaped]))
+                node.input[position] = shaped
+            node.op_type = "LayerNormalization"
+            node.attribute.append(onnx.helper.make_attribute("axis", 2))
+        nodes.append(node)
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    onnx.save(model, path)
+
+
 def export(make: Callable[[], Network], path: Path) -> dict[str, Any]:
     """Gives the inputs. TorchScript's exporter lacks unpooling and the FFT."""
     torch.manual_seed(0)
@@ -131,4 +152,6 @@ def export(make: Callable[[], Network], path: Path) -> dict[str, Any]:
         dynamo = make in (segnet, lama)
         settings: dict[str, Any] = {"dynamo": dynamo, "opset_version": 18 if dynamo else 17, "input_names": names}
         plugsmith.torch.export(model.eval(), example, path, compare=False, **settings)
+    if make in (raft, deformable_detr):  # The latter's are group norms.
+        normalize_natively(path, 4 if make is raft else 3)
     return {name: tensor.numpy() for name, tensor in zip(names, example, strict=True)}

@@ -12,7 +12,9 @@ bool is_convolution(const onnx::NodeProto& node) { return model::is_standard(nod
 bool is_product(const onnx::NodeProto& node) { return model::is_standard(node, "Conv ConvTranspose Gemm MatMul"); }
 
 bool keeps_layout(const onnx::NodeProto& node) {
-  return is_pointwise(node) || model::is_standard(node, "AveragePool Concat InstanceNormalization MaxPool Resize");
+  return is_pointwise(node) ||
+         model::is_standard(
+             node, "AveragePool Concat GroupNormalization InstanceNormalization LayerNormalization MaxPool Resize");
 }
 
 bool keeps_type(const onnx::NodeProto& node) {

@@ -112,10 +112,15 @@ def test_a_reduction_is_not_repeated_for_each_element_under_a_pad():
     assert "Sum(" not in kernels_of(graph)[-1]
 
 
-@pytest.mark.parametrize("shape, stages", [("512,20000", 2), ("512,200", 0)])
+@pytest.mark.parametrize("shape, stages", [("5120,2000", 2), ("512,200", 0)])
 def test_both_reductions_of_a_large_softmax_down_columns_are_split(shape, stages):
     kernels = kernels_of(f"g (float[{shape}] x) => (float[?,?] y) {{ y = Softmax <axis = 0> (x) }}")
     assert sum("Parts for" in kernel for kernel in kernels) == stages
+
+
+@pytest.mark.parametrize("channels", [3, 21, 768])
+def test_a_softmax_over_channels_reads_its_input_in_one_kernel(channels):
+    assert len(kernels_of(f"g (float[N,{channels},H,W] x) => (float[?,?,?,?] y) {{ y = Softmax <axis = 1> (x) }}")) == 1
 
 
 def test_regions_that_share_a_plugin_get_the_stages_of_the_one_with_most(shop):
@@ -133,6 +138,10 @@ def test_a_window_with_a_table_of_weights_is_neither_a_column_nor_a_row(shop):
     shop.build(None, "--no-check", engine=False)
     (source,) = shop.out.glob("src/generated/*.cu")
     assert ("Parts" in source.read_text(), "run_rows" in source.read_text()) == (False, False)
+    assert "in tiles" in source.read_text()
+    for shape in [(1, 1, 1100, 136), (2, 1, 9, 4), (1, 1, 30, 7)]:
+        inputs = {"x": np.random.default_rng(0).random(shape, np.float32)}
+        assert_close(shop.run(inputs), onnxruntime_outputs(shop.model, inputs), atol=2e-4)
 
 
 @pytest.mark.parametrize("axis", [0, 1])

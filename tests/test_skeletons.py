@@ -9,6 +9,8 @@ from support import Workshop, assert_close, needs_gpu, onnxruntime_outputs, pars
 GRAPHS = {
     "add": "(float16[?,?] a, float16[?,?] b) => (float16[?,?] y) { s = Add (a, b) y = Relu (s) }",
     "softmax": "(float[?,?] a) => (float[?,?] y) { y = Softmax (a) }",
+    "columns": "(float[?,20,?] a) => (float[?,?,?] y) { y = Softmax <axis = 1> (a) }",
+    "classes": "(float[?,3,?] a) => (float[?,?,?] y) { y = Softmax <axis = 1> (a) }",
     "total": "(float[?,?] a) => (float y) { y = ReduceMax <keepdims = 0> (a) }",
     "cumsum": "(int32[?,?,?] a) => (int32[?,?,?] y) <int64 axis = {1}> { y = CumSum (a, axis) }",
     "top": "(float[?,?] a, int64[1] k) => (float[?,?] y, int64[?,?] i) { y, i = TopK (a, k) }",
@@ -42,6 +44,8 @@ class Library:
         """One run for all cases: the plugin's part of the model is copied for each."""
         model, inputs = parse("g () => () {}", plugsmith=1), {}
         part = part_of(self.rewired, f"{name}/")
+        if name == "columns":  # Its declared length only chose the schedule.
+            part.graph.input[0].type.tensor_type.shape.dim[1].Clear()
         for index, arrays in enumerate(cases):
             model.graph.MergeFrom(onnx.compose.add_prefix_graph(part.graph, f"{index}/"))
             inputs |= {f"{index}/{value.name}": array for value, array in zip(part.graph.input, arrays, strict=True)}
@@ -77,13 +81,22 @@ def test_map_with_tails_broadcasts_and_nothing(library):
     library.expect("add", cases, lambda a, b: np.maximum(a + b, 0))
 
 
+def softmax(a):
+    terms = np.exp(a.astype(float))
+    return terms / terms.sum(1, keepdims=True)
+
+
+def test_columns_from_one_thread_to_beyond_the_registers(library):
+    shapes = [(2, 1, 70), (1, 16, 131), (3, 20, 23), (1, 130, 40), (1, 600, 19), (1, 2051, 9), (0, 3, 2), (2, 5, 1)]
+    library.expect("columns", [[normal(*shape)] for shape in shapes], softmax, 1e-6)
+    library.expect("classes", [[normal(*shape)] for shape in [(2, 3, 64), (1, 3, 1031), (3, 3, 1)]], softmax, 1e-6)
+
+
 def test_rows_from_one_thread_to_beyond_the_registers(library):
     cases = [
         [normal(*shape)] for shape in [(70, 1), (9, 5), (5, 128), (3, 513), (2, 8192), (2, 8200), (1, 8211), (0, 3)]
     ]
-    library.expect(
-        "softmax", cases, lambda a: np.exp(a.astype(float)) / np.exp(a.astype(float)).sum(1, keepdims=True), 1e-6
-    )
+    library.expect("softmax", cases, softmax, 1e-6)
     library.expect("total", [[normal(*shape)] for shape in [(1, 1), (7, 3001), (8, 4096)]], np.max)
 
 
@@ -147,7 +160,7 @@ def test_determinants(library):
 
 def test_resize_at_even_and_odd_sizes(library):
     single = parse("g " + GRAPHS["twice"].replace("float16", "float"))
-    cases = [[normal(*shape, dtype=np.float16)] for shape in [(1, 2, 4, 8), (2, 1, 5, 7), (1, 1, 1, 1)]]
+    cases = [[normal(*shape, dtype=np.float16)] for shape in [(1, 2, 4, 8), (1, 1, 3, 4), (2, 1, 5, 7), (1, 1, 1, 1)]]
     library.expect("twice", cases, lambda a: onnxruntime_outputs(single, {"a": a.astype(np.float32)})["y"], 2**-10)
 
 

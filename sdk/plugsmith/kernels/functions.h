@@ -6,6 +6,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "plugsmith/device/math.h"
 #include "plugsmith/scalar.h"
 
 namespace plugsmith {
@@ -131,6 +132,15 @@ PLUGSMITH_HOST_DEVICE Index saturated(int64_t value) {
   return static_cast<Index>(minimum<int64_t>(maximum<int64_t>(value, -kHighest<Index>), kHighest<Index>));
 }
 
+/// e^x for a softmax's terms, in 2 instructions for 8. Its error is like that which rounding left in the difference x.
+PLUGSMITH_HOST_DEVICE float exp_of_difference(float x) {
+#ifdef __CUDA_ARCH__
+  return fast_exp2(x * 1.44269504F);
+#else
+  return std::exp2(x * 1.44269504F);
+#endif
+}
+
 /// The normal distribution's cumulative function, within 3e-7, in half the instructions of erf: formula 26.2.17 of
 /// Abramowitz and Stegun's Handbook of Mathematical Functions.
 PLUGSMITH_HOST_DEVICE float normal_cdf(float x) {
@@ -138,7 +148,7 @@ PLUGSMITH_HOST_DEVICE float normal_cdf(float x) {
   float density = x * x * -0.72134752F - 1.32574806F;  // Its logarithm to base 2
 #ifdef __CUDA_ARCH__
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(t));
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(density));
+  density = fast_exp2(density);
 #else
   t = 1 / t;
   density = std::exp2(density);

@@ -1,4 +1,4 @@
-// The skeleton for reductions along contiguous rows, and for what is then computed from them: softmax, normalisations.
+// The skeleton for reductions along rows, and for what is then computed from them: softmax, normalisations.
 //
 //   template <class Index, int kWidth>
 //   struct Body {
@@ -10,6 +10,8 @@
 //   };
 //
 // A team of threads shares a row. It is as large as it must be to hold the row in registers, so memory is read once.
+// `run_columns` is for rows that run across memory, such as the channels of a planar image. A block then takes
+// neighbouring rows, and so do a warp's threads.
 #pragma once
 
 #include "plugsmith/kernels/chain.h"
@@ -32,7 +34,8 @@ struct Row {
   Index items;  ///< The row's items, or 0 for a team beyond the last row
   int member;
   int team;
-  bool leads;  ///< True for one thread of each real row
+  bool leads;            ///< True for one thread of each real row
+  int column_bits = -1;  ///< If the block's teams are interleaved, the bits of a thread's index that choose its team
 
   /// Calls `visit` with each Place that is this thread's.
   template <class Visit>
@@ -63,7 +66,7 @@ struct Row {
 
   template <class Combine, class T>
   PLUGSMITH_DEVICE T reduce(Combine /*combine*/, T value) const {
-    return team_reduce<Combine>(value, team);
+    return column_bits >= 0 ? column_reduce<Combine>(value, column_bits) : team_reduce<Combine>(value, team);
   }
 };
 
@@ -79,6 +82,20 @@ __global__ void __launch_bounds__(kLargestTeam) rows_kernel(const Body body, Ind
   const Index row = static_cast<Index>(blockIdx.x) * (blockDim.x >> team_bits) + (threadIdx.x >> team_bits);
   const bool real = row < rows;
   body(Row<Index, Width>{real ? row : rows - 1, real ? items : 0, member, team, real && member == 0});
+}
+
+constexpr int kLargestColumnBlock = 1024;
+
+template <class Body, class Index>
+__global__ void __launch_bounds__(kLargestColumnBlock)
+    columns_kernel(const Body body, Index rows, Index items, int column_bits) {
+  pdl_wait_and_trigger();
+  const int columns = 1 << column_bits;
+  const auto member = static_cast<int>(threadIdx.x >> column_bits);
+  const Index row = static_cast<Index>(blockIdx.x) * columns + (static_cast<int>(threadIdx.x) & (columns - 1));
+  const bool real = row < rows;
+  body(Row<Index, 1>{real ? row : rows - 1, real ? items : 0, member, static_cast<int>(blockDim.x >> column_bits),
+                     real && member == 0, column_bits});
 }
 
 template <class Body, class Index, int Width, class Problem>
@@ -102,6 +119,23 @@ Status run_rows(const Problem& problem) {
     }
   }
   return detail::rows_at_width<Body<Index, 1>, Index, 1>(problem);
+}
+
+/// A block has a warp's width of columns, and as few as 8 where they are long.
+template <template <class, int> class Body, class Index, class Problem>
+Status run_columns(const Problem& problem) {
+  constexpr int kFewestColumns = 8;
+  constexpr int kFewestThreads = 128;
+  const int64_t rows = Body<Index, 1>::rows(problem);
+  const int64_t items = Body<Index, 1>::items(problem);
+  const int wanted =
+      power_of_two(divide_up(items, Row<Index, 1>::kSlots), 1, detail::kLargestColumnBlock / kFewestColumns);
+  const int threads = std::clamp(wanted * kWarpSize, kFewestThreads, detail::kLargestColumnBlock);
+  const int columns = threads / wanted;
+  return launch_with_pdl(detail::columns_kernel<Body<Index, 1>, Index>,
+                         {divide_up(rows, columns), threads, threads * sizeof(int64_t)}, problem.stream,
+                         Body<Index, 1>(problem), static_cast<Index>(rows), static_cast<Index>(items),
+                         __builtin_ctz(columns));
 }
 
 }  // namespace plugsmith

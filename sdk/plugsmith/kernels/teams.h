@@ -1,6 +1,7 @@
 // Reductions and scans across threads. Every thread of the block must make each call.
 #pragma once
 
+#include "plugsmith/device/math.h"
 #include "plugsmith/device/memory.h"
 #include "plugsmith/device/warp.h"
 #include "plugsmith/kernels/functions.h"
@@ -32,6 +33,32 @@ PLUGSMITH_DEVICE T team_reduce(T value, int team) {
     }
   }
   return value;
+}
+
+/// Combines the values of the block's threads whose indices end in the same `column_bits`. It needs shared memory for a
+/// value of each thread.
+template <class Combine, class T>
+PLUGSMITH_DEVICE T column_reduce(T value, int column_bits) {
+  const auto within_warp = [&](T own) {
+    for (int distance = 1 << column_bits; distance < kWarpSize; distance *= 2) {
+      own = Combine()(own, static_cast<T>(shuffle_xor(+own, distance)));
+    }
+    return own;
+  };
+  T* partial = shared_memory<T>();
+  value = within_warp(value);
+  __syncthreads();
+  partial[threadIdx.x] = value;
+  __syncthreads();
+  // Each `width` threads have one result for each column. A warp's threads of one column take turns to read those.
+  const unsigned width = greater(1 << column_bits, kWarpSize);
+  const unsigned own = threadIdx.x & (width - 1);
+  value = Combine::template kIdentity<T>;
+  for (unsigned place = own + (own >> column_bits) * width; place < blockDim.x;
+       place += (width >> column_bits) * width) {
+    value = Combine()(value, partial[place]);
+  }
+  return within_warp(value);
 }
 
 /// Combines the values of lanes 0 up to and including this one.

@@ -132,6 +132,7 @@ const Function kFunctions[] = {
        return with_scalar(type, [&]<class T>(T) { return number_of(truncated_remainder(value_of<T>(x[0]), value_of<T>(x[1]))); }); }},
     {"shift_left", "shift_left<{0}>({1}, {2})", 2, [](Scalar type, Numbers x) { return on_integers(type, x, [](auto a, auto b) { return shift_left(a, b); }); }},
     {"shift_right", "shift_right<{0}>({1}, {2})", 2, [](Scalar type, Numbers x) { return on_integers(type, x, [](auto a, auto b) { return shift_right(a, b); }); }},
+    {"exp_of_difference", "exp_of_difference({1})", 4, [](Scalar, Numbers x) { return number_of(std::exp(x[0].real)); }},
     {"normal_cdf", "normal_cdf({1})", 12, [](Scalar, Numbers x) { return number_of(std::erfc(-x[0].real * M_SQRT1_2) / 2); }},
     {"saturated", "saturated<{0}>({1})", 2, [](Scalar, Numbers x) { return x[0]; }},
     {"bit_cast", "bit_cast<{0}, {3}>({1})", 0, reinterpret},

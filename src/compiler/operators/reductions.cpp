@@ -179,11 +179,14 @@ Tensor softmax(const Tensor& x, int axis, bool logarithm) {
   const Tensor largest = over_axis(Op::kMax, x, "largest");
   const auto shifted = [&](Indices i) { return x(i) - largest(i.with(axis, 0)); };
   if (!logarithm) {
+    const auto term = [&](Indices i) {
+      return call(x.type() == Scalar::kFloat32 ? "exp_of_difference" : "exp", {shifted(i)});
+    };
     const auto share_of_row = [&](Indices i) {
-      return 1 / sum({x.shape[axis]}, [&](Indices k) { return exp(shifted(i.with(axis, k[0]))); });
+      return 1 / sum({x.shape[axis]}, [&](Indices k) { return term(i.with(axis, k[0])); });
     };
     const Tensor scale = compute(precise(x), x.shape.with(axis, 1), share_of_row, "scale");
-    return compute(x.element, x.shape, [&](Indices i) { return exp(shifted(i)) * scale(i.with(axis, 0)); });
+    return compute(x.element, x.shape, [&](Indices i) { return term(i) * scale(i.with(axis, 0)); });
   }
   // The largest terms are exactly 1, and would swallow the others, on which a small loss depends.
   const Tensor ties = over_axis(

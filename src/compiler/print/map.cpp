@@ -12,7 +12,7 @@ std::string summary_of(const MapKernel& kernel) {
   const std::array<std::string, 5> by_layout = {
       "one element for each thread", fmt::format("{} neighbours for each thread", lanes),
       fmt::format("{} planes for each thread, which share their coordinates", lanes),
-      fmt::format("{} neighbours for each thread, in tiles that transpose", lanes),
+      fmt::format("{} neighbours for each thread, in tiles", lanes),
       "an element of each quarter of a row for each thread"};
   return by_layout.at(static_cast<size_t>(kernel.layout)) +
          (kernel.repeat.defined() ? fmt::format(", in each of {} rows", kernel.scalar_unroll) : "");

@@ -63,11 +63,15 @@ Kernel print_kernel(const RowSchedule& schedule, Symbols& symbols) {
   const std::string name = symbols.names.fresh_type(stage.name);
   Code extras;
   extras.add(print_count(symbols, "rows", stage.shape().product())).add(print_count(symbols, "items", lanes.items));
-  extras.add(print_fits(symbols, lanes));
+  if (!schedule.is_strided) {
+    extras.add(print_fits(symbols, lanes));
+  }
   return {print_struct(name, true, body, extras, "void operator()(const Row<Index, kWidth>& row)"),
-          fmt::format("run_rows<{}, Index, {}>(problem)", name, lanes.vector_width), "rows",
-          fmt::format("{}: a team of threads for each row, which makes {} in registers", name,
-                      count_of(schedule.reductions.size(), "reduction"))};
+          schedule.is_strided ? fmt::format("run_columns<{}, Index>(problem)", name)
+                              : fmt::format("run_rows<{}, Index, {}>(problem)", name, lanes.vector_width),
+          "rows",
+          fmt::format("{}: a team of threads for each {}, which makes {} in registers", name,
+                      schedule.is_strided ? "column" : "row", count_of(schedule.reductions.size(), "reduction"))};
 }
 
 }  // namespace plugsmith::compiler

@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t kEnoughPartials = 1 << 19;  // To fill a large GPU with threads that take a vector each
 constexpr int64_t kShortestPart = 32;
 constexpr int64_t kLongestUnsplit = 1024;
+constexpr int64_t kLongestInRegisters = 2048;  // What kernels/rows.h holds
 constexpr int64_t kManyElements =
     1 << 22;  // With so many, another launch costs nothing, and shorter columns are split.
 
@@ -25,7 +26,7 @@ Exprs variables_of(const Stage& stage, Expr reduction) {
 bool is_large_column(const Program& program, const Stage& stage, Expr reduction) {
   const int64_t length = program.declared_value(Nest(reduction).shape.product()).value_or(0);
   const int64_t results = program.declared_value(extents_of(variables_of(stage, reduction)).product()).value_or(0);
-  return length > 4 * kShortestPart && results < kEnoughPartials / 2 && results >= kManyElements / length;
+  return length >= 3 * kShortestPart && results < kEnoughPartials / 2 && results >= kManyElements / length;
 }
 
 /// Whether it runs over a whole axis of a tensor. A window is short, and is shared with its neighbours.
@@ -82,6 +83,16 @@ bool has_large_column(const Program& program, const Stage& stage) {
          std::ranges::any_of(collect(stage.expressions(), Op::kReduce), [&](Expr reduction) {
            return is_large_column(program, stage, reduction) && is_long_column(program, stage, reduction);
          });
+}
+
+Expr short_column_length(const Program& program, const Stage& stage) {
+  const Exprs reductions = collect(stage.expressions(), Op::kReduce);
+  if (!stage.is<routine::Map>() || reductions.empty()) {
+    return {};
+  }
+  const Expr length = Nest(reductions[0]).shape.product();
+  return length->is_dimension && program.declared_value(length).value_or(kUnbounded) <= kLongestInRegisters ? length
+                                                                                                            : Expr();
 }
 
 void split_long_columns(Program& program) {

@@ -1,4 +1,4 @@
-// Reductions across memory, as down the columns of a matrix, where a thread has each result.
+// Reductions across memory, as down the columns of a matrix.
 #pragma once
 
 #include "compiler/ir/program.h"
@@ -11,5 +11,8 @@ void split_long_columns(Program& program);
 
 /// Whether the stage has such a reduction, over so many elements that fusion should leave it alone to be split.
 bool has_large_column(const Program& program, const Stage& stage);
+
+/// The length of the stage's reductions, if the model's extents let a team of threads hold a column in registers.
+Expr short_column_length(const Program& program, const Stage& stage);
 
 }  // namespace plugsmith::compiler

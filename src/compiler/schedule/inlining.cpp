@@ -3,6 +3,7 @@
 
 #include "compiler/schedule/columns.h"
 #include "compiler/schedule/fusion.h"
+#include "compiler/schedule/kernel.h"
 #include "compiler/schedule/rows.h"
 
 namespace plugsmith::compiler {
@@ -22,7 +23,8 @@ struct Cost {
 struct Producer {
   size_t stage;
   Cost cost;
-  Expr row_length;  ///< The rows' length, if it is one value for each row of a reduction along memory
+  Expr row_length;  ///< The rows' length, if it is one value for each row of a reduction that a team can share
+  bool is_strided;  ///< Whether those rows run across memory
 };
 
 struct Use {
@@ -88,8 +90,12 @@ class Inliner {
   Producer describe(size_t position) const {
     const Stage& stage = *stages_[position];
     const auto layout = row_layout(stage);
-    Producer producer{
-        position, {}, layout && stage.shape().slice(layout->rank).product().is(1) ? layout->length : Expr()};
+    Producer producer{position, {}, {}, !layout};
+    if (!layout) {
+      producer.row_length = short_column_length(program_, stage);
+    } else if (extents_of(layout->axes.along(stage)).product().is(1)) {
+      producer.row_length = layout->length;
+    }
     walk({stage.stores[0].value}, [&](Expr e) {
       const auto before = e->op == Op::kLoad ? producers_.find(e->buffer) : producers_.end();
       const Cost own = before != producers_.end() && before->second.cost.is_cheap()
@@ -99,6 +105,7 @@ class Inliner {
       if (before != producers_.end() && !producer.row_length.defined() &&
           same(e->buffer->shape.product(), stage.shape().product())) {
         producer.row_length = before->second.row_length;
+        producer.is_strided = before->second.is_strided;
       }
       return !e->is_dimension;
     });
@@ -121,9 +128,10 @@ class Inliner {
   Exprs loops_around(const Use& use) const {
     const Stage& consumer = *stages_[use.stage];
     const auto layout = row_layout(consumer);
-    Exprs loops = consumer.is<routine::Map>()
-                      ? consumer.variables.slice(0, layout ? layout->rank : consumer.variables.rank())
-                      : Exprs();
+    Exprs loops = layout ? layout->axes.across(consumer) : Exprs();
+    if (!layout && consumer.is<routine::Map>()) {
+      loops = consumer.variables;
+    }
     std::ranges::copy_if(use.load->free, std::back_inserter(loops), [&](Expr v) { return !loops.contains(v); });
     return loops;
   }
@@ -150,14 +158,25 @@ class Inliner {
     return stages_[use.stage]->is<routine::Map>() && evaluations && elements && *evaluations <= 2 * *elements;
   }
 
+  /// Whether the consumer repeats the load only along a short axis, across which a thread shares the value.
+  bool is_shared_by_repeats(const Use& use) const {
+    const Stage& consumer = *stages_[use.stage];
+    Exprs others = consumer.variables;
+    std::erase_if(others, [&](Expr v) { return v->op != Op::kVariable || depends_on(use.load, v); });
+    return consumer.is<routine::Map>() && collect(consumer.expressions(), Op::kReduce).empty() && others.size() == 1 &&
+           !same(others[0], consumer.variables[-1]) &&
+           extent_of(others[0]).integer().value_or(kUnbounded) <= kMostRepeats &&
+           same(consumer.shape().product(), extent_of(others[0]) * use.load->buffer->shape.product());
+  }
+
   /// Whether the consumer can compute the value once for each of its rows.
   bool fits_rows(const Producer& producer, const Use& use) const {
     const Stage& consumer = *stages_[use.stage];
-    const int rank = row_rank(consumer, use.load->free, producer.row_length).value_or(-1);
+    const auto axes = row_axes(consumer, use.load->free, producer.row_length);
     const auto layout = row_layout(consumer);
-    return consumer.is<routine::Map>() && rank >= 0 &&
-           same(consumer.shape().slice(0, rank).product(), use.load->buffer->shape.product()) &&
-           (!layout || (same(layout->length, producer.row_length) && layout->rank == rank));
+    return consumer.is<routine::Map>() && axes && axes->is_column(consumer) == producer.is_strided &&
+           same(extents_of(axes->across(consumer)).product(), use.load->buffer->shape.product()) &&
+           (!layout || (same(layout->length, producer.row_length) && layout->axes == axes));
   }
 
   bool pays(const Producer& producer, const std::vector<Use>& uses, bool is_output) const {
@@ -175,6 +194,10 @@ class Inliner {
     if (is_local && uses.size() == 1 && producer.cost.is_cheaper_than_memory() && reads_at_most_twice(uses[0])) {
       return true;
     }
+    if (is_local && producer.cost.loads > 1 && !stages_[producer.stage]->stores[0].value->reduces && uses.size() == 1 &&
+        is_shared_by_repeats(uses[0])) {
+      return true;
+    }
     if (!is_local || !all([&](const Use& use) { return reads_once(use); })) {
       return false;
     }
@@ -183,10 +206,11 @@ class Inliner {
              uses.size() * producer.cost.work <= 32;
     }
     // A reduction inside another would leave too few threads.
-    return !producer.row_length.defined() && !has_large_column(program_, *stages_[producer.stage]) &&
-           uses.size() == 1 && stages_[uses[0].stage]->is<routine::Map>() &&
-           std::ranges::all_of(uses[0].load->free,
-                               [&](Expr v) { return stages_[uses[0].stage]->variables.contains(v); });
+    return (!producer.row_length.defined() || producer.is_strided) &&
+           !has_large_column(program_, *stages_[producer.stage]) && uses.size() == 1 &&
+           stages_[uses[0].stage]->is<routine::Map>() && std::ranges::all_of(uses[0].load->free, [&](Expr v) {
+             return stages_[uses[0].stage]->variables.contains(v);
+           });
   }
 
   static void move_into(const Stage& producer, Stage& consumer) {

@@ -101,7 +101,8 @@ std::string dump_decided(const RowSchedule& schedule) {
   for (const auto& [combine, accumulator, term] : schedule.reductions) {
     bindings.push_back({std::string(functor_of(combine)), accumulator, term});
   }
-  return fmt::format("row schedule: vector width {}\n{}", schedule.lanes.vector_width,
+  return fmt::format("{} schedule: vector width {}\n{}", schedule.is_strided ? "column" : "row",
+                     schedule.lanes.vector_width,
                      dump_stage(schedule.stage, {schedule.lanes.item, schedule.lanes.lane}, bindings));
 }
 
@@ -145,7 +146,10 @@ std::vector<KernelSchedule> candidates(const Stage& stage) {
   } else if (!stage.is<routine::Map>()) {
     all.emplace_back(schedule_routine(stage, !prefers_streaming(stage)));
   } else if (row_layout(stage)) {
-    all.insert(all.end(), {schedule_rows(stage, 2), schedule_rows(stage, 8, 0), schedule_map(stage)});
+    all.insert(all.end(), {schedule_rows(stage, 2), schedule_rows(stage, 8, 0)});
+    if (!std::get<RowSchedule>(all[0]).has_columns) {  // Else each element would repeat its row's reductions.
+      all.emplace_back(schedule_map(stage));
+    }
   } else {
     add_map_candidates(stage, all);
   }

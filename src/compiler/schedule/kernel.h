@@ -5,6 +5,9 @@
 
 namespace plugsmith::compiler {
 
+/// The longest fixed axis that a thread takes whole.
+constexpr int kMostRepeats = 4;
+
 /// One body for the sdk's kernels/map.h. A thread takes items, which are the values of the stage's variables.
 struct MapKernel {
   /// What an item's lanes are.
@@ -12,7 +15,7 @@ struct MapKernel {
     kScalar,      ///< A thread has single elements.
     kContiguous,  ///< Neighbours along the innermost axis, accessed as vectors
     kPlanes,      ///< Places along an outer axis, which share the work on the inner ones
-    kTiles,       ///< As kContiguous, but a warp has a tile, so that reads along another axis are whole sectors too
+    kTiles,       ///< As kContiguous, but in tiles: for reads along another axis, or for those that rows share
     kQuarters,    ///< An element of each quarter of the innermost axis
   };
 
@@ -22,7 +25,7 @@ struct MapKernel {
   int vector_width = 1;   ///< The width where the lanes' conditions hold. Elsewhere, and for a tail, it is 1.
   int scalar_unroll = 1;  ///< A thread's items at a width of 1
   int vector_unroll = 1;  ///< A thread's items at a greater width
-  Expr repeat = {};       ///< If an item is unrolled over neighbouring rows instead, the variable over those
+  Expr repeat = {};  ///< If an item is unrolled over neighbouring rows or a short axis instead, the variable over those
 };
 
 struct MapSchedule {
@@ -50,6 +53,7 @@ struct RowSchedule {
   std::vector<Kept> kept = {};
   std::vector<Reduction> reductions = {};
   bool has_columns = false;  ///< Whether the stores are made for each element, and not once for the row
+  bool is_strided = false;   ///< Whether neighbouring threads take neighbouring rows, and not places in one
 };
 
 /// The operands and the epilogue for kernels/product.h, which picks the tile size when it is launched.
@@ -90,7 +94,7 @@ std::string dump_schedule(const KernelSchedule& schedule);
 
 // The parts of `choose_schedule` and `candidates`.
 
-MapSchedule schedule_map(const Stage& stage);
+MapSchedule schedule_map(const Stage& stage, int most_tile_lanes = 8);
 void add_map_candidates(const Stage& stage, std::vector<KernelSchedule>& all);
 
 /// The stage must have a `row_layout`.

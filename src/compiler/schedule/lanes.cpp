@@ -109,6 +109,30 @@ bool Lanes::align(const Run& run) {
   return true;
 }
 
+/// For a load whose place is clamped to the row, as a Resize's taps are: the lanes that fall within the item's own
+/// vector come from that, and only those beyond its ends are loaded alone.
+std::optional<Expr> Lanes::read_around_vector(Expr e) {
+  const Expr clamped = lane_part(e->args[1], lane);
+  Expr place = clamped;
+  while (place->op == Op::kMin || place->op == Op::kMax) {
+    const bool is_first = depends_on(place->args[0], lane);
+    const Expr bound = place->args[is_first ? 1 : 0];
+    if (place->op == Op::kMax ? !bound.is(0) : !same((bound + 1) / width, items)) {
+      return std::nullopt;
+    }
+    place = place->args[is_first ? 0 : 1];
+  }
+  const Expr own = place - item * width;
+  const Run run{e->buffer, e->args[1] - clamped + item * width, 1};
+  if (same(place, clamped) || own->free.size() != 1 || depends_on(e->args[0], lane) || e->args[1]->reads ||
+      e->args[0]->reads || !align(run)) {
+    return std::nullopt;
+  }
+  const Expr is_within = own >= 0 && own < width;
+  return select(is_within, lane_of(vector_load(*e->buffer, e->args[0], run.start, 1), clamp(own, 0, width - 1)),
+                guarded(e, !is_within));
+}
+
 Exprs Lanes::vectorize(const Exprs& values, const std::vector<Store>& stores, int most) {
   ExprMap<Run> loads;
   vector_width = static_cast<int>(std::bit_floor<unsigned>(most == kExactly8 ? 8 : std::max(most / period, 1)));
@@ -152,6 +176,9 @@ Exprs Lanes::vectorize(const Exprs& values, const std::vector<Store>& stores, in
       const Expr guard = rewrite(e->args[0]);
       const Expr vector = vector_load(*e->buffer, guard, rewrite(run->second.start), run->second.length);
       return done[e] = lane_of(vector, e->args[1] - run->second.start);
+    }
+    if (const auto around = e->op == Op::kLoad && vector_width > 1 ? read_around_vector(e) : std::nullopt) {
+      return done[e] = *around;
     }
     Node node{e->op, e->type, {}, e->value, e->combine, e->function, e->buffer};
     std::ranges::transform(e->args, std::back_inserter(node.args), rewrite);

@@ -51,6 +51,7 @@ class Lanes {
 
   std::optional<Run> run_of(Buffer* buffer, const Exprs& offsets, Expr guard) const;
   bool align(const Run& run);
+  std::optional<Expr> read_around_vector(Expr load);
 
   ExprMap<Expr> store_starts_;
 };

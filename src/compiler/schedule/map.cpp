@@ -10,7 +10,8 @@ namespace {
 using Layout = MapKernel::Layout;
 
 constexpr int kTileRows = 32;
-constexpr int kLeastColumns = 16;  // Of a tensor that is worth tiles
+constexpr int kLeastColumns = 16;            // Of a tensor that is worth tiles
+constexpr int kMostTiledElements = 1 << 29;  // Padding may double the items, which must still fit 32 bits.
 
 MapKernel along_memory(Stage stage, int period, int most_lanes) {
   const Expr inner = stage.variables[-1];
@@ -151,36 +152,65 @@ std::optional<int> transposed_axis(const Stage& stage) {
   return std::nullopt;
 }
 
-/// Orders the items so that a few neighbouring threads write whole sectors, and the next take the following places on
-/// `axis`, which they read together. At the edges, several threads store the same elements.
-MapKernel in_tiles(Stage stage, int axis) {
-  const Expr run = extent(max(8 / width_symbol(), model::size_of(stage.stores[0].buffer->element) <= 2 ? 2 : 4));
+/// Orders the items by tiles, which have `height` places on `axis` and `run` items of the innermost axis. At the edges,
+/// several threads store the same elements.
+MapKernel in_tiles(Stage stage, int axis, Expr height, Expr run, int most_lanes = 8) {
   const Expr rows = extent_of(stage.variables[axis]);
   const Expr columns = extent_of(stage.variables[-1]);
   Lanes lanes(columns, 1, width_symbol());
-  const Exprs tiled = {variable("band", extent(divide_up(rows, kTileRows))),
-                       variable("tile", divide_up(lanes.items, run)), variable("row", kTileRows),
-                       variable("place", run)};
+  const Exprs tiled = {variable("band", extent(divide_up(rows, height))), variable("tile", divide_up(lanes.items, run)),
+                       variable("row", height), variable("place", run)};
   lanes.item = named(min(tiled[1] * run + tiled[3], lanes.items - 1), "column");
-  const Expr row = named(min(tiled[0] * kTileRows + tiled[2], rows - 1), stage.variables[axis]->name);
+  const Expr row = named(min(tiled[0] * height + tiled[2], rows - 1), stage.variables[axis]->name);
   stage.transform(substitution({stage.variables[axis], stage.variables[-1]}, {row, lanes.position()}));
   stage.variables = stage.variables.without(stage.variables.rank() - 1).without(axis) + tiled;
-  stage.stores = with_expressions(stage.stores, lanes.vectorize(expressions_of(stage.stores), stage.stores));
+  stage.stores =
+      with_expressions(stage.stores, lanes.vectorize(expressions_of(stage.stores), stage.stores, most_lanes));
   lanes.mark_vector_stores(stage.stores);
   const Expr divides = is_multiple(columns, lanes.vector_width);
   lanes.require_first(divides);
   return {std::move(stage), Layout::kTiles, lanes, divides.is(0) ? 1 : lanes.vector_width};
 }
 
-/// Tiles need both axes to be long. Their padding may double the items, which must still fit 32 bits.
+/// A few neighbouring threads write whole sectors, and the next take the following places on `axis`, which they read
+/// together.
+MapKernel transposing(const Stage& stage, int axis, int most_lanes) {
+  const int least = model::size_of(stage.stores[0].buffer->element) <= 2 ? 2 : 4;
+  return in_tiles(stage, axis, kTileRows, extent(max(8 / width_symbol(), least)), most_lanes);
+}
+
+/// Whether each row sums a window of rows, which overlaps those of its neighbours.
+bool has_window_of_rows(const Stage& stage) {
+  const Exprs reductions = collect(stage.expressions(), Op::kReduce);
+  const auto is_window = [&](Expr e) {
+    return std::ranges::any_of(terms_of(e->args[1]), [&](const Term& term) {
+      return depends_on(term.value(), stage.variables[-2]) && depends_on(term.value(), reductions[0]->args[0]);
+    });
+  };
+  return stage.variables.rank() > 1 && !reductions.empty() && std::ranges::any_of(loads_in(reductions), is_window);
+}
+
+/// A block takes a piece of several rows, so that L1 serves what their windows share.
+MapKernel sharing_windows(const Stage& stage) {
+  const auto even_share = [](Expr length, int most) {
+    return extent(max(divide_up(length, max(divide_up(length, most), 1)), 1));
+  };
+  return in_tiles(stage, stage.variables.rank() - 2, even_share(extent_of(stage.variables[-2]), 8),
+                  even_share(extent_of(stage.variables[-1]) / width_symbol(), 32));
+}
+
+/// Tiles need both axes to be long.
 Expr suits_tiles(const Stage& stage, int axis) {
   return extent_of(stage.variables[axis]) >= kTileRows && extent_of(stage.variables[-1]) >= kLeastColumns &&
-         stage.shape().product() < 1 << 29;
+         stage.shape().product() < kMostTiledElements;
 }
 
 /// A reduction reads far more than it writes, so its threads go along the axis on which it reads neighbours.
 void follow_reads(Stage& stage) {
-  const Exprs loads = loads_in(collect(stage.expressions(), Op::kReduce));
+  Exprs loads = loads_in(collect(stage.expressions(), Op::kReduce));
+  std::erase_if(loads, [&](Expr e) {  // Those that stay in one place are served by the cache.
+    return std::ranges::all_of(e->args[1]->free, [&](Expr v) { return stage.variables.contains(v); });
+  });
   const auto reads_along = [&](Expr variable) {
     return variable->op == Op::kVariable &&
            std::ranges::any_of(loads, [&](Expr e) { return step_of(e, variable).is(1); });
@@ -197,6 +227,21 @@ void follow_reads(Stage& stage) {
   }
 }
 
+/// Makes a short axis the repeats of an item, if they all read the same elements, as in a softmax over three classes.
+Expr share_short_axis(Stage& stage) {
+  const Exprs loads = stage.loads();
+  for (int axis = 0; axis + 1 < stage.variables.rank() && may_have_lanes(stage) && !reads_own_stores(stage); ++axis) {
+    const Expr repeat = stage.variables[axis];
+    const auto is_shared = [&](Expr e) { return !depends_on(e, repeat) && depends_on(e, stage.variables[-1]); };
+    const int64_t length = extent_of(repeat).integer().value_or(kUnbounded);
+    if (length > 1 && length <= kMostRepeats && std::ranges::count_if(loads, is_shared) >= length) {
+      stage.variables = stage.variables.without(axis);
+      return repeat;
+    }
+  }
+  return {};
+}
+
 Stage collapsed(Stage stage) {
   collapse_axes(stage, 0, stage.variables.rank());
   follow_reads(stage);
@@ -205,17 +250,21 @@ Stage collapsed(Stage stage) {
 
 }  // namespace
 
-MapSchedule schedule_map(const Stage& original) {
+MapSchedule schedule_map(const Stage& original, int most_tile_lanes) {
   const Stage stage = collapsed(original);
   const int period = stage.variables.empty() ? 1 : period_of(stage, stage.variables[-1]);
   const Expr is_periodic = period == 1 ? Expr(true) : is_multiple(extent_of(stage.variables[-1]), period);
   Stage banded = stage;
   const Expr repeat = period > 1 && !is_periodic.is(0) ? share_rows(banded) : Expr();
+  if (const Expr axis = period == 1 ? share_short_axis(banded) : Expr(); axis.defined()) {
+    return {unrolled(along_memory(banded, 1, 4), axis)};
+  }
   MapSchedule schedule{unrolled(choose_layout(banded, is_periodic.is(0) ? 1 : period), repeat)};
   if (const auto axis = period == 1 ? transposed_axis(stage) : std::nullopt) {
     const Expr suits = suits_tiles(stage, *axis);
     if (!suits.is(0)) {
-      return {unrolled(in_tiles(stage, *axis)), suits, suits.is(1) ? std::nullopt : std::optional(schedule.kernel)};
+      return {unrolled(transposing(stage, *axis, most_tile_lanes)), suits,
+              suits.is(1) ? std::nullopt : std::optional(schedule.kernel)};
     }
   }
   const std::optional<Lanes>& lanes = schedule.kernel.lanes;
@@ -226,12 +275,17 @@ MapSchedule schedule_map(const Stage& original) {
              !collect(stage.expressions(), Op::kReduce).empty() && !reads_own_stores(stage)) {
     schedule.is_regular = lanes->conditions[0];
     schedule.ragged = unrolled(across_quarters(stage));
+    if (has_window_of_rows(stage)) {
+      schedule.is_regular = schedule.is_regular && stage.shape().product() < kMostTiledElements;
+      schedule.kernel = unrolled(sharing_windows(stage));
+    }
   }
   return schedule;
 }
 
 void add_map_candidates(const Stage& original, std::vector<KernelSchedule>& all) {
   const Stage stage = collapsed(original);
+  all.emplace_back(schedule_map(original, 2));  // Its vectors fit more lengths of a row.
   std::vector<MapKernel> kernels;
   const bool may_repeat = may_have_lanes(stage) && !reads_own_stores(stage);  // Some compute an element twice.
   if (may_have_lanes(stage)) {

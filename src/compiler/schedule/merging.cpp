@@ -92,7 +92,7 @@ std::optional<Stage> side_by_side(const Stage& earlier, Stage later) {
   }
   const auto first = row_layout(earlier);
   const auto second = row_layout(later);
-  if (first && second && (first->rank != second->rank || !same(first->length, second->length))) {
+  if (first && second && (first->axes != second->axes || !same(first->length, second->length))) {
     return std::nullopt;
   }
   later.transform(substitution(theirs, ours));

@@ -98,11 +98,12 @@ RowSchedule split_into_passes(Stage stage, const RowLayout& layout) {
     schedule.reductions.push_back({nest.combine, accumulators.back(), {}});
   }
   stage.transform(substitution(layout.reductions, accumulators));
-  const Exprs columns = stage.shape().slice(layout.rank);
+  const Exprs columns = extents_of(layout.axes.along(stage));
   schedule.has_columns = !columns.product().is(1);
-  stage.transform(substitution(stage.variables.slice(layout.rank), unflatten(position, columns)));
-  stage.variables.resize(layout.rank);
-  collapse_axes(stage, 0, layout.rank);
+  schedule.is_strided = layout.axes.is_column(stage);
+  stage.transform(substitution(layout.axes.along(stage), unflatten(position, columns)));
+  stage.variables = layout.axes.across(stage);
+  collapse_axes(stage, 0, stage.variables.rank());
   for (size_t pass = 0; pass < schedule.reductions.size(); ++pass) {
     schedule.reductions[pass].term = stage.stores[stores + pass].value;
   }
@@ -140,11 +141,26 @@ Nest::Nest(Expr reduction) : combine(reduction->combine), body(reduction) {
   }
 }
 
-std::optional<int> row_rank(const Stage& stage, const Exprs& variables, Expr length) {
-  for (int rank = std::min(stage.variables.rank(), 1); rank <= stage.variables.rank(); ++rank) {
-    const Expr rest = stage.shape().slice(rank).product();
-    if (includes(stage.variables.slice(0, rank), variables) && (same(rest, length) || rest.is(1))) {
-      return rank;
+std::optional<RowAxes> row_axes(const Stage& stage, const Exprs& variables, Expr length) {
+  const int rank = stage.variables.rank();
+  const auto has = [&](RowAxes axes, Expr elements) {
+    return includes(axes.across(stage), variables) && same(extents_of(axes.along(stage)).product(), elements);
+  };
+  for (int first = std::min(rank, 1); first <= rank; ++first) {
+    if (has({first, rank}, length)) {
+      return RowAxes{first, rank};
+    }
+  }
+  for (int last = rank - 1; last > 0; --last) {
+    for (int first = 0; first < last; ++first) {
+      if (has({first, last}, length) && !stage.shape().slice(last).product().is(1)) {
+        return RowAxes{first, last};
+      }
+    }
+  }
+  for (int first = std::min(rank, 1); first <= rank; ++first) {
+    if (has({first, rank}, 1)) {
+      return RowAxes{first, rank};
     }
   }
   return std::nullopt;
@@ -154,25 +170,26 @@ std::optional<RowLayout> row_layout(const Stage& stage) {
   if (!stage.is<routine::Map>() || !stage.condition.is(1)) {
     return std::nullopt;
   }
-  Exprs reductions;
+  std::optional<RowLayout> layout;
   Exprs variables;
-  Expr length;
   for (const Expr& reduction : collect(stage.expressions(), Op::kReduce)) {
     const Nest nest(reduction);
-    const auto rank = row_rank(stage, reduction->free, nest.shape.product());
-    const bool is_shared =
-        rank && nest.shape.product()->is_dimension && !stage.shape().slice(*rank).product().is(1);  // By a whole row
-    if (rank && (is_shared || runs_along_memory(nest)) && (!length.defined() || same(length, nest.shape.product()))) {
-      length = nest.shape.product();
-      reductions.push_back(reduction);
+    const Expr length = nest.shape.product();
+    const auto own = row_axes(stage, reduction->free, length);
+    if (!own || (layout && !same(layout->length, length))) {
+      continue;
+    }
+    const bool is_shared = length->is_dimension && !extents_of(own->along(stage)).product().is(1);  // By a whole row
+    if (runs_along_memory(nest) ? !own->is_column(stage) : is_shared) {
       variables = variables + reduction->free;
+      layout = {*row_axes(stage, variables, length), length,
+                (layout ? layout->reductions : Exprs()) + Exprs{reduction}};
     }
   }
-  if (reductions.empty()) {
-    return std::nullopt;
+  if (layout) {
+    std::sort(layout->reductions.begin(), layout->reductions.end(), Older());
   }
-  std::sort(reductions.begin(), reductions.end(), Older());
-  return RowLayout{*row_rank(stage, variables, length), length, reductions};
+  return layout;
 }
 
 void split_long_rows(Program& program) { split_within(program, program.stages); }
@@ -201,8 +218,9 @@ RowSchedule schedule_rows(const Stage& stage, int most_lanes, size_t most_kept) 
     stand_ins.push_back(lane_of(named(vector, registers->name + "_lanes"), lanes.lane));
     schedule.kept.push_back({registers, e});
   }
-  const Exprs all = lanes.vectorize(kept + substitution(kept, stand_ins)(terms + passes.back()),
-                                    schedule.has_columns ? stores : std::vector<Store>(), most_lanes);
+  const Exprs all =
+      lanes.vectorize(kept + substitution(kept, stand_ins)(terms + passes.back()),
+                      schedule.has_columns ? stores : std::vector<Store>(), schedule.is_strided ? 1 : most_lanes);
   int next = 0;
   for (RowSchedule::Kept& one : schedule.kept) {
     one.value = all[next++];

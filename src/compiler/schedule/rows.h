@@ -1,4 +1,5 @@
-// Which reductions are shared among a team of threads: those that run along memory.
+// Which reductions are shared among a team of threads: those that run along memory, and those that a whole column of
+// the stage needs.
 #pragma once
 
 #include "compiler/ir/program.h"
@@ -15,14 +16,28 @@ struct Nest {
   Expr body;
 };
 
+/// The axes of a stage that run along a row, from `first` up to `last`. The others choose the row.
+struct RowAxes {
+  int first;
+  int last;
+
+  bool operator==(const RowAxes&) const = default;
+
+  Exprs along(const Stage& stage) const { return stage.variables.slice(first, last); }
+  Exprs across(const Stage& stage) const { return stage.variables.slice(0, first) + stage.variables.slice(last); }
+
+  /// Whether neighbours in memory belong to different rows, which are then called columns.
+  bool is_column(const Stage& stage) const { return last < stage.variables.rank(); }
+};
+
 struct RowLayout {
-  int rank;  ///< How many leading axes of the stage choose the row. Any others run along it.
+  RowAxes axes;
   Expr length;
   Exprs reductions;  ///< The reductions, each after those that it needs
 };
 
-/// The fewest leading axes of a stage that hold the variables, if the others have `length` elements, or one.
-std::optional<int> row_rank(const Stage& stage, const Exprs& variables, Expr length);
+/// Axes that have none of the variables, and `length` elements. Failing that, trailing axes with one element will do.
+std::optional<RowAxes> row_axes(const Stage& stage, const Exprs& variables, Expr length);
 
 std::optional<RowLayout> row_layout(const Stage& stage);
 

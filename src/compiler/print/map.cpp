@@ -15,7 +15,7 @@ std::string summary_of(const MapKernel& kernel) {
       fmt::format("{} neighbours for each thread, in tiles", lanes),
       "an element of each quarter of a row for each thread"};
   return by_layout.at(static_cast<size_t>(kernel.layout)) +
-         (kernel.repeat.defined() ? fmt::format(", in each of {} rows", kernel.scalar_unroll) : "");
+         (kernel.repeat.defined() ? fmt::format(", in each of {} rows", kernel.vector_unroll) : "");
 }
 
 Kernel print_map(const MapKernel& kernel, const std::string& suffix, Symbols& symbols) {

@@ -128,9 +128,11 @@ std::optional<Expr> Lanes::read_around_vector(Expr e) {
       e->args[0]->reads || !align(run)) {
     return std::nullopt;
   }
-  const Expr is_within = own >= 0 && own < width;
-  return select(is_within, lane_of(vector_load(*e->buffer, e->args[0], run.start, 1), clamp(own, 0, width - 1)),
-                guarded(e, !is_within));
+  const Expr is_within = named(own >= 0 && own < width, "is_in_vector");
+  const Expr vector = vector_load(*e->buffer, e->args[0], run.start, 1);
+  const Expr alone = guarded(e, named(!is_within, "is_beyond"));
+  return named(select(is_within, lane_of(vector, named(clamp(own, 0, width - 1), "element")), alone),
+               e->buffer->name + "_value");
 }
 
 Exprs Lanes::vectorize(const Exprs& values, const std::vector<Store>& stores, int most) {

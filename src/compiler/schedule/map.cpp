@@ -94,7 +94,7 @@ Expr share_rows(Stage& stage) {
       std::ranges::any_of(stage.stores, [](const Store& store) { return store.combine.has_value(); })) {
     return {};
   }
-  const int together = 4 / period;
+  const Expr together = extent(4 / period * max(2 / width_symbol(), 1));  // Without vectors, twice as many
   const Expr periods = extent_of(stage.variables[-2]) / period;
   const Expr band = variable("band", extent(divide_up(periods, together)));
   const Expr repeat = variable("repeat", together * period);
@@ -109,7 +109,11 @@ Expr share_rows(Stage& stage) {
 MapKernel unrolled(MapKernel kernel, Expr repeat = {}) {
   if (repeat.defined()) {
     kernel.repeat = repeat;
-    kernel.scalar_unroll = kernel.vector_unroll = static_cast<int>(*extent_of(repeat).integer());
+    const auto at_width = [&](int width) {
+      return static_cast<int>(substitute(extent_of(repeat), {width_symbol()}, {width}).integer().value());
+    };
+    kernel.scalar_unroll = at_width(1);
+    kernel.vector_unroll = at_width(kernel.vector_width);
     return kernel;
   }
   const Exprs expressions = expressions_of(kernel.stage.stores);

@@ -33,10 +33,8 @@ NORM = "InstanceNormalization"
 def test_export(shop, name, flags, precision):
     cases, expected = zip(*(list(cases_of(name)) * 2)[:2], strict=True)  # VoxelMorph's trace has one size.
     shop.model = SHARED / "models" / name / "model.onnx"
-    # TensorRT's CumSum is a loop, which no graph can hold. SegNet's pooling picks among near ties.
-    report = assert_engine_is_right(
-        shop, cases, expected, precision, *flags, captures=name != "deformable_detr", jumps=lambda _: name == "segnet"
-    )
+    # SegNet's pooling picks among near ties.
+    report = assert_engine_is_right(shop, cases, expected, precision, *flags, jumps=lambda _: name == "segnet")
     assert report["plugins"]
 
 

@@ -8,6 +8,7 @@
 #include "plan/sizes.h"
 #include "plan/steps.h"
 #include "points/tool/reference.h"
+#include "target/conditions.h"
 
 namespace plugsmith::points {
 namespace {
@@ -39,8 +40,6 @@ std::optional<size_t> choice_after(const model::Scope& scope, size_t choice) {
   return std::nullopt;
 }
 
-bool has_indices(const model::Type& type) { return type.element() == Proto::INT64 || type.element() == Proto::INT32; }
-
 /// What all steps subtract their sample from.
 std::string find_points(const plan::Steps& steps) {
   for (const auto& [place, operand] : steps.operands) {
@@ -63,7 +62,8 @@ std::string find_first(const plan::Steps& steps, const std::string& points) {
       if (name == points || scope.find(name).is_static) {
         continue;
       }
-      if (has_indices(scope.find(name).type) && std::ranges::any_of(scope.readers(name), is_outside)) {
+      if (target::conditions::is_integer(scope.find(name).type.element()) &&
+          std::ranges::any_of(scope.readers(name), is_outside)) {
         return name;
       }
       if (const std::optional<size_t> producer = scope.producer(name)) {
@@ -100,7 +100,7 @@ bool complete(Loop& loop, const model::Scope& scope) {
   loop.points = find_points(*steps);
   loop.first = find_first(*steps, loop.points);
   loop.last = *last;
-  return !loop.points.empty() && has_indices(scope.site(*last).output(0).type);
+  return !loop.points.empty() && target::conditions::is_integer(scope.site(*last).output(0).type.element());
 }
 
 /// In a graph whose shapes are fixed.

@@ -121,23 +121,26 @@ class Perturber {
   /// TensorRT may keep a product's running sum in float16, which tensor cores round after each 16 terms. Those errors
   /// add up to a share of the result that grows with the root of their number.
   void perturb_running_sum(size_t site, model::Element element, int64_t terms) {
-    const std::string name = graph_.node(site).output(0);
-    const std::string exact = graph_.add_cast(site, graph_.divert_output(site, 0, "_exact"), Proto::FLOAT);
     const auto error = static_cast<float>(0x1p-12 * std::sqrt(static_cast<double>(terms) / 16));
-    const std::string noise = graph_.add(site, "Mul", {draw(site, exact, Proto::FLOAT, error), exact});
-    graph_.add(site, model::make_cast(graph_.add(site, "Add", {exact, noise}), name, element));
+    add_noise(site, element, Proto::FLOAT, error, std::identity());
   }
 
   /// A transform's errors are a share of its largest result, also where a bin or its imaginary part should be 0.
   void perturb_transform(size_t site, model::Element element) {
-    const std::string name = graph_.node(site).output(0);
-    const std::string exact = graph_.add_cast(site, graph_.divert_output(site, 0, "_exact"), Proto::DOUBLE);
     const auto error = static_cast<float>(error_of(graph_.node(site), element, precision_));
-    const std::string noise = graph_.add(site, "Mul", {draw(site, exact, Proto::DOUBLE, error), largest(site, exact)});
-    graph_.add(site, model::make_cast(graph_.add(site, "Add", {exact, noise}), name, element));
+    add_noise(site, element, Proto::DOUBLE, error, [&](const std::string& exact) { return largest(site, exact); });
   }
 
  private:
+  /// Moves the node's result by up to `error` times `scale(result)`, computing in the type `wide`.
+  template <class Scale>
+  void add_noise(size_t site, model::Element element, model::Element wide, float error, Scale scale) {
+    const std::string name = graph_.node(site).output(0);
+    const std::string exact = graph_.add_cast(site, graph_.divert_output(site, 0, "_exact"), wide);
+    const std::string noise = graph_.add(site, "Mul", {draw(site, exact, wide, error), scale(exact)});
+    graph_.add(site, model::make_cast(graph_.add(site, "Add", {exact, noise}), name, element));
+  }
+
   /// Values from -reach to reach, in the shape of `like`. Where ONNX Runtime lacks the random operators, each is a hash
   /// of its position.
   std::string draw(size_t site, const std::string& like, model::Element element, float reach) {
@@ -202,12 +205,13 @@ void perturb(model::Model& model, const model::Inference& inference, Precision p
     if (cancels(*site.node) && site.output(0).type.element() == Proto::FLOAT) {
       perturber.perturb_float32_result(index);
     }
-    if (const model::Element element = site.output(0).type.element();
-        (element == Proto::FLOAT ? storage_of(precision) : element) == Proto::FLOAT16 && count_terms(site) > 0) {
-      perturber.perturb_running_sum(index, element, count_terms(site));
+    const model::Element element = site.output(0).type.element();
+    const bool is_half = (element == Proto::FLOAT ? storage_of(precision) : element) == Proto::FLOAT16;
+    if (const int64_t terms = is_half ? count_terms(site) : 0; terms > 0) {
+      perturber.perturb_running_sum(index, element, terms);
     }
-    if (is_one_of(*site.node, "DFT Irfft Rfft STFT") && model::is_float(site.output(0).type.element())) {
-      perturber.perturb_transform(index, site.output(0).type.element());
+    if (is_one_of(*site.node, "DFT Irfft Rfft STFT") && model::is_float(element)) {
+      perturber.perturb_transform(index, element);
     }
   }
   graph.commit();

@@ -110,11 +110,13 @@ def test_top_k_keeps_ties_in_order(library):
     sizes = [(37, 3, 2), (3, 512, 512), (2, 513, 100), (1, 2600, 2600), (2, 9000, 4000), (1, 5000, 1), (2, 7, 0)]
     cases = [[normal(rows, length).round(1), np.array([k])] for rows, length, k in sizes]
     cases.append([np.zeros((1, 6000), np.float32), np.array([700])])
+    cases += [[normal(1, length), np.array([k])] for length, k in [(5000, 255), (5000, 256), (2**19 + 1, 600)]]
     library.expect("top", cases, lambda a, k: (-np.sort(-a)[:, : k[0]], np.argsort(-a, kind="stable")[:, : k[0]]))
 
 
 def test_unique(library):
-    cases = [[RANDOM.integers(-span, span, count) * 2**33] for count, span in [(1, 5), (700, 9), (4000, 3000), (0, 1)]]
+    sizes = [(1, 5), (700, 9), (2000, 3000), (4000, 9), (4000, 3000), (0, 1)]
+    cases = [[RANDOM.integers(-span, span, count) * 2**33] for count, span in sizes]
     library.expect("unique", cases, lambda a: np.unique(a, return_index=True, return_inverse=True, return_counts=True))
 
     def first_of_each(a):
@@ -122,7 +124,9 @@ def test_unique(library):
         return a[firsts], firsts
 
     library.expect(
-        "rows", [[RANDOM.integers(0, 9, shape).astype(np.float32)] for shape in [(900, 3), (5, 1)]], first_of_each
+        "rows",
+        [[RANDOM.integers(0, 9, shape).astype(np.float32)] for shape in [(900, 3), (2600, 3), (5, 1)]],
+        first_of_each,
     )
 
 

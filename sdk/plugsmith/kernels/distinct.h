@@ -110,8 +110,8 @@ Status run_distinct(Stream stream, const Prologue& prologue, int32_t* order, int
   PLUGSMITH_TRY(launch_with_pdl(empty_buckets_kernel<Item>, grid, stream, groups));
   PLUGSMITH_TRY(launch_with_pdl(insert_kernel<Order>, grid, stream, keys, groups));
   PLUGSMITH_TRY(launch_with_pdl(collect_kernel<Order, Item>, grid, stream, keys, groups, items + length));
-  const SortPass<Item> pass{1, groups.length, groups.length, Radix<int32_t>(1), count, 0, items + length, items, order};
-  return sort_long_lines(stream, keys, pass, length);
+  const SortPass<Item> pass{1, groups.length, groups.length, Radix<int32_t>(1), count, items + length, items, order};
+  return sort_partial_lines(stream, keys, pass, length, groups.buckets);  // The table is free by then.
 }
 
 }  // namespace plugsmith

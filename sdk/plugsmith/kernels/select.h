@@ -1,7 +1,8 @@
 // Keys that sort as their values do, and a radix selection of the candidates for a line's first few places.
 //
-// Two histograms find the first 22 bits of the last key that is wanted. Every key up to those bits is a candidate, so
-// there may be more than were asked for, and the sort that follows settles the ties.
+// A histogram finds the first 11 bits of the last key that is wanted, and if many keys share those, a second finds 11
+// more. Every key up to those bits is a candidate, so there may be more than were asked for, and the sort that follows
+// settles the ties.
 #pragma once
 
 #include "plugsmith/device/atomic.h"
@@ -36,111 +37,188 @@ struct alignas(2 * sizeof(Key)) SortItem {
 namespace detail {
 
 constexpr int kSelectThreads = 256;
-constexpr int kSelectItems = 8;
+constexpr int kSelectItems = 12;
+constexpr int kSelectSpan = kSelectThreads * kSelectItems;
 constexpr int kDigitBits = 11;
 constexpr int kBins = 1 << kDigitBits;
-constexpr size_t kSelectSharedBytes = kTeamSharedBytes + (kBins + 2) * sizeof(int32_t);
+constexpr int kOwnBins = kBins / kSelectThreads;
+constexpr int kMostSurplus = 4096;  ///< So many more candidates cost the sort less than a second histogram costs.
+constexpr int32_t kCollected = -1;  ///< In the first bin of a second histogram that was not needed
 
-/// One line's state. It starts as zeros.
-struct Selection {
-  int32_t histograms[2][kBins];
-  int32_t candidates;
+/// Each line has two histograms and a count of its candidates. They start as zeros.
+struct Selections {
+  int32_t* histograms;
+  int32_t* counts;
+
+  static constexpr size_t kBytesPerLine = (2 * kBins + 1) * sizeof(int32_t);
+
+  /// `scratch` is aligned to 16 bytes.
+  Selections(void* scratch, int64_t lines)
+      : histograms(static_cast<int32_t*>(scratch)), counts(histograms + 2 * kBins * lines) {}
+
+  PLUGSMITH_DEVICE int32_t* histogram(int64_t line, int pass) const { return histograms + (2 * line + pass) * kBins; }
 };
 
 struct Cut {
   int32_t bin;
-  int32_t wanted;  ///< How many to take from that bin
+  int32_t wanted;   ///< How many to take from that bin
+  int32_t surplus;  ///< How many more it has
 };
 
-/// The bin in which the count reaches `wanted`.
-PLUGSMITH_DEVICE Cut find_cut(const int32_t* histogram, int32_t wanted) {
-  constexpr int kOwn = kBins / kSelectThreads;
-  Lanes<int32_t, kOwn> counts;
+/// A block's shared memory.
+struct SelectMemory {
+  char teams[kTeamSharedBytes];
+  Cut cut;
+  int32_t first_place;
+  int32_t histogram[kBins];
+};
+
+/// The bin in which the count reaches `wanted`. `counts` are those of the thread's own bins.
+PLUGSMITH_DEVICE Cut find_cut(const Lanes<int32_t, kOwnBins>& counts, int32_t wanted) {
   int32_t own = 0;
   PLUGSMITH_UNROLL
-  for (int bin = 0; bin < kOwn; ++bin) {
-    own += counts[bin] = histogram[threadIdx.x * kOwn + bin];
+  for (int bin = 0; bin < kOwnBins; ++bin) {
+    own += counts[bin];
   }
   int32_t before = sum_before(own);
-  Cut* cut = reinterpret_cast<Cut*>(shared_memory<char>() + kTeamSharedBytes);
+  Cut& cut = shared_memory<SelectMemory>()->cut;
   PLUGSMITH_UNROLL
-  for (int bin = 0; bin < kOwn; ++bin) {
+  for (int bin = 0; bin < kOwnBins; ++bin) {
     if (before < wanted && before + counts[bin] >= wanted) {
-      *cut = {static_cast<int32_t>(threadIdx.x) * kOwn + bin, wanted - before};
+      cut = {static_cast<int32_t>(threadIdx.x) * kOwnBins + bin, wanted - before, before + counts[bin] - wanted};
     }
     before += counts[bin];
   }
   __syncthreads();
-  return *cut;
+  return cut;
+}
+
+/// The keys at `first` and on, which are a block's width apart. Some may lie beyond the line.
+template <class Key>
+struct OwnKeys {
+  Lanes<Key, kSelectItems> keys;
+  int32_t first;
+  int32_t length;
+
+  PLUGSMITH_DEVICE int32_t position(int item) const { return first + item * kSelectThreads; }
+  PLUGSMITH_DEVICE bool has(int item) const { return position(item) < length; }
+  PLUGSMITH_DEVICE int32_t digits(int item) const {
+    return static_cast<int32_t>(keys[item] >> (8 * sizeof(Key) - 2 * kDigitBits));
+  }
+};
+
+/// Pass 0 counts the keys' first digits. Pass 1 counts the second digits of those whose first is that of `last`.
+template <int Pass, class Key>
+PLUGSMITH_DEVICE void count_digits(const OwnKeys<Key>& own, int32_t last, int32_t* histogram) {
+  PLUGSMITH_UNROLL
+  for (int item = 0; item < kSelectItems; ++item) {
+    if (own.has(item) && (Pass == 0 || own.digits(item) / kBins == last / kBins)) {
+      atomic_add(histogram + (Pass == 0 ? own.digits(item) / kBins : own.digits(item) % kBins), 1);
+    }
+  }
+}
+
+/// Appends the block's keys whose digits are at most `last` to the line's `items`, with one atomic addition.
+template <class Key>
+PLUGSMITH_DEVICE void collect(const OwnKeys<Key>& own, int32_t last, int32_t* count, SortItem<Key>* items) {
+  uint32_t taken = 0;
+  PLUGSMITH_UNROLL
+  for (int item = 0; item < kSelectItems; ++item) {
+    taken |= own.has(item) && own.digits(item) <= last ? 1U << item : 0;
+  }
+  const int32_t before = sum_before(count_bits(taken));
+  int32_t& first_place = shared_memory<SelectMemory>()->first_place;
+  if (threadIdx.x == kSelectThreads - 1) {
+    first_place = atomic_add(count, before + count_bits(taken));
+  }
+  __syncthreads();
+  SortItem<Key>* next = items + first_place + before;
+  PLUGSMITH_UNROLL
+  for (int item = 0; item < kSelectItems; ++item) {
+    if ((taken >> item & 1) != 0) {
+      store(next++, SortItem<Key>{own.keys[item], own.position(item)});
+    }
+  }
 }
 
 template <class Unused>
-__global__ void clear_kernel(Selection* selections) {
+__global__ void clear_kernel(Selections selections) {
   pdl_wait_and_trigger();
-  auto* words = reinterpret_cast<int32_t*>(selections + blockIdx.x);
-  for (unsigned word = threadIdx.x; word < sizeof(Selection) / sizeof(int32_t); word += blockDim.x) {
-    words[word] = 0;
+  for (unsigned bin = threadIdx.x; bin < 2 * kBins; bin += blockDim.x) {
+    selections.histogram(blockIdx.x, 0)[bin] = 0;
+  }
+  if (threadIdx.x == 0) {
+    selections.counts[blockIdx.x] = 0;
   }
 }
 
-/// Passes 0 and 1 fill a histogram each, and pass 2 collects. `keys(line, position)` gives a key.
+/// Pass 0 fills a histogram. Pass 1 fills the other or collects, and pass 2 collects if pass 1 has not.
+/// `keys(line, position)` gives a key.
 template <int Pass, class Keys, class Key>
-__global__ void __launch_bounds__(kSelectThreads)
-    select_kernel(const Keys keys, int32_t length, int32_t wanted, Radix<int32_t> parts, Selection* selections,
+__global__ void __launch_bounds__(kSelectThreads, 1024 / kSelectThreads)
+    select_kernel(const Keys keys, int32_t length, int32_t wanted, Radix<int32_t> parts, Selections selections,
                   SortItem<Key>* items) {
-  pdl_wait_and_trigger();
-  const int32_t line = static_cast<int32_t>(blockIdx.x) / parts;
-  Selection& selection = selections[line];
-  int32_t prefix = 0;
-  for (int pass = 0; pass < Pass; ++pass) {
-    const Cut cut = find_cut(selection.histograms[pass], wanted);
-    prefix = prefix * kBins + cut.bin;
-    wanted = cut.wanted;
-  }
-  int32_t* histogram = reinterpret_cast<int32_t*>(shared_memory<char>() + kTeamSharedBytes + sizeof(Cut));
+  int32_t* histogram = shared_memory<SelectMemory>()->histogram;
   for (unsigned bin = threadIdx.x; bin < kBins && Pass < 2; bin += kSelectThreads) {
     histogram[bin] = 0;
   }
   __syncthreads();
+  pdl_wait();
+  if constexpr (Pass < 2) {  // See SortPass.
+    pdl_trigger();
+  }
+  const int32_t line = static_cast<int32_t>(blockIdx.x) / parts;
+  if (Pass == 2 && *selections.histogram(line, 1) == kCollected) {
+    return;
+  }
+  Lanes<Lanes<int32_t, kOwnBins>, 2> counts{};
+  PLUGSMITH_UNROLL
+  for (int pass = 0; pass < Pass; ++pass) {
+    counts[pass] = load_lanes<kOwnBins>(selections.histogram(line, pass) + threadIdx.x * kOwnBins);
+  }
 
-  constexpr int kSpan = kSelectThreads * kSelectItems;
-  for (int64_t first = static_cast<int32_t>(blockIdx.x) % parts * kSpan + threadIdx.x; first < length;
-       first += parts.value() * kSpan) {
-    Lanes<Key, kSelectItems> own;
+  const int32_t begin = static_cast<int32_t>(blockIdx.x) % parts * kSelectSpan;
+  int32_t last = 0;  // The greatest digits that a candidate may have
+  bool collects = Pass == 2;
+  for (int32_t start = begin; start < length; start += parts.value() * kSelectSpan) {
+    OwnKeys<Key> own{{}, start + static_cast<int32_t>(threadIdx.x), length};
     PLUGSMITH_UNROLL
     for (int item = 0; item < kSelectItems; ++item) {
-      own[item] = keys(line, static_cast<int32_t>(lesser<int64_t>(first + item * kSelectThreads, length - 1)));
+      own.keys[item] = keys(line, lesser(own.position(item), length - 1));
     }
-    PLUGSMITH_UNROLL
-    for (int item = 0; item < kSelectItems; ++item) {
-      const int64_t position = first + item * kSelectThreads;
-      const auto digits = static_cast<int32_t>(own[item] >> (8 * sizeof(Key) - 2 * kDigitBits));
-      if (position < length && Pass == 2 && digits <= prefix) {
-        items[int64_t{line} * length + atomic_add(&selection.candidates, 1)] = {own[item],
-                                                                                static_cast<int32_t>(position)};
-      } else if (position < length && (Pass == 0 || (Pass == 1 && digits / kBins == prefix))) {
-        atomic_add(histogram + (Pass == 0 ? digits / kBins : digits % kBins), 1);
-      }
+    if (Pass > 0 && start == begin) {  // Only now, so that the keys and the counts have been in flight together.
+      const Cut cut = find_cut(counts[0], wanted);
+      last = cut.bin * kBins + (Pass == 2 ? find_cut(counts[1], cut.wanted).bin : kBins - 1);
+      collects |= cut.surplus <= lesser(wanted, kMostSurplus);
+    }
+    if (collects) {
+      collect(own, last, selections.counts + line, items + int64_t{line} * length);
+    } else {
+      count_digits<Pass>(own, last, histogram);
     }
   }
 
-  __syncthreads();
-  for (unsigned bin = threadIdx.x; bin < kBins && Pass < 2; bin += kSelectThreads) {
-    if (histogram[bin] != 0) {
-      atomic_add(&selection.histograms[Pass % 2][bin], histogram[bin]);
+  if (!collects) {
+    __syncthreads();
+    for (unsigned bin = threadIdx.x; bin < kBins; bin += kSelectThreads) {
+      if (histogram[bin] != 0) {
+        atomic_add(selections.histogram(line, Pass) + bin, histogram[bin]);
+      }
     }
+  } else if (Pass == 1 && begin == 0 && threadIdx.x == 0) {
+    *selections.histogram(line, 1) = kCollected;
   }
 }
 
 /// Leaves each line's candidates at the start of its `length` items, in no order.
 template <class Keys, class Key>
 Status select_candidates(Stream stream, const Keys& keys, int64_t lines, int32_t length, int32_t wanted,
-                         Selection* selections, SortItem<Key>* items) {
-  const int64_t parts = std::min<int64_t>(divide_up(length, kSelectThreads * kSelectItems),
-                                          divide_up(resident_blocks(kSelectThreads), lines));
+                         Selections selections, SortItem<Key>* items) {
+  const int64_t parts =
+      std::min<int64_t>(divide_up(length, kSelectSpan), divide_up(resident_blocks(kSelectThreads), lines));
   PLUGSMITH_TRY(launch_with_pdl(clear_kernel<Key>, {lines, 1024}, stream, selections));
   for (const auto kernel : {select_kernel<0, Keys, Key>, select_kernel<1, Keys, Key>, select_kernel<2, Keys, Key>}) {
-    PLUGSMITH_TRY(launch_with_pdl(kernel, {lines * parts, kSelectThreads, kSelectSharedBytes}, stream, keys, length,
+    PLUGSMITH_TRY(launch_with_pdl(kernel, {lines * parts, kSelectThreads, sizeof(SelectMemory)}, stream, keys, length,
                                   wanted, Radix<int32_t>(parts), selections, items));
   }
   return {};

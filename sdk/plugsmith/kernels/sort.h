@@ -2,10 +2,12 @@
 //
 // It is a merge sort in which each element finds its rank in the other runs by binary search: two runs at a time within
 // a tile in shared memory, and then several at a time. That takes few launches, and its cost does not grow with the
-// keys' width. When few of many elements are wanted, select.h first drops most of the others.
+// keys' width. When few of many elements are wanted, select.h first drops most of the others, and sample_sort.h
+// sorts the rest unless the lines are very long.
 #pragma once
 
 #include "plugsmith/dim.h"
+#include "plugsmith/kernels/sample_sort.h"
 #include "plugsmith/kernels/select.h"
 
 namespace plugsmith {
@@ -60,14 +62,11 @@ struct SortPass {
   int32_t count;
   Radix<int32_t> parts;    ///< The blocks for each line
   const int32_t* lengths;  ///< How many items each line really has, or null if all are full
-  int lengths_stride;
   const Item* from;
   Item* to;
   int32_t* positions;
 
-  PLUGSMITH_DEVICE int32_t length_of(int64_t line) const {
-    return lengths != nullptr ? lengths[line * lengths_stride] : length;
-  }
+  PLUGSMITH_DEVICE int32_t length_of(int64_t line) const { return lengths != nullptr ? lengths[line] : length; }
 
   /// The pass that leaves a line in one run gives the result.
   PLUGSMITH_DEVICE void put(int64_t line, int32_t rank, const Item& item, bool is_last) const {
@@ -198,6 +197,18 @@ Status sort_long_lines(Stream stream, const Order& order, SortPass<Item> pass, i
   return {};
 }
 
+/// Sorts lines that have `pass.lengths`, by whichever method suits their room. `counters` is as in SampleSort.
+template <class Order, class Item>
+Status sort_partial_lines(Stream stream, const Order& order, const SortPass<Item>& pass, int64_t expected,
+                          void* counters) {
+  if (pass.length <= kFanIn * kTile || pass.length > kLongestSampleSort) {
+    return sort_long_lines(stream, order, pass, expected);
+  }
+  const SampleSort<Item> sort{pass.length, pass.count, pass.lengths,  static_cast<BucketCounters*>(counters),
+                              pass.from,   pass.to,    pass.positions};
+  return sample_sort(stream, order, sort, pass.lines, expected);
+}
+
 /// The prologue of items that have their keys already.
 struct NoPrologue {
   PLUGSMITH_DEVICE uint32_t operator()(int32_t /*line*/, int32_t /*position*/, int32_t /*column*/) const { return 0; }
@@ -225,16 +236,15 @@ Status sort_lists(Stream stream, const SortLists& lists) {
     return {};
   }
   PLUGSMITH_TRY(detail::check_sortable(lists.room));
-  const detail::SortPass<SortItem<uint32_t>> pass{lists.lines,       lists.room,    lists.count,
-                                                  Radix<int32_t>(1), lists.lengths, 1,
-                                                  lists.items(0),    lists.scratch, lists.positions};
+  const detail::SortPass<SortItem<uint32_t>> pass{lists.lines,   lists.room,     lists.count,   Radix<int32_t>(1),
+                                                  lists.lengths, lists.items(0), lists.scratch, lists.positions};
   const int64_t tiles = divide_up(resident_blocks(detail::kTile / 2), lists.lines);
   return detail::sort_long_lines(stream, Order{{}, 1}, pass, std::min<int64_t>(lists.room, tiles * detail::kTile));
 }
 
 inline Dim sort_scratch_bytes(const Dim& lines, const Dim& length, const Dim& value_bytes) {
   const Dim items = less(detail::kTile, length) * length * 4 * max(value_bytes, 4);
-  return lines * (items + less(detail::kSelectAbove, length) * sizeof(detail::Selection));
+  return lines * (items + less(detail::kSelectAbove, length) * detail::Selections::kBytesPerLine);
 }
 
 template <bool Descending, class Index, class Prologue>
@@ -253,7 +263,6 @@ Status run_sort(Stream stream, const Prologue& prologue, int32_t* positions, voi
                       static_cast<int32_t>(count),
                       Radix<int32_t>(1),
                       nullptr,
-                      0,
                       nullptr,
                       static_cast<Item*>(scratch),
                       positions};
@@ -270,13 +279,13 @@ Status run_sort(Stream stream, const Prologue& prologue, int32_t* positions, voi
     return sort_long_lines(stream, order, pass, length);
   }
   Item* candidates = pass.to + lines * length;
-  auto* selections = reinterpret_cast<Selection*>(candidates + lines * length);
+  const Selections selections(candidates + lines * length, lines);
   PLUGSMITH_TRY(select_candidates(stream, order, lines, pass.length, pass.count, selections, candidates));
-  pass.lengths = &selections->candidates;
-  pass.lengths_stride = sizeof(Selection) / sizeof(int32_t);
+  pass.lengths = selections.counts;
   pass.from = candidates;
-  return sort_long_lines(stream, order, pass,
-                         std::min(length, std::max(count + count / 4, int64_t{64 * kTile} / lines)));
+  const int64_t expected = std::min(length, std::max(count + count / 4, int64_t{128 * kTile} / lines));
+  static_assert(kBins == kMostBuckets, "a line's two histograms become its buckets' counters");
+  return sort_partial_lines(stream, order, pass, expected, selections.histograms);
 }
 
 }  // namespace plugsmith

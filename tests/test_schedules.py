@@ -33,16 +33,16 @@ GRAPHS = {
     "across": ("t = Transpose <perm = [2, 1, 0]> (a) y = Softmax (t)", [(8, 2, 16)], [(5, 3, 7)]),
     "filter": ('y = Resize <mode = "linear", antialias = 1> (a, "", half)', [(1, 2, 70, 20)], [(1, 1, 67, 19)]),
     "fourier": ("y = DFT (a)", [(2, 8, 2)], [(1, 5, 2)]),
+    "spectrum": ('t = DFT <onesided = 1> (a) y = DFT (t, "", down)', [(2, 4, 8, 1)], [(1, 5, 3, 1)]),
 }
 CONSTANTS = """int64[1] first = {0}, int64[4] doubled = {1, 1, 1, 2}, float[4] twice = {1, 1, 2, 2},
-    float[4] half = {1, 1, 0.5, 1}, float[4] odd = {1, 1, 11, 11}"""
+    float[4] half = {1, 1, 0.5, 1}, float[4] odd = {1, 1, 11, 11}, int64 down = {1}"""
 
 
 def case_of(name, shapes, prefix):
     inputs = {key: RANDOM.standard_normal(shape, np.float32) for key, shape in zip("ab", shapes, strict=False)}
     types = [f"float[{','.join('?' * x.ndim)}] {key}" for key, x in inputs.items()]
-    if name == "fourier":
-        types = ["float[?,?,2] a"]
+    types = {"fourier": ["float[?,?,2] a"], "spectrum": ["float[?,?,?,1] a"]}.get(name, types)
     output = f"float[{','.join('?' * inputs['a'].ndim)}] y"
     model = parse(f"g ({', '.join(types)}) => ({output}) <{CONSTANTS}> {{ [{name}] {GRAPHS[name][0]} }}")
     return onnx.compose.add_prefix(model, prefix), {prefix + key: x for key, x in inputs.items()}

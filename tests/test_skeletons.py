@@ -18,6 +18,8 @@ GRAPHS = {
     "rows": "(float[?,?] a) => (float[?,?] y, int64[?] i) { y, i = Unique <axis = 0, sorted = 0> (a) }",
     "real": "(float[?,?,1] a) => (float[?,?,2] y) { y = DFT <onesided = 1> (a) }",
     "strided": '(float[?,?,?,2] a) => (float[?,?,?,2] y) <int64 axis = {1}> { y = DFT <inverse = 1> (a, "", axis) }',
+    "plane": """(float[?,?,?,1] a) => (float[?,?,?,2] y) <int64 across = {2}, int64 down = {1}> {
+        rows = DFT <onesided = 1> (a, "", across) y = DFT (rows, "", down) }""",
     "half": "(float16[?,?] a, float16[?,?] b) => (float16[?,?] y) { y = MatMul (a, b) }",
     "single": "(float[?,?] a, float[?,?] b) => (float[?,?] y) { y = Gemm <transA = 1, transB = 1> (a, b) }",
     "bytes": "(uint8[?,?] a, int8[?,?] b) => (int32[?,?] y) <uint8 z = {255}> { y = MatMulInteger (a, b, z) }",
@@ -140,6 +142,14 @@ def test_fourier_of_any_length(library):
     library.expect(
         "strided", cases, lambda a: as_pairs(np.fft.ifft(a[..., 0] + 1j * a[..., 1].astype(float), axis=1)), 1e-5
     )
+
+
+def test_fourier_of_planes_in_one_block_and_in_two_launches(library):
+    in_one = [(64, 64), (63, 65), (60, 72), (17, 38), (22, 39), (2, 300), (729, 1)]
+    in_two = [(6, 8), (1, 600), (100, 96), (131, 8)]
+    cases = [[normal(2, height, width, 1)] for height, width in in_one + in_two] + [[normal(0, 32, 32, 1)]]
+    library.expect("plane", cases, lambda a: as_pairs(np.fft.rfft2(a[..., 0].astype(float))), 1e-6)
+    assert any("run_plane_fourier" in path.read_text() for path in library.shop.out.glob("src/generated/*.cu"))
 
 
 def test_products(library):

@@ -226,16 +226,22 @@ void Interpreter::fourier(const Stage& stage, int64_t line) {
   const int64_t length = index(own.length);
   const int64_t bins = index(own.bins);
   const int64_t stride = index(own.stride);
-  std::vector<std::complex<double>> signal;
-  for (int64_t position = 0; position < length; ++position) {
-    signal.emplace_back(read(stage.sources[0], {line, position}).real,
-                        read(stage.sources[0], {line, position}, 1).real);
+  const int64_t height = own.height.defined() ? index(own.height) : 1;
+  const auto angle_of = [](int64_t turn, int64_t turns) {
+    return 2 * std::numbers::pi * static_cast<double>(turn % turns) / static_cast<double>(turns);
+  };
+  std::vector<std::complex<double>> signal(length);
+  for (int64_t row = 0; row < height; ++row) {  // The line's own bin of each column's transform
+    for (int64_t position = 0; position < length; ++position) {
+      const model::Extents at = {line - line % height + row, position};
+      const std::complex<double> value(read(stage.sources[0], at).real, read(stage.sources[0], at, 1).real);
+      signal[position] += row == 0 ? value : value * std::polar(1.0, -angle_of(row * (line % height), height));
+    }
   }
   for (int64_t bin = 0; bin < bins && length > 0; ++bin) {
     std::complex<double> sum;
     for (int64_t position = 0; position < length; ++position) {
-      const double angle =
-          2 * std::numbers::pi * static_cast<double>(position * bin % length) / static_cast<double>(length);
+      const double angle = angle_of(position * bin, length);
       sum += signal[position] *
              (own.inverse ? std::polar(1.0 / static_cast<double>(length), angle) : std::polar(1.0, -angle));
     }

@@ -12,7 +12,9 @@ struct SizesOf {
   Exprs operator()(const routine::Scan& r) const { return {r.lines, r.length, r.stride}; }
   Exprs operator()(const routine::Sort& r) const { return {r.lines, r.length, r.count}; }
   Exprs operator()(const routine::Distinct& r) const { return {r.rows, r.columns}; }
-  Exprs operator()(const routine::Fourier& r) const { return {r.lines, r.length, r.bins, r.stride}; }
+  Exprs operator()(const routine::Fourier& r) const {
+    return Exprs{r.lines, r.length, r.bins, r.stride} + (r.height.defined() ? Exprs{r.height} : Exprs());
+  }
   Exprs operator()(const routine::Eliminate& r) const { return {r.matrices, r.size, r.width}; }
   Exprs operator()(const routine::Draw& /*draw*/) const { return {}; }
   Exprs operator()(const routine::Recurrence& r) const { return {r.items, r.steps}; }

@@ -88,6 +88,7 @@ struct Fourier {
   int parts;  ///< The parts of each result: 1 for the real part alone, or 2
   Expr lines, length, bins, stride;
   bool is_short = false;  ///< Whether a thread takes a line. Only such a transform has an epilogue.
+  Expr height = {};       ///< If defined, so many real lines are a plane, whose columns are transformed too.
 };
 
 struct Eliminate {

@@ -43,6 +43,33 @@ bool is_short_transform(const Tensor& x) {
   return x.shape[1].is(length);
 }
 
+/// The stage that left `x` in memory, if it is the spectra of real planes' rows, as [planes, height, bins, 2].
+const Stage* transform_of_rows(const Tensor& x) {
+  const Exprs at = variables_for(x.shape);
+  const Expr value = x(at);
+  for (const Stage& stage : Builder::current().program.stages) {
+    const auto* rows = std::get_if<routine::Fourier>(&stage.routine);
+    if (rows != nullptr && rows->real_input && !rows->inverse && rows->stride.is(1) && !rows->height.defined() &&
+        value->op == Op::kLoad && stage.buffers[0] == value->buffer && value->args[0].is(1) &&
+        value->buffer->element == x.element && x.shape[3].is(2) && same(x.shape[2], rows->bins) &&
+        same(x.shape[0] * x.shape[1], rows->lines) &&
+        same(offset_in(*value->buffer, value->args.slice(1)), flatten(at, x.shape))) {
+      return &stage;
+    }
+  }
+  return nullptr;
+}
+
+/// Transforms both axes in one stage, into `result`. The stage of the rows is then dead, unless others read it too.
+void add_plane_transform(const Stage& rows, Buffer& result) {
+  routine::Fourier both = rows.as<routine::Fourier>();
+  both.height = result.shape[1];
+  add_stage({.routine = both,
+             .sources = rows.sources,
+             .buffers = {&result, &add_buffer("spectra", result.element, result.shape),
+                         add_scratch("plane_fourier", {result.shape[0], both.height, both.length, both.bins})}});
+}
+
 }  // namespace
 
 Stage& add_stage(Stage stage) {
@@ -196,6 +223,11 @@ Tensor fourier(const Tensor& x, Expr bins, bool inverse, int parts) {
   const Exprs values = {x(lines.indices + Exprs{0}), real_input ? Expr(x.type(), {}) : x(lines.indices + Exprs{1})};
   Buffer& buffer = add_buffer("", x.element, {x.shape[0], bins, x.shape[2], parts});
   const bool is_short = is_short_transform(x) && buffer.shape[1].integer();
+  if (const Stage* rows = transform_of_rows(x);
+      rows != nullptr && !is_short && !inverse && x.type() == Scalar::kFloat32 && same(bins, x.shape[1])) {
+    add_plane_transform(*rows, buffer);
+    return tensor_of(buffer);
+  }
   Stage& stage = add_stage({.routine = routine::Fourier{inverse, real_input, parts, lines.count, x.shape[1],
                                                         buffer.shape[1], x.shape[2], is_short},
                             .sources = {{"Signal", {lines.line, lines.position}, values}}});

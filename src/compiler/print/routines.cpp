@@ -29,6 +29,9 @@ Skeleton skeleton_of(const Routine& any) {
                         *fourier->bins.integer()),
             "a fast Fourier transform for each thread"};
   }
+  if (const auto* fourier = std::get_if<routine::Fourier>(&any); fourier != nullptr && fourier->height.defined()) {
+    return {"plane_fourier", "run_plane_fourier", "", "fast Fourier transforms along both axes"};
+  }
   if (const auto* fourier = std::get_if<routine::Fourier>(&any)) {
     return {
         "fourier", "run_fourier",

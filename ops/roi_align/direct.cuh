@@ -7,6 +7,19 @@
 
 namespace plugsmith::roi_align {
 
+constexpr int kDirectThreads = 1024;
+constexpr int kDirectGroup = 4;
+
+/// Reads one texel. With a signed index into a pointer whose origin is hidden, the address takes one instruction, and
+/// else two or three.
+template <class T>
+PLUGSMITH_DEVICE T read_texel(const T* plane, uint32_t texel) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+l"(plane));
+#endif
+  return load_read_only<T>(plane + static_cast<int32_t>(texel));
+}
+
 /// The two texels around a place.
 struct Neighbours {
   uint32_t low;
@@ -23,12 +36,12 @@ struct Neighbours {
 
 /// Combines the sample at (y, x) of each plane with that plane's result.
 template <class T>
-PLUGSMITH_DEVICE void add_sample(const Region& region, const T* const (&planes)[kGroup], float y, float x,
-                                 Pooling pooling, float (&results)[kGroup]) {
+PLUGSMITH_DEVICE void add_sample(const Region& region, const T* const (&planes)[kDirectGroup], float y, float x,
+                                 Pooling pooling, float (&results)[kDirectGroup]) {
   const bool is_near = region.y.reaches(y) && region.x.reaches(x);
   const Neighbours rows(region.y, y);
   const Neighbours columns(region.x, x);
-  float terms[kGroup][4];
+  float terms[kDirectGroup][4];
   PLUGSMITH_UNROLL
   for (int corner = 0; corner < 4; ++corner) {
     const uint32_t texel =
@@ -36,12 +49,12 @@ PLUGSMITH_DEVICE void add_sample(const Region& region, const T* const (&planes)[
     const float weight =
         (corner < 2 ? 1 - rows.fraction : rows.fraction) * (corner % 2 == 0 ? 1 - columns.fraction : columns.fraction);
     PLUGSMITH_UNROLL
-    for (int channel = 0; channel < kGroup; ++channel) {
+    for (int channel = 0; channel < kDirectGroup; ++channel) {
       terms[channel][corner] = weight * static_cast<float>(read_texel(planes[channel], texel));
     }
   }
   PLUGSMITH_UNROLL
-  for (int channel = 0; channel < kGroup; ++channel) {
+  for (int channel = 0; channel < kDirectGroup; ++channel) {
     const float(&own)[4] = terms[channel];
     const float value = !is_near                         ? 0
                         : pooling == Pooling::kMaxCorner ? fmaxf(fmaxf(own[0], own[1]), fmaxf(own[2], own[3]))
@@ -52,16 +65,16 @@ PLUGSMITH_DEVICE void add_sample(const Region& region, const T* const (&planes)[
 
 /// A part is a bin.
 template <class T>
-__global__ void __launch_bounds__(kPoolThreads)
+__global__ void __launch_bounds__(kDirectThreads)
     direct_kernel(const Pass<T> pass, Radix<int32_t> width, Pooling pooling, bool rotated) {
   pdl_wait();
   for (int32_t index = pass.begin() + threadIdx.x; index < pass.end(); index += blockDim.x) {
     const auto item = pass.item(index);
     const Region& region = item.region;
-    const T* planes[kGroup];
-    float results[kGroup];
+    const T* planes[kDirectGroup];
+    float results[kDirectGroup];
     PLUGSMITH_UNROLL
-    for (int channel = 0; channel < kGroup; ++channel) {
+    for (int channel = 0; channel < kDirectGroup; ++channel) {
       planes[channel] = pass.plane(region, item.channel + channel);
       results[channel] = pooling == Pooling::kAverage || region.y.samples == 0 ? 0 : -INFINITY;
     }
@@ -83,7 +96,7 @@ __global__ void __launch_bounds__(kPoolThreads)
     }
     const float share = pooling == Pooling::kAverage ? region.y.reciprocal * region.x.reciprocal : 1;
     PLUGSMITH_UNROLL
-    for (int channel = 0; channel < kGroup; ++channel) {
+    for (int channel = 0; channel < kDirectGroup; ++channel) {
       if (item.channel + channel < pass.channels) {
         pass.bins(region, item.channel + channel)[item.part] = static_cast<T>(results[channel] * share);
       }

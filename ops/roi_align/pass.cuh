@@ -1,22 +1,9 @@
-// What the two pooling kernels share: their list of work, and how they read a texel.
+// What the two pooling kernels share: their list of work.
 #pragma once
 
 #include "roi_align/regions.cuh"
 
 namespace plugsmith::roi_align {
-
-/// Reads one texel. With a signed index into a pointer whose origin is hidden, the address takes one instruction, and
-/// else two or three.
-template <class T>
-PLUGSMITH_DEVICE T read_texel(const T* plane, uint32_t texel) {
-#ifdef __CUDA_ARCH__
-  asm("" : "+l"(plane));
-#endif
-  return load_read_only<T>(plane + static_cast<int32_t>(texel));
-}
-
-constexpr int kPoolThreads = 1024;
-constexpr int kGroup = 4;  ///< The channels that share a region's taps
 
 /// What both pooling kernels are given. Their work is a list: for each group of channels, each region's parts. A block
 /// takes one stretch of that.
@@ -29,6 +16,7 @@ struct Pass {
   int32_t width;
   Radix<int32_t> region_count;
   Radix<int32_t> parts;
+  int32_t group;  ///< The channels that share a region's taps
   int32_t first_channel;
   int32_t items;
   int32_t items_per_block;
@@ -43,7 +31,7 @@ struct Pass {
   PLUGSMITH_DEVICE int32_t end() const { return lesser(begin() + items_per_block, items); }
   PLUGSMITH_DEVICE Item item(int32_t index) const {
     const int32_t whole = index / parts;
-    return {regions[whole % region_count], first_channel + whole / region_count * kGroup, index % parts};
+    return {regions[whole % region_count], first_channel + whole / region_count * group, index % parts};
   }
 
   /// The channels beyond the last read that again.

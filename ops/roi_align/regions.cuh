@@ -5,8 +5,9 @@
 #pragma once
 
 #include "plugsmith/device/atomic.h"
+#include "plugsmith/device/memory.h"
+#include "plugsmith/device/warp.h"
 #include "plugsmith/kernels/chain.h"
-#include "plugsmith/kernels/teams.h"
 #include "roi_align/problem.h"
 
 namespace plugsmith::roi_align {
@@ -51,11 +52,11 @@ struct alignas(16) Region {
 };
 static_assert(sizeof(Region) == kWorkspaceBytesPerBox);
 
-/// A block sorts up to this many regions, into as many cells: kBands by kColumns for each of a few images and levels.
+/// The regions are sorted in batches of this many, by image, level, band of rows, and column.
 constexpr int kSortThreads = 1024;
 constexpr int kBands = 8;
-constexpr int kColumns = 16;
-constexpr size_t kSortSharedBytes = kTeamSharedBytes + kSortThreads * sizeof(int32_t);
+constexpr int kColumns = 64;
+constexpr size_t kSortSharedBytes = (kSortThreads + kWarpSize) * sizeof(uint32_t);
 
 /// A box on one axis: its two edges, or if it is rotated, its centre and its size.
 struct Span {
@@ -106,68 +107,97 @@ PLUGSMITH_DEVICE int64_t image_of(const Problem& problem, int64_t box) {
                                                                                       : -1;
 }
 
-/// Bands run left and right in turn, so that the end of one is beside the start of the next.
-PLUGSMITH_DEVICE int cell_of(const Region& region, int64_t plane) {
-  const auto part = [](float place, int extent, int parts) {
-    return static_cast<int>(fminf(fmaxf(place / static_cast<float>(extent) * parts, 0), parts - 1));
-  };
-  const int band = part(region.centre_y, region.y.extent, kBands);
-  const int column = part(region.centre_x, region.x.extent, kColumns);
-  const int64_t cell = (plane * kBands + band) * kColumns + (band % 2 == 0 ? column : kColumns - 1 - column);
-  return static_cast<int>(cell & (blockDim.x - 1));  // A power of two
-}
+/// A row of the boxes, and the features that it reads.
+struct Box {
+  Span x;
+  Span y;
+  float angle;
+  int64_t image;
+  int level_index;
+  Level level;
+};
 
-PLUGSMITH_DEVICE Region region_of(const Problem& problem, int32_t box, int& cell) {
+PLUGSMITH_DEVICE Box box_of(const Problem& problem, int32_t number) {
   const Options& options = problem.options;
   const bool rotated = options.boxes == Boxes::kImageAndRotated;
-  const int64_t row = int64_t{box} * columns_of(options.boxes) + (options.boxes == Boxes::kCorners ? 0 : 1);
+  const int64_t row = int64_t{number} * columns_of(options.boxes) + (options.boxes == Boxes::kCorners ? 0 : 1);
   float values[5];
   problem.boxes.read(values, [&](int column) { return row + lesser(column, rotated ? 4 : 3); });
+  const int64_t image = image_of(problem, number);
   const Span x{values[0], values[2]};
   const Span y{values[1], values[3]};
   const int index = level_of(problem, rotated ? x.second * y.second : (x.second - x.first) * (y.second - y.first));
   Level level = problem.levels[0];
-  PLUGSMITH_UNROLL
-  for (int other = 1; other < kMostLevels; ++other) {  // An index would copy the arguments to local memory.
-    level = other == index ? problem.levels[other] : level;
+  if (index > 0) {
+    PLUGSMITH_UNROLL
+    for (int other = 1; other < kMostLevels; ++other) {  // An index would copy the arguments to local memory.
+      level = other == index ? problem.levels[other] : level;
+    }
   }
+  return {x, y, values[4], image, index, level};
+}
 
+/// Bands run left and right in turn, so that the end of one is beside the start of the next.
+PLUGSMITH_DEVICE uint32_t cell_of(const Problem& problem, const Box& box) {
+  const auto part = [&](Span span, int extent, int parts) {
+    const float centre = problem.options.boxes == Boxes::kImageAndRotated ? span.first : (span.first + span.second) / 2;
+    const float share = centre * box.level.scale * fast_reciprocal(static_cast<float>(extent));
+    return static_cast<uint32_t>(fminf(fmaxf(share * parts, 0), parts - 1));
+  };
+  const uint32_t band = part(box.y, box.level.height, kBands);
+  const uint32_t column = part(box.x, box.level.width, kColumns);
+  const uint32_t plane = static_cast<uint32_t>(box.image) * problem.level_count + box.level_index;
+  return (plane * kBands + band) * kColumns + (band % 2 == 0 ? column : kColumns - 1 - column);
+}
+
+PLUGSMITH_DEVICE Region region_of(const Problem& problem, const Box& box, int32_t number) {
+  const Options& options = problem.options;
+  const Level& level = box.level;
   Region region{};
-  region.box = box;
-  region.y = axis_of(options, y, level.scale, options.output_height, level.height, region.centre_y);
-  region.x = axis_of(options, x, level.scale, options.output_width, level.width, region.centre_x);
-  if (rotated) {  // In double, so that every device rounds them alike.
-    const double angle = options.clockwise ? -values[4] : values[4];
+  region.box = number;
+  region.y = axis_of(options, box.y, level.scale, options.output_height, level.height, region.centre_y);
+  region.x = axis_of(options, box.x, level.scale, options.output_width, level.width, region.centre_x);
+  if (options.boxes == Boxes::kImageAndRotated) {  // In double, so that every device rounds them alike.
+    const double angle = options.clockwise ? -box.angle : box.angle;
     region.cosine = static_cast<float>(cos(angle));
     region.sine = static_cast<float>(sin(angle));
   }
-  const int64_t image = image_of(problem, box);
-  if (image < 0 || region.texels() == 0 || region.y.samples == 0 || region.x.samples == 0) {
+  if (box.image < 0 || region.texels() == 0 || region.y.samples == 0 || region.x.samples == 0) {
     region.y.samples = region.x.samples = 0;
     return region;
   }
   const int64_t element_bytes = problem.type == DataType::kFloat32 ? 4 : 2;
-  region.image = static_cast<const char*>(level.data) + image * problem.channels * region.texels() * element_bytes;
-  cell = cell_of(region, image * problem.level_count + index);
+  region.image = static_cast<const char*>(level.data) + box.image * problem.channels * region.texels() * element_bytes;
   return region;
 }
 
-/// A counting sort. The order within a cell is left to chance, since no result depends on it.
+/// A block makes the regions of one warp's boxes. It finds the keys of their whole batch, and counts those before each.
 __global__ void __launch_bounds__(kSortThreads) regions_kernel(const Problem problem, Region* regions) {
-  auto* counts = reinterpret_cast<int32_t*>(shared_memory<char>() + kTeamSharedBytes);
-  counts[threadIdx.x] = 0;
-  __syncthreads();
-  pdl_wait_and_trigger();
-  const int64_t first = int64_t{blockIdx.x} * blockDim.x;
+  uint32_t* keys = shared_memory<uint32_t>();
+  uint32_t* ranks = keys + kSortThreads;
+  const unsigned warp = threadIdx.x / kWarpSize;
+  const unsigned own_warp = blockIdx.x % (kSortThreads / kWarpSize);
+  const int64_t first = int64_t{blockIdx.x - own_warp} * kWarpSize;
   const bool is_real = first + threadIdx.x < problem.box_count;
-  int cell = 0;
-  const Region region = is_real ? region_of(problem, static_cast<int32_t>(first + threadIdx.x), cell) : Region{};
-  const int32_t rank = is_real ? atomic_add(counts + cell, 1) : 0;
+  const auto number = static_cast<int32_t>(is_real ? first + threadIdx.x : first);
+  if (warp == 0) {
+    ranks[threadIdx.x] = 0;
+  }
+  pdl_wait_and_trigger();
+  const Box box = box_of(problem, number);
+  // The thread's number makes the keys distinct, and keeps the real boxes first even if their cells wrap round.
+  keys[threadIdx.x] = (is_real ? cell_of(problem, box) : ~0U) * kSortThreads + threadIdx.x;
   __syncthreads();
-  counts[threadIdx.x] = sum_before(counts[threadIdx.x]);
+  const uint32_t key = keys[own_warp * kWarpSize + lane_index()];
+  uint32_t before = 0;
+  PLUGSMITH_UNROLL
+  for (int other = 0; other < kWarpSize; ++other) {
+    before += keys[warp * kWarpSize + other] < key ? 1 : 0;
+  }
+  atomic_add(ranks + lane_index(), before);
   __syncthreads();
-  if (is_real) {
-    regions[first + counts[cell] + rank] = region;
+  if (warp == own_warp && is_real) {
+    regions[first + ranks[lane_index()]] = region_of(problem, box, number);
   }
 }
 

@@ -1,14 +1,18 @@
 // The kernel for averages over upright boxes, where a bin's weights are a product of one list of taps for each axis.
 //
-// A warp has a tile of 8 by 8 bins in four channels. Its lanes are the four taps of each of a row's eight bins, so a
+// A warp has a tile of 8 by 8 bins in a few channels. Its lanes are the four taps of each of a row's eight bins, so a
 // load reads along one row of the features. It sums down the rows first, and across the four lanes once for each bin.
+// The sums gather in shared memory, from where they can leave in whole sectors.
 #pragma once
 
+#include "plugsmith/kernels/lanes.h"
 #include "roi_align/pass.cuh"
 
 namespace plugsmith::roi_align {
 
-constexpr int kSlots = kGroup;  ///< The taps of a bin at a time. Each one's lane ends up with one channel.
+constexpr int kSeparableThreads = 1024;
+constexpr int kSeparableGroup = 8;
+constexpr int kSlots = 4;  ///< The taps of a bin at a time. Each one's lane ends up with one of every four channels.
 constexpr int kTileSide = kWarpSize / kSlots;
 
 struct alignas(8) Tap {
@@ -60,61 +64,154 @@ PLUGSMITH_DEVICE float sum_across(const float (&values)[kSlots]) {
   return (is_odd ? odd : even) + shuffle_xor(is_odd ? even : odd, 1);
 }
 
-/// Adds the first `TapCount` of the taps in `rows` to each row of bins. Each of `columns` is at the lane's own tap.
-template <int TapCount, class T>
-PLUGSMITH_DEVICE void add_rows(const T* const (&columns)[kGroup], float column_weight, const Tap* rows, int height,
-                               float (&bins)[kTileSide]) {
-  constexpr int kRows = kSlots / TapCount;  // Of bins, whose loads are all in flight together
-  PLUGSMITH_UNROLL
-  for (int top = 0; top < kTileSide; top += kRows) {
-    if (top < height) {
-      T values[kRows][TapCount][kSlots];
-      float weights[kRows][TapCount];
+constexpr size_t kCounterBytes = 16;  ///< Shared memory starts with the block's next item.
+
+/// A warp's shared memory, for tiles of at most `area` bins: the taps of its rows, and then its sums.
+PLUGSMITH_HOST_DEVICE int warp_shared_bytes(int area) {
+  return static_cast<int>(kWarpSize * sizeof(Tap) + kSeparableGroup * sizeof(float) * area);
+}
+
+/// A warp's bins, and their sums as [channel, row, column].
+struct Tile {
+  int top;
+  int left;
+  int height;
+  int width;
+  int channels;
+  float* sums;
+  int lane;
+
+  PLUGSMITH_DEVICE int area() const { return height * width; }
+  PLUGSMITH_DEVICE bool has_lane() const { return lane / kSlots < width; }
+
+  /// The lane's sum in the first row of its first channel.
+  PLUGSMITH_DEVICE float* own_sum() const { return sums + lane % kSlots * area() + lane / kSlots; }
+};
+
+/// The lane's own tap along the rows of the features.
+template <class T>
+struct Column {
+  const T* start;   ///< In the first row of the first channel
+  uint32_t texels;  ///< The step from one channel to the next
+  float weight;
+};
+
+/// Sums the first `TapCount` of the taps in `rows` for each row of bins. Unless `is_first`, that adds to earlier sums.
+/// In a group that is not whole, the channels beyond the last read that again.
+template <int TapCount, bool IsWholeGroup, class T>
+PLUGSMITH_DEVICE void add_rows(const Tile& tile, const Column<T>& column, const Tap* rows, bool is_first) {
+  float* own = tile.own_sum();
+  PLUGSMITH_NO_UNROLL
+  for (int row = 0; row < tile.height; ++row, own += tile.width) {
+    float weights[TapCount];
+    T values[kSeparableGroup][TapCount];
+    PLUGSMITH_UNROLL
+    for (int index = 0; index < TapCount; ++index) {
+      const Tap tap = load<Vector<Tap, 2>>(rows + row * kSlots + index / 2 * 2)[index % 2];
+      const T* place = advance(column.start, tap.texel);
+      weights[index] = tap.weight * column.weight;
+      values[0][index] = load<T>(place);
       PLUGSMITH_UNROLL
-      for (int index = 0; index < kRows * TapCount; ++index) {
-        const int row = index / TapCount;
-        const int tap = index % TapCount;
-        const Tap own = load<Vector<Tap, 2>>(rows + (top + row) * kSlots + tap / 2 * 2)[tap % 2];
-        weights[row][tap] = own.weight * column_weight;
-        PLUGSMITH_UNROLL
-        for (int channel = 0; channel < kSlots; ++channel) {
-          values[row][tap][channel] = read_texel(columns[channel], own.texel);
+      for (int channel = 1; channel < kSeparableGroup; ++channel) {
+        const uint32_t real = IsWholeGroup ? channel : lesser(channel, tile.channels - 1);
+        values[channel][index] = load<T>(advance<const T, uint32_t>(place, column.texels, real * sizeof(T)));
+      }
+    }
+    sync_warp();  // The compiler would otherwise save registers by waiting for a few loads at a time.
+    PLUGSMITH_UNROLL
+    for (int first = 0; first < kSeparableGroup; first += kSlots) {
+      float sums[kSlots] = {};
+      PLUGSMITH_UNROLL
+      for (int index = 0; index < TapCount * kSlots; ++index) {
+        // An infinite texel must not reach a bin through a tap that is not in use.
+        if (const float weight = weights[index / kSlots]; weight != 0) {
+          sums[index % kSlots] += weight * static_cast<float>(values[first + index % kSlots][index / kSlots]);
         }
       }
-      sync_warp();  // The compiler would otherwise save registers by waiting for a few loads at a time.
-      PLUGSMITH_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        float sums[kSlots] = {};
-        PLUGSMITH_UNROLL
-        for (int index = 0; index < TapCount * kSlots; ++index) {
-          // An infinite texel must not reach a bin through a tap that is not in use.
-          if (const float weight = weights[row][index / kSlots]; weight != 0) {
-            sums[index % kSlots] += weight * static_cast<float>(values[row][index / kSlots][index % kSlots]);
-          }
-        }
-        bins[top + row] += sum_across(sums);
+      float sum = sum_across(sums);
+      if (tile.has_lane() && !is_first) {
+        sum += own[first * tile.area()];
+      }
+      if (tile.has_lane()) {
+        own[first * tile.area()] = sum;
       }
     }
   }
 }
 
+/// `output` is the first bin of the tile's first channel. A tile that has all the bins is one run of memory.
+template <class T>
+PLUGSMITH_DEVICE void write_tile(const Pass<T>& pass, const Tile& tile, T* output) {
+  constexpr int kWidth = 4;
+  const int lane = tile.lane;
+  if (pass.parts.value() == 1 && tile.channels % kWidth == 0 && is_aligned(output, kWidth * sizeof(T))) {
+    PLUGSMITH_UNROLL
+    for (int first = 0; first < kSeparableGroup * kTileSide * kTileSide; first += kWidth * kWarpSize) {
+      if (const int bin = first + kWidth * lane; bin < tile.channels * tile.area()) {
+        store_once(output + bin, narrowed<T, kWidth>(load_lanes<kWidth>(tile.sums + bin).values));
+      }
+    }
+    return;
+  }
+  PLUGSMITH_UNROLL
+  for (int first = 0; first < kSeparableGroup; first += kSlots) {
+    if (const int channel = first + lane % kSlots; channel < tile.channels && tile.has_lane()) {
+      T* own =
+          output + int64_t{channel} * (pass.height * pass.width) + tile.top * pass.width + tile.left + lane / kSlots;
+      float sums[kTileSide];
+      PLUGSMITH_UNROLL
+      for (int row = 0; row < kTileSide; ++row) {
+        sums[row] = load_if(row < tile.height, tile.own_sum(), first * tile.area() + row * tile.width);
+      }
+      PLUGSMITH_UNROLL
+      for (int row = 0; row < kTileSide; ++row) {
+        if (row < tile.height) {
+          store_once(advance<T, uint32_t>(own, pass.width, row * sizeof(T)), static_cast<T>(sums[row]));
+        }
+      }
+    }
+  }
+}
+
+/// Warps take the block's items in order. With fixed shares they would drift apart, and share less of the cache.
+PLUGSMITH_DEVICE int32_t take_item(int32_t* next) {
+  return shuffle(threadIdx.x % kWarpSize == 0 ? atomic_add(next, 1) : 0, 0);
+}
+
 /// A part is a tile.
 template <class T>
-__global__ void __launch_bounds__(kPoolThreads, 1) separable_kernel(const Pass<T> pass, Radix<int32_t> tiles_across) {
+__global__ void __launch_bounds__(kSeparableThreads, 1)
+    separable_kernel(const Pass<T> pass, Radix<int32_t> tiles_across, int warp_bytes) {
   const int lane = static_cast<int>(threadIdx.x % kWarpSize);
   const int warp = uniform_warp_index();
   const int slot = lane % kSlots;
-  Tap* rows = shared_memory<Tap>() + threadIdx.x - lane;
+  int32_t* next = shared_memory<int32_t>();
+  Tap* rows = reinterpret_cast<Tap*>(shared_memory<char>() + kCounterBytes + warp * warp_bytes);
+  if (threadIdx.x == 0) {
+    *next = pass.begin() + static_cast<int32_t>(blockDim.x / kWarpSize);
+  }
+  __syncthreads();
   pdl_wait();
-  // A smaller block has a warp for each item. With a constant step, what the warp shares stays in uniform registers.
-  for (int32_t index = pass.begin() + warp; index < pass.end(); index += kPoolThreads / kWarpSize) {
+  for (int32_t index = pass.begin() + warp; index < pass.end(); index = take_item(next)) {
     const auto item = pass.item(index);
     const Region& region = item.region;
     const int top = item.part / tiles_across * kTileSide;
-    const int column = item.part % tiles_across * kTileSide + lane / kSlots;
-    const Taps down(region.y, lesser(top + lane / kSlots, pass.height - 1));
-    const Taps across(region.x, lesser(column, pass.width - 1));
-    float bins[kTileSide] = {};
+    const int left = item.part % tiles_across * kTileSide;
+    const Tile tile{top,
+                    left,
+                    lesser(pass.height - top, kTileSide),
+                    lesser(pass.width - left, kTileSide),
+                    lesser(pass.channels - item.channel, kSeparableGroup),
+                    reinterpret_cast<float*>(rows + kWarpSize),
+                    lane};
+    const Taps down(region.y, top + lesser(lane / kSlots, tile.height - 1));
+    const Taps across(region.x, left + lesser(lane / kSlots, tile.width - 1));
+    if (down.count() == 0) {
+      sync_warp();
+      for (int bin = lane; bin < tile.channels * tile.area(); bin += kWarpSize) {
+        tile.sums[bin] = 0;
+      }
+    }
     for (int row_tap = 0; row_tap < down.count(); row_tap += kSlots) {
       const Tap row = down[row_tap + slot];
       sync_warp();
@@ -122,27 +219,19 @@ __global__ void __launch_bounds__(kPoolThreads, 1) separable_kernel(const Pass<T
       sync_warp();
       for (int column_tap = 0; column_tap < across.count(); column_tap += kSlots) {
         const Tap tap = across[column_tap + slot];
-        const T* columns[kSlots];
-        PLUGSMITH_UNROLL
-        for (int channel = 0; channel < kSlots; ++channel) {
-          columns[channel] = pass.plane(region, item.channel + channel) + tap.texel;
-        }
-        if (down.count() - row_tap > kSlots / 2) {
-          add_rows<kSlots>(columns, tap.weight, rows, pass.height - top, bins);
+        const Column<T> column{advance(pass.plane(region, item.channel), tap.texel), region.texels(), tap.weight};
+        const bool is_first = row_tap + column_tap == 0;
+        if (tile.channels < kSeparableGroup) {
+          add_rows<kSlots, false>(tile, column, rows, is_first);
+        } else if (down.count() - row_tap > kSlots / 2) {
+          add_rows<kSlots, true>(tile, column, rows, is_first);
         } else {
-          add_rows<kSlots / 2>(columns, tap.weight, rows, pass.height - top, bins);
+          add_rows<kSlots / 2, true>(tile, column, rows, is_first);
         }
       }
     }
-    if (column < pass.width && item.channel + slot < pass.channels) {
-      T* output = pass.bins(region, item.channel + slot) + top * pass.width + column;
-      PLUGSMITH_UNROLL
-      for (int row = 0; row < kTileSide; ++row) {
-        if (top + row < pass.height) {
-          output[row * pass.width] = static_cast<T>(bins[row]);
-        }
-      }
-    }
+    sync_warp();
+    write_tile(pass, tile, pass.bins(region, item.channel));
   }
 }
 

@@ -78,7 +78,7 @@ void check(const Case& test, std::mt19937& random) {
 
 Case random_case(std::mt19937& random) {
   Case test{{},
-            {pick({1, 2, 11}, random), pick({1, 3, 4, 9}, random), pick({1, 6, 23, 41}, random),
+            {pick({1, 2, 11}, random), pick({1, 3, 8, 12}, random), pick({1, 6, 23, 41}, random),
              pick({1, 2, 19, 70}, random)},
             pick({1, 5, 9}, random)};
   test.op.options = {pick({1, 2, 7, 9}, random),
@@ -136,19 +136,21 @@ TEST(RoiAlign, EmptyInputs) {
 }
 
 TEST(RoiAlign, AnInfiniteTexelStaysInItsOwnBin) {
-  std::vector<float> values(64, 1);
-  values[3 * 8 + 3] = INFINITY;
-  const DeviceArray<float> features(values);
-  const DeviceArray<float> boxes(std::vector<float>{0, 0, 0, 8, 8});
-  const DeviceArray<float> output(16);
-  RoiAlign op;
-  op.options = {4, 4, 0, Pooling::kAverage, Boxes::kImageAndCorners};
-  ASSERT_OK(invoke(op,
-                   {{features.data(), DataType::kFloat32, {1, 1, 8, 8}}, {boxes.data(), DataType::kFloat32, {1, 5}}},
-                   output.data()));
-  std::vector<float> expected(16, 1);
-  expected[1 * 4 + 1] = INFINITY;
-  EXPECT_EQ(output.read(), expected);
+  for (const int64_t channels : {1, 9}) {
+    std::vector<float> values(channels * 64, 1);
+    values[3 * 8 + 3] = INFINITY;
+    const DeviceArray<float> features(values);
+    const DeviceArray<float> boxes(std::vector<float>{0, 0, 0, 8, 8});
+    const DeviceArray<float> output(channels * 16);
+    RoiAlign op;
+    op.options = {4, 4, 0, Pooling::kAverage, Boxes::kImageAndCorners};
+    ASSERT_OK(invoke(
+        op, {{features.data(), DataType::kFloat32, {1, channels, 8, 8}}, {boxes.data(), DataType::kFloat32, {1, 5}}},
+        output.data()));
+    std::vector<float> expected(channels * 16, 1);
+    expected[1 * 4 + 1] = INFINITY;
+    EXPECT_EQ(output.read(), expected);
+  }
 }
 
 }  // namespace

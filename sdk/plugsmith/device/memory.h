@@ -175,6 +175,16 @@ PLUGSMITH_DEVICE void store(void* address, const V& value) {
 #endif
 }
 
+/// Like `store`, for global memory that the kernel does not read again: it is the first to leave the caches.
+template <class V>
+PLUGSMITH_DEVICE void store_once(void* address, const V& value) {
+#ifdef __CUDA_ARCH__
+  __stcs(static_cast<detail::Word<V>*>(address), bit_cast<detail::Word<V>>(value));
+#else
+  store(address, value);
+#endif
+}
+
 /// The block's Launch::shared_bytes, aligned to 16. Its contents are undefined: the emulator fills it with NaNs.
 template <class T>
 PLUGSMITH_DEVICE T* shared_memory() {

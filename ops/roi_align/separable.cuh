@@ -5,6 +5,8 @@
 // The sums gather in shared memory, from where they can leave in whole sectors.
 #pragma once
 
+#include <cmath>
+
 #include "plugsmith/kernels/lanes.h"
 #include "roi_align/pass.cuh"
 
@@ -97,9 +99,10 @@ struct Column {
 };
 
 /// Sums the first `TapCount` of the taps in `rows` for each row of bins. Unless `is_first`, that adds to earlier sums.
-/// In a group that is not whole, the channels beyond the last read that again.
-template <int TapCount, bool IsWholeGroup, class T>
-PLUGSMITH_DEVICE void add_rows(const Tile& tile, const Column<T>& column, const Tap* rows, bool is_first) {
+/// It gives the total of the lane's sums. See sum_tile for `IsPlain`.
+template <int TapCount, bool IsPlain, class T>
+PLUGSMITH_DEVICE float add_rows(const Tile& tile, const Column<T>& column, const Tap* rows, bool is_first) {
+  float total = 0;
   float* own = tile.own_sum();
   PLUGSMITH_NO_UNROLL
   for (int row = 0; row < tile.height; ++row, own += tile.width) {
@@ -113,7 +116,7 @@ PLUGSMITH_DEVICE void add_rows(const Tile& tile, const Column<T>& column, const 
       values[0][index] = load<T>(place);
       PLUGSMITH_UNROLL
       for (int channel = 1; channel < kSeparableGroup; ++channel) {
-        const uint32_t real = IsWholeGroup ? channel : lesser(channel, tile.channels - 1);
+        const uint32_t real = IsPlain ? channel : lesser(channel, tile.channels - 1);
         values[channel][index] = load<T>(advance<const T, uint32_t>(place, column.texels, real * sizeof(T)));
       }
     }
@@ -123,12 +126,12 @@ PLUGSMITH_DEVICE void add_rows(const Tile& tile, const Column<T>& column, const 
       float sums[kSlots] = {};
       PLUGSMITH_UNROLL
       for (int index = 0; index < TapCount * kSlots; ++index) {
-        // An infinite texel must not reach a bin through a tap that is not in use.
-        if (const float weight = weights[index / kSlots]; weight != 0) {
+        if (const float weight = weights[index / kSlots]; IsPlain || weight != 0) {
           sums[index % kSlots] += weight * static_cast<float>(values[first + index % kSlots][index / kSlots]);
         }
       }
       float sum = sum_across(sums);
+      total += sum;
       if (tile.has_lane() && !is_first) {
         sum += own[first * tile.area()];
       }
@@ -137,6 +140,36 @@ PLUGSMITH_DEVICE void add_rows(const Tile& tile, const Column<T>& column, const 
       }
     }
   }
+  return total;
+}
+
+/// Fills the tile's sums, and gives false if one may be NaN. `plane` is the first channel, and `rows` has room for a
+/// tap for each lane.
+///
+/// The plain version needs a whole group of channels, and multiplies every tap by its weight. An infinite texel can
+/// then put NaN in a bin through a tap that is not in use. The other version skips such taps, and reads the last
+/// channel again for those beyond it.
+template <bool IsPlain, class T>
+PLUGSMITH_DEVICE bool sum_tile(const Tile& tile, const Region& region, const T* plane, Tap* rows) {
+  const int slot = tile.lane % kSlots;
+  const Taps down(region.y, tile.top + lesser(tile.lane / kSlots, tile.height - 1));
+  const Taps across(region.x, tile.left + lesser(tile.lane / kSlots, tile.width - 1));
+  float total = 0;
+  for (int row_tap = 0; row_tap < down.count(); row_tap += kSlots) {
+    const Tap row = down[row_tap + slot];
+    sync_warp();
+    store(rows + tile.lane, Tap{row.texel * region.x.extent, row.weight});
+    sync_warp();
+    for (int column_tap = 0; column_tap < across.count(); column_tap += kSlots) {
+      const Tap tap = across[column_tap + slot];
+      const Column<T> column{advance(plane, tap.texel), region.texels(), tap.weight};
+      const bool is_first = row_tap + column_tap == 0;
+      total += IsPlain && down.count() - row_tap <= kSlots / 2
+                   ? add_rows<kSlots / 2, true>(tile, column, rows, is_first)
+                   : add_rows<kSlots, IsPlain>(tile, column, rows, is_first);
+    }
+  }
+  return ballot(std::isnan(total)) == 0;
 }
 
 /// `output` is the first bin of the tile's first channel. A tile that has all the bins is one run of memory.
@@ -184,7 +217,6 @@ __global__ void __launch_bounds__(kSeparableThreads, 1)
     separable_kernel(const Pass<T> pass, Radix<int32_t> tiles_across, int warp_bytes) {
   const int lane = static_cast<int>(threadIdx.x % kWarpSize);
   const int warp = uniform_warp_index();
-  const int slot = lane % kSlots;
   int32_t* next = shared_memory<int32_t>();
   Tap* rows = reinterpret_cast<Tap*>(shared_memory<char>() + kCounterBytes + warp * warp_bytes);
   if (threadIdx.x == 0) {
@@ -204,31 +236,14 @@ __global__ void __launch_bounds__(kSeparableThreads, 1)
                     lesser(pass.channels - item.channel, kSeparableGroup),
                     reinterpret_cast<float*>(rows + kWarpSize),
                     lane};
-    const Taps down(region.y, top + lesser(lane / kSlots, tile.height - 1));
-    const Taps across(region.x, left + lesser(lane / kSlots, tile.width - 1));
-    if (down.count() == 0) {
+    const T* plane = pass.plane(region, item.channel);
+    if (region.y.samples == 0) {
       sync_warp();
       for (int bin = lane; bin < tile.channels * tile.area(); bin += kWarpSize) {
         tile.sums[bin] = 0;
       }
-    }
-    for (int row_tap = 0; row_tap < down.count(); row_tap += kSlots) {
-      const Tap row = down[row_tap + slot];
-      sync_warp();
-      store(rows + lane, Tap{row.texel * region.x.extent, row.weight});
-      sync_warp();
-      for (int column_tap = 0; column_tap < across.count(); column_tap += kSlots) {
-        const Tap tap = across[column_tap + slot];
-        const Column<T> column{advance(pass.plane(region, item.channel), tap.texel), region.texels(), tap.weight};
-        const bool is_first = row_tap + column_tap == 0;
-        if (tile.channels < kSeparableGroup) {
-          add_rows<kSlots, false>(tile, column, rows, is_first);
-        } else if (down.count() - row_tap > kSlots / 2) {
-          add_rows<kSlots, true>(tile, column, rows, is_first);
-        } else {
-          add_rows<kSlots / 2, true>(tile, column, rows, is_first);
-        }
-      }
+    } else if (tile.channels < kSeparableGroup || !sum_tile<true>(tile, region, plane, rows)) {
+      sum_tile<false>(tile, region, plane, rows);
     }
     sync_warp();
     write_tile(pass, tile, pass.bins(region, item.channel));

@@ -59,9 +59,8 @@ struct Board {
 };
 
 /// Shared memory has each warp's Board, each point's Level, the ordered levels, and the block's Turns.
-inline size_t shared_bytes(const Problem& problem, const Schedule& schedule, uint32_t warps) {
-  return warps * sizeof(Board) + (problem.points + schedule.ordered_levels) * sizeof(Level) +
-         schedule.block_turns * sizeof(Turn);
+inline size_t shared_bytes(const Problem& problem, const Schedule& schedule, size_t board_bytes) {
+  return board_bytes + (problem.points + schedule.ordered_levels) * sizeof(Level) + schedule.block_turns * sizeof(Turn);
 }
 
 /// Fills the levels and the turns, and gives how many turns there are.
@@ -79,8 +78,10 @@ PLUGSMITH_DEVICE uint32_t fill_tables(const Problem& problem, const Schedule& sc
   PLUGSMITH_NO_UNROLL
   for (uint32_t index = threadIdx.x; index < count; index += blockDim.x) {
     const uint32_t plane = schedule.queries.divide(first + index);
-    turns[index] = {plane, query_of_turn(levels + problem.points, schedule.ordered_levels, problem.queries,
-                                         schedule.band_bits, first + index - plane * problem.queries)};
+    const uint32_t turn = first + index - plane * problem.queries;
+    turns[index] = {plane, schedule.ordered_levels > 0 ? query_of_turn(levels + problem.points, problem.levels,
+                                                                       problem.queries, schedule.band_bits, turn)
+                                                       : turn};
   }
   __syncthreads();
   return count;
@@ -169,39 +170,21 @@ PLUGSMITH_DEVICE Vector<float, 2> position_of(const Problem& problem, const Leve
            fmaf(given[1], static_cast<float>(level.height), shift[1])}};
 }
 
-constexpr int kDetrPoints = 16;  ///< The points of Deformable DETR and its descendants: four in each of four levels
-
-/// What the compiler may take for granted. Each step saves about 5%.
-enum class Promise {
-  kNothing,
-  kUsualHeads,
-  kDetr,  ///< Also kDetrPoints, unit locations and weights of the value's type, and no softmax
-};
-
-/// How many points a lane reads at once.
-template <class T, Promise Given>
-constexpr int kQueued = Given == Promise::kDetr ? kDetrPoints >> kUsualLanes<T>.team_bits : 1;
-
-/// Overwrites what is promised with constants.
-template <class T, Promise Given>
-PLUGSMITH_DEVICE void keep_promise([[maybe_unused]] Problem& problem, [[maybe_unused]] Schedule& schedule) {
-  if constexpr (Given != Promise::kNothing) {
+/// Overwrites the lanes and the channels with constants, which saves about 5%.
+template <class T, bool HasUsualHeads>
+PLUGSMITH_DEVICE void assume_usual_heads([[maybe_unused]] Problem& problem, [[maybe_unused]] Schedule& schedule) {
+  if constexpr (HasUsualHeads) {
     constexpr Lanes kLanes = kUsualLanes<T>;
     schedule.lanes = kLanes;
     problem.channels = kUsualChannels;
   }
-  if constexpr (Given == Promise::kDetr) {
-    problem.kind = Locations::kUnit;
-    problem.softmax = problem.locations.is_wide = problem.weights.is_wide = false;
-    problem.points = kDetrPoints;
-  }
 }
 
-template <class T, int Width, Promise Given>
+template <class T, int Width, bool HasUsualHeads>
 __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem, Schedule schedule) {
   constexpr bool kIsAligned = Width > 1;
-  constexpr int kAhead = Given == Promise::kNothing ? 4 : 8;
-  keep_promise<T, Given>(problem, schedule);
+  constexpr int kAhead = HasUsualHeads ? 8 : 4;
+  assume_usual_heads<T, HasUsualHeads>(problem, schedule);
   const uint32_t warps = blockDim.x / kWarpSize;
   const uint32_t warp = uniform_warp_index();
   const uint32_t lane = threadIdx.x % kWarpSize;
@@ -231,8 +214,9 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem,
         (turn.plane - image * schedule.image_planes.value()) << head_bits | (item & ((1U << head_bits) - 1));
     const uint32_t query = image * problem.queries + turn.query;
     const uint32_t row = query * problem.heads + head;
-    Points<T, kIsAligned, kQueued<T, Given>> own(problem, row, place);
-    const float peak = problem.softmax ? largest_of(own.weights, own_point, round_points, points, item_lanes) : 0;
+    const Row<T, 2, kIsAligned> locations(problem.locations, row, points);
+    const Row<T, 1, kIsAligned> weights(problem.weights, row, points);
+    const float peak = problem.softmax ? largest_of(weights, own_point, round_points, points, item_lanes) : 0;
 
     for (uint32_t packet = 0; packet < packets; packet += team) {
       const uint32_t channel = lesser(packet + place, packets - 1) * Width;
@@ -242,10 +226,10 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize) attend(Problem problem,
       Vector<float, Width> sums{};
       float total = 0;
       for (uint32_t done = 0; done < points; done += round_points) {
-        const uint32_t point = own.index(done / round_points, lesser(done + own_point, points - 1));
+        const uint32_t point = lesser(done + own_point, points - 1);
         auto level = load<Level>(levels + point);
-        const Vector<float, 2> at = position_of<T, kIsAligned>(problem, level, query, own.location(point));
-        const float given = own.weight(point);
+        const Vector<float, 2> at = position_of<T, kIsAligned>(problem, level, query, locations[point]);
+        const float given = weights[point][0];
         float weight = problem.softmax ? expf(given - peak) : given;
         if (done + own_point >= points) {
           weight = 0;

@@ -1,7 +1,7 @@
 // Chooses how the kernel's lanes and blocks share a problem.
 #pragma once
 
-#include "deform_attention/attend.cuh"
+#include "deform_attention/detr.cuh"
 
 namespace plugsmith::deform_attention {
 
@@ -28,18 +28,33 @@ inline Lanes lanes_for(const Problem& problem, int element_bytes, int width, uin
   return lanes;
 }
 
+template <class T>
+bool is_detr(const Problem& problem) {
+  const bool has_one_type = sizeof(T) == sizeof(float) || !(problem.locations.is_wide || problem.weights.is_wide);
+  return problem.heads == kDetrHeads && problem.channels == kUsualChannels && problem.levels == kDetrLevels &&
+         problem.points == kDetrPoints && !problem.is_uneven && problem.kind == Locations::kUnit && !problem.softmax &&
+         has_one_type && is_aligned(problem.locations.data, 16) && is_aligned(problem.weights.data, 4 * sizeof(T));
+}
+
+struct Kernel {
+  void (*function)(Problem, Schedule);
+  Lanes lanes;
+  size_t board_bytes = sizeof(Board);
+  uint32_t most_warps = kMostWarps;
+};
+
 template <class T, int Width>
-auto kernel_for(const Problem& problem, const Lanes& lanes) {
+Kernel kernel_for(const Problem& problem, uint32_t multiprocessors) {
+  const Lanes lanes = lanes_for(problem, sizeof(T), Width, multiprocessors);
   if constexpr (Width > 1) {
+    if (lanes.split_bits == 0 && is_detr<T>(problem)) {
+      return {attend_detr<T>, kDetrLanes<T>, sizeof(DetrBoard), kDetrWarps};
+    }
     if (problem.channels == kUsualChannels && lanes.split_bits == 0 && lanes.head_bits == kUsualLanes<T>.head_bits) {
-      const bool has_one_type = sizeof(T) == sizeof(float) || !(problem.locations.is_wide || problem.weights.is_wide);
-      return has_one_type && is_aligned(problem.locations.data, 16) && is_aligned(problem.weights.data, 8) &&
-                     problem.points == kDetrPoints && problem.kind == Locations::kUnit && !problem.softmax
-                 ? attend<T, Width, Promise::kDetr>
-                 : attend<T, Width, Promise::kUsualHeads>;
+      return {attend<T, Width, true>, lanes};
     }
   }
-  return attend<T, Width, Promise::kNothing>;
+  return {attend<T, Width, false>, lanes};
 }
 
 /// If the GPU cannot hold all items at once, each multiprocessor gets one large block at a time, with an even share,
@@ -47,7 +62,8 @@ auto kernel_for(const Problem& problem, const Lanes& lanes) {
 template <class T, int Width>
 Status run_at_width(const Problem& problem, Stream stream) {
   const auto multiprocessors = static_cast<uint32_t>(device_limits().multiprocessors);
-  const Lanes lanes = lanes_for(problem, sizeof(T), Width, multiprocessors);
+  const Kernel kernel = kernel_for<T, Width>(problem, multiprocessors);
+  const Lanes& lanes = kernel.lanes;
   const uint32_t image_planes = problem.heads >> lanes.head_bits;
   const uint32_t turns = problem.batch * image_planes * problem.queries;
   const uint32_t warp_items = kWarpSize >> (lanes.team_bits + lanes.split_bits);
@@ -58,7 +74,7 @@ Status run_at_width(const Problem& problem, Stream stream) {
     block_turns = lesser(block_turns, greater(kWarpsOfSmallBlock * warp_items >> lanes.head_bits, 1U));
   }
   const uint32_t passes = passes_for(block_turns);
-  const uint32_t warps = divide_up(passes, divide_up(passes, kMostWarps));
+  const uint32_t warps = divide_up(passes, divide_up(passes, kernel.most_warps));
 
   const bool is_ordered = problem.queries == problem.texels && problem.levels <= kMostOrderedLevels && passes > warps;
   int band_bits = 0;
@@ -73,8 +89,9 @@ Status run_at_width(const Problem& problem, Stream stream) {
                           static_cast<uint32_t>(sizeof(T) * problem.heads * problem.channels),
                           is_ordered ? problem.levels : 0,
                           band_bits};
-  return launch(kernel_for<T, Width>(problem, lanes),
-                {divide_up(turns, block_turns), warps * kWarpSize, shared_bytes(problem, schedule, warps), stream},
+  return launch(kernel.function,
+                {divide_up(turns, block_turns), warps * kWarpSize,
+                 shared_bytes(problem, schedule, warps * kernel.board_bytes), stream},
                 problem, schedule);
 }
 

@@ -66,26 +66,38 @@ struct Taps {
   Vector<float, 4> weights;
 };
 
+/// The two texels around a position along one axis. One that is outside has no weight.
+struct Span {
+  uint32_t first;
+  bool inside[2];
+  float weights[2];
+
+  PLUGSMITH_DEVICE Span(float position, uint32_t extent, float weight) {
+    position = fminf(fmaxf(position, -2), kLargestExtent);  // This also takes NaN outside.
+    const float before = floorf(position);
+    first = static_cast<uint32_t>(static_cast<int32_t>(before));
+    inside[0] = first < extent;
+    inside[1] = first + 1 < extent;
+    weights[0] = inside[0] ? (before + 1 - position) * weight : 0;
+    weights[1] = inside[1] ? (position - before) * weight : 0;
+  }
+};
+
+PLUGSMITH_DEVICE Vector<float, 4> weights_of(const Span& down, const Span& across) {
+  return {{down.weights[0] * across.weights[0], down.weights[0] * across.weights[1],
+           down.weights[1] * across.weights[0], down.weights[1] * across.weights[1]}};
+}
+
 /// The taps around (x, y), which is in texels.
 PLUGSMITH_DEVICE Taps taps_at(const Level& level, float x, float y, float weight) {
-  // This also takes NaN outside.
-  x = fminf(fmaxf(x, -2), kLargestExtent);
-  y = fminf(fmaxf(y, -2), kLargestExtent);
-  const float left = floorf(x);
-  const float top = floorf(y);
-  const auto column = static_cast<uint32_t>(static_cast<int32_t>(left));
-  const auto row = static_cast<uint32_t>(static_cast<int32_t>(top));
-  const bool columns[] = {column < level.width, column + 1 < level.width};
-  const bool rows[] = {row < level.height, row + 1 < level.height};
-  const float across[] = {columns[0] ? left + 1 - x : 0, columns[1] ? x - left : 0};
-  const float down[] = {rows[0] ? (top + 1 - y) * weight : 0, rows[1] ? (y - top) * weight : 0};
-  const uint32_t corner = level.start + row * level.width + column;
-  Taps taps;
+  const Span across(x, level.width, 1);
+  const Span down(y, level.height, weight);
+  const uint32_t corner = level.start + down.first * level.width + across.first;
+  Taps taps{{}, weights_of(down, across)};
   PLUGSMITH_UNROLL
   for (int tap = 0; tap < 4; ++tap) {
     const uint32_t index = corner + tap / 2 * level.width + tap % 2;
-    taps.indices[tap] = rows[tap / 2] && columns[tap % 2] ? static_cast<int32_t>(index) : -1;
-    taps.weights[tap] = down[tap / 2] * across[tap % 2];
+    taps.indices[tap] = down.inside[tap / 2] && across.inside[tap % 2] ? static_cast<int32_t>(index) : -1;
   }
   return taps;
 }

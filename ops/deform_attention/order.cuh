@@ -36,7 +36,6 @@ PLUGSMITH_DEVICE uint32_t find_part(const Level* levels, int count, int bits, ui
 PLUGSMITH_DEVICE uint32_t query_of_turn(const Level* levels, int count, uint32_t queries, int band_bits,
                                         uint32_t turn) {
   uint64_t texels = 0;
-  PLUGSMITH_NO_UNROLL
   for (int level = 0; level < count; ++level) {
     texels += uint64_t{levels[level].height} * levels[level].width;
   }

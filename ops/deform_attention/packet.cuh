@@ -34,6 +34,20 @@ class Packet {
     }
   }
 
+  /// The same for the packet `offset` bytes after that texel, which may itself be outside, unless `wanted` is 0.
+  PLUGSMITH_DEVICE void fetch_if(uint32_t wanted, const T* base, int32_t index, int32_t stride, int offset) {
+#ifdef __CUDA_ARCH__
+    asm volatile("{.reg .pred p; setp.ne.s32 p, %5, 0; @p ld.global.nc" PLUGSMITH_WIDE_FILL
+                 ".v4.b32 {%0, %1, %2, %3}, [%4];}"
+                 : "+r"(words_[0]), "+r"(words_[1]), "+r"(words_[2]), "+r"(words_[3])
+                 : "l"(reinterpret_cast<const char*>(base) + int64_t{index} * stride + offset), "r"(wanted));
+#else
+    if (wanted != 0) {
+      words_ = load_read_only<Words>(reinterpret_cast<const char*>(base) + (int64_t{index} * stride + offset));
+    }
+#endif
+  }
+
   PLUGSMITH_DEVICE float operator[](int channel) const {
     if constexpr (Width == 1) {
       return static_cast<float>(words_[0]);

@@ -165,6 +165,26 @@ TEST(DeformAttention, EncodersThatFillTheGpu) {
   check<float>(test, random);
 }
 
+TEST(DeformAttention, TheShapeOfDeformableDetr) {
+  std::mt19937 random(7);
+  const double width = device_limits().multiprocessors + 1;
+  Case test;
+  test.heads = 8;
+  test.channels = 32;
+  test.points = 16;
+  test.shapes = {5, width, 3, 2, 1, 1, -2, 3};
+  test.starts = {0, 5 * width, 5 * width + 6, 0};
+  test.texels = static_cast<int64_t>(test.starts[2]) + 1;
+  test.queries = 8 * device_limits().multiprocessors + 1;
+  test.extremes = {NAN, INFINITY, -INFINITY, 3e9, -3e9, 6e4};
+  check_each_type(test, random);
+  test.batch = 1;
+  test.shapes = {41, width, 3, 2, 1, 1, 2, 3};
+  test.starts = {0, 41 * width, 41 * width + 6, 41 * width + 7};
+  test.queries = test.texels = static_cast<int64_t>(test.starts[3]) + 6;
+  check<Half>(test, random);
+}
+
 TEST(DeformAttention, TheMostPointsAndTheWidestHeads) {
   std::mt19937 random(3);
   Case test;

@@ -2,8 +2,10 @@
 //
 // A block takes intervals from all over the list, because the long ones lie together, near the cameras. It cuts them
 // into bundles of a few points, and gives each of its teams the same number of bundles, wherever the intervals end. A
-// team has a thread for each packet of a row. Sums that cross teams are joined in a fixed order, without atomics.
+// team has a thread for each packet of a row, in one warp. Each warp resolves its own teams' indices, so some do that
+// while others sum. Sums that cross teams are joined in a fixed order, without atomics.
 #include "bev/clear.cuh"
+#include "plugsmith/kernels/chain.h"
 #include "plugsmith/variants.h"
 
 namespace plugsmith::bev {
@@ -13,32 +15,45 @@ constexpr int kBundle = 4;  // Points of one interval, whose rows are loaded tog
 constexpr int kSumThreads = 512;
 constexpr int kBlocksPerMultiprocessor = 2;
 constexpr int kMostIntervals = 256;  // Of a block; a power of two
-constexpr int kStagedBundles = 2 * kSumThreads;
-constexpr int kMostLanes = 128;
+constexpr int kSumWarps = kSumThreads / kWarpSize;
 constexpr int32_t kNone = -1;
 constexpr int32_t kOutside = -2;  // A cell whose sum is dropped
 
 /// How a launch divides the work.
 struct Layout {
   const void* features;
-  int32_t packets;  ///< The packets of a row
-  int32_t lanes;    ///< The threads of a team
-  int32_t teams;
-  int32_t intervals;  ///< The intervals of a block
+  int32_t packets;       ///< The packets of a row
+  Radix<int32_t> lanes;  ///< The threads of a team
+  int32_t warp_teams;
+  Radix<int32_t> steps;  ///< How many bundles of each team a stage has
+  int32_t intervals;     ///< The intervals of a block
   bool stores_packets;
 };
 
-/// Bundles with their indices resolved. Bundle `step` of a team is at `step * teams + team`.
+/// A warp's next bundles, with their indices resolved. Bundle `step` of a team is at `step * warp_teams + team`.
 struct Stage {
-  Vector<int32_t, kBundle> rows[kStagedBundles];  ///< The points' rows, as offsets in packets. kNone adds nothing.
-  Vector<float, kBundle> weights[kStagedBundles];
-  int32_t cells[kStagedBundles];  ///< A bundle's cell, or kNone unless it ends an interval
+  Vector<int32_t, kBundle> rows[kWarpSize];  ///< The points' rows, as offsets in packets. kNone adds nothing.
+  Vector<float, kBundle> weights[kWarpSize];
+  int32_t cells[kWarpSize];  ///< A bundle's cell, or kNone unless it ends an interval
 };
 
-/// What each team is left with: the sum after the last interval that it ended.
-struct Remainders {
-  float sums[kPacketBytes / 2][kSumThreads];
-  bool ended_any[kSumThreads];
+/// A sum for each thread, laid out so that neighbours differ in their banks.
+struct Sums {
+  float elements[kPacketBytes / 2][kSumThreads];
+
+  template <int N>
+  PLUGSMITH_DEVICE void set(int thread, const Vector<float, N>& sum) {
+    for (int index = 0; index < N; ++index) {
+      elements[index][thread] = sum[index];
+    }
+  }
+
+  template <int N>
+  PLUGSMITH_DEVICE void add_to(Vector<float, N>& sum, int thread) const {
+    for (int index = 0; index < N; ++index) {
+      sum[index] += elements[index][thread];
+    }
+  }
 };
 
 struct Shared {
@@ -46,9 +61,11 @@ struct Shared {
   int64_t warp_totals[kSumThreads / kWarpSize];
   int32_t starts[kMostIntervals];
   int32_t lengths[kMostIntervals];
+  bool ended_any[kSumThreads];
+  Sums heads;  ///< Of the first interval that a team ends, which earlier teams may have begun
   union {
-    Stage stage;
-    Remainders remainders;
+    Stage stages[kSumWarps];
+    Sums tails;  ///< After the last interval that a team has ended
   };
 };
 
@@ -86,7 +103,6 @@ PLUGSMITH_DEVICE int64_t read_intervals(const Pooling& problem, const Layout& la
           prefetch(problem.depth_ranks.words(point));
           prefetch(problem.feature_ranks.words(point));
         }
-        prefetch(problem.places.words(start));
       }
     }
   }
@@ -98,7 +114,7 @@ PLUGSMITH_DEVICE int64_t read_intervals(const Pooling& problem, const Layout& la
     shared.warp_totals[thread / kWarpSize] = end;
   }
   __syncthreads();
-  for (int warp = 0; warp < thread / kWarpSize; ++warp) {
+  for (int warp = 0; warp < thread / kWarpSize && thread < kMostIntervals; ++warp) {
     end += shared.warp_totals[warp];
   }
   if (thread < kMostIntervals) {
@@ -108,34 +124,52 @@ PLUGSMITH_DEVICE int64_t read_intervals(const Pooling& problem, const Layout& la
   return shared.ends[kMostIntervals - 1];
 }
 
-/// Finds the rows and weights of up to `count` points from `first` on. Gives the cell of the interval at `start`.
+/// The ranks of `count` points from `first` on. Further points repeat the last.
+struct Ranks {
+  uint32_t low[kBundle];
+  uint32_t high[kBundle] = {};  ///< Of int64
+
+  PLUGSMITH_DEVICE Ranks(const Untyped& tensor, int32_t first, int32_t count) {
+    const int32_t* words = tensor.words(first);
+    for (int point = 0; point < kBundle; ++point) {
+      const int32_t* own = advance<const int32_t, uint32_t>(words, lesser(point, count - 1), tensor.is_wide ? 8 : 4);
+      low[point] = load_read_only<uint32_t>(own);
+      high[point] = tensor.is_wide ? load_read_only<uint32_t>(own + 1) : 0;
+    }
+  }
+
+  PLUGSMITH_DEVICE bool is_below(int point, int64_t limit) const {
+    return (high[point] == 0 ? low[point] : UINT32_MAX) < static_cast<uint32_t>(limit);
+  }
+};
+
+/// Finds the rows and weights of up to `count` points from `first` on. Gives the cell of the interval at `start`,
+/// if these are its last.
 template <class T>
 PLUGSMITH_DEVICE int32_t resolve_ranks(const Pooling& problem, const Layout& layout, int32_t start, int32_t first,
                                        int32_t count, Vector<int32_t, kBundle>& offsets,
                                        Vector<float, kBundle>& weights) {
-  int64_t rows[kBundle];
-  int64_t depths[kBundle];
-  for (int point = 0; point < kBundle; ++point) {  // No load has a condition, so that all are in flight at once.
-    rows[point] = problem.feature_ranks.integer(first + lesser(point, count - 1));
-    depths[point] = problem.depth_ranks.integer(first + lesser(point, count - 1));
-  }
-  const int32_t cell = ranked_cell(problem, problem.places.integer(start));
-  T loaded[kBundle];
+  const int64_t place = count <= kBundle ? problem.places.integer(start) : 0;
+  const Ranks depths(problem.depth_ranks, first, count);
+  const Ranks rows(problem.feature_ranks, first, count);
+  T loaded[kBundle] = {};
   for (int point = 0; point < kBundle; ++point) {
-    const bool counts = point < count && is_below(rows[point], problem.rows) && is_below(depths[point], problem.depths);
-    offsets[point] = counts ? static_cast<int32_t>(rows[point]) * layout.packets : kNone;
-    loaded[point] = gather(static_cast<const T*>(problem.depth), counts ? static_cast<int32_t>(depths[point]) : kNone);
+    const bool has_row = rows.is_below(point, point < count ? problem.rows : 0);
+    const bool counts = depths.is_below(point, has_row ? problem.depths : 0);
+    offsets[point] = counts ? static_cast<int32_t>(rows.low[point]) * layout.packets : kNone;
+    const T* depth = advance(static_cast<const T*>(problem.depth), depths.low[point]);
+    loaded[point] = counts ? load_read_only<T>(depth) : T{};
   }
   for (int point = 0; point < kBundle; ++point) {
     weights[point] = static_cast<float>(loaded[point]);
   }
-  return cell;
+  return ranked_cell(problem, place);
 }
 
 /// Puts the block's `bundle` into `slot` of the stage. Beyond the last bundle, that is an empty one.
 template <class T>
-PLUGSMITH_DEVICE void stage_bundle(const Pooling& problem, const Layout& layout, Shared& shared, int64_t bundle,
-                                   int slot) {
+PLUGSMITH_DEVICE void stage_bundle(const Pooling& problem, const Layout& layout, const Shared& shared, int64_t bundle,
+                                   Stage& stage, int slot) {
   int interval = 0;
   for (int step = kMostIntervals / 2; step > 0; step /= 2) {
     interval += shared.ends[interval + step - 1] <= bundle ? step : 0;
@@ -162,9 +196,9 @@ PLUGSMITH_DEVICE void stage_bundle(const Pooling& problem, const Layout& layout,
     }
     cell = count <= kBundle ? cell : kNone;
   }
-  shared.stage.rows[slot] = offsets;
-  shared.stage.weights[slot] = weights;
-  shared.stage.cells[slot] = cell;
+  stage.rows[slot] = offsets;
+  stage.weights[slot] = weights;
+  stage.cells[slot] = cell;
 }
 
 template <class T, int N>
@@ -192,14 +226,22 @@ PLUGSMITH_DEVICE void write_sum(const Pooling& problem, const Layout& layout, in
 template <class T, int N>
 PLUGSMITH_DEVICE void add_bundle(const Stage& stage, int slot, const Vector<T, N>* features, Vector<float, N>& sum) {
   const Vector<int32_t, kBundle> rows = stage.rows[slot];
-  Vector<T, N> values[kBundle];
+  using Words = std::conditional_t<N == 1, Vector<T, 1>, Vector<uint32_t, 4>>;
+  Words values[kBundle] = {};
   for (int point = 0; point < kBundle; ++point) {
-    values[point] = gather(features, rows[point]);
+    const auto* address = advance(features, static_cast<uint32_t>(rows[point]));
+    if (rows[point] >= 0) {
+      values[point] = load_read_only<Words>(address);
+    }
   }
   const Vector<float, kBundle> weights = stage.weights[slot];
   for (int point = 0; point < kBundle; ++point) {
     for (int index = 0; index < N; ++index) {
-      sum[index] += weights[point] * static_cast<float>(values[point][index]);
+      if constexpr (N == 1) {
+        sum[index] += weights[point] * static_cast<float>(values[point][index]);
+      } else {
+        sum[index] += weights[point] * element_of<T>(values[point], index);
+      }
     }
   }
 }
@@ -208,53 +250,55 @@ PLUGSMITH_DEVICE void add_bundle(const Stage& stage, int slot, const Vector<T, N
 template <class T, int N>
 __global__ void __launch_bounds__(kSumThreads, kBlocksPerMultiprocessor) sum_intervals(Pooling problem, Layout layout) {
   Shared& shared = *shared_memory<Shared>();
-  const int thread = static_cast<int>(threadIdx.x);
-  const int team = thread / layout.lanes;
-  const int packet = static_cast<int>(blockIdx.y) * layout.lanes + thread % layout.lanes;
-  const bool is_active = team < layout.teams && packet < layout.packets;
+  const int warp = uniform_warp_index();
+  const int lane = static_cast<int>(threadIdx.x % kWarpSize);
+  const int lanes = layout.lanes.value();
+  const int team = lane / layout.lanes;
+  const int packet = static_cast<int>(blockIdx.y) * lanes + lane % layout.lanes;
+  const bool is_active = team < layout.warp_teams && packet < layout.packets;
   const auto* features = static_cast<const Vector<T, N>*>(layout.features) + (is_active ? packet : 0);
-  const int64_t share = divide_up(read_intervals(problem, layout, shared), layout.teams);
-  const int most_steps = kStagedBundles / layout.teams;
+  const int64_t share = divide_up(read_intervals(problem, layout, shared), kSumWarps * layout.warp_teams);
+  Stage& stage = shared.stages[warp];
 
   Vector<float, N> sum{};
-  Vector<float, N> head{};  // Of the first interval that this team ends, which earlier teams may have begun
   int32_t head_cell = kNone;
-  for (int64_t done = 0; done < share; done += most_steps) {
-    const int steps = static_cast<int>(lesser<int64_t>(share - done, most_steps));
-    for (int index = thread; index < steps * layout.teams; index += kSumThreads) {
-      const int owner = index / steps;
-      const int step = index % steps;
-      stage_bundle<T>(problem, layout, shared, owner * share + done + step, step * layout.teams + owner);
+  int steps = static_cast<int>((share - 1) % layout.steps.value()) + 1;  // The short stage comes first.
+  for (int64_t done = 0; done < share; done += steps, steps = layout.steps.value()) {
+    if (const int owner = lane / layout.steps, step = lane % layout.steps; owner < layout.warp_teams && step < steps) {
+      stage_bundle<T>(problem, layout, shared, (warp * layout.warp_teams + owner) * share + done + step, stage,
+                      step * layout.warp_teams + owner);
     }
     pdl_wait();
-    __syncthreads();
-    for (int slot = team; is_active && slot < steps * layout.teams; slot += layout.teams) {
-      add_bundle(shared.stage, slot, features, sum);
-      if (const int32_t cell = shared.stage.cells[slot]; cell != kNone) {
+    sync_warp();
+    for (int slot = team; is_active && slot < steps * layout.warp_teams; slot += layout.warp_teams) {
+      add_bundle(stage, slot, features, sum);
+      if (const int32_t cell = stage.cells[slot]; cell != kNone) {
         if (head_cell == kNone) {
           head_cell = cell;
-          head = sum;
+          shared.heads.set(static_cast<int>(threadIdx.x), sum);
         } else {
           write_sum<T>(problem, layout, cell, packet, sum);
         }
         sum = {};
       }
     }
-    __syncthreads();
+    sync_warp();
   }
 
   pdl_wait();  // Even with nothing to sum, so that this kernel's end means the end of both.
-  for (int index = 0; index < N; ++index) {
-    shared.remainders.sums[index][thread] = sum[index];
+  const int own = warp * layout.warp_teams * lanes + lane;
+  __syncthreads();
+  if (is_active) {
+    shared.tails.set(own, sum);
+    shared.ended_any[own] = head_cell != kNone;
   }
-  shared.remainders.ended_any[thread] = head_cell != kNone;
   __syncthreads();
   if (head_cell != kNone) {
-    for (int other = thread - layout.lanes; other >= 0; other -= layout.lanes) {
-      for (int index = 0; index < N; ++index) {
-        head[index] += shared.remainders.sums[index][other];
-      }
-      if (shared.remainders.ended_any[other]) {
+    Vector<float, N> head{};
+    shared.heads.add_to(head, static_cast<int>(threadIdx.x));
+    for (int other = own - lanes; other >= 0; other -= lanes) {
+      shared.tails.add_to(head, other);
+      if (shared.ended_any[other]) {
         break;
       }
     }
@@ -287,26 +331,29 @@ Status pool_as(const Pooling& problem) {
   const bool pads = !has_packets && problem.has_ranks;  // Ranked rows are read many times each, so a copy pays.
   const int step = has_packets || pads ? kStep : 1;
   const int64_t packets = divide_up(problem.channels, step);
-  const int64_t slices = divide_up(packets, kMostLanes);
+  const int64_t slices = divide_up(packets, kWarpSize);
   if (problem.rows * packets > kMostItems || problem.points > kMostItems || problem.intervals > kMostItems ||
       problem.depths > kMostItems || slices > UINT16_MAX) {
     return Status::error(
-        "there must be fewer than 2^31 points, intervals, depths and feature values, and 2^22 channels");
+        "there must be fewer than 2^31 points, intervals, depths and feature values, and 2^20 channels");
   }
   const int multiprocessors = device_limits().multiprocessors;
   const int64_t wave = divide_up(int64_t{multiprocessors} * kBlocksPerMultiprocessor, slices);
 
-  Layout layout{};
-  layout.features = pads ? problem.padded : problem.features;
-  layout.packets = static_cast<int32_t>(packets);
-  layout.lanes = static_cast<int32_t>(divide_up(packets, slices));
-  layout.teams = kSumThreads / layout.lanes;
-  const int64_t blocks = lesser(wave, 1 + problem.points / (int64_t{kBundle} * layout.teams));
-  layout.intervals = static_cast<int32_t>(lesser<int64_t>(divide_up(problem.intervals, blocks), kMostIntervals));
-  layout.stores_packets = problem.channels % step == 0 && is_aligned(problem.output, step * sizeof(T));
+  const auto lanes = static_cast<int32_t>(divide_up(packets, slices));
+  const int32_t warp_teams = kWarpSize / lanes;
+  const int64_t blocks = lesser(wave, 1 + problem.points / (int64_t{kBundle} * kSumWarps * warp_teams));
+  const Layout layout{pads ? problem.padded : problem.features,
+                      static_cast<int32_t>(packets),
+                      Radix<int32_t>(lanes),
+                      warp_teams,
+                      Radix<int32_t>(kWarpSize / warp_teams),
+                      static_cast<int32_t>(lesser<int64_t>(divide_up(problem.intervals, blocks), kMostIntervals)),
+                      problem.channels % step == 0 && is_aligned(problem.output, step * sizeof(T))};
 
   using Bits = std::conditional_t<sizeof(T) == 2, uint16_t, uint32_t>;
-  const dim3 preparers(multiprocessors * (pads ? 4 : 1));
+  // A multiprocessor that clears has room for only one block of sums, until it is done.
+  const dim3 preparers(pads ? 4 * multiprocessors : divide_up(multiprocessors, 2));
   PLUGSMITH_TRY(
       launch(prepare<Bits>, {preparers, dim3(kThreads), 0, problem.stream}, problem, pads ? layout.packets : 0));
   const dim3 grid(static_cast<uint32_t>(divide_up(problem.intervals, greater(layout.intervals, 1))),

@@ -65,6 +65,11 @@ class Tree {
            (level == 0 ? 0 : plan_.top_words + int64_t{level - 1} * slots_);
   }
 
+  /// How many words a level has. The one above must be complete.
+  PLUGSMITH_DEVICE int32_t words_in(int level) const {
+    return level == 0 ? most_words(0) : lesser(ledger(level - 1).total, most_words(level));
+  }
+
   /// The room after the tree has one of two tables: the first row that has each rank, or each leaf's number.
   PLUGSMITH_HOST_DEVICE int32_t* rows() const { return reinterpret_cast<int32_t*>(scratch_ + size_); }
   PLUGSMITH_DEVICE int64_t* leaf_numbers() const { return scratch_ + size_; }
@@ -106,13 +111,6 @@ class Tree {
   int64_t* scratch_;
 };
 
-/// Where to list a tree's sites. Nothing is listed without a `count`.
-struct Listing {
-  int32_t* indices = nullptr;
-  int32_t* count = nullptr;
-  int32_t* overflow = nullptr;
-};
-
 struct Totals {
   int32_t before;  ///< The total of the threads before this one
   int32_t all;
@@ -145,7 +143,12 @@ PLUGSMITH_DEVICE int32_t count_before(Ledger& ledger, int ticket, int32_t share,
   return scan_block(known - 1, partial).all;
 }
 
-PLUGSMITH_DEVICE void list_leaf(const Tree& tree, int32_t slot, Word word, int32_t* indices) {
+/// Writes the indices of a leaf's sites, each in the row of its rank.
+PLUGSMITH_DEVICE void list_leaf(const Tree& tree, int32_t slot, int32_t* indices) {
+  auto word = load<Word>(tree.words(tree.leaf_level()) + slot);
+  if (word.bits == 0) {
+    return;
+  }
   Point point = tree.first_point_of(tree.leaf_level() == 0 ? slot : tree.leaf_numbers()[slot]);
   const int32_t first = point.at[2];
   const auto list = [&](const auto& write) {
@@ -164,11 +167,9 @@ PLUGSMITH_DEVICE void list_leaf(const Tree& tree, int32_t slot, Word word, int32
 }
 
 /// Completes a level whose bits are set, in one pass.
-static __global__ void __launch_bounds__(kMostRankThreads)
-    rank_kernel(const Tree tree, int level, const Listing listing) {
-  pdl_wait_and_trigger();
+static __global__ void __launch_bounds__(kMostRankThreads) rank_kernel(const Tree tree, int level) {
   Ledger& ledger = tree.ledger(level);
-  const int32_t size = level == 0 ? tree.most_words(0) : lesser(tree.ledger(level - 1).total, tree.most_words(level));
+  const int32_t size = tree.words_in(level);
   int32_t* shared_ticket = shared_memory<int32_t>();
   if (threadIdx.x == 0) {
     *shared_ticket = atomic_add(&ledger.tickets, 1);
@@ -179,6 +180,7 @@ static __global__ void __launch_bounds__(kMostRankThreads)
   const int32_t begin = lesser(static_cast<int32_t>(ticket * blockDim.x + threadIdx.x) * span, size);
   const int32_t end = lesser(begin + span, size);
   Word* words = tree.words(level);
+  pdl_wait_and_trigger();  // The previous kernel writes only the bits, and has itself waited for all else.
   int32_t own = 0;
   for (int32_t slot = begin; slot < end; ++slot) {
     own += count_bits(words[slot].bits);
@@ -191,31 +193,25 @@ static __global__ void __launch_bounds__(kMostRankThreads)
   for (int32_t slot = begin; slot < end && own > 0; ++slot) {
     if (const uint32_t bits = words[slot].bits; bits != 0) {
       words[slot].before = before;
-      if (listing.count != nullptr) {
-        list_leaf(tree, slot, {bits, before}, listing.indices);
-      }
       before += count_bits(bits);
     }
   }
   if (ticket == static_cast<int>(gridDim.x) - 1 && threadIdx.x == 0) {
     ledger.total = blocks_before + threads.all;
-    if (listing.count != nullptr) {
-      *listing.count = lesser(ledger.total, tree.capacity());
-      *listing.overflow = ledger.total > tree.capacity() ? 1 : 0;
-    }
   }
 }
 
-static __global__ void __launch_bounds__(kThreads) clear_kernel(const Tree tree, bool rows_too) {
+static __global__ void __launch_bounds__(kThreads) clear_kernel(const Tree tree, bool has_rows) {
   pdl_wait_and_trigger();
   for_each_item(tree.size(), [&](int64_t word) { tree.memory()[word] = 0; });
-  for_each_item(rows_too ? tree.capacity() : 0, [&](int32_t rank) { tree.rows()[rank] = -1; });
+  for_each_item(has_rows ? tree.capacity() : 0, [&](int32_t rank) { tree.rows()[rank] = -1; });
 }
 
-/// Queues the kernels that build the tree. `mark(level)` queues the kernel that sets a level's bits.
+/// Queues the kernels that build the tree, and with `has_rows` empty its table of rows. `mark(level)` queues the kernel
+/// that sets a level's bits.
 template <class Mark>
-Status build_tree(const Tree& tree, const Listing& listing, Stream stream, const Mark& mark) {
-  PLUGSMITH_TRY(launch_with_pdl(clear_kernel, spread(tree.size() / 4), stream, tree, listing.count == nullptr));
+Status build_tree(const Tree& tree, bool has_rows, Stream stream, const Mark& mark) {
+  PLUGSMITH_TRY(launch_with_pdl(clear_kernel, spread(tree.size() / 4), stream, tree, has_rows));
   const int most_blocks = lesser(TreePlan::kMostScanBlocks, device_limits().multiprocessors);
   for (int level = 0; level <= tree.leaf_level(); ++level) {
     PLUGSMITH_TRY(mark(level));
@@ -223,8 +219,7 @@ Status build_tree(const Tree& tree, const Listing& listing, Stream stream, const
         power_of_two(divide_up(tree.most_words(level), most_blocks), TreePlan::kMostScanBlocks, kMostRankThreads);
     const Grid grid{lesser(divide_up(tree.most_words(level), threads), most_blocks), threads,
                     3 * kWarpSize * sizeof(int32_t)};
-    PLUGSMITH_TRY(
-        launch_with_pdl(rank_kernel, grid, stream, tree, level, level == tree.leaf_level() ? listing : Listing()));
+    PLUGSMITH_TRY(launch_with_pdl(rank_kernel, grid, stream, tree, level));
   }
   return {};
 }

@@ -126,6 +126,12 @@ class Step {
   Divisor<uint32_t> divisor_;
 };
 
+/// Rows of blocks for up to `sites` each. It is never empty, so that no kernel drops out of the chain of waits.
+inline dim3 grid_for(int32_t sites, int rows) {
+  const int64_t blocks = lesser<int64_t>(divide_up(sites, kThreads), divide_up(resident_blocks(kThreads), rows));
+  return {static_cast<uint32_t>(greater<int64_t>(blocks, 1)), static_cast<uint32_t>(rows)};
+}
+
 template <int Side>
 class Walk {
  public:
@@ -138,27 +144,30 @@ class Walk {
   /// Queues a kernel in which each row of blocks has one patch.
   template <class Kernel, class... Arguments>
   Status launch(Kernel kernel, Stream stream, const Arguments&... arguments) const {
-    const int patches = steps_[0].taps() * down_.value() * across_.value();
-    const int64_t blocks =
-        lesser<int64_t>(divide_up(from_.rows, kThreads), divide_up(resident_blocks(kThreads), patches));
-    return plugsmith::launch(kernel, {dim3(blocks, patches), kThreads, 0, stream, true}, *this, arguments...);
+    return plugsmith::launch(kernel, {grid_for(from_.rows, patches()), kThreads, 0, stream, true}, *this, arguments...);
   }
+
+  PLUGSMITH_HOST_DEVICE int patches() const { return steps_[0].taps() * down_.value() * across_.value(); }
 
   PLUGSMITH_DEVICE int32_t rows() const { return from_.rows; }
   PLUGSMITH_DEVICE int32_t count() const { return rows_in_use(*from_.count, from_.rows); }
 
-  /// Visits the thread's patches. Without `all`, a patch whose plane leads nowhere is passed over.
+  /// Visits patch `number` of the thread's sites. Without `all`, a patch whose plane leads nowhere is passed over.
+  ///
+  /// It waits for the previous kernel only when it has read a site, so that kernel must not be what writes them.
   template <class Visit>
-  PLUGSMITH_DEVICE void for_each_patch(const Tree& to, bool all, const Visit& visit) const {
-    const auto number = static_cast<int32_t>(blockIdx.y);
+  PLUGSMITH_DEVICE void for_each_patch(const Tree& to, int32_t number, bool all, const Visit& visit) const {
     const int first[kAxes] = {number / across_ / down_, number / across_ % down_ * Side, number % across_ * Side};
     for_each_item(count(), [&](int32_t row) {
       const Point point = read_point(from_, row);
       const int32_t z = contains(from_.lattice, point) ? step(point, 0, first[0], to) : -1;
       if (z >= 0 || all) {
-        visit(patch_of(row, point, z, first, to));
+        const Patch<Side> patch = patch_of(row, point, z, first, to);
+        pdl_wait_and_trigger();
+        visit(patch);
       }
     });
+    pdl_wait_and_trigger();
   }
 
  private:

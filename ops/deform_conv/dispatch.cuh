@@ -4,6 +4,7 @@
 
 #include "deform_conv/prepare.cuh"
 #include "deform_conv/product.cuh"
+#include "deform_conv/strips.cuh"
 
 namespace plugsmith::deform_conv {
 
@@ -28,6 +29,14 @@ Status convolve(const Convolution& problem) {
   using Middle = typename Tiles<T>::Middle;
   const Geometry geometry(problem, Layout(problem, sizeof(T)));
   const DeviceLimits device = device_limits();
+  if constexpr (std::is_same_v<T, Half>) {
+    if (suits_strips<256>(problem, geometry)) {
+      return convolve_in_strips<256>(problem, geometry, device);
+    }
+    if (suits_strips<128>(problem, geometry)) {
+      return convolve_in_strips<128>(problem, geometry, device);
+    }
+  }
   const auto suits = [&](int rows, size_t bytes) {
     return 2 * geometry.rows > rows && bytes <= static_cast<size_t>(device.shared_bytes);
   };

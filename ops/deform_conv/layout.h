@@ -22,6 +22,7 @@ namespace plugsmith::deform_conv {
 
 constexpr int kPieceBytes = 16;
 constexpr int kStagePieces = 8;
+constexpr int kLineBytes = kStagePieces * kPieceBytes;
 constexpr int kPhaseSites = 16;
 constexpr int kBundleChannels = 64;  ///< Groups are bundled up to this, and a bundle's outputs padded to it.
 

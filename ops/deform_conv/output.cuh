@@ -7,15 +7,36 @@
 
 namespace plugsmith::deform_conv {
 
+constexpr int kMostSplits = 16;
+
 /// A block for each of the first `whole` tiles. The others would leave most of the GPU idle, so `splits` blocks share
 /// the K of each (split-K), and a last kernel adds up their partial sums.
 struct Schedule {
   int whole;
-  Radix<int> splits;
+  int tail;
+  Radix<int> splits{1};
   Radix<int> rows;  ///< The rows of a tile
   Radix<int> columns;
   Radix<int> row_tiles;
   Radix<int> column_tiles;
+
+  /// The GPU holds a `wave` of blocks at once.
+  Schedule(const Convolution& problem, const Geometry& geometry, int tile_rows, int tile_columns, int wave)
+      : rows(tile_rows),
+        columns(tile_columns),
+        row_tiles(divide_up(geometry.rows, tile_rows)),
+        column_tiles(divide_up(geometry.columns, tile_columns)) {
+    constexpr int kFewestStages = 4;    // Of a split, which pays for finding its places and for its partial sums
+    constexpr int kFewestToSplit = 12;  // With fewer stages, the last kernel costs more than is saved.
+    const int tiles =
+        geometry.bundles * divide_up(geometry.rows, tile_rows) * divide_up(geometry.columns, tile_columns);
+    const auto room = static_cast<int>(lesser<int64_t>(wave, problem.partial_capacity / (tile_rows * tile_columns)));
+    splits = Radix<int>(std::min({room / greater(tiles % wave, 1), geometry.stages() / kFewestStages, kMostSplits}));
+    tail = splits.value() > 1 && geometry.stages() >= kFewestToSplit ? tiles % wave : 0;
+    whole = tiles - tail;
+  }
+
+  PLUGSMITH_HOST_DEVICE int tasks() const { return whole + tail * splits.value(); }
 };
 
 template <class T>
@@ -25,9 +46,20 @@ struct Targets {
   float* partial_sums;  ///< [block, row, column]
   bool is_channel_last;
   float negative_slope;
+  float lowest;  ///< What a negative sum is raised to, before the slope
 
+  explicit Targets(const Convolution& problem)
+      : bias(static_cast<const T*>(problem.bias)),
+        output(static_cast<T*>(problem.output)),
+        partial_sums(problem.partial_sums),
+        is_channel_last(problem.is_channel_last),
+        negative_slope(problem.negative_slope),
+        lowest(negative_slope == 0 ? 0 : -INFINITY) {}
+
+  /// A Relu gives 0 even for -Inf. A second condition for that would become a branch around each element.
   PLUGSMITH_DEVICE float activated(float sum) const {
-    return sum < 0 ? (negative_slope == 0 ? 0 : negative_slope * sum) : sum;
+    const float negative = negative_slope * fmaxf(sum, lowest);
+    return sum < 0 ? negative : sum;
   }
 
   PLUGSMITH_DEVICE bool has_channels_last() const { return kHasChannelLast && sizeof(T) == 2 && is_channel_last; }
@@ -62,14 +94,28 @@ struct Tile {
   }
 };
 
+/// A tile, and the stages of it that one block multiplies.
+struct Task {
+  int part;  ///< Which partial sums are its own. It is negative for a whole tile.
+  Tile tile;
+  int begin;
+  int end;
+
+  PLUGSMITH_DEVICE Task(const Geometry& geometry, const Schedule& schedule, int index)
+      : part(index - schedule.whole),
+        tile(schedule, schedule.whole + (part < 0 ? part : part / schedule.splits)),
+        begin(part < 0 ? 0 : part % schedule.splits * geometry.stages() / schedule.splits),
+        end(part < 0 ? geometry.stages() : (part % schedule.splits + 1) * geometry.stages() / schedule.splits) {}
+};
+
 /// The accumulator is turned through shared memory as T, so that a warp writes along the pixels. This pitch, in
 /// elements, spreads a band's rows over the banks.
 template <class Tiling>
 constexpr int kStagingPitch = Tiling::kColumns + 8;
 
-/// A thread keeps to `Width` pixels, which are in one image.
-template <int Width, class Tiling, class T>
-PLUGSMITH_DEVICE void write_rows(const Geometry& geometry, T* output, const Tile& tile, const T* staging) {
+/// A thread keeps to `Width` pixels, which are in one image. `staged(row)` gives a row of the tile.
+template <int Width, class Tiling, class T, class Staged>
+PLUGSMITH_DEVICE void write_rows(const Geometry& geometry, T* output, const Tile& tile, const Staged& staged) {
   constexpr int kRowThreads = Tiling::kColumns / Width;
   const int column = static_cast<int>(threadIdx.x % kRowThreads) * Width;
   if (tile.first_column + column < geometry.columns) {
@@ -78,8 +124,22 @@ PLUGSMITH_DEVICE void write_rows(const Geometry& geometry, T* output, const Tile
     PLUGSMITH_UNROLL_BY(4)
     for (int row = static_cast<int>(threadIdx.x / kRowThreads); row < rows; row += Tiling::kThreads / kRowThreads) {
       store(advance<T, uint32_t>(start, row, geometry.image_pixels.value() * sizeof(T)),
-            load<Vector<T, Width>>(staging + row * kStagingPitch<Tiling> + column));
+            load<Vector<T, Width>>(staged(row) + column));
     }
+  }
+}
+
+template <class Tiling, class T, class Staged>
+PLUGSMITH_DEVICE void write_linear(const Geometry& geometry, T* output, const Tile& tile, const Staged& staged) {
+  const auto fits = [&](int width) {
+    return geometry.image_pixels.value() % width == 0 && is_aligned(output, width * sizeof(T));
+  };
+  if (fits(kPieceChannels<T>)) {
+    write_rows<kPieceChannels<T>, Tiling>(geometry, output, tile, staged);
+  } else if (fits(2)) {
+    write_rows<2, Tiling>(geometry, output, tile, staged);
+  } else {
+    write_rows<1, Tiling>(geometry, output, tile, staged);
   }
 }
 
@@ -121,19 +181,13 @@ PLUGSMITH_DEVICE void write_output(const Geometry& geometry, const Targets<T>& t
     }
   }
   __syncthreads();
-  const auto fits = [&](int width) {
-    return geometry.image_pixels.value() % width == 0 && is_aligned(targets.output, width * sizeof(T));
-  };
   if (targets.has_channels_last() && geometry.rows % kPieceChannels<T> == 0) {
     write_columns<kPieceChannels<T>, Tiling>(geometry, targets.output, tile, staging);
   } else if (targets.has_channels_last()) {
     write_columns<1, Tiling>(geometry, targets.output, tile, staging);
-  } else if (fits(kPieceChannels<T>)) {
-    write_rows<kPieceChannels<T>, Tiling>(geometry, targets.output, tile, staging);
-  } else if (fits(2)) {
-    write_rows<2, Tiling>(geometry, targets.output, tile, staging);
   } else {
-    write_rows<1, Tiling>(geometry, targets.output, tile, staging);
+    write_linear<Tiling>(geometry, targets.output, tile,
+                         [&](int row) { return staging + row * kStagingPitch<Tiling>; });
   }
 }
 

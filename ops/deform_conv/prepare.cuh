@@ -24,7 +24,8 @@ struct Preparation {
   int group_inputs;
   Radix<int> group_outputs;
   Radix<int> image_segments;
-  int texel_stride;  ///< The channels of a channel-last input, and else 0
+  int texel_stride;   ///< The channels of a channel-last input, and else 0
+  bool is_for_lines;  ///< See Needs
 };
 
 /// A thread writes one piece. Its neighbours have the same row, so that what they read lies close together.
@@ -32,13 +33,14 @@ template <class T>
 PLUGSMITH_DEVICE void pack_weights(const Geometry& geometry, const Preparation<T>& job, int item) {
   const int slot = item % kStagePieces;
   const int stage = item / kStagePieces % job.stages;
-  const int row = item / kStagePieces / job.stages % job.padded_rows;
+  const int line = item / kStagePieces / job.stages % job.padded_rows;
+  const int row = job.is_for_lines ? Lines::element_at(line) : line;
   const int bundle = item / kStagePieces / job.stages / job.padded_rows;
   const int phase = stage / geometry.phase_length;
   const KIndex k = geometry.k_index_of(stage % geometry.phase_length * kStagePieces + slot, geometry.sites_in(phase));
   const int site = phase * kPhaseSites + k.site;
   const int inputs = job.group_inputs;
-  const int in_segment = (k.run * geometry.run() + k.within) * kPieceChannels<T>;
+  const int in_segment = k.run * geometry.run() * kPieceChannels<T>;
   const int in_group =
       site / geometry.window * geometry.segment_channels + in_segment - row / job.group_outputs * inputs;
   const int end = row < geometry.rows ? lesser(geometry.segment_channels - in_segment, inputs - in_group) : 0;
@@ -47,10 +49,13 @@ PLUGSMITH_DEVICE void pack_weights(const Geometry& geometry, const Preparation<T
   Vector<T, kPieceChannels<T>> piece;
   PLUGSMITH_UNROLL
   for (int index = 0; index < kPieceChannels<T>; ++index) {
-    piece[index] =
-        in_group + index >= 0 && index < end ? load_read_only<T>(job.weights + (first + index * geometry.taps)) : T{};
+    const int place = k.within * kPieceChannels<T> + index;
+    const int own = job.is_for_lines ? Lines::element_at(place) : place;
+    piece[index] = in_group + own >= 0 && own < end
+                       ? load_read_only<T>(job.weights + (first + int64_t{own} * geometry.taps))
+                       : T{};
   }
-  store(job.packed + swizzled((bundle * job.stages.value() + stage) * job.padded_rows.value() + row, slot), piece);
+  store(job.packed + swizzled((bundle * job.stages.value() + stage) * job.padded_rows.value() + line, slot), piece);
 }
 
 /// A piece of a channel-last texel. Places after the first `count` repeat the last.
@@ -149,9 +154,15 @@ __global__ void __launch_bounds__(kPrepareThreads, 4)
   }
 }
 
+/// What a product kernel asks for.
+struct Needs {
+  bool copy = true;
+  bool order_of_lines = false;  ///< Whether the weights' rows and channels both follow Lines::element_at
+};
+
 template <class T>
-Status prepare(const Convolution& problem, const Geometry& geometry) {
-  const int copy_pieces = problem.batch * geometry.bundles * geometry.segments * geometry.pieces;
+Status prepare(const Convolution& problem, const Geometry& geometry, Needs needs = {}) {
+  const int copy_pieces = !needs.copy ? 0 : problem.batch * geometry.bundles * geometry.segments * geometry.pieces;
   const int plane_blocks = divide_up(geometry.plane, kCopyTexels);
   const int packing_blocks =
       geometry.bundles * geometry.stages() * (geometry.padded_rows() * kStagePieces / kPrepareThreads);
@@ -168,7 +179,8 @@ Status prepare(const Convolution& problem, const Geometry& geometry) {
                            problem.channels / problem.groups,
                            Radix<int>(problem.outputs / problem.groups),
                            Radix<int>(geometry.bundles * geometry.segments),
-                           problem.is_channel_last ? problem.channels : 0};
+                           problem.is_channel_last ? problem.channels : 0,
+                           needs.order_of_lines};
   const Grid grid{packing_blocks + int64_t{plane_blocks} * divide_up(copy_pieces, kStagePieces), kPrepareThreads,
                   sizeof(Piece) * kCopyTexels * kStagePieces};
   return launch_with_pdl(prepare_kernel<T>, grid, problem.stream, geometry, job);

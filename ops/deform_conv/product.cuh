@@ -26,11 +26,8 @@ template <class T, class Tiling, class Choice>
 __global__ void __launch_bounds__(Tiling::kThreads, Tiling::kResident)
     product_kernel(const Geometry geometry, const Schedule schedule, const Sources<T> sources,
                    const Targets<T> targets) {
-  const int beyond = static_cast<int>(blockIdx.x) - schedule.whole;
-  const Tile tile(schedule, schedule.whole + (beyond < 0 ? beyond : beyond / schedule.splits));
-  const auto boundary = [&](int split) { return split * geometry.stages() / schedule.splits; };
-  const int begin = beyond < 0 ? 0 : boundary(beyond % schedule.splits);
-  const int end = beyond < 0 ? geometry.stages() : boundary(beyond % schedule.splits + 1);
+  const Task task(geometry, schedule, static_cast<int>(blockIdx.x));
+  const Tile& tile = task.tile;
 
   const auto weights_of = [](int stage) { return shared_tiles() + (stage & 1) * kStageSize<Tiling>; };
   const auto samples_of = [&](int stage) { return weights_of(stage) + Tiling::kRows * kStagePieces; };
@@ -39,7 +36,6 @@ __global__ void __launch_bounds__(Tiling::kThreads, Tiling::kResident)
   Sampler<T, Tiling> sampler(geometry, sources, reinterpret_cast<Place<T>*>(rest + 1));
   Accumulator<T, Tiling, Choice> accumulator;
   const auto copy_weights = [&](int stage) {
-    constexpr int kLineBytes = kStagePieces * kPieceBytes;
     const int line = (tile.bundle * geometry.stages() + stage) * geometry.padded_rows() + tile.first_row;
     copy.start<Tiling::kThreads, Tiling::kRows * kLineBytes>(
         weights_of(stage), sources.packed + line * kStagePieces,
@@ -47,10 +43,10 @@ __global__ void __launch_bounds__(Tiling::kThreads, Tiling::kResident)
   };
 
   PLUGSMITH_NO_UNROLL
-  for (int stage = begin; stage < end;) {
+  for (int stage = task.begin; stage < task.end;) {
     const int phase = stage / geometry.phase_length;
     const int origin = phase * geometry.phase_stages();
-    const int last = lesser(end, origin + geometry.phase_stages()) - 1;
+    const int last = lesser(task.end, origin + geometry.phase_stages()) - 1;
     const auto sample = [&](int own) {
       sampler.finish(samples_of(own));
       if (own < last) {
@@ -78,39 +74,26 @@ __global__ void __launch_bounds__(Tiling::kThreads, Tiling::kResident)
     }
   }
   pdl_wait_and_trigger();  // Without channels, there was no stage.
-  if (beyond < 0) {
+  if (task.part < 0) {
     __syncthreads();
     write_output<Tiling>(geometry, targets, tile, accumulator);
   } else {
-    write_partial_sums<Tiling>(targets.partial_sums + beyond * (Tiling::kRows * Tiling::kColumns), accumulator);
+    write_partial_sums<Tiling>(targets.partial_sums + task.part * (Tiling::kRows * Tiling::kColumns), accumulator);
   }
 }
 
 template <class T, class Tiling, class Choice = BestAccumulator>
 Status launch_product(const Convolution& problem, const Geometry& geometry, const DeviceLimits& device) {
   constexpr int kSize = Tiling::kRows * Tiling::kColumns;
-  constexpr int kFewestStages = 4;  // Of a split, which pays for finding its places and for its partial sums
-  constexpr int kMostSplits = 16;
-  constexpr int kFewestToSplit = 12;  // With fewer stages, the last kernel costs more than is saved.
-  const int row_tiles = divide_up(geometry.rows, Tiling::kRows);
-  const int column_tiles = divide_up(geometry.columns, Tiling::kColumns);
-  const int tiles = geometry.bundles * row_tiles * column_tiles;
-  const int wave = device.multiprocessors * Tiling::kResident;
-  const auto room = static_cast<int>(lesser<int64_t>(wave, problem.partial_capacity / kSize));
-  const int splits = std::min({room / greater(tiles % wave, 1), geometry.stages() / kFewestStages, kMostSplits});
-  const int tail = splits > 1 && geometry.stages() >= kFewestToSplit ? tiles % wave : 0;
-
-  const Schedule schedule{
-      tiles - tail,          Radix<int>(splits),      Radix<int>(Tiling::kRows), Radix<int>(Tiling::kColumns),
-      Radix<int>(row_tiles), Radix<int>(column_tiles)};
+  const Schedule schedule(problem, geometry, Tiling::kRows, Tiling::kColumns,
+                          device.multiprocessors * Tiling::kResident);
   const Sources<T> sources(problem);
-  const Targets<T> targets{static_cast<const T*>(problem.bias), static_cast<T*>(problem.output), problem.partial_sums,
-                           problem.is_channel_last, problem.negative_slope};
-  const Grid grid{schedule.whole + tail * splits, Tiling::kThreads, shared_bytes<T, Tiling>(geometry)};
+  const Targets<T> targets(problem);
+  const Grid grid{schedule.tasks(), Tiling::kThreads, shared_bytes<T, Tiling>(geometry)};
   PLUGSMITH_TRY(
       launch_with_pdl(product_kernel<T, Tiling, Choice>, grid, problem.stream, geometry, schedule, sources, targets));
-  return launch_with_pdl(join_kernel<T>, {tail * (kSize / 4 / kJoinThreads), kJoinThreads}, problem.stream, geometry,
-                         schedule, targets);
+  return launch_with_pdl(join_kernel<T>, {schedule.tail * (kSize / 4 / kJoinThreads), kJoinThreads}, problem.stream,
+                         geometry, schedule, targets);
 }
 
 }  // namespace plugsmith::deform_conv

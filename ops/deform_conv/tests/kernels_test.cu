@@ -22,6 +22,10 @@ struct Case {
 // With the emulator's 6 multiprocessors, some of these have whole tiles, some split ones, and some both.
 const std::vector<Case> kCases = {
     {"high tiles, one of them short", {1, 96, 8, 10}, 264},
+    {"strips, whole and split", {3, 128, 9, 32}, 72, 1, 1, {2, 3}, {{1, 1}, {1, 1, 0, 1}}},
+    {"high strips, one of them short", {2, 64, 5, 7}, 264},
+    {"high strips, split", {1, 128, 3, 6}, 136},
+    {"strips, in phases and in bundles", {1, 256, 5, 7}, 140, 2, 4},
     {"middle tiles, across images", {3, 40, 5, 7}, 72},
     {"more tiles than a wave", {2, 32, 31, 25}, 5, 1, 1, {4, 6}, {{1, 1}, {1, 2, 2, 3}}},
     {"three channels", {2, 3, 9, 8}, 7, 1, 1, {2, 3}, {{2, 1}, {0, 2, 1, 0}, {1, 2}}},
@@ -81,9 +85,19 @@ struct Forced : DeformConv {
   }
 };
 
+/// [N,C,H,W] as [N,H,W,C].
+template <class T>
+std::vector<T> channels_last(const std::vector<T>& values, size_t channels, size_t area) {
+  std::vector<T> moved(values.size());
+  for (size_t index = 0; index < values.size(); ++index) {
+    moved[(index / area / channels * area + index % area) * channels + index / area % channels] = values[index];
+  }
+  return moved;
+}
+
 /// The bits of `variant` choose the bias, the mask, odd addresses and the order of threads.
 template <class T>
-void check_convolution(const Case& test, unsigned variant, Method method = nullptr) {
+void check_convolution(const Case& test, unsigned variant, Method method = nullptr, Format format = Format::kLinear) {
   SCOPED_TRACE(std::string(test.what) + ", " + name_of(data_type_of<T>()) + ", variant " + std::to_string(variant));
   const ReverseThreads order((variant & 8) != 0);
   std::mt19937 random(variant);
@@ -109,8 +123,14 @@ void check_convolution(const Case& test, unsigned variant, Method method = nullp
 
   Convolution problem;
   ASSERT_OK(op.describe(problem, inputs[0].shape, inputs[1].shape, inputs[2].shape));
-  const Values expected = reference_convolution(problem, widen(x.values), widen(weights.values), widen(offsets.values),
-                                                widen(bias.values), widen(mask.values));
+  Values expected = reference_convolution(problem, widen(x.values), widen(weights.values), widen(offsets.values),
+                                          widen(bias.values), widen(mask.values));
+  const DeviceArray<T> interleaved(channels_last(x.values, test.input[1], test.input[2] * test.input[3]));
+  if (format != Format::kLinear) {
+    inputs[0].data = interleaved.data();
+    inputs[0].format = format;
+    expected = channels_last(expected, test.outputs, height * width);
+  }
   const DeviceArray<T> output(expected.size(), skew);
   ASSERT_OK(invoke(op, inputs, output.data()));
   // Each term is below 1 and is off by about a rounding of T, or for float of 20 bits. The errors add up at random.
@@ -125,6 +145,28 @@ TEST(DeformConv, EveryLayoutInEveryType) {
     check_convolution<float>(test, variant += 3);
     check_convolution<BFloat16>(test, variant += 3);
   }
+}
+
+TEST(DeformConv, ChannelLast) {
+  for (const Case& test : {Case{"read in place, split", {2, 128, 5, 7}, 136, 1, 2},
+                           Case{"read in place", {1, 64, 3, 7}, 144, 1, 1, {2, 2}}, Case{"padded", {1, 56, 4, 5}, 72},
+                           Case{"low tiles", {2, 16, 4, 5}, 8}}) {
+    check_convolution<Half>(test, 3, nullptr, tensorrt::kHwc8);
+  }
+}
+
+TEST(DeformConv, StripsThatFallOutsideReadNothing) {
+  const DeviceArray<Half> x(std::vector<Half>(64 * 4, Half(NAN)));
+  const DeviceArray<Half> weights(std::vector<Half>(72 * 64, Half(1.0F)));
+  const std::vector<float> distances = {-1.5F, 2, 0, NAN, 0, 0, -9, 0};
+  const DeviceArray<Half> offsets(std::vector<Half>(distances.begin(), distances.end()));
+  const DeviceArray<Half> output(72 * 4);
+  ASSERT_OK(invoke(DeformConv(),
+                   {{x.data(), DataType::kFloat16, {1, 64, 2, 2}},
+                    {weights.data(), DataType::kFloat16, {72, 64, 1, 1}},
+                    {offsets.data(), DataType::kFloat16, {1, 2, 2, 2}}},
+                   output.data()));
+  EXPECT_EQ(widen(output.read()), Values(72 * 4, 0));
 }
 
 TEST(DeformConv, ByWarps) {

@@ -43,15 +43,72 @@ PLUGSMITH_DEVICE void await_copies() {
 #endif
 }
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12000
+#define PLUGSMITH_HAS_COPY_ENGINE
+#endif
+
+namespace detail {
+
+#ifdef PLUGSMITH_HAS_COPY_ENGINE
+
+/// PTX's mbarrier, by its address in shared memory.
+struct Signal {
+  uint32_t address;
+
+  PLUGSMITH_DEVICE explicit Signal(uint64_t* word) : address(static_cast<uint32_t>(__cvta_generic_to_shared(word))) {}
+
+  PLUGSMITH_DEVICE void prepare(int arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1; fence.proxy.async.shared::cta;" ::"r"(address), "r"(arrivals)
+                 : "memory");
+  }
+
+  PLUGSMITH_DEVICE void arrive() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
+  }
+
+  /// Starts a copy, which arrives when it is complete.
+  PLUGSMITH_DEVICE void copy(void* target, const void* source, int bytes) const {
+    asm volatile(
+        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%2], %3;"
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %3, [%2];" ::"r"(
+            static_cast<uint32_t>(__cvta_generic_to_shared(target))),
+        "l"(source), "r"(address), "r"(bytes)
+        : "memory");
+  }
+
+  /// Waits for all arrivals of a round. The one before round 0 counts as complete.
+  PLUGSMITH_DEVICE void await(uint32_t round) const {
+    asm volatile(
+        "{.reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra again;}" ::"r"(
+            address),
+        "r"(round & 1)
+        : "memory");
+  }
+};
+
+#endif
+
+template <int Threads, int MostBytes>
+PLUGSMITH_DEVICE void copy_by_threads(void* target, const void* source, int bytes) {
+  PLUGSMITH_UNROLL
+  for (int first = 0; first < MostBytes; first += 16 * Threads) {
+    if (const int offset = first + 16 * static_cast<int>(threadIdx.x); first < bytes) {
+      copy_async(static_cast<char*>(target) + offset, static_cast<const char*>(source) + offset);
+    }
+  }
+  commit_copies();
+}
+
+}  // namespace detail
+
 /// A block's copies of contiguous bytes, one at a time. From sm_90 on, the copy engine makes them.
 class BlockCopy {
  public:
   /// All `Threads` threads make each call. `signal` is in shared memory, and a barrier must come before `start`.
-  PLUGSMITH_DEVICE explicit BlockCopy([[maybe_unused]] uint64_t* signal) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12000
-    signal_ = static_cast<uint32_t>(__cvta_generic_to_shared(signal));
+  PLUGSMITH_DEVICE explicit BlockCopy(uint64_t* signal) : signal_(signal) {
+#ifdef PLUGSMITH_HAS_COPY_ENGINE
     if (threadIdx.x == 0) {
-      asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; fence.proxy.async.shared::cta;" ::"r"(signal_) : "memory");
+      detail::Signal(signal_).prepare(1);
     }
 #endif
   }
@@ -59,43 +116,98 @@ class BlockCopy {
   /// Starts copying `bytes`, which is a multiple of 16 for each thread, and at most `MostBytes`.
   template <int Threads, int MostBytes>
   PLUGSMITH_DEVICE void start(void* target, const void* source, int bytes) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12000
+#ifdef PLUGSMITH_HAS_COPY_ENGINE
     if (threadIdx.x == 0) {
-      asm volatile(
-          "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%2], %3;"
-          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %3, [%2];" ::"r"(
-              static_cast<uint32_t>(__cvta_generic_to_shared(target))),
-          "l"(source), "r"(signal_), "r"(bytes)
-          : "memory");
+      detail::Signal(signal_).copy(target, source, bytes);
     }
 #else
-    PLUGSMITH_UNROLL
-    for (int first = 0; first < MostBytes; first += 16 * Threads) {
-      if (const int offset = first + 16 * static_cast<int>(threadIdx.x); first < bytes) {
-        copy_async(static_cast<char*>(target) + offset, static_cast<const char*>(source) + offset);
-      }
-    }
-    commit_copies();
+    detail::copy_by_threads<Threads, MostBytes>(target, source, bytes);
 #endif
   }
 
   /// A barrier must follow before the data is read, and before the next `start`.
   PLUGSMITH_DEVICE void await() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12000
-    asm volatile(
-        "{.reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra again;}" ::"r"(
-            signal_),
-        "r"(parity_)
-        : "memory");
-    parity_ ^= 1;
+#ifdef PLUGSMITH_HAS_COPY_ENGINE
+    detail::Signal(signal_).await(round_++);
 #else
     await_copies<0>();
 #endif
   }
 
  private:
-  [[maybe_unused]] uint32_t signal_ = 0;
-  [[maybe_unused]] uint32_t parity_ = 0;
+  [[maybe_unused]] uint64_t* signal_;
+  [[maybe_unused]] uint32_t round_ = 0;
 };
+
+/// A queue of a block's copies, in `Slots` buffers of `Bytes`. All `Threads` threads make each call. With the copy
+/// engine no call is a barrier, so warps can drift apart as far as the queue is long.
+template <int Threads, int Slots, int Bytes>
+class CopyQueue {
+ public:
+  static constexpr int kSharedBytes = Slots * (Bytes + 16);
+
+  /// A barrier must come before `push`.
+  PLUGSMITH_DEVICE explicit CopyQueue(void* shared) : shared_(static_cast<char*>(shared)) {
+#ifdef PLUGSMITH_HAS_COPY_ENGINE
+    if (threadIdx.x < Slots) {
+      filled(threadIdx.x).prepare(1);
+      emptied(threadIdx.x).prepare(Threads / kWarpSize);
+    }
+#endif
+  }
+
+  /// Starts copying `bytes`, which is a multiple of 16 for each thread. The queue must not be full.
+  PLUGSMITH_DEVICE void push(const void* source, int bytes) {
+#ifdef PLUGSMITH_HAS_COPY_ENGINE
+    if (threadIdx.x == 0) {
+      emptied(pushed_).await(pushed_ / Slots - 1);
+      filled(pushed_).copy(buffer(pushed_), source, bytes);
+    }
+    __syncwarp();
+#else
+    __syncthreads();
+    detail::copy_by_threads<Threads, Bytes>(buffer(pushed_), source, bytes);
+#endif
+    ++pushed_;
+  }
+
+  /// Waits for the oldest copy.
+  PLUGSMITH_DEVICE const void* front() const {
+#ifdef PLUGSMITH_HAS_COPY_ENGINE
+    filled(popped_).await(popped_ / Slots);
+#else
+    await_copies<0>();
+    __syncthreads();
+#endif
+    return buffer(popped_);
+  }
+
+  PLUGSMITH_DEVICE void pop() {
+#ifdef PLUGSMITH_HAS_COPY_ENGINE
+    __syncwarp();
+    if (threadIdx.x % kWarpSize == 0) {
+      emptied(popped_).arrive();
+    }
+#endif
+    ++popped_;
+  }
+
+ private:
+  PLUGSMITH_DEVICE char* buffer(uint32_t number) const { return shared_ + number % Slots * Bytes; }
+
+#ifdef PLUGSMITH_HAS_COPY_ENGINE
+  PLUGSMITH_DEVICE uint64_t* signals() const { return reinterpret_cast<uint64_t*>(shared_ + Slots * Bytes); }
+  PLUGSMITH_DEVICE detail::Signal filled(uint32_t number) const { return detail::Signal(signals() + number % Slots); }
+  PLUGSMITH_DEVICE detail::Signal emptied(uint32_t number) const {
+    return detail::Signal(signals() + Slots + number % Slots);
+  }
+#endif
+
+  char* shared_;
+  uint32_t pushed_ = 0;
+  uint32_t popped_ = 0;
+};
+
+#undef PLUGSMITH_HAS_COPY_ENGINE
 
 }  // namespace plugsmith

@@ -45,10 +45,11 @@ def test_one_library_reproduces_every_case(shop, name, flags, nodes, atol):
 def test_optimize_leaves_one_plugin_for_each_attention_layer(shop):
     cases = list(cases_of("deformable_detr"))
     shop.model = SHARED / "models/deformable_detr/model.onnx"
-    (plugin,) = shop.build(None, "--optimize", inputs=cases[0][0])["plugins"]
-    assert (len(plugin["nodes"]), plugin["check"]["status"]) == (3 * 5, "passed")
+    plugins = shop.build(None, "--optimize", inputs=cases[0][0])["plugins"]
+    (plugin,) = (own for own in plugins if not own["name"].startswith("PlugsmithCumSum"))
+    assert (len(plugin["nodes"]), {own["check"]["status"] for own in plugins}) == (3 * 5, {"passed"})
     op_types = [node.op_type for node in shop.rewired.graph.node]
-    assert [name for name in op_types if "GridSample" in name or "Plugsmith" in name] == [plugin["name"]] * 3
+    assert [name for name in op_types if name in ("CumSum", "GridSample", plugin["name"])] == [plugin["name"]] * 3
     for inputs, expected in cases:
         assert_close(shop.run(inputs), expected, rtol=1e-3, atol=1e-4)
 

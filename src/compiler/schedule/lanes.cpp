@@ -168,7 +168,10 @@ Exprs Lanes::vectorize(const Exprs& values, const std::vector<Store>& stores, in
   }
   std::erase_if(loads, [&](const auto& entry) { return !align(entry.second); });
   gathers -= static_cast<int>(loads.size());
+  return with_vector_loads(values, loads);
+}
 
+Exprs Lanes::with_vector_loads(const Exprs& values, const ExprMap<Run>& loads) {
   ExprMap<Expr> done;
   const std::function<Expr(Expr)> rewrite = [&](Expr e) {
     if (!e->reads || done.contains(e)) {

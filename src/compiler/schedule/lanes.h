@@ -51,7 +51,8 @@ class Lanes {
 
   std::optional<Run> run_of(Buffer* buffer, const Exprs& offsets, Expr guard) const;
   bool align(const Run& run);
-  std::optional<Expr> read_around_vector(Expr load);
+  std::optional<Expr> read_around_vector(Expr e);
+  Exprs with_vector_loads(const Exprs& values, const ExprMap<Run>& loads);
 
   ExprMap<Expr> store_starts_;
 };

@@ -93,7 +93,7 @@ class Inliner {
     Producer producer{position, {}, {}, !layout};
     if (!layout) {
       producer.row_length = short_column_length(program_, stage);
-    } else if (extents_of(layout->axes.along(stage)).product().is(1)) {
+    } else if (layout->axes.elements(stage).is(1)) {
       producer.row_length = layout->length;
     }
     walk({stage.stores[0].value}, [&](Expr e) {
@@ -206,11 +206,13 @@ class Inliner {
              uses.size() * producer.cost.work <= 32;
     }
     // A reduction inside another would leave too few threads.
-    return (!producer.row_length.defined() || producer.is_strided) &&
-           !has_large_column(program_, *stages_[producer.stage]) && uses.size() == 1 &&
-           stages_[uses[0].stage]->is<routine::Map>() && std::ranges::all_of(uses[0].load->free, [&](Expr v) {
-             return stages_[uses[0].stage]->variables.contains(v);
-           });
+    if ((producer.row_length.defined() && !producer.is_strided) || uses.size() != 1 ||
+        has_large_column(program_, *stages_[producer.stage])) {
+      return false;
+    }
+    const Stage& consumer = *stages_[uses[0].stage];
+    return consumer.is<routine::Map>() &&
+           std::ranges::all_of(uses[0].load->free, [&](Expr v) { return consumer.variables.contains(v); });
   }
 
   static void move_into(const Stage& producer, Stage& consumer) {

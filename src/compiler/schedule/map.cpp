@@ -233,8 +233,11 @@ void follow_reads(Stage& stage) {
 
 /// Makes a short axis the repeats of an item, if they all read the same elements, as in a softmax over three classes.
 Expr share_short_axis(Stage& stage) {
+  if (!may_have_lanes(stage) || reads_own_stores(stage)) {
+    return {};
+  }
   const Exprs loads = stage.loads();
-  for (int axis = 0; axis + 1 < stage.variables.rank() && may_have_lanes(stage) && !reads_own_stores(stage); ++axis) {
+  for (int axis = 0; axis + 1 < stage.variables.rank(); ++axis) {
     const Expr repeat = stage.variables[axis];
     const auto is_shared = [&](Expr e) { return !depends_on(e, repeat) && depends_on(e, stage.variables[-1]); };
     const int64_t length = extent_of(repeat).integer().value_or(kUnbounded);
@@ -289,7 +292,9 @@ MapSchedule schedule_map(const Stage& original, int most_tile_lanes) {
 
 void add_map_candidates(const Stage& original, std::vector<KernelSchedule>& all) {
   const Stage stage = collapsed(original);
-  all.emplace_back(schedule_map(original, 2));  // Its vectors fit more lengths of a row.
+  if (transposed_axis(stage)) {
+    all.emplace_back(schedule_map(original, 2));  // Its vectors fit more lengths of a row.
+  }
   std::vector<MapKernel> kernels;
   const bool may_repeat = may_have_lanes(stage) && !reads_own_stores(stage);  // Some compute an element twice.
   if (may_have_lanes(stage)) {

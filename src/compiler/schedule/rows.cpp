@@ -144,7 +144,7 @@ Nest::Nest(Expr reduction) : combine(reduction->combine), body(reduction) {
 std::optional<RowAxes> row_axes(const Stage& stage, const Exprs& variables, Expr length) {
   const int rank = stage.variables.rank();
   const auto has = [&](RowAxes axes, Expr elements) {
-    return includes(axes.across(stage), variables) && same(extents_of(axes.along(stage)).product(), elements);
+    return includes(axes.across(stage), variables) && same(axes.elements(stage), elements);
   };
   for (int first = std::min(rank, 1); first <= rank; ++first) {
     if (has({first, rank}, length)) {
@@ -179,7 +179,7 @@ std::optional<RowLayout> row_layout(const Stage& stage) {
     if (!own || (layout && !same(layout->length, length))) {
       continue;
     }
-    const bool is_shared = length->is_dimension && !extents_of(own->along(stage)).product().is(1);  // By a whole row
+    const bool is_shared = length->is_dimension && !own->elements(stage).is(1);  // By a whole row
     if (runs_along_memory(nest) ? !own->is_column(stage) : is_shared) {
       variables = variables + reduction->free;
       layout = {*row_axes(stage, variables, length), length,

@@ -25,6 +25,7 @@ struct RowAxes {
 
   Exprs along(const Stage& stage) const { return stage.variables.slice(first, last); }
   Exprs across(const Stage& stage) const { return stage.variables.slice(0, first) + stage.variables.slice(last); }
+  Expr elements(const Stage& stage) const { return extents_of(along(stage)).product(); }
 
   /// Whether neighbours in memory belong to different rows, which are then called columns.
   bool is_column(const Stage& stage) const { return last < stage.variables.rank(); }

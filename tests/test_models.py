@@ -49,7 +49,9 @@ def test_optimize_leaves_one_plugin_for_each_attention_layer(shop):
     (plugin,) = (own for own in plugins if not own["name"].startswith("PlugsmithCumSum"))
     assert (len(plugin["nodes"]), {own["check"]["status"] for own in plugins}) == (3 * 5, {"passed"})
     op_types = [node.op_type for node in shop.rewired.graph.node]
-    assert [name for name in op_types if name in ("CumSum", "GridSample", plugin["name"])] == [plugin["name"]] * 3
+    others = [name for name in op_types if not name.startswith("PlugsmithCumSum")]
+    assert [name for name in others if "GridSample" in name or "Plugsmith" in name] == [plugin["name"]] * 3
+    assert "CumSum" not in op_types
     for inputs, expected in cases:
         assert_close(shop.run(inputs), expected, rtol=1e-3, atol=1e-4)
 

@@ -20,7 +20,7 @@ endfunction()
 # Makes device_tests, libsamples.so and libgallery.so, in the language that the calling folder gives to .cu files.
 function(add_device_targets suffix)
   add_executable(device_tests${suffix} ${device_tests} ${ARGN})
-  target_include_directories(device_tests${suffix} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_include_directories(device_tests${suffix} PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(device_tests${suffix} PRIVATE plugsmith_sdk GTest::gtest_main)
   set_target_properties(device_tests${suffix} PROPERTIES CXX_STANDARD 17 CUDA_STANDARD 17)
   add_plugins(samples${suffix} ${samples})

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cmath>
+#include <numeric>
 #include <vector>
 
+#include "base/parallel.h"
 #include "deform_conv/problem.h"
 
 namespace plugsmith::deform_conv {
@@ -45,7 +47,7 @@ inline Values reference_convolution(const Convolution& problem, const Values& in
   const int64_t taps = int64_t{problem.y.taps} * problem.x.taps;
   const int64_t depth = problem.channels / problem.groups * taps;
   Values output(problem.batch * pixels * problem.outputs);
-  for (int64_t place = 0; place < problem.batch * pixels; ++place) {
+  for_each_in_parallel(problem.batch * pixels, [&](int64_t place) {
     const int64_t image = place / pixels;
     const int64_t pixel = place % pixels;
     const int64_t top = pixel / problem.x.pixels * problem.y.stride - problem.y.pad;
@@ -67,13 +69,12 @@ inline Values reference_convolution(const Convolution& problem, const Values& in
     }
     for (int64_t channel = 0; channel < problem.outputs; ++channel) {
       const int64_t group = channel * problem.groups / problem.outputs;
-      double sum = bias.empty() ? 0 : bias[channel];
-      for (int64_t index = 0; index < depth; ++index) {
-        sum += weights[channel * depth + index] * samples[group * depth + index];
-      }
+      const double* filter = weights.data() + channel * depth;
+      const double sum = std::transform_reduce(filter, filter + depth, samples.data() + group * depth,
+                                               bias.empty() ? 0 : bias[channel]);
       output[(image * problem.outputs + channel) * pixels + pixel] = sum < 0 ? problem.negative_slope * sum : sum;
     }
-  }
+  });
   return output;
 }
 

@@ -2,10 +2,10 @@
 
 #include <array>
 #include <cmath>
-#include <future>
 #include <map>
 #include <set>
-#include <thread>
+
+#include "base/parallel.h"
 
 namespace plugsmith::sparse {
 namespace {
@@ -58,13 +58,13 @@ Array map_between(const Cells& sources, const Cells& targets, const Window& wind
     }
   }
   Array map = Array::zeros(Proto::INT32, {window.taps(), std::ssize(targets)});
-  for (int64_t entry = 0, count = map.size(); entry < count; ++entry) {
+  for_each_in_parallel(map.size(), [&](int64_t entry) {
     const auto& target = targets[entry % targets.size()];
     const auto source =
         target ? follow(*target, window, static_cast<int>(entry / targets.size()), !transposed) : std::nullopt;
     const auto found = source ? rows.find(*source) : rows.end();
     map.set(entry, found != rows.end() ? static_cast<double>(found->second) : -1);
-  }
+  });
   return map;
 }
 
@@ -81,22 +81,6 @@ void for_each_source(const Arrays& inputs, int64_t row, const Visit& visit) {
       visit(tap, source);
     }
   }
-}
-
-/// A real scan costs tens of billions of products.
-template <class Visit>
-void for_rows_in_parallel(int64_t rows, const Visit& visit) {
-  constexpr int64_t kFewestRows = 1024;
-  const int64_t share = std::max(rows / std::max(std::thread::hardware_concurrency(), 1U) + 1, kFewestRows);
-  std::vector<std::future<void>> parts;
-  for (int64_t first = 0; first < rows; first += share) {
-    parts.push_back(std::async(std::launch::async, [&, first] {
-      for (int64_t row = first; row < std::min(first + share, rows); ++row) {
-        visit(row);
-      }
-    }));
-  }
-  std::ranges::for_each(parts, &std::future<void>::get);
 }
 
 /// As [outputs, taps, inputs].
@@ -164,7 +148,7 @@ Arrays reference_of(const Conv& op, const Arrays& inputs) {
                         static_cast<int>(affine.extents[1])};
   const std::vector<double> weights = plain_weights(inputs[3], packing, op.packed);
   Array output = Array::zeros(Proto::DOUBLE, {counted(inputs[2], inputs[1].extents[1]), packing.outputs});
-  for_rows_in_parallel(output.extents[0], [&](int64_t row) {
+  for_each_in_parallel(output.extents[0], [&](int64_t row) {
     std::vector<double> features(packing.inputs);
     std::vector<double> sums(packing.outputs);
     for_each_source(inputs, row, [&](int64_t tap, int64_t source) {

@@ -141,9 +141,25 @@ class Perturber {
     graph_.add(site, model::make_cast(graph_.add(site, "Add", {exact, noise}), name, element));
   }
 
-  /// Values from -reach to reach, in the shape of `like`. Where ONNX Runtime lacks the random operators, each is a hash
-  /// of its position.
+  /// Values from -reach to reach, in the shape of `like`. Drawing takes far longer than most operators, so the values
+  /// repeat, with a prime period.
   std::string draw(size_t site, const std::string& like, model::Element element, float reach) {
+    constexpr int64_t kPeriod = 65521;
+    constexpr int kFirstWithAllowZero = 14;
+    if (opset_ < kFirstWithAllowZero) {
+      return draw_each(site, like, element, reach);
+    }
+    const auto vector = [&](int64_t value) { return graph_.add_constant(site, model::integer_array({1}, {value})); };
+    const std::string size = graph_.add(site, "Reshape", {graph_.add(site, "Size", {like}), vector(1)});
+    const std::string repeats = graph_.add(site, "Add", {graph_.add(site, "Div", {size, vector(kPeriod)}), vector(1)});
+    const std::string length = graph_.add(site, "Min", {size, vector(kPeriod)});
+    const std::string period = graph_.add_cast(site, graph_.add(site, "ConstantOfShape", {length}), element);
+    const std::string tiled = graph_.add(site, "Tile", {draw_each(site, period, element, reach), repeats});
+    return reshape_like(site, graph_.add(site, "Slice", {tiled, vector(0), size}), like);
+  }
+
+  /// Where ONNX Runtime lacks the random operators, each value is a hash of its position.
+  std::string draw_each(size_t site, const std::string& like, model::Element element, float reach) {
     constexpr int kFirstWithoutRandom = 22;
     const auto seed = static_cast<float>(seeds_() >> 8);
     if (opset_ < kFirstWithoutRandom) {
@@ -159,7 +175,11 @@ class Perturber {
     const std::string positions = graph_.add_cast(site, graph_.add(site, "Range", {one, end, one}), Proto::FLOAT);
     const std::string wave = graph_.add(site, "Sin", {times(positions, 1 + seed * 0x1p-24)});
     const std::string hash = times(graph_.add(site, "Sin", {times(wave, 1e4)}), reach);
-    return graph_.add(site, "Reshape", {graph_.add_cast(site, hash, element), graph_.add(site, "Shape", {like})},
+    return reshape_like(site, graph_.add_cast(site, hash, element), like);
+  }
+
+  std::string reshape_like(size_t site, const std::string& values, const std::string& like) {
+    return graph_.add(site, "Reshape", {values, graph_.add(site, "Shape", {like})},
                       {onnx::MakeAttribute("allowzero", int64_t{1})});
   }
 

@@ -52,16 +52,6 @@ __global__ void __launch_bounds__(kThreads) own_kernel(const Densification probl
   });
 }
 
-/// Stores 16 bytes of global memory. With `store`, the compiler splits those that come from a transposition.
-template <class V>
-PLUGSMITH_DEVICE void store_whole(void* address, const V& value) {
-#ifdef __CUDA_ARCH__
-  __stwb(static_cast<uint4*>(address), bit_cast<uint4>(value));
-#else
-  store(address, value);
-#endif
-}
-
 /// Writes every element once. A thread takes Cells neighbours by Channels, and transposes them in its registers.
 template <class T, int Cells, int Channels>
 __global__ void __launch_bounds__(kThreads) densify_kernel(const Densification problem, int64_t items) {
@@ -95,7 +85,7 @@ __global__ void __launch_bounds__(kThreads) densify_kernel(const Densification p
         for (int cell = 0; cell < Cells; ++cell) {
           run[cell] = rows[cell][channel];
         }
-        store_whole(output + channel * problem.inner, run);
+        store_global(output + channel * problem.inner, run);
       }
     }
   });

@@ -175,6 +175,17 @@ PLUGSMITH_DEVICE void store(void* address, const V& value) {
 #endif
 }
 
+/// Like `store`, for global memory. It stays one instruction, where the compiler may split a `store` whose parts come
+/// from a transposition.
+template <class V>
+PLUGSMITH_DEVICE void store_global(void* address, const V& value) {
+#ifdef __CUDA_ARCH__
+  __stwb(static_cast<detail::Word<V>*>(address), bit_cast<detail::Word<V>>(value));
+#else
+  store(address, value);
+#endif
+}
+
 /// Like `store`, for global memory that the kernel does not read again: it is the first to leave the caches.
 template <class V>
 PLUGSMITH_DEVICE void store_once(void* address, const V& value) {

@@ -26,6 +26,8 @@ GRAPHS = {
     "det": "(float[?,?,?] a) => (float[?] y) { y = Det (a) }",
     "twice": """(float16[?,?,?,?] a) => (float16[?,?,?,?] y) <float[4] s = {1,1,2,2}> {
         y = Resize <mode = "linear"> (a, "", s) }""",
+    "smooth": """(float[?,?,?,?] a, int64[2] b) => (float[?,?,?,?] y) {
+        y = Resize <mode = "cubic", antialias = 1, exclude_outside = 1, axes = [2, 3]> (a, "", "", b) }""",
     "unpool": """(float[?,?,?,?] a, int64[?,?,?,?] b) => (float[?,?,?,?] y) {
         y = MaxUnpool <kernel_shape = [2,2], strides = [2,2]> (a, b) }""",
 }
@@ -176,6 +178,14 @@ def test_resize_at_even_and_odd_sizes(library):
     single = parse("g " + GRAPHS["twice"].replace("float16", "float"))
     cases = [[normal(*shape, dtype=np.float16)] for shape in [(1, 2, 4, 8), (1, 1, 3, 4), (2, 1, 5, 7), (1, 1, 1, 1)]]
     library.expect("twice", cases, lambda a: onnxruntime_outputs(single, {"a": a.astype(np.float32)})["y"], 2**-10)
+
+
+def test_antialiased_resize_with_windows_of_any_length(library):
+    """Some tiles are partial, and some windows take several steps down or across."""
+    sizes = [((2, 40, 700), (19, 190)), ((1, 150, 9), (3, 20)), ((1, 5, 1500), (9, 2)), ((3, 1, 1), (2, 3))]
+    cases = [[normal(1, *shape), np.array(size)] for shape, size in sizes]
+    model = parse("g " + GRAPHS["smooth"])
+    library.expect("smooth", cases, lambda a, b: onnxruntime_outputs(model, {"a": a, "b": b})["y"], 1e-4)
 
 
 def test_unpooling_with_indices_outside_their_windows(library):

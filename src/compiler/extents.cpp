@@ -44,6 +44,10 @@ class WorkCounter {
     if (stage.is<routine::Product>()) {
       return reads * of_product(sizes);
     }
+    if (const auto* filter = std::get_if<routine::Filter>(&stage.routine)) {
+      return reads * volume({filter->planes, filter->rows}) *
+             (volume({filter->width, filter->line_taps}) + volume({filter->columns, filter->column_taps}));
+    }
     if (stage.is<routine::Eliminate>()) {
       return volume(sizes) * length(sizes[1]);
     }

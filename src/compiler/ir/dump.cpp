@@ -11,8 +11,8 @@ constexpr std::array kSpellings = {"+", "-",  "*",  "/", "%", "negate", "min", "
 static_assert(kSpellings.size() == static_cast<size_t>(Op::kCast) - static_cast<size_t>(Op::kAdd));
 
 /// The routines' names, in the order of Routine's alternatives.
-constexpr std::array kRoutineNames = {"map",     "product",   "scan", "sort",       "distinct",
-                                      "fourier", "eliminate", "draw", "recurrence", "loop"};
+constexpr std::array kRoutineNames = {"map",    "product",   "scan", "sort",       "distinct", "fourier",
+                                      "filter", "eliminate", "draw", "recurrence", "loop"};
 static_assert(kRoutineNames.size() == std::variant_size_v<Routine>);
 
 class Dumper {

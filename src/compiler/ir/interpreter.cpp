@@ -96,6 +96,8 @@ void Interpreter::launch(const Stage& stage) {
     distinct(stage);
   } else if (stage.is<routine::Fourier>()) {
     for_each_line(&Interpreter::fourier);
+  } else if (stage.is<routine::Filter>()) {
+    for_each_line(&Interpreter::filter);
   } else if (stage.is<routine::Recurrence>()) {
     for_each_line(&Interpreter::recur);
   } else if (stage.is<routine::Eliminate>()) {  // A Draw leaves its 0, as in a seeded plugin's first run.
@@ -255,6 +257,33 @@ void Interpreter::fourier(const Stage& stage, int64_t line) {
         bind(stage.accumulator, {0, static_cast<float>(result)});
         store_all(stage);
       }
+    }
+  }
+}
+
+void Interpreter::filter(const Stage& stage, int64_t plane) {
+  const auto& own = stage.as<routine::Filter>();
+  const auto sum_window = [&](size_t source, int64_t place, Expr taps, Expr inputs, const auto& input) {
+    const int64_t first = read(stage.sources[source], {place}).integer;
+    double sum = 0;
+    for (int64_t tap = 0; tap < index(taps); ++tap) {
+      const double weight = read(stage.sources[source + 1], {tap, place}).real;
+      sum += weight == 0 ? 0 : weight * input(std::clamp<int64_t>(first + tap, 0, index(inputs) - 1));
+    }
+    return sum;
+  };
+  for (int64_t row = 0; row < index(own.rows) && index(own.columns) > 0; ++row) {
+    std::vector<double> line(index(own.width));
+    for (int64_t x = 0; x < std::ssize(line); ++x) {
+      line[x] = sum_window(1, row, own.line_taps, own.height, [&](int64_t y) {
+        return read(stage.sources[0], {plane, y, x}).real;
+      });
+    }
+    for (int64_t column = 0; column < index(own.columns); ++column) {
+      const double sum = sum_window(3, column, own.column_taps, own.width, [&](int64_t x) { return line[x]; });
+      place(stage.variables, {plane, row, column});
+      bind(stage.accumulator, {0, static_cast<float>(sum)});
+      store_all(stage);
     }
   }
 }

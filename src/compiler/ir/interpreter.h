@@ -46,6 +46,7 @@ class Interpreter : public Evaluator {
   void sort(const Stage& stage, int64_t line);
   void distinct(const Stage& stage);
   void fourier(const Stage& stage, int64_t line);
+  void filter(const Stage& stage, int64_t plane);
   void eliminate(const Stage& stage, int64_t matrix);
 
   const Program& program_;

@@ -15,6 +15,9 @@ struct SizesOf {
   Exprs operator()(const routine::Fourier& r) const {
     return Exprs{r.lines, r.length, r.bins, r.stride} + (r.height.defined() ? Exprs{r.height} : Exprs());
   }
+  Exprs operator()(const routine::Filter& r) const {
+    return {r.planes, r.height, r.width, r.rows, r.columns, r.line_taps, r.column_taps};
+  }
   Exprs operator()(const routine::Eliminate& r) const { return {r.matrices, r.size, r.width}; }
   Exprs operator()(const routine::Draw& /*draw*/) const { return {}; }
   Exprs operator()(const routine::Recurrence& r) const { return {r.items, r.steps}; }

@@ -91,6 +91,11 @@ struct Fourier {
   Expr height = {};       ///< If defined, so many real lines are a plane, whose columns are transformed too.
 };
 
+/// Its sources are the pixels, and then the first taps and the weights of each axis.
+struct Filter {
+  Expr planes, height, width, rows, columns, line_taps, column_taps;
+};
+
 struct Eliminate {
   Expr matrices, size, width;
 };
@@ -116,8 +121,9 @@ struct Loop {
 
 }  // namespace routine
 
-using Routine = std::variant<routine::Map, routine::Product, routine::Scan, routine::Sort, routine::Distinct,
-                             routine::Fourier, routine::Eliminate, routine::Draw, routine::Recurrence, routine::Loop>;
+using Routine =
+    std::variant<routine::Map, routine::Product, routine::Scan, routine::Sort, routine::Distinct, routine::Fourier,
+                 routine::Filter, routine::Eliminate, routine::Draw, routine::Recurrence, routine::Loop>;
 
 Exprs extents_of(const Exprs& variables);
 

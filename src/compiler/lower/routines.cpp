@@ -242,6 +242,31 @@ Tensor fourier(const Tensor& x, Expr bins, bool inverse, int parts) {
   return tensor_of(buffer);
 }
 
+Tensor filter_planes(const Tensor& x, const Windows& down, const Windows& across) {
+  const Exprs outer = x.shape.slice(0, -2);
+  const Exprs places = {down.firsts.shape[0], across.firsts.shape[0]};
+  const Expr plane = variable("plane", outer.product());
+  const Exprs pixel = {variable("y", x.shape[-2]), variable("x", x.shape[-1])};
+  std::vector<Source> sources = {{"Pixels", Exprs{plane} + pixel, {x(unflatten(plane, outer) + pixel)}}};
+  const auto add_sources = [&](const std::string& axis, const Windows& windows) {
+    const Exprs at = {variable("tap", windows.weights.shape[0]), variable("place", windows.weights.shape[1])};
+    sources.push_back({"First" + axis, {at[1]}, {as_index(windows.firsts({at[1]}))}});
+    sources.push_back({axis + "Weight", at, {windows.weights(at)}});
+  };
+  add_sources("Line", down);
+  add_sources("Column", across);
+  Buffer& buffer = add_buffer("filtered", x.element, outer + places);
+  const Exprs at = {variable("row", places[0]), variable("column", places[1])};
+  const Expr result = placeholder("sum", x.type());
+  add_stage({.routine = routine::Filter{outer.product(), x.shape[-2], x.shape[-1], places[0], places[1],
+                                        down.weights.shape[0], across.weights.shape[0]},
+             .variables = Exprs{plane} + at,
+             .stores = {{&buffer, unflatten(plane, outer) + at, result}},
+             .accumulator = result,
+             .sources = sources});
+  return tensor_of(buffer);
+}
+
 Eliminated eliminate(const Tensor& matrices) {
   Canvas cells(element_of(matrices.type()), matrices.shape, "matrices");
   cells.fill(matrices);

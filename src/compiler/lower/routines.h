@@ -77,6 +77,15 @@ Distinct distinct_rows(const Tensor& matrix);
 /// The discrete Fourier transform. `x` has a last axis of 1 or 2 parts. The result is [outer, bins, inner, parts].
 Tensor fourier(const Tensor& x, Expr bins, bool inverse, int parts);
 
+/// The taps of each place along an axis.
+struct Windows {
+  Tensor firsts;   ///< int32 [places], which never fall
+  Tensor weights;  ///< float32 [taps, places]
+};
+
+/// Filters a float32 tensor along its last two axes. A tap beyond an edge reads the edge.
+Tensor filter_planes(const Tensor& x, const Windows& down, const Windows& across);
+
 struct Eliminated {
   Tensor matrices;
   Tensor determinants;

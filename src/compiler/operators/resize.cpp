@@ -1,4 +1,5 @@
 // Resize and Upsample, one axis at a time. With few taps the axes fuse into one kernel; else each is a pass.
+// An antialiased image has a skeleton of its own.
 #include "compiler/operators/operators.h"
 
 namespace plugsmith::compiler {
@@ -57,18 +58,7 @@ class Resizer {
     const Tensor& x = n_[0];
     const std::vector<Axis> axes = changed_axes();
     Tensor y = mode_ == Mode::kNearest ? x : retyped(x, x.element == Proto::DOUBLE ? Proto::DOUBLE : Proto::FLOAT);
-    const int axis_taps = mode_ == Mode::kCubic ? 4 : 2;
-    int taps = 1;
-    for (const Axis& axis : axes) {
-      taps *= mode_ == Mode::kNearest ? 1 : axis_taps;
-      if (taps > 16) {
-        y = compute(y.element, y.shape, y, "partly_resized");
-        taps = axis_taps;
-      }
-      y = antialias_ ? filter(y, axis) : view(y.element, y.shape.with(axis.position, axis.to), [&](Indices i) {
-        return interpolate(y, axis, i);
-      });
-    }
+    y = antialias_ ? filter_all(y, axes) : interpolate_all(y, axes);
     return compute(x.element, y.shape, [&](Indices i) {
       Expr inside = true;
       for (const Axis& axis : axes) {
@@ -213,8 +203,22 @@ class Resizer {
     return n_.flag("exclude_outside") ? total / sum({4}, own_weight) : total;
   }
 
+  Tensor interpolate_all(Tensor y, const std::vector<Axis>& axes) const {
+    const int axis_taps = mode_ == Mode::kCubic ? 4 : 2;
+    int taps = 1;
+    for (const Axis& axis : axes) {
+      taps *= mode_ == Mode::kNearest ? 1 : axis_taps;
+      if (taps > 16) {
+        y = compute(y.element, y.shape, y, "partly_resized");
+        taps = axis_taps;
+      }
+      y = view(y.element, y.shape.with(axis.position, axis.to), [&](Indices i) { return interpolate(y, axis, i); });
+    }
+    return y;
+  }
+
   /// Shrinking widens the filter. Its weights are computed once, into a table.
-  Tensor filter(const Tensor& x, const Axis& axis) const {
+  Windows windows_of(const Axis& axis) const {
     const int radius = mode_ == Mode::kCubic ? 2 : 1;
     // The scale is at least to / from, unless the output's extent was rounded up from it.
     const int rounding = n_.text("keep_aspect_ratio_policy") != "stretch" ? 1 : 0;
@@ -240,16 +244,36 @@ class Resizer {
           return select(total == 0, 0, raw_weight(i[1], i[0]) / total);
         },
         "weights");
+    return {firsts, weights};
+  }
+
+  Tensor filter(const Tensor& x, const Axis& axis) const {
+    const Windows windows = windows_of(axis);
     return compute(
         x.element, x.shape.with(axis.position, axis.to),
         [&](Indices i) {
           const Expr at = i[axis.position];
-          return sum({taps}, [&](Indices k) {
-            return cast(weights({k[0], at}), x.type()) *
-                   x(i.with(axis.position, clamp(as_index(firsts({at})) + k[0], 0, axis.from - 1)));
+          return sum({windows.weights.shape[0]}, [&](Indices k) {
+            return cast(windows.weights({k[0], at}), x.type()) *
+                   x(i.with(axis.position, clamp(as_index(windows.firsts({at})) + k[0], 0, axis.from - 1)));
           });
         },
         "filtered");
+  }
+
+  /// A crop may run backwards, and the planes of a channel-last tensor do not lie together.
+  Tensor filter_all(Tensor y, std::vector<Axis> axes) const {
+    std::ranges::sort(axes, {}, &Axis::position);
+    const bool has_planes = axes.size() >= 2 && axes.end()[-2].position == y.rank() - 2 && y.element == Proto::FLOAT &&
+                            mapping_ != Mapping::kCrop && !Builder::current().has_channels_last;
+    for (const Axis& axis : std::span(axes).first(axes.size() - (has_planes ? 2 : 0))) {
+      y = filter(y, axis);
+    }
+    if (!has_planes) {
+      return y;
+    }
+    const Windows down = windows_of(axes.end()[-2]);
+    return filter_planes(y, down, windows_of(axes.back()));
   }
 
   N n_;

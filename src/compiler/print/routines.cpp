@@ -38,6 +38,9 @@ Skeleton skeleton_of(const Routine& any) {
         fmt::format("{}, {}, {}, {}, ", fourier->inverse, fourier->real_input, fourier->parts, fourier->stride.is(1)),
         "fast Fourier transforms"};
   }
+  if (std::holds_alternative<routine::Filter>(any)) {
+    return {"filter", "run_filter", "", "a filter along both axes, through shared memory"};
+  }
   return {"eliminate", "run_elimination", "", "elimination with pivoting"};
 }
 

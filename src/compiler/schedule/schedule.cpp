@@ -112,7 +112,7 @@ Exprs index_ranges(const Program& program) {
     if (!stage->is<routine::Product>()) {  // Its skeleton counts tiles, not elements.
       sizes.push_back(stage->shape().product());
       for (const Source& source : stage->sources) {
-        sizes.push_back(extent_of(source.variables[0]) * extent_of(source.variables[1]));
+        sizes.push_back(extents_of(source.variables.slice(0, std::min(source.variables.rank(), 2))).product());
       }
     }
     for (const Expr& e : stage->loads()) {

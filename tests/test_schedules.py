@@ -32,11 +32,13 @@ GRAPHS = {
     "wrapped": ("t = Tile (a, doubled) y = Softmax (t)", [(1, 2, 3, 8)], [(1, 1, 2, 7)]),
     "across": ("t = Transpose <perm = [2, 1, 0]> (a) y = Softmax (t)", [(8, 2, 16)], [(5, 3, 7)]),
     "filter": ('y = Resize <mode = "linear", antialias = 1> (a, "", half)', [(1, 2, 70, 20)], [(1, 1, 67, 19)]),
+    "planes_filtered": ('y = Resize <mode = "linear", antialias = 1> (a, "", halves)', [(1, 2, 20, 8)], [(1, 1, 7, 9)]),
     "fourier": ("y = DFT (a)", [(2, 8, 2)], [(1, 5, 2)]),
     "spectrum": ('t = DFT <onesided = 1> (a) y = DFT (t, "", down)', [(2, 4, 8, 1)], [(1, 5, 3, 1)]),
 }
 CONSTANTS = """int64[1] first = {0}, int64[4] doubled = {1, 1, 1, 2}, float[4] twice = {1, 1, 2, 2},
-    float[4] half = {1, 1, 0.5, 1}, float[4] odd = {1, 1, 11, 11}, int64 down = {1}"""
+    float[4] half = {1, 1, 0.5, 1}, float[4] halves = {1, 1, 0.5, 0.5}, float[4] odd = {1, 1, 11, 11},
+    int64 down = {1}"""
 
 
 def case_of(name, shapes, prefix):
@@ -123,6 +125,17 @@ def test_a_softmax_over_channels_reads_its_input_in_one_kernel(channels):
     assert len(kernels_of(f"g (float[N,{channels},H,W] x) => (float[?,?,?,?] y) {{ y = Softmax <axis = 1> (x) }}")) == 1
 
 
+def test_a_softmax_across_memory_shares_a_kernel_with_a_gather_after_it(shop):
+    graph = """g (float[20,5,33] a, int64[5] i, float[3,5,200] b, int64[200] j) => (float[?,?,?] y, float[?,?,?] z)
+        <int64[1] last = {2}> {
+        turned = Gather <axis = 2> (a, i)  s = Softmax <axis = 0> (turned)  y = Gather <axis = 1> (s, i)
+        t = Softmax <axis = 0> (b)  picked = Gather <axis = 2> (t, j)  z = ReduceMax (picked, last) }"""
+    assert len(kernels_of(graph)) == 2
+    shop.build(graph, "--no-check", "-t", "Softmax", "Gather", "ReduceMax", engine=False)
+    a, b = (RANDOM.standard_normal(shape, np.float32) for shape in [(20, 5, 33), (3, 5, 200)])
+    shop.assert_same_as_original({"a": a, "i": RANDOM.integers(-5, 5, 5), "b": b, "j": RANDOM.integers(-200, 200, 200)})
+
+
 def test_regions_that_share_a_plugin_get_the_stages_of_the_one_with_most(shop):
     graph = """g (float[9,9] small, float[30000,150] large) => (float[?,?] a, float[?,?] b) <int64[1] first = {0}> {
         a = ReduceSum (small, first)  b = ReduceSum (large, first) }"""
@@ -133,8 +146,8 @@ def test_regions_that_share_a_plugin_get_the_stages_of_the_one_with_most(shop):
 
 
 def test_a_window_with_a_table_of_weights_is_neither_a_column_nor_a_row(shop):
-    shop.save("""g (float[N,C,H,W] x) => (y) <int64[2] sizes = {518, 518}> {
-        y = Resize <mode = "cubic", antialias = 1, axes = [2, 3]> (x, "", "", sizes) }""")
+    shop.save("""g (float[N,C,H,W] x) => (y) <int64[1] sizes = {518}> {
+        y = Resize <mode = "cubic", antialias = 1, axes = [2]> (x, "", "", sizes) }""")
     shop.build(None, "--no-check", engine=False)
     (source,) = shop.out.glob("src/generated/*.cu")
     assert ("Parts" in source.read_text(), "run_rows" in source.read_text()) == (False, False)

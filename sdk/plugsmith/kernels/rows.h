@@ -128,10 +128,11 @@ Status run_columns(const Problem& problem) {
   constexpr int kFewestThreads = 128;
   const int64_t rows = Body<Index, 1>::rows(problem);
   const int64_t items = Body<Index, 1>::items(problem);
-  const int wanted =
-      power_of_two(divide_up(items, Row<Index, 1>::kSlots), 1, detail::kLargestColumnBlock / kFewestColumns);
-  const int threads = std::clamp(wanted * kWarpSize, kFewestThreads, detail::kLargestColumnBlock);
-  const int columns = threads / wanted;
+  const int64_t team =
+      std::clamp<int64_t>(divide_up(items, Row<Index, 1>::kSlots), 1, detail::kLargestColumnBlock / kFewestColumns);
+  const int rounded = power_of_two(team, 1, detail::kLargestColumnBlock);
+  const int columns = std::clamp(rounded * kWarpSize, kFewestThreads, detail::kLargestColumnBlock) / rounded;
+  const auto threads = static_cast<int>(divide_up(team * columns, kWarpSize) * kWarpSize);
   return launch_with_pdl(detail::columns_kernel<Body<Index, 1>, Index>,
                          {divide_up(rows, columns), threads, threads * sizeof(int64_t)}, problem.stream,
                          Body<Index, 1>(problem), static_cast<Index>(rows), static_cast<Index>(items),

@@ -28,14 +28,33 @@ void print_kept(Body& body, Expr item, const RowSchedule::Kept& kept) {
   body.bind(kept.placeholder, name);
 }
 
-void print_reduction(Body& body, Expr item, const RowSchedule::Reduction& reduction) {
-  const Scalar type = reduction.accumulator->type;
-  const std::string name = body.fresh(reduction.accumulator->name);
-  body.code().blank().line("{} {} = {};", cpp_name(type), name, print_literal(neutral_of(reduction.combine, type)));
-  for_each_place(body, item,
-                 [&] { body.for_lanes([&] { body.accumulate(name, reduction.combine, reduction.term); }); });
-  body.code().line("{0} = row.reduce({1}(), {0});", name, functor_of(reduction.combine)).blank();
-  body.bind(reduction.accumulator, name);
+/// Prints one pass over the row, for the first reduction and those after it that need none of the pass's results.
+/// Gives how many that is.
+size_t print_pass(Body& body, Expr item, std::span<const RowSchedule::Reduction> reductions) {
+  std::vector<std::string> names;
+  body.code().blank();
+  for (const RowSchedule::Reduction& next : reductions) {
+    if (std::ranges::any_of(reductions.first(names.size()),
+                            [&](const auto& earlier) { return depends_on(next.term, earlier.accumulator); })) {
+      break;
+    }
+    const Scalar type = next.accumulator->type;
+    body.code().line("{} {} = {};", cpp_name(type), names.emplace_back(body.fresh(next.accumulator->name)),
+                     print_literal(neutral_of(next.combine, type)));
+  }
+  for_each_place(body, item, [&] {
+    body.for_lanes([&] {
+      for (size_t index = 0; index < names.size(); ++index) {
+        body.accumulate(names[index], reductions[index].combine, reductions[index].term);
+      }
+    });
+  });
+  for (size_t index = 0; index < names.size(); ++index) {
+    body.code().line("{0} = row.reduce({1}(), {0});", names[index], functor_of(reductions[index].combine));
+    body.bind(reductions[index].accumulator, names[index]);
+  }
+  body.code().blank();
+  return names.size();
 }
 
 }  // namespace
@@ -51,8 +70,8 @@ Kernel print_kernel(const RowSchedule& schedule, Symbols& symbols) {
   for (const RowSchedule::Kept& kept : schedule.kept) {
     print_kept(body, lanes.item, kept);
   }
-  for (const RowSchedule::Reduction& reduction : schedule.reductions) {
-    print_reduction(body, lanes.item, reduction);
+  for (std::span rest(schedule.reductions); !rest.empty();) {
+    rest = rest.subspan(print_pass(body, lanes.item, rest));
   }
   if (schedule.has_columns) {
     for_each_place(body, lanes.item, [&] { print_stores(body, lanes.lane, stage.stores, false); });

@@ -59,8 +59,16 @@ class Inliner {
     }
   }
 
+  void inline_by_cost() { run(&Inliner::pays); }
+
+  /// For what is left of a softmax or a normalisation, once that is a single stage.
+  void inline_whole_rows() { run(&Inliner::still_shares_work); }
+
+ private:
+  using Criterion = bool (Inliner::*)(const Producer&, const std::vector<Use>&, bool is_output) const;
+
   /// Backwards, so that every consumer is in its final form when its producers are judged.
-  void run() {
+  void run(Criterion is_wanted) {
     for (size_t position = stages_.size(); position-- > 0;) {
       Stage& stage = *stages_[position];
       const auto producer = stage.stores.empty() ? producers_.end() : producers_.find(stage.stores[0].buffer);
@@ -69,7 +77,7 @@ class Inliner {
       }
       const std::vector<Use> uses = uses_of(producer->first, position);
       const bool is_output = producer->first->kind == Buffer::Kind::kOutput;
-      if (pays(producer->second, uses, is_output)) {
+      if ((this->*is_wanted)(producer->second, uses, is_output)) {
         std::set<size_t> consumers;
         for (const Use& use : uses) {
           if (consumers.insert(use.stage).second) {
@@ -81,7 +89,6 @@ class Inliner {
     }
   }
 
- private:
   const routine::Loop* loop_of(size_t position) const {
     const auto found = loops_.find(stages_.at(position));
     return found != loops_.end() ? found->second : nullptr;
@@ -151,11 +158,12 @@ class Inliner {
            (same(extents_of(loops).product(), use.load->buffer->shape.product()) || is_subset);
   }
 
-  /// Whether the model's extents have the load evaluated at most twice for each element, as under a Gather or a Tile.
-  bool reads_at_most_twice(const Use& use) const {
+  /// Whether the model's extents have the load evaluated at most so often for each element, as under a Gather or a
+  /// Tile.
+  bool reads_at_most(int times, const Use& use) const {
     const auto evaluations = program_.declared_value(extents_of(loops_around(use)).product());
     const auto elements = program_.declared_value(use.load->buffer->shape.product());
-    return stages_[use.stage]->is<routine::Map>() && evaluations && elements && *evaluations <= 2 * *elements;
+    return stages_[use.stage]->is<routine::Map>() && evaluations && elements && *evaluations <= times * *elements;
   }
 
   /// Whether the consumer repeats the load only along a short axis, across which a thread shares the value.
@@ -164,8 +172,7 @@ class Inliner {
     Exprs others = consumer.variables;
     std::erase_if(others, [&](Expr v) { return v->op != Op::kVariable || depends_on(use.load, v); });
     return consumer.is<routine::Map>() && collect(consumer.expressions(), Op::kReduce).empty() && others.size() == 1 &&
-           !same(others[0], consumer.variables[-1]) &&
-           extent_of(others[0]).integer().value_or(kUnbounded) <= kMostRepeats &&
+           !same(others[0], consumer.variables[-1]) && is_short_axis(others[0]) &&
            same(consumer.shape().product(), extent_of(others[0]) * use.load->buffer->shape.product());
   }
 
@@ -191,7 +198,7 @@ class Inliner {
     if (is_output || producer.cost.is_cheap()) {
       return producer.cost.is_cheap() && uses.size() <= kMostCopies && (!is_output || is_local);
     }
-    if (is_local && uses.size() == 1 && producer.cost.is_cheaper_than_memory() && reads_at_most_twice(uses[0])) {
+    if (is_local && uses.size() == 1 && producer.cost.is_cheaper_than_memory() && reads_at_most(2, uses[0])) {
       return true;
     }
     if (is_local && producer.cost.loads > 1 && !stages_[producer.stage]->stores[0].value->reduces && uses.size() == 1 &&
@@ -213,6 +220,27 @@ class Inliner {
     const Stage& consumer = *stages_[uses[0].stage];
     return consumer.is<routine::Map>() &&
            std::ranges::all_of(uses[0].load->free, [&](Expr v) { return consumer.variables.contains(v); });
+  }
+
+  /// Whether the threads of the fused stage would share the work on each row, as the producer's do.
+  bool still_shares_work(const Producer& producer, const std::vector<Use>& uses, bool is_output) const {
+    if (is_output || uses.size() != 1 || loop_of(uses[0].stage) != loop_of(producer.stage) ||
+        !reads_at_most(1, uses[0])) {
+      return false;
+    }
+    const Stage& source = *stages_[producer.stage];
+    const Stage& consumer = *stages_[uses[0].stage];
+    Stage fused = consumer;
+    move_into(source, fused);
+    if (!source.stores[0].value->reduces) {
+      return join_rows(fused).has_value();
+    }
+    const auto before = row_layout(source);
+    const auto after = row_layout(fused);
+    return before && after && collect(consumer.expressions(), Op::kReduce).empty() &&
+           same(uses[0].load->args[-1], consumer.variables[-1]) &&
+           after->reductions.size() == before->reductions.size() && same(after->axes.elements(fused), before->length) &&
+           after->axes.is_column(fused) == before->axes.is_column(source);
   }
 
   static void move_into(const Stage& producer, Stage& consumer) {
@@ -281,7 +309,9 @@ void remove_dead_stages(Program& program) {
 }
 
 void inline_stages(Program& program) {
-  Inliner(program).run();
+  Inliner(program).inline_by_cost();
+  remove_dead_stages(program);
+  Inliner(program).inline_whole_rows();
   remove_dead_stages(program);
 }
 

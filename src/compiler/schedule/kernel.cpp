@@ -126,6 +126,9 @@ KernelSchedule choose_schedule(const Stage& stage) {
   if (!stage.is<routine::Map>()) {
     return schedule_routine(stage, prefers_streaming(stage));
   }
+  if (const std::optional<Stage> joined = join_rows(stage)) {
+    return schedule_rows(*joined, 8, 0);  // All its reductions are made in one pass.
+  }
   if (row_layout(stage)) {
     return schedule_rows(stage);
   }

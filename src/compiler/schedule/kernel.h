@@ -5,8 +5,11 @@
 
 namespace plugsmith::compiler {
 
-/// The longest fixed axis that a thread takes whole.
-constexpr int kMostRepeats = 4;
+/// Whether the variable's extent is fixed, and so small that a thread may take all its values.
+inline bool is_short_axis(Expr variable) {
+  const int64_t length = extent_of(variable).integer().value_or(kUnbounded);
+  return length > 1 && length <= 4;
+}
 
 /// One body for the sdk's kernels/map.h. A thread takes items, which are the values of the stage's variables.
 struct MapKernel {

@@ -240,8 +240,7 @@ Expr share_short_axis(Stage& stage) {
   for (int axis = 0; axis + 1 < stage.variables.rank(); ++axis) {
     const Expr repeat = stage.variables[axis];
     const auto is_shared = [&](Expr e) { return !depends_on(e, repeat) && depends_on(e, stage.variables[-1]); };
-    const int64_t length = extent_of(repeat).integer().value_or(kUnbounded);
-    if (length > 1 && length <= kMostRepeats && std::ranges::count_if(loads, is_shared) >= length) {
+    if (is_short_axis(repeat) && std::ranges::count_if(loads, is_shared) >= extent_of(repeat)->most) {
       stage.variables = stage.variables.without(axis);
       return repeat;
     }

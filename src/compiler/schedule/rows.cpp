@@ -28,7 +28,9 @@ bool runs_along_memory(const Nest& nest) {
     return false;
   }
   Exprs loads = collect({nest.body}, Op::kLoad);
-  const auto is_shared = [&](Expr e) { return includes(nest.variables, e->free); };
+  const auto is_shared = [&](Expr e) {
+    return includes(nest.variables, offset_in(*e->buffer, e->args.slice(1))->free);
+  };
   if (!std::ranges::all_of(loads, is_shared)) {
     std::erase_if(loads, is_shared);  // Indices or weights that all rows read stay in the cache.
   }
@@ -190,6 +192,31 @@ std::optional<RowLayout> row_layout(const Stage& stage) {
     std::sort(layout->reductions.begin(), layout->reductions.end(), Older());
   }
   return layout;
+}
+
+std::optional<Stage> join_rows(const Stage& stage) {
+  const auto layout = row_layout(stage);
+  if (!layout || layout->reductions.size() > 1 || !layout->axes.elements(stage).is(1)) {
+    return std::nullopt;
+  }
+  for (int axis = 0; axis < stage.variables.rank(); ++axis) {
+    const Expr place = stage.variables[axis];
+    if (!is_short_axis(place)) {
+      continue;
+    }
+    Stage joined = stage;
+    joined.variables = stage.variables.without(axis);
+    joined.stores.clear();
+    for (int64_t value = 0; value < extent_of(place)->most; ++value) {
+      Stage one = stage;
+      one.transform(substitution({place}, {value}));
+      std::ranges::copy(one.stores, std::back_inserter(joined.stores));
+    }
+    if (joined.loads().size() < stage.loads().size() && row_layout(joined)) {
+      return joined;
+    }
+  }
+  return std::nullopt;
 }
 
 void split_long_rows(Program& program) { split_within(program, program.stages); }

@@ -42,6 +42,10 @@ std::optional<RowAxes> row_axes(const Stage& stage, const Exprs& variables, Expr
 
 std::optional<RowLayout> row_layout(const Stage& stage);
 
+/// For a stage that reduces rows which read the same elements all along a short axis: the stage without that axis, and
+/// with a store for each place on it.
+std::optional<Stage> join_rows(const Stage& stage);
+
 /// Gives each stage with only a few long rows a stage before it, in which many blocks reduce a part each.
 void split_long_rows(Program& program);
 

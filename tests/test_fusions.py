@@ -199,3 +199,31 @@ def test_a_cumsum_that_would_be_a_loop_is_folded_or_a_plugin(shop, release, left
     shop.build(model, *OPTIMIZE, "--trt", release, inputs=inputs, engine=False)
     assert [own.output[0] for own in shop.rewired.graph.node if own.op_type == "CumSum"] == left
     shop.assert_same_as_original(inputs)
+
+
+def test_what_tensorrt_8_would_compute_from_constants_in_every_run_is_folded(shop):
+    """A learned weight stays as it is, and so does a mere broadcast."""
+    model = parse(
+        """g (float[2,200] x) => (float[2,200] y)
+        <float start = {0}, float end = {200}, float step = {1}, int64[2] shape = {2, 200}> {
+        places = Range (start, end, step)  waves = Sin (places)  ones = Expand (step, shape)
+        negated = Neg (w)  scaled = Mul (negated, waves)
+        a = Add (x, waves)  b = Add (a, ones)  y = MatMul (b, scaled) }""",
+        17,
+    )
+    model.graph.initializer.append(onnx.numpy_helper.from_array(normal(200, 200) / 16, "w"))
+    inputs = {"x": normal(2, 200)}
+    shop.build(model, *OPTIMIZE, "--trt", "8.6", inputs=inputs, engine=False)
+    left = {node.op_type for node in shop.rewired.graph.node} - {"Constant"}
+    assert left >= {"Expand", "Neg", "Add", "MatMul"}
+    assert "Sin" not in left
+    shop.assert_same_as_original(inputs)
+
+
+@pytest.mark.parametrize("planes, is_replaced", [(256, True), (2, False)])
+def test_a_large_pooling_away_from_convolutions_is_a_plugin_for_tensorrt_8(shop, planes, is_replaced):
+    graph = f"""g (float[{planes},1,64,64] x) => (float[?,?,?,?] y) {{
+        y = AveragePool <kernel_shape = [2, 2], strides = [2, 2]> (x) }}"""
+    report = shop.build(parse(graph, 17), *OPTIMIZE, "--trt", "8.6", "--no-check", engine=False)
+    assert bool(report["plugins"]) == is_replaced
+    shop.assert_same_as_original({"x": normal(planes, 1, 64, 64)})

@@ -28,7 +28,7 @@ class Selector {
     }
     if (const auto tuned = found_.operators.find(index); tuned != found_.operators.end()) {
       select_around(index, *tuned->second);
-    } else if ((reverses(site) && is_cheap(index) && !found_.operators.empty()) ||
+    } else if ((reverses(site) && is_cheap(index) && !found_.operators.empty()) || is_slow_pooling(index) ||
                (model::is_standard(*site.node, "Loop Scan") && !found_.diagnoses.contains(index) &&
                 is_plain_loop(site, found_.diagnoses) && fits_registers(index))) {
       found_.diagnoses[index] = diagnosis_of(site);
@@ -38,6 +38,17 @@ class Selector {
  private:
   bool is_cheap(size_t index) const {
     return !found_.diagnoses.contains(index) && is_cheap_to_fuse(scope_.site(index), options_);
+  }
+
+  /// Away from convolutions, TensorRT 8 pools a linear tensor at a quarter of the memory's speed.
+  bool is_slow_pooling(size_t index) const {
+    constexpr int64_t kLeastElements = 1 << 20;
+    const model::Site& site = scope_.site(index);
+    const model::Type& type = site.input(0).type;
+    return options_.target.is_legacy() && model::is_standard(*site.node, "AveragePool") &&
+           !found_.diagnoses.contains(index) && !type.has_dynamic_extent() &&
+           model::volume(type.extents()) >= kLeastElements && !follows_convolution(scope_, site.node->input(0)) &&
+           !precedes_convolution(scope_, site.node->output(0));
   }
 
   /// The cheap nodes that make the tensor, for its one reader alone.

@@ -18,7 +18,7 @@ bool keeps_layout(const onnx::NodeProto& node) {
 }
 
 bool keeps_type(const onnx::NodeProto& node) {
-  return keeps_layout(node) || model::is_standard(node, "Flatten Reshape Slice Squeeze Transpose Unsqueeze");
+  return keeps_layout(node) || model::is_standard(node, "Flatten GridSample Reshape Slice Squeeze Transpose Unsqueeze");
 }
 
 using NodeTest = bool (*)(const onnx::NodeProto&);

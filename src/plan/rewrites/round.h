@@ -120,6 +120,7 @@ void gather_shifted_copies(Round& round);
 void roll_recurrences(Round& round);
 void keep_counts_on_device(Round& round);
 void rewrite_unpooling(Round& round);
+void fold_computed_constants(Round& round);
 void replace_running_sums(Round& round);
 void widen_types(Round& round);
 

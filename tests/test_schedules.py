@@ -162,3 +162,9 @@ def test_a_gathered_reduction_is_by_rows_only_along_memory(axis):
     graph = f"""g (float[N,C] x, int64[K] places) => (float[?,?] y) <int64[1] axes = {{{axis}}}> {{
         picked = Gather <axis = {axis}> (x, places)  y = ReduceMax (picked, axes) }}"""
     assert kernels_of(graph)[0].startswith("vector width") == (axis == 1)
+
+
+def test_the_rows_of_a_window_are_read_as_vectors_at_a_fixed_width():
+    graph = """g (float[N,4096] x) => (float[?,?,?,?] y) <int64[4] shape = {-1, 1, 64, 64}> {
+        planes = Reshape (x, shape)  y = AveragePool <kernel_shape = [2, 2], strides = [2, 2]> (planes) }"""
+    assert kernels_of(graph)[0].count("x[vector x2 at") == 2

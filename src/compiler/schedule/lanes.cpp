@@ -19,8 +19,21 @@ Expr lane_part(Expr offset, Expr lane) {
 
 int64_t bytes_of(const Buffer* buffer) { return static_cast<int64_t>(model::size_of(buffer->element)); }
 
-/// Groups the loads that differ only in their lanes and constants.
-auto neighbouring_loads(const Exprs& values, Expr lane) {
+/// Cuts a group where its loads are far apart, as in two rows of a fixed length.
+void add_close_loads(Exprs group, Expr lane, std::vector<Exprs>& groups) {
+  constexpr int64_t kWidestGap = 8;
+  const auto place = [&](Expr e) { return substitute(lane_part(e->args[1], lane), {lane}, {0}).integer().value_or(0); };
+  std::ranges::stable_sort(group, {}, place);
+  for (int index = 0; index < group.rank(); ++index) {
+    if (index == 0 || place(group[index]) - place(group[index - 1]) > kWidestGap) {
+      groups.emplace_back();
+    }
+    groups.back().push_back(group[index]);
+  }
+}
+
+/// Groups the loads that differ only in their lanes and by small constants.
+std::vector<Exprs> neighbouring_loads(const Exprs& values, Expr lane) {
   std::map<std::pair<int, int>, Exprs> groups;
   for (const Expr& e : collect(values, Op::kLoad)) {
     if (depends_on(e, lane)) {
@@ -30,7 +43,11 @@ auto neighbouring_loads(const Exprs& values, Expr lane) {
           .push_back(e);
     }
   }
-  return groups;
+  std::vector<Exprs> close;
+  for (const auto& [key, group] : groups) {
+    add_close_loads(group, lane, close);
+  }
+  return close;
 }
 
 }  // namespace
@@ -143,7 +160,7 @@ Exprs Lanes::vectorize(const Exprs& values, const std::vector<Store>& stores, in
       vector_width /= 2;
     }
   };
-  for (const auto& [key, group] : neighbouring_loads(values, lane)) {
+  for (const Exprs& group : neighbouring_loads(values, lane)) {
     Exprs offsets;
     std::ranges::transform(group, std::back_inserter(offsets), [](Expr e) { return e->args[1]; });
     const std::optional<Run> shared = run_of(group[0]->buffer, offsets, group[0]->args[0]);

@@ -37,10 +37,22 @@ struct Generated : Operator {
   int tactics() const { return definition->tactics; }
   int shape_inputs() const { return definition->shape_inputs; }
 
+  /// Formats other than linear rule out the versions for all other formats.
   void workspace(const Shapes& shapes, WorkspacePlan& plan) const {
-    Dim bytes = definition->workspace_bytes(shapes);
+    const auto may_run = [&](const Signature& signature) {
+      bool is_linear = true;
+      bool matches = true;
+      for (size_t position = 0; position < shapes.formats.size(); ++position) {
+        is_linear = is_linear && shapes.formats[position] == Format::kLinear;
+        matches = matches && shapes.formats[position] == signature.format_at(position);
+      }
+      return is_linear || matches;
+    };
+    Dim bytes = may_run(definition->signature()) ? definition->workspace_bytes(shapes) : Dim(0);
     for (size_t index = 0; index < alternatives.size(); ++index) {
-      bytes = max(bytes, definition->alternatives[index]->workspace_bytes(shapes));
+      if (may_run(alternatives[index])) {
+        bytes = max(bytes, definition->alternatives[index]->workspace_bytes(shapes));
+      }
     }
     plan.add<char>(bytes);
   }

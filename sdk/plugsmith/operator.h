@@ -59,6 +59,9 @@ struct Shapes {
   /// The inputs' types, for `workspace`. Before TensorRT has chosen, each is the widest that a signature allows.
   std::vector<DataType> types;
 
+  /// The formats of the inputs and then of the outputs, when TensorRT asks for the workspace's size. Else it is empty.
+  std::vector<Format> formats;
+
   /// An extent that `enqueue` finds and writes to the size tensor `output`. The result takes no arithmetic.
   /// `enqueue` sees the extent as `most`, and packs its data by the one that it found.
   std::function<Dim(int output, const Dim& typical, const Dim& most)> data_dependent =

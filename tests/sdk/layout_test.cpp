@@ -4,6 +4,7 @@
 #include <cstring>
 #include <random>
 
+#include "plugsmith/generated.h"
 #include "plugsmith/tensorrt/layouts.h"
 #include "runtime/driver/formats.h"
 
@@ -53,6 +54,34 @@ TEST(Layouts, AnyPieceIsRightAndReadsNothingOutside) {
     ASSERT_TRUE(std::equal(piece.begin(), piece.end(), expected.begin() + first)) << layout.name << ", round " << round;
     ASSERT_TRUE(runtime::from_layout(tensor, read(0, tensor.bytes())) == bytes) << layout.name << ", round " << round;
   }
+}
+
+const Format kHwc8 = tensorrt::channel_last_format(DataType::kFloat16, 4);
+
+template <bool IsChannelLast, int Bytes>
+Definition needing(const Definition* const* alternatives = nullptr) {
+  const auto signature = [] {
+    return Signature{
+        {DataType::kFloat16}, {DataType::kFloat16}, std::vector(2, IsChannelLast ? kHwc8 : Format::kLinear)};
+  };
+  return {"Sample", 0, signature, nullptr, nullptr, [](const Shapes&) { return Dim(Bytes); }, nullptr, alternatives};
+}
+
+TEST(Layouts, AGeneratedPluginAsksOnlyForTheWorkspaceOfItsChosenFormats) {
+  const Definition channel_last = needing<true, 1 << 10>();
+  const Definition* const alternatives[] = {&channel_last, nullptr};
+  const Definition linear = needing<false, 1 << 20>(alternatives);
+  const auto bytes_for = [&](const std::vector<Format>& formats) {
+    Shapes shapes;
+    shapes.formats = formats;
+    WorkspacePlan plan;
+    Generated(&linear).workspace(shapes, plan);
+    return plan.bytes().value();
+  };
+  EXPECT_GE(bytes_for({}), 1 << 20);
+  EXPECT_GE(bytes_for({Format::kLinear, Format::kLinear}), 1 << 20);
+  EXPECT_GE(bytes_for({kHwc8, kHwc8}), 1 << 10);
+  EXPECT_LT(bytes_for({kHwc8, kHwc8}), 1 << 11);
 }
 
 }  // namespace

@@ -190,9 +190,11 @@ class Plugin final : public abi::Plugin, public abi::Core, public abi::Build, pu
       for (int index = 0; index < input_count; ++index) {
         largest.inputs.push_back(shape_of(inputs[index].max));
         largest.types.push_back(inputs[index].desc.type);
+        largest.formats.push_back(inputs[index].desc.format);
       }
       for (int index = 0; index < own_outputs(); ++index) {
         largest.outputs.push_back(shape_of(outputs[index].max));
+        largest.formats.push_back(outputs[index].desc.format);
       }
       bytes = scratch_output_ ? 0 : plan_for(largest).bytes().value();
       return Status();

@@ -1,10 +1,12 @@
 """The workloads of the tuned deformable attention."""
 
+import functools
 import itertools
 
 import torch
 
 from grid_sample import smooth
+from harness import Run
 from workload import Shape, Tensors, Workload
 
 
@@ -43,6 +45,12 @@ def in_pytorch(locations: torch.Tensor, weights: torch.Tensor, *levels: torch.Te
     return sums.reshape(len(weights), -1, weights.shape[1]).transpose(1, 2).contiguous()
 
 
+def by_deformops(value: torch.Tensor, shapes: torch.Tensor, starts: torch.Tensor, *rest: torch.Tensor) -> Run:
+    from deformops.registry import msda
+
+    return functools.partial(msda, value, shapes.long(), starts.long(), *rest, method="linear")
+
+
 def workload(name: str, dtype: torch.dtype, sizes: list[Shape], target: float, recorded_us: Shape) -> Workload:
     element = "float16" if dtype == torch.float16 else "float"
     return Workload(
@@ -57,6 +65,7 @@ def workload(name: str, dtype: torch.dtype, sizes: list[Shape], target: float, r
         dict(zip(("eager", "compile", "nvidia"), recorded_us, strict=True)),
         [(other,) for other in sizes[1:]],
         peer_inputs=by_level,
+        packages={"deformops": by_deformops},
         peer_function="peer_attention",
         peer_sizes=lambda value, *rest: [
             *value.shape,
@@ -70,7 +79,7 @@ ENCODERS: list[Shape] = [(100, 137, 1, 0), (100, 167, 1, 0), (67, 93, 2, 0)]
 DECODERS: list[Shape] = [(100, 137, 1, 900), (100, 167, 1, 1001), (67, 93, 2, 499)]
 
 WORKLOADS = [
-    workload("attention_encoder_f16", torch.float16, ENCODERS, 5.0, (2686, 1615, 280)),
-    workload("attention_decoder_f16", torch.float16, DECODERS, 1.7, (181, 112, 26)),
-    workload("attention_encoder_f32", torch.float32, ENCODERS, 2.5, (2357, 2578, 273)),
+    workload("attention_encoder_f16", torch.float16, ENCODERS, 2.7, (2686, 1615, 280)),
+    workload("attention_decoder_f16", torch.float16, DECODERS, 1.8, (181, 112, 26)),
+    workload("attention_encoder_f32", torch.float32, ENCODERS, 2.0, (2357, 2578, 273)),
 ]

@@ -1,7 +1,8 @@
 """Whole engines, each beside the one that TensorRT builds alone. They need TensorRT's bindings.
 
 `build` compares the engine with the original model, and `plugsmith bench` then times both engines, whole and by layer.
-Where TensorRT refuses the original, the peer is the engine of an earlier plugsmith.
+Where TensorRT refuses the original, the peer is the engine of an earlier plugsmith. No engine may need more device
+memory than that one.
 """
 
 import functools
@@ -97,10 +98,10 @@ def all_engines(voxels: Any = None) -> dict[str, Engine]:
         "dcn_stage": network(networks.dcn_stage, 1.35, 1964, level=1),
         "warp3d": network(networks.warp3d, 1.15, 220),
         "centerpoint": Engine(write_centerpoint, ("--capacity", "200000"), 1.2, None if voxels is None else 513),
-        "deformable_detr": network(networks.deformable_detr, 1.5),
-        "rt_detr": network(networks.rt_detr, 1.1),
+        "deformable_detr": network(networks.deformable_detr, 1.5, level=1),
+        "rt_detr": network(networks.rt_detr, 1.1, level=1),
         "raft": Engine(
-            functools.partial(networks.export, networks.raft), (*OPTIMIZED, "-t", "LayerNormalization"), 1.3
+            functools.partial(networks.export, networks.raft), (*OPTIMIZED, "-t", "LayerNormalization"), 1.3, level=1
         ),
     }
     return {f"engine_{name}": engine for name, engine in engines.items()}
@@ -136,11 +137,13 @@ class Prepared:
         """Also has `bench` build all its engines, so that later only their timing needs the GPU to itself."""
         start = ["build", self.folder / "in.onnx", "--trt", "installed", *self.engine.flags]
         command(NATIVE / "plugsmith", *start, "-o", self.folder / "out", "--optimize-timeout", 0, *self.common_flags())
-        if "us" not in self.time("out")["original"] and self.earlier is not None:
+        self.time("out")
+        if self.earlier is not None:
             self.build_earlier(self.earlier)
 
     def build_earlier(self, program: Path) -> None:
-        start = ["build", self.folder / "in.onnx", "--trt", "8.6", "--optimize", "--no-check"]
+        flags = [flag for flag in self.engine.flags if flag != "--fp16"]
+        start = ["build", self.folder / "in.onnx", "--trt", "8.6", "--no-check", *flags]
         report = command(program, *start, "-o", self.folder / "earlier")
         # The first release has no such key, from which `bench` takes the builder's flag.
         precision = "fp16" if "--fp16" in self.engine.flags else None
@@ -151,11 +154,11 @@ class Prepared:
         kept = ["--keep", self.folder / "engines"]
         return command(NATIVE / "plugsmith", "bench", self.folder / name, *kept, *self.common_flags())
 
-    def peers(self, original: Any, gpu: str) -> dict[str, float]:
+    def peers(self, original: Any, earlier: Any, gpu: str) -> dict[str, float]:
         if "us" in original:
             return {"TensorRT": original["us"]}
-        if self.earlier is not None:
-            return {"earlier plugsmith": self.time("earlier")["engine"]["us"]}
+        if "us" in earlier:
+            return {"earlier plugsmith": earlier["us"]}
         recorded = self.engine.first_release_us
         return {"first release (recorded)": recorded} if recorded and "H200" in gpu else {}
 
@@ -164,7 +167,8 @@ class Prepared:
         ours = timings["engine"]
         if "us" not in ours:
             raise RuntimeError(f"{self.name}: {ours['error']}")
-        peers = self.peers(timings["original"], gpu)
+        earlier = timings["earlier"] = {} if self.earlier is None else self.time("earlier")["engine"]
+        peers = self.peers(timings["original"], earlier, gpu)
         return {
             "workload": self.name,
             "gpu": gpu,
@@ -173,5 +177,6 @@ class Prepared:
             "peers_us": peers,
             "speedup": round(min(peers.values()) / ours["us"], 3) if peers else None,
             "target": self.engine.target,
+            "within_limits": ours["device_bytes"] <= earlier.get("device_bytes", ours["device_bytes"]),
             "timings": timings,
         }

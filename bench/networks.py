@@ -102,19 +102,35 @@ def detections(detector: Any, image: Tensor) -> tuple[Tensor, Tensor]:
     return found.logits, found.pred_boxes
 
 
+def calibrated(detector: nn.Module, image: Tensor) -> Network:
+    """Gives each batch norm the statistics of its input. Else random weights take the activations out of float16's
+    range."""
+
+    def measure(norm: Any, inputs: tuple[Tensor, ...]) -> None:
+        norm.running_var, norm.running_mean = torch.var_mean(inputs[0], (0, 2, 3))
+
+    hooks = [layer.register_forward_pre_hook(measure) for layer in detector.modules() if hasattr(layer, "running_var")]
+    with torch.no_grad():
+        detector.eval()(image)
+    for hook in hooks:
+        hook.remove()
+    return Composed(detections, detector), (image,)
+
+
 def deformable_detr() -> Network:
     import transformers
 
     backbone = transformers.ResNetConfig(out_features=["stage2", "stage3", "stage4"])
     config = transformers.DeformableDetrConfig(backbone_config=backbone, disable_custom_kernels=True)
-    return Composed(detections, transformers.DeformableDetrForObjectDetection(config)), (torch.rand(1, 3, 800, 1088),)
+    return calibrated(transformers.DeformableDetrForObjectDetection(config), torch.rand(1, 3, 800, 1088))
 
 
 def rt_detr() -> Network:
     import transformers
 
-    detector = transformers.RTDetrV2ForObjectDetection(transformers.RTDetrV2Config())
-    return Composed(detections, detector), (torch.rand(1, 3, 640, 640),)
+    return calibrated(
+        transformers.RTDetrV2ForObjectDetection(transformers.RTDetrV2Config()), torch.rand(1, 3, 640, 640)
+    )
 
 
 def raft() -> Network:

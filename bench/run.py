@@ -7,6 +7,7 @@ The exit status is 1 if a target is missed.
 import argparse
 import ctypes
 import functools
+import importlib.util
 import json
 import runpy
 import sys
@@ -114,6 +115,7 @@ def measure(workload: Workload, libraries: dict[str, str], folder: Path) -> dict
         peers["compile"] = lambda: compiled(*theirs)
     if workload.only_peers is not None:
         peers = {name: functools.partial(function, *theirs) for name, function in workload.only_peers.items()}
+    peers |= {name: prepare(*inputs) for name, prepare in workload.packages.items() if importlib.util.find_spec(name)}
     for name, path in libraries.items():
         if path.endswith(".py"):
             if function := runpy.run_path(path).get(workload.peer_function):

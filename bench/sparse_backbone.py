@@ -1,5 +1,6 @@
 """The CenterPoint backbone, maps included, as one CUDA graph. bench/run.py calls `measure`."""
 
+import importlib.util
 import itertools
 import math
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import onnx
 import torch
 
 import harness
+import sparse_peer
 from plugsmith._driver import Plugin
 from sparse_models import Array, Network, Step, centerpoint, simulated_scan
 from workload import Tensors
@@ -112,7 +114,7 @@ def reference(net: Network, features: torch.Tensor, indices: torch.Tensor) -> to
 def check(what: str, got: torch.Tensor, wanted: torch.Tensor) -> float:
     error = float((got - wanted).norm() / wanted.norm())
     if not error < TOLERANCE:
-        raise SystemExit(f"{what}: plugsmith differs from PyTorch in float64 by {error:.1e}")
+        raise SystemExit(f"{what}: the output differs from PyTorch in float64 by {error:.1e}")
     return error
 
 
@@ -167,13 +169,18 @@ def measure(name: str, voxels: Array | None, folder: Path) -> dict[str, Any]:
     )
     gpu = torch.cuda.get_device_name()
     is_recorded = voxels is not None and len(voxels) == scan.voxels and ("H100" in gpu or "H200" in gpu)
+    peers_us = {"spconv (recorded, H200)": scan.spconv_us} if is_recorded else {}
+    if importlib.util.find_spec(sparse_peer.PACKAGE):
+        peer = sparse_peer.backbone(net)
+        errors["spconv-triton"] = check(f"{name} in spconv-triton", peer(features, indices), wanted)
+        peers_us["spconv-triton"] = harness.kernel_microseconds(lambda: peer(features, indices))
     return {
         "workload": name,
         "gpu": gpu,
         "plugsmith_us": times["plugsmith"],
         "floor_us": times["floor"],
-        "peers_us": {"spconv (recorded, H200)": scan.spconv_us} if is_recorded else {},
-        "speedup": round(scan.spconv_us / times["plugsmith"], 3) if is_recorded else None,
+        "peers_us": peers_us,
+        "speedup": round(min(peers_us.values()) / times["plugsmith"], 3) if peers_us else None,
         "target": TARGET,
         "relative_errors": errors,
         "scan": "simulated" if voxels is None else "given",

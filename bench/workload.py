@@ -44,6 +44,8 @@ class Workload:
     """For `build`."""
     only_peers: dict[str, Callable[..., Any]] | None = None
     """In the place of PyTorch's kernels. If there are none, the copy is the peer."""
+    packages: dict[str, Callable[..., Callable[[], Any]]] = field(default_factory=dict)
+    """Peers that run where the package of that name is installed. Each takes the inputs, and gives what to time."""
 
     def model(self) -> onnx.ModelProto:
         model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> workload {self.graph}')

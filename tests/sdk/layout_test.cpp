@@ -5,6 +5,7 @@
 #include <random>
 
 #include "plugsmith/generated.h"
+#include "plugsmith/tensorrt/combinations.h"
 #include "plugsmith/tensorrt/layouts.h"
 #include "runtime/driver/formats.h"
 
@@ -56,7 +57,7 @@ TEST(Layouts, AnyPieceIsRightAndReadsNothingOutside) {
   }
 }
 
-const Format kHwc8 = tensorrt::channel_last_format(DataType::kFloat16, 4);
+using tensorrt::kHwc8;
 
 template <bool IsChannelLast, int Bytes>
 Definition needing(const Definition* const* alternatives = nullptr) {

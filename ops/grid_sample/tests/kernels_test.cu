@@ -162,7 +162,8 @@ TEST(GridSample, WorkspaceNeverShrinksAsShapesGrow) {
   std::mt19937 random(1);
   const auto bytes = [](const Extents& e) {
     WorkspacePlan plan;
-    GridSample{}.workspace({{{e[0], e[1], e[2], e[3]}}, {}, {{e[0], e[1], e[4], e[5]}}, {DataType::kFloat16}}, plan);
+    GridSample{}.workspace({{{e[0], e[1], e[2], e[3]}}, {}, {{e[0], e[1], e[4], e[5]}}, {DataType::kFloat16}, {}},
+                           plan);
     return plan.bytes().value();
   };
   for (int trial = 0; trial < 2000; ++trial) {

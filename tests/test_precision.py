@@ -123,6 +123,25 @@ def test_coordinates_stay_wide_before_a_stretch_in_float64(shop):
     assert "shift" in kept(json_of("build", shop.model, "-o", shop.out, "--fp16", "--no-engine"))
 
 
+@pytest.mark.parametrize(
+    "places, weights, is_held",
+    [("features", "w", False), ("base", "theta", True)],
+    ids=["offsets from a layer", "an affine grid"],
+)
+def test_a_reshape_is_held_to_float32_only_if_its_product_is(shop, places, weights, is_held):
+    model = parse(
+        f"""g (float[1,2,3,3] x, float[9,8] features, float[3,2] theta) => (float[1,2,3,3] y)
+        <int64[4] shape = {{1, 3, 3, 2}}, float[2] bias = {{0.1, 0.2}}> {{
+        [product] product = MatMul ({places}, {weights})  sum = Add (product, bias)
+        [reshape] grid = Reshape (sum, shape)  [sample] y = GridSample (x, grid) }}""",
+        17,
+    )
+    for name, shape in (("w", (8, 2)), ("base", (9, 3))):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.full(shape, 0.1, np.float32), name))
+    text = plugsmith("build", shop.save(model), "-o", shop.out, "--trt", "8.6", "--fp16", "--no-check").stdout
+    assert ("product:fp32" in text, "reshape:fp32" in text, "sample:fp32" in text) == (is_held, is_held, True)
+
+
 def test_a_plugin_takes_narrow_data_beside_wide_coordinates(shop):
     model, inputs = warp("float32")
     shop.build(model, "--fp16", "--optimize", inputs=inputs)

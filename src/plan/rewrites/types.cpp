@@ -1,5 +1,6 @@
 // Has a node compute in a wider type, between casts, if TensorRT lacks it in its own.
 #include "model/definitions.h"
+#include "plan/neighbours.h"
 #include "plan/precision/hazards.h"
 #include "plan/rewrites/round.h"
 
@@ -154,6 +155,31 @@ void report_float32(Planning& planning, const model::Site& site, const target::P
   diagnosis.caveat = "to compute in float32";
 }
 
+bool only_reshapes(const onnx::NodeProto& node) {
+  return model::is_standard(node, "Flatten Reshape Squeeze Transpose Unsqueeze");
+}
+
+/// Whether the tensor is the result of a product that may run in float16: with its bias, or reshaped, or after other
+/// arithmetic if it is a product of weights.
+bool is_rounded_product(const model::Scope& scope, const std::string& tensor, const Hazards& hazards, int steps = 8) {
+  const std::optional<size_t> producer = scope.producer(tensor);
+  if (!producer || steps == 0) {
+    return false;
+  }
+  const onnx::NodeProto& node = *scope.site(*producer).node;
+  if (model::is_standard(node, "Conv ConvTranspose Gemm MatMul")) {
+    return !hazards.contains(*producer);
+  }
+  const auto is_bias = [&](const std::string& name) {
+    return scope.find(name).is_static && scope.find(name).type.rank() == 1;
+  };
+  const bool passes = only_reshapes(node) || (scope.find(tensor).is_static && is_pointwise(node)) ||
+                      (model::is_standard(node, "Add") && std::ranges::any_of(node.input(), is_bias));
+  return passes && std::ranges::any_of(node.input(), [&](const std::string& input) {
+           return is_rounded_product(scope, input, hazards, steps - 1);
+         });
+}
+
 }  // namespace
 
 void widen_types(Round& round) {
@@ -236,15 +262,19 @@ bool constrain_precision(Planning& planning, const Diagnoses& diagnoses) {
     return false;
   }
   std::vector<size_t> sites;
-  for (const auto& [index, hazard] : hazards_of_weak_typing(graph, planning.operators)) {
+  const Hazards hazards = hazards_of_weak_typing(graph, planning.operators);
+  for (const auto& [index, hazard] : hazards) {
+    const model::Site& site = graph.sites()[index];
+    if (only_reshapes(*site.node) && is_rounded_product(*site.scope, site.node->input(0), hazards)) {
+      continue;  // Release 8.6 may fuse the two, and then finds no implementation for a float32 result.
+    }
     const auto known = diagnoses.find(index);
     if ((known != diagnoses.end() && known->second.remedy != Remedy::kNative) ||
         graph.node(index).domain() == model::kPluginDomain ||
         model::find_metadata(graph.node(index), target::kFloat32Key) != nullptr) {
       continue;
     }
-    report_float32(planning, graph.sites()[index],
-                   {target::Verdict::kWrong, "TensorRT 8 may use float16 for " + hazard, {10, 0}});
+    report_float32(planning, site, {target::Verdict::kWrong, "TensorRT 8 may use float16 for " + hazard, {10, 0}});
     sites.push_back(index);
   }
   for (const size_t index : sites) {

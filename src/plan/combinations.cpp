@@ -77,7 +77,7 @@ Combinations::Combinations(const model::Graph& graph, const op::Operators& opera
   const Hazards hazards = hazards_of_conversion(graph, operators, Proto::FLOAT16);
   for (size_t index = 0; index < graph.size(); ++index) {
     const model::Site& site = graph.sites()[index];
-    const bool is_layer = model::is_standard(*site.node, "Conv ConvTranspose Gemm MatMul");
+    const bool is_layer = is_product(*site.node);
     if ((hazards.contains(index) && !is_layer) || model::find_metadata(*site.node, target::kFloat32Key) != nullptr) {
       kept_in_float32_.insert(site.node->output().begin(), site.node->output().end());
     }

@@ -9,8 +9,6 @@ constexpr int kFarthestNeighbour = 6;
 
 bool is_convolution(const onnx::NodeProto& node) { return model::is_standard(node, "Conv ConvTranspose"); }
 
-bool is_product(const onnx::NodeProto& node) { return model::is_standard(node, "Conv ConvTranspose Gemm MatMul"); }
-
 bool keeps_layout(const onnx::NodeProto& node) {
   return is_pointwise(node) ||
          model::is_standard(
@@ -43,6 +41,8 @@ bool goes_to(const model::Scope& scope, const std::string& tensor, NodeTest is_g
 }
 
 }  // namespace
+
+bool is_product(const onnx::NodeProto& node) { return model::is_standard(node, "Conv ConvTranspose Gemm MatMul"); }
 
 bool is_pointwise(const onnx::NodeProto& node) {
   return model::is_standard(

@@ -5,6 +5,9 @@
 
 namespace plugsmith::plan {
 
+/// A convolution or a matrix product.
+bool is_product(const onnx::NodeProto& node);
+
 /// Whether the node only computes each element from those at the same place.
 bool is_pointwise(const onnx::NodeProto& node);
 

@@ -2,6 +2,7 @@
 // embeddings anew in every run.
 #include <unordered_set>
 
+#include "plan/neighbours.h"
 #include "plan/rewrites/round.h"
 
 namespace plugsmith::plan {
@@ -51,8 +52,7 @@ class Folder {
       const model::Scope::Tensor& tensor = scope_.find(name);
       return tensor.is_constant && !scope_.producer(name) && model::volume(tensor.type.extents()) > kLargestOperand;
     };
-    if (reads(node, learned_) || model::is_standard(node, "Conv ConvTranspose Gemm MatMul") ||
-        std::ranges::any_of(node.input(), is_weight)) {
+    if (reads(node, learned_) || is_product(node) || std::ranges::any_of(node.input(), is_weight)) {
       learned_.insert(node.output().begin(), node.output().end());
     }
     if (reads(node, computed_) ||

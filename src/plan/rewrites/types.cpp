@@ -167,7 +167,7 @@ bool is_rounded_product(const model::Scope& scope, const std::string& tensor, co
     return false;
   }
   const onnx::NodeProto& node = *scope.site(*producer).node;
-  if (model::is_standard(node, "Conv ConvTranspose Gemm MatMul")) {
+  if (is_product(node)) {
     return !hazards.contains(*producer);
   }
   const auto is_bias = [&](const std::string& name) {

@@ -51,7 +51,10 @@ def by_deformops(value: torch.Tensor, shapes: torch.Tensor, starts: torch.Tensor
     return functools.partial(msda, value, shapes.long(), starts.long(), *rest, method="linear")
 
 
-def workload(name: str, dtype: torch.dtype, sizes: list[Shape], target: float, recorded_us: Shape) -> Workload:
+def workload(
+    name: str, dtype: torch.dtype, sizes: list[Shape], targets: tuple[float, float], recorded_us: Shape
+) -> Workload:
+    """`targets` are over deformops, and over any other peer."""
     element = "float16" if dtype == torch.float16 else "float"
     return Workload(
         name,
@@ -61,11 +64,12 @@ def workload(name: str, dtype: torch.dtype, sizes: list[Shape], target: float, r
         lambda own: make_inputs(dtype, own),
         (sizes[0],),
         in_pytorch,
-        target,
+        targets[0],
         dict(zip(("eager", "compile", "nvidia"), recorded_us, strict=True)),
         [(other,) for other in sizes[1:]],
         peer_inputs=by_level,
         packages={"deformops": by_deformops},
+        peer_targets=dict.fromkeys(("eager", "compile", "nvidia"), targets[1]),
         peer_function="peer_attention",
         peer_sizes=lambda value, *rest: [
             *value.shape,
@@ -79,7 +83,7 @@ ENCODERS: list[Shape] = [(100, 137, 1, 0), (100, 167, 1, 0), (67, 93, 2, 0)]
 DECODERS: list[Shape] = [(100, 137, 1, 900), (100, 167, 1, 1001), (67, 93, 2, 499)]
 
 WORKLOADS = [
-    workload("attention_encoder_f16", torch.float16, ENCODERS, 2.7, (2686, 1615, 280)),
-    workload("attention_decoder_f16", torch.float16, DECODERS, 1.8, (181, 112, 26)),
-    workload("attention_encoder_f32", torch.float32, ENCODERS, 2.0, (2357, 2578, 273)),
+    workload("attention_encoder_f16", torch.float16, ENCODERS, (2.7, 5.0), (2686, 1615, 280)),
+    workload("attention_decoder_f16", torch.float16, DECODERS, (1.8, 1.8), (181, 112, 26)),
+    workload("attention_encoder_f32", torch.float32, ENCODERS, (2.0, 2.5), (2357, 2578, 273)),
 ]

@@ -148,7 +148,7 @@ def measure(workload: Workload, libraries: dict[str, str], folder: Path) -> dict
         "floor_us": times["floor"],
         "peers_us": peers_us,
         "speedup": round(min(peers_us.values()) / times["plugsmith"], 3),
-        "target": round(workload.target, 2),
+        "target": round(workload.target_beside(peers_us), 2),
         "relative_errors": errors,
     }
 

@@ -46,6 +46,12 @@ class Workload:
     """In the place of PyTorch's kernels. If there are none, the copy is the peer."""
     packages: dict[str, Callable[..., Callable[[], Any]]] = field(default_factory=dict)
     """Peers that run where the package of that name is installed. Each takes the inputs, and gives what to time."""
+    peer_targets: dict[str, float] = field(default_factory=dict)
+    """Higher targets over weaker peers, by their names in lower case. Each holds where that peer is the fastest."""
+
+    def target_beside(self, peers_us: dict[str, float]) -> float:
+        fastest = min(peers_us, key=peers_us.__getitem__)
+        return self.peer_targets.get(fastest.split()[0].lower(), self.target)
 
     def model(self) -> onnx.ModelProto:
         model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> workload {self.graph}')
@@ -59,6 +65,7 @@ class Workload:
                 name=f"{self.name}@{'x'.join(map(str, sizes[0]))}",
                 sizes=sizes,
                 target=0.8 * self.target,
+                peer_targets={name: 0.8 * target for name, target in self.peer_targets.items()},
                 recorded_us={},
             )
             for sizes in self.nearby

@@ -39,14 +39,15 @@ struct Generated : Operator {
 
   /// Formats other than linear rule out the versions for all other formats.
   void workspace(const Shapes& shapes, WorkspacePlan& plan) const {
+    const bool is_linear = std::all_of(shapes.formats.begin(), shapes.formats.end(),
+                                       [](Format format) { return format == Format::kLinear; });
     const auto may_run = [&](const Signature& signature) {
-      bool is_linear = true;
-      bool matches = true;
-      for (size_t position = 0; position < shapes.formats.size(); ++position) {
-        is_linear = is_linear && shapes.formats[position] == Format::kLinear;
-        matches = matches && shapes.formats[position] == signature.format_at(position);
+      for (size_t position = 0; position < shapes.formats.size() && !is_linear; ++position) {
+        if (shapes.formats[position] != signature.format_at(position)) {
+          return false;
+        }
       }
-      return is_linear || matches;
+      return true;
     };
     Dim bytes = may_run(definition->signature()) ? definition->workspace_bytes(shapes) : Dim(0);
     for (size_t index = 0; index < alternatives.size(); ++index) {

@@ -34,6 +34,10 @@ inline bool is_standard(const onnx::NodeProto& node, std::string_view op_types) 
   return is_one_of(node, op_types) && is_standard(node.domain());
 }
 
+/// The operators that keep all elements of their first input, in the same order.
+constexpr std::string_view kReshaping = "Flatten Identity Reshape Squeeze Unsqueeze";
+inline bool is_reshaping(const onnx::NodeProto& node) { return is_standard(node, kReshaping); }
+
 /// The imported version of a domain, or 0.
 int opset_of(const Opsets& opsets, const std::string& domain);
 void import_opset(Opsets& opsets, const std::string& domain, int version);

@@ -107,7 +107,7 @@ class Evaluator {
   /// It throws std::out_of_range for a malformed node.
   Entry at(int64_t offset) const {
     const Extents position = position_of(offset);
-    if (is_one_of(op_, "Flatten Identity Reshape Squeeze Unsqueeze")) {
+    if (is_one_of(op_, kReshaping)) {
       return flat(0, offset);
     }
     if (is_one_of(op_, "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mod Mul Or Sub Xor")) {

@@ -21,15 +21,8 @@ bool keeps_type(const onnx::NodeProto& node) {
 
 using NodeTest = bool (*)(const onnx::NodeProto&);
 
-bool comes_from(const model::Scope& scope, const std::string& tensor, NodeTest is_goal, NodeTest passes, int steps) {
-  const std::optional<size_t> producer = scope.producer(tensor);
-  if (!producer || steps == 0) {
-    return false;
-  }
-  const onnx::NodeProto& node = *scope.site(*producer).node;
-  return is_goal(node) || (passes(node) && std::ranges::any_of(node.input(), [&](const std::string& input) {
-                             return comes_from(scope, input, is_goal, passes, steps - 1);
-                           }));
+SiteTest at_site(NodeTest test) {
+  return [test](const model::Site& site) { return test(*site.node); };
 }
 
 bool goes_to(const model::Scope& scope, const std::string& tensor, NodeTest is_goal, NodeTest passes, int steps) {
@@ -41,6 +34,18 @@ bool goes_to(const model::Scope& scope, const std::string& tensor, NodeTest is_g
 }
 
 }  // namespace
+
+bool comes_from(const model::Scope& scope, const std::string& tensor, const SiteTest& is_goal, const SiteTest& passes,
+                int steps) {
+  const std::optional<size_t> producer = scope.producer(tensor);
+  if (!producer || steps == 0) {
+    return false;
+  }
+  const model::Site& site = scope.site(*producer);
+  return is_goal(site) || (passes(site) && std::ranges::any_of(site.node->input(), [&](const std::string& input) {
+                             return comes_from(scope, input, is_goal, passes, steps - 1);
+                           }));
+}
 
 bool is_product(const onnx::NodeProto& node) { return model::is_standard(node, "Conv ConvTranspose Gemm MatMul"); }
 
@@ -60,11 +65,11 @@ bool is_rearrangement(const model::Site& site) {
 }
 
 bool follows_product(const model::Scope& scope, const std::string& tensor) {
-  return comes_from(scope, tensor, is_product, is_pointwise, kFarthestNeighbour);
+  return comes_from(scope, tensor, at_site(is_product), at_site(is_pointwise), kFarthestNeighbour);
 }
 
 bool follows_layer(const model::Scope& scope, const std::string& tensor) {
-  return comes_from(scope, tensor, is_product, keeps_type, 2 * kFarthestNeighbour);
+  return comes_from(scope, tensor, at_site(is_product), at_site(keeps_type), 2 * kFarthestNeighbour);
 }
 
 bool precedes_layer(const model::Scope& scope, const std::string& tensor) {
@@ -72,7 +77,7 @@ bool precedes_layer(const model::Scope& scope, const std::string& tensor) {
 }
 
 bool follows_convolution(const model::Scope& scope, const std::string& tensor) {
-  return comes_from(scope, tensor, is_convolution, keeps_layout, kFarthestNeighbour);
+  return comes_from(scope, tensor, at_site(is_convolution), at_site(keeps_layout), kFarthestNeighbour);
 }
 
 bool precedes_convolution(const model::Scope& scope, const std::string& tensor) {

@@ -1,9 +1,17 @@
 // The nodes around a plugin. TensorRT fuses nothing into a plugin, and reformats what a convolution exchanges with it.
 #pragma once
 
+#include <functional>
+
 #include "model/graph.h"
 
 namespace plugsmith::plan {
+
+using SiteTest = std::function<bool(const model::Site&)>;
+
+/// Whether the tensor comes from a node that `is_goal`, in at most `steps` nodes, through those that it `passes`.
+bool comes_from(const model::Scope& scope, const std::string& tensor, const SiteTest& is_goal, const SiteTest& passes,
+                int steps);
 
 /// A convolution or a matrix product.
 bool is_product(const onnx::NodeProto& node);

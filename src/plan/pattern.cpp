@@ -1,6 +1,5 @@
 #include "plan/pattern.h"
 
-#include "base/text.h"
 #include "model/definitions.h"
 
 namespace plugsmith::plan {
@@ -16,9 +15,7 @@ bool is_among(const onnx::NodeProto& node, const std::vector<std::string>& op_ty
 }
 
 bool keeps_all_values(const onnx::NodeProto& node) {
-  static const std::vector<std::string> op_types =
-      split("Cast Flatten Identity Reshape Squeeze Transpose Unsqueeze", ' ');
-  return is_among(node, op_types);
+  return (model::is_reshaping(node) || model::is_standard(node, "Cast Transpose")) && node.input_size() > 0;
 }
 
 bool is_scalar_constant(const model::Site& site, int input) {

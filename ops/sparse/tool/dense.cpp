@@ -42,14 +42,12 @@ bool take_transpose(Densify& op, std::vector<int64_t> permutation) {
 }
 
 bool take_layout(Densify& op, const model::Site& site) {
-  static const std::vector<std::string> reshapes = split("Flatten Identity Reshape Squeeze Unsqueeze", ' ');
   if (model::is_standard(*site.node, "Transpose")) {
     return take_transpose(op, model::ints_attribute(*site.node, "perm"));
   }
   const model::Type& result = site.output(0).type;
-  if (!model::is_standard(site.node->domain()) || std::ranges::count(reshapes, site.node->op_type()) == 0 ||
-      result.rank().value_or(kMaxRank + 1) > kMaxRank || result.has_dynamic_extent() ||
-      model::volume(result.extents()) != model::volume(op.shape)) {
+  if (!model::is_reshaping(*site.node) || result.rank().value_or(kMaxRank + 1) > kMaxRank ||
+      result.has_dynamic_extent() || model::volume(result.extents()) != model::volume(op.shape)) {
     return false;
   }
   op.shape = result.extents();

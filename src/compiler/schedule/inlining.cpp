@@ -230,16 +230,20 @@ class Inliner {
     }
     const Stage& source = *stages_[producer.stage];
     const Stage& consumer = *stages_[uses[0].stage];
+    const bool reduces = source.stores[0].value->reduces;
+    if (reduces && !(collect(consumer.expressions(), Op::kReduce).empty() &&
+                     same(uses[0].load->args[-1], consumer.variables[-1]))) {
+      return false;
+    }
     Stage fused = consumer;
     move_into(source, fused);
-    if (!source.stores[0].value->reduces) {
+    if (!reduces) {
       return join_rows(fused).has_value();
     }
     const auto before = row_layout(source);
     const auto after = row_layout(fused);
-    return before && after && collect(consumer.expressions(), Op::kReduce).empty() &&
-           same(uses[0].load->args[-1], consumer.variables[-1]) &&
-           after->reductions.size() == before->reductions.size() && same(after->axes.elements(fused), before->length) &&
+    return before && after && after->reductions.size() == before->reductions.size() &&
+           same(after->axes.elements(fused), before->length) &&
            after->axes.is_column(fused) == before->axes.is_column(source);
   }
 

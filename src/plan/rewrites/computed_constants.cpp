@@ -1,5 +1,5 @@
 // TensorRT 8 folds little more than the rearrangement of a weight. It computes coordinate grids, masks and position
-// embeddings anew in every run.
+// embeddings anew in every run. It also fuses no bias that comes through an Identity, as exporters write equal weights.
 #include <unordered_set>
 
 #include "plan/neighbours.h"
@@ -22,11 +22,12 @@ class Folder {
   /// Folds the last nodes before the tensor that can be folded.
   void fold_before(const std::string& name) {
     const std::optional<size_t> producer = scope_.producer(name);
-    if (!producer || !computed_.contains(name) || !seen_.insert(*producer).second) {
+    const bool is_copy = producer && copies_small_weight(round_.site(*producer));
+    if (!producer || !(computed_.contains(name) || is_copy) || !seen_.insert(*producer).second) {
       return;
     }
     const onnx::NodeProto& node = *round_.site(*producer).node;
-    if (is_worth_folding(node) && grown_ < kMostInAll && fold_node(round_, *producer)) {
+    if ((is_copy || is_worth_folding(node)) && may_fold(node) && grown_ < kMostInAll && fold_node(round_, *producer)) {
       grown_ += round_.constants.of(*producer, name).value().size();
       return;
     }
@@ -38,6 +39,11 @@ class Folder {
  private:
   static bool reads(const onnx::NodeProto& node, const std::unordered_set<std::string>& names) {
     return std::ranges::any_of(node.input(), [&](const std::string& name) { return names.contains(name); });
+  }
+
+  static bool copies_small_weight(const model::Site& site) {
+    return model::is_standard(*site.node, "Identity") && site.input(0).is_constant &&
+           model::volume(site.input(0).type.extents()) <= kLargestOperand;
   }
 
   void classify(const model::Site& site) {
@@ -55,17 +61,19 @@ class Folder {
     if (reads(node, learned_) || is_product(node) || std::ranges::any_of(node.input(), is_weight)) {
       learned_.insert(node.output().begin(), node.output().end());
     }
-    if (reads(node, computed_) ||
-        !model::is_standard(node, "Cast Constant Flatten Identity Reshape Squeeze Transpose Unsqueeze")) {
+    if (reads(node, computed_) || !(model::is_reshaping(node) || model::is_standard(node, "Cast Constant Transpose"))) {
       computed_.insert(node.output().begin(), node.output().end());
     }
   }
 
-  /// A single step, such as a broadcast, is cheaper than its stored result. Integers may be the extents of other
-  /// tensors.
+  /// A single step, such as a broadcast, is cheaper than its stored result.
   bool is_worth_folding(const onnx::NodeProto& node) const {
-    return reads(node, computed_) && !learned_.contains(node.output(0)) &&
-           model::is_float(scope_.find(node.output(0)).type.element()) && round_.planning.options.optimizes(node) &&
+    return reads(node, computed_) && !learned_.contains(node.output(0));
+  }
+
+  /// Integers may be the extents of other tensors.
+  bool may_fold(const onnx::NodeProto& node) const {
+    return model::is_float(scope_.find(node.output(0)).type.element()) && round_.planning.options.optimizes(node) &&
            !round_.planning.options.selection.has(node);
   }
 

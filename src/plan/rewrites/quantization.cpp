@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "model/weights.h"
+#include "plan/neighbours.h"
 #include "plan/rewrites/round.h"
 
 namespace plugsmith::plan {
@@ -414,7 +415,7 @@ void rewrite_quantization(Round& round) {
 QuantizedLayers count_quantized_layers(const Planning& planning) {
   QuantizedLayers layers;
   for (const model::Site& site : planning.graph.sites()) {
-    if (model::is_standard(*site.node, "Conv ConvTranspose Gemm MatMul") && site.node->input_size() >= 2) {
+    if (is_product(*site.node) && site.node->input_size() >= 2) {
       const std::optional<bool> data = stays_quantized(planning, site, 0);
       const std::optional<bool> weights = stays_quantized(planning, site, 1);
       if (data && weights) {

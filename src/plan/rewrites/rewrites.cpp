@@ -5,10 +5,11 @@ namespace plugsmith::plan {
 
 bool rewrite(Planning& planning, const Diagnoses& diagnoses) {
   Round round(planning, diagnoses);
-  for (const auto step : {inline_known_branches, expand_definitions, expand_block_quantized, follow_sequences,
-                          fold_operands, rewrite_quantization, hoist_invariants, respell_nodes, lift_out_of_subgraphs,
-                          rewrite_loops, gather_shifted_copies, roll_recurrences, rewrite_unpooling,
-                          keep_counts_on_device, fold_computed_constants, replace_running_sums, widen_types}) {
+  for (const auto step :
+       {inline_known_branches, expand_definitions, expand_block_quantized, follow_sequences, fold_operands,
+        rewrite_quantization, hoist_invariants, respell_nodes, lift_out_of_subgraphs, rewrite_loops,
+        gather_shifted_copies, roll_recurrences, rewrite_unpooling, keep_counts_on_device, fold_computed_constants,
+        merge_parallel_convolutions, take_picked_parts, replace_running_sums, widen_types}) {
     step(round);
     if (round.has_changed()) {
       round.finish();

@@ -37,6 +37,14 @@ const Diagnosis* Round::open(size_t index) const {
   return wants_plugin ? nullptr : diagnosis;
 }
 
+bool Round::may_speed_up(size_t index) const {
+  const onnx::NodeProto& node = *site(index).node;
+  const auto found = diagnoses_.find(index);
+  const bool is_native = found == diagnoses_.end() || !(found->second.blocks() || found->second.is_requested);
+  return planning.options.optimizes(node) && !planning.options.selection.has(node) && is_native &&
+         site(index).error.empty() && can_write();
+}
+
 bool Round::holds_obstacle(size_t index, const std::function<bool(const model::Site&)>& test) const {
   const size_t end = graph.end_of(index);
   for (auto inner = diagnoses_.upper_bound(index); inner != diagnoses_.end() && inner->first < end; ++inner) {
@@ -64,10 +72,11 @@ Value Round::fused(const Value& value) {
   return value;
 }
 
-void Round::report_slow(size_t index, const std::string& reason) {
+void Round::report_slow(size_t index, const std::string& reason, const std::string& how) {
   Diagnosis& diagnosis = planning.diagnoses.emplace_back(diagnosis_of(site(index)));
   diagnosis.problem = {target::Verdict::kSlow, reason, target::kNever};
-  diagnosis.remedy = Remedy::kGenerated;
+  diagnosis.remedy = how.empty() ? Remedy::kGenerated : Remedy::kRewrite;
+  diagnosis.caveat = how;
 }
 
 void Round::finish() {

@@ -35,6 +35,9 @@ class Round {
   /// The same, unless the user wants a plugin for the node.
   const Diagnosis* open(size_t index) const;
 
+  /// Whether --optimize may rewrite the node: it is valid, TensorRT takes it, and the user wants no plugin for it.
+  bool may_speed_up(size_t index) const;
+
   /// Whether one of the nodes in its subgraphs has an obstacle, and satisfies `test`.
   bool holds_obstacle(size_t index, const std::function<bool(const model::Site&)>& test) const;
 
@@ -47,8 +50,9 @@ class Round {
   /// Selects the node that computes `value` for a generated plugin, even if TensorRT would take it.
   Value fused(const Value& value);
 
-  /// Reports that a generated plugin computes the node, because TensorRT is slow at it.
-  void report_slow(size_t index, const std::string& reason);
+  /// Reports that TensorRT is slow at the node. `how` follows "rewritten"; without it, a generated plugin takes the
+  /// node.
+  void report_slow(size_t index, const std::string& reason, const std::string& how = "");
 
   /// Keeps the reason for the user, in case nothing else takes the node.
   void advise(size_t index, const std::string& reason) { planning.advice[site(index).id] = reason; }
@@ -121,6 +125,8 @@ void roll_recurrences(Round& round);
 void keep_counts_on_device(Round& round);
 void rewrite_unpooling(Round& round);
 void fold_computed_constants(Round& round);
+void merge_parallel_convolutions(Round& round);
+void take_picked_parts(Round& round);
 void replace_running_sums(Round& round);
 void widen_types(Round& round);
 

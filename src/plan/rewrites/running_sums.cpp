@@ -5,12 +5,10 @@
 namespace plugsmith::plan {
 
 void replace_running_sums(Round& round) {
-  const Options& options = round.planning.options;
   for (const size_t index : round.graph.scopes().front().sites) {
     const model::Site& site = round.site(index);
     const onnx::NodeProto& node = *site.node;
-    if (!model::is_standard(node, "CumSum") || !round.target().lacks({10, 8}) || !options.optimizes(node) ||
-        options.selection.has(node) || round.obstacle(index) != nullptr || !round.can_write() ||
+    if (!model::is_standard(node, "CumSum") || !round.target().lacks({10, 8}) || !round.may_speed_up(index) ||
         !site.input(1).is_constant || fold_node(round, index)) {
       continue;
     }

@@ -156,28 +156,25 @@ void report_float32(Planning& planning, const model::Site& site, const target::P
 }
 
 bool only_reshapes(const onnx::NodeProto& node) {
-  return model::is_standard(node, "Flatten Reshape Squeeze Transpose Unsqueeze");
+  return model::is_reshaping(node) || model::is_standard(node, "Transpose");
 }
 
 /// Whether the tensor is the result of a product that may run in float16: with its bias, or reshaped, or after other
 /// arithmetic if it is a product of weights.
-bool is_rounded_product(const model::Scope& scope, const std::string& tensor, const Hazards& hazards, int steps = 8) {
-  const std::optional<size_t> producer = scope.producer(tensor);
-  if (!producer || steps == 0) {
-    return false;
-  }
-  const onnx::NodeProto& node = *scope.site(*producer).node;
-  if (is_product(node)) {
-    return !hazards.contains(*producer);
-  }
+bool is_rounded_product(const model::Scope& scope, const std::string& tensor, const Hazards& hazards) {
+  constexpr int kFarthest = 8;
+  const auto is_rounded = [&](const model::Site& site) {
+    return is_product(*site.node) && !hazards.contains(scope.producer(site.node->output(0)).value());
+  };
   const auto is_bias = [&](const std::string& name) {
     return scope.find(name).is_static && scope.find(name).type.rank() == 1;
   };
-  const bool passes = only_reshapes(node) || (scope.find(tensor).is_static && is_pointwise(node)) ||
-                      (model::is_standard(node, "Add") && std::ranges::any_of(node.input(), is_bias));
-  return passes && std::ranges::any_of(node.input(), [&](const std::string& input) {
-           return is_rounded_product(scope, input, hazards, steps - 1);
-         });
+  const auto passes = [&](const model::Site& site) {
+    const onnx::NodeProto& node = *site.node;
+    return only_reshapes(node) || (site.output(0).is_static && is_pointwise(node)) ||
+           (model::is_standard(node, "Add") && std::ranges::any_of(node.input(), is_bias));
+  };
+  return comes_from(scope, tensor, is_rounded, passes, kFarthest);
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ namespace {
 
 constexpr const char* kPlacesKey = "plugsmith.places";
 constexpr int64_t kLargestWindow = 64;  // bfloat16 counts exactly up to 256.
-constexpr std::string_view kReshaping = "Flatten Identity Reshape Squeeze Unsqueeze";
+using model::kReshaping;
 
 /// The window of a 2-D MaxPool or MaxUnpool, if its windows tile the image.
 std::optional<model::Extents> tiling_window(const onnx::NodeProto& node) {
@@ -70,7 +70,7 @@ std::vector<Unpooling> find_unpoolings(const model::Site& pool) {
       if (!seen.insert(reader).second) {
         continue;
       }
-      if (model::is_standard(node, "Add Cast Sub") || model::is_standard(node, kReshaping)) {
+      if (model::is_standard(node, "Add Cast Sub") || model::is_reshaping(node)) {
         pending.push_back(node.output(0));
       } else if (model::is_standard(node, "MaxUnpool") && tiling_window(node) == tiling_window(*pool.node)) {
         found.push_back({reader, reader, node.input(0)});

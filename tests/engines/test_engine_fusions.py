@@ -7,6 +7,7 @@ import test_counts
 from rewriting import normal
 from support import onnxruntime_outputs, parse
 from test_fusions import LOOP, LOOPS, QUANTIZED, warp
+from test_shortcuts import MERGED, sum_of_branches
 
 
 def assert_optimized_engine_is_right(shop, model, cases, *flags, precision="float32"):
@@ -46,3 +47,12 @@ def test_scans(shop, name):
 def test_a_loop(shop):
     cases = [{"x": normal(2, steps, 5), "decay": normal(5), "first": normal(2, 5)} for steps in (11, 3)]
     assert_optimized_engine_is_right(shop, LOOP, cases)
+
+
+@both_precisions
+@pytest.mark.parametrize("name", ["repvgg", "mobileone"])
+def test_parallel_convolutions(shop, name, precision):
+    model, inputs = sum_of_branches(MERGED[name])
+    shop.save(model)
+    expected = [onnxruntime_outputs(shop.model, inputs)]
+    assert assert_engine_is_right(shop, [inputs], expected, precision, "--optimize")["rewritten"]

@@ -1,7 +1,8 @@
 // Fourier transforms of a short, fixed length, for lines that are side by side in memory. A thread takes a whole line
 // in its registers, so all of its loads are in flight at once, and the roots of unity are literals.
 //
-// The prologue is that of fourier.h. `result` is the output, or an epilogue that takes (line, bin, part, value).
+// The prologue is that of fourier.h. `result` is the output, or an epilogue that takes (line, bin, part, value) and
+// returns a function that writes, as in map.h.
 #pragma once
 
 #include "plugsmith/kernels/butterflies.h"
@@ -10,6 +11,8 @@ namespace plugsmith {
 namespace detail {
 
 constexpr int kShortFourierThreads = 64;
+constexpr int kEpiloguesInFlight =
+    32;  ///< Few warps fit beside these registers, so a thread must overlap its own loads.
 
 /// The powers of exp(-2 pi i / Length), by Taylor's series, which the compiler can evaluate.
 template <int Length>
@@ -77,6 +80,19 @@ PLUGSMITH_DEVICE Lanes<Complex<float>, Count> transform_in_registers(const Lanes
   }
 }
 
+/// Calls the functions that `read` gives for First and on. The compiler would not move a load ahead of a store.
+template <int First, int End, class Read>
+PLUGSMITH_DEVICE void read_then_write(const Read& read) {
+  if constexpr (End - First > kEpiloguesInFlight) {
+    read_then_write<First, First + kEpiloguesInFlight>(read);
+    read_then_write<First + kEpiloguesInFlight, End>(read);
+  } else if constexpr (First < End) {
+    const auto write = read(First);
+    read_then_write<First + 1, End>(read);
+    write();
+  }
+}
+
 template <bool Inverse, int Parts, int Length, int Bins, class Index, class Prologue, class Result>
 __global__ void __launch_bounds__(kShortFourierThreads)
     short_fourier_kernel(const Prologue prologue, const Result result, Index lines, Radix<Index> stride) {
@@ -92,20 +108,22 @@ __global__ void __launch_bounds__(kShortFourierThreads)
     x[position] = {parts[0], Inverse ? -parts[1] : parts[1]};
   }
   x = transform_in_registers(x);
-  PLUGSMITH_UNROLL
-  for (int bin = 0; bin < Bins; ++bin) {
+  const auto parts_of = [&](int bin) {
     const Complex<float> value = Inverse ? x[bin].conjugate() * (1.0F / Length) : x[bin];
     Lanes<float, Parts> parts;
     parts[Parts - 1] = value.im;
     parts[0] = value.re;
-    if constexpr (std::is_pointer_v<Result>) {
-      store_lanes<1>(result + ((line / stride * Bins + bin) * stride.value() + line % stride) * Parts, parts);
-    } else {
-      PLUGSMITH_UNROLL
-      for (int part = 0; part < Parts; ++part) {
-        result(line, bin, part, parts[part]);
-      }
+    return parts;
+  };
+  if constexpr (std::is_pointer_v<Result>) {
+    PLUGSMITH_UNROLL
+    for (int bin = 0; bin < Bins; ++bin) {
+      store_lanes<1>(result + ((line / stride * Bins + bin) * stride.value() + line % stride) * Parts, parts_of(bin));
     }
+  } else {
+    read_then_write<0, Bins * Parts>([&](int number) {
+      return result(line, number / Parts, number % Parts, parts_of(number / Parts)[number % Parts]);
+    });
   }
 }
 

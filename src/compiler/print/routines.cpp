@@ -98,8 +98,10 @@ struct FunctorPrinter {
     std::string name = symbols.names.fresh_type(stage.name + "Result");
     Body body(symbols, expressions_of(stage.stores));
     const std::string list = parameters(body, stage.variables + Exprs{stage.accumulator});
-    print_stores(body, {}, stage.stores, false);
-    types.add(print_struct(name, false, body, {}, fmt::format("void operator()({})", list)));
+    const bool defers_stores = std::holds_alternative<routine::Fourier>(stage.routine);
+    print_stores(body, {}, stage.stores, defers_stores);
+    types.add(
+        print_struct(name, false, body, {}, fmt::format("{} operator()({})", defers_stores ? "auto" : "void", list)));
     return name;
   }
 

@@ -83,11 +83,45 @@ class Selector {
       found_.operators.erase(index);
     } else if (chain.size() < 2 ||
                std::ranges::none_of(chain, [&](size_t one) { return rearranges_convolution(one); })) {
-      return;
+      chain = float32_arithmetic_among_products(site);
     }
     for (const size_t member : chain) {
       found_.diagnoses[member] = diagnosis_of(scope_.site(member));
     }
+  }
+
+  /// Exporters also cast coordinates to float64 and back.
+  bool is_held_arithmetic(const model::Site& site) const {
+    const bool is_held =
+        model::find_metadata(*site.node, target::kFloat32Key) != nullptr || model::is_standard(*site.node, "Cast");
+    return is_held && options_.optimizes(*site.node) && (is_pointwise(*site.node) || is_rearrangement(site)) &&
+           site.output(0).type.rank() && !site.output(0).is_static;
+  }
+
+  /// TensorRT 8 fuses matrix products with the layers between them, and gives the whole block one type: either the
+  /// products lose float16, or the coordinates float32. These nodes are held to that for the site's coordinates.
+  std::vector<size_t> float32_arithmetic_among_products(const model::Site& site) const {
+    std::vector<std::string> open;
+    for (const int input : coordinate_inputs(site, operators_)) {
+      open.push_back(site.node->input(input));
+    }
+    std::set<size_t> held;
+    bool reads_product = false;
+    while (!open.empty()) {
+      const std::string name = std::move(open.back());
+      open.pop_back();
+      const std::optional<size_t> producer = scope_.producer(name);
+      if (!producer) {
+        continue;
+      }
+      const onnx::NodeProto& node = *scope_.site(*producer).node;
+      if (is_linear_layer(scope_, name)) {
+        reads_product = true;
+      } else if (is_held_arithmetic(scope_.site(*producer)) && held.insert(*producer).second) {
+        open.insert(open.end(), node.input().begin(), node.input().end());
+      }
+    }
+    return reads_product ? std::vector(held.begin(), held.end()) : std::vector<size_t>();
   }
 
   bool rearranges_convolution(size_t index) const {

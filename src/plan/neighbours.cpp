@@ -52,7 +52,7 @@ bool is_product(const onnx::NodeProto& node) { return model::is_standard(node, "
 bool is_pointwise(const onnx::NodeProto& node) {
   return model::is_standard(
       node,
-      "Abs Add BatchNormalization Cast Clip Div Elu Erf Exp Gelu HardSigmoid HardSwish Identity LeakyRelu "
+      "Abs Add BatchNormalization Cast Clip Div Elu Erf Exp Gelu HardSigmoid HardSwish Identity LeakyRelu Log "
       "Max Min Mul Neg PRelu Reciprocal Relu Sigmoid Sqrt Sub Sum Tanh Where");
 }
 
@@ -64,8 +64,19 @@ bool is_rearrangement(const model::Site& site) {
                             "Concat DepthToSpace Flatten Reshape Slice SpaceToDepth Split Squeeze Transpose Unsqueeze");
 }
 
+bool adds_bias(const model::Site& site) {
+  const auto is_bias = [&](int input) { return site.input(input).is_static && site.input(input).type.rank() == 1; };
+  return model::is_standard(*site.node, "Add") && (is_bias(0) || is_bias(1));
+}
+
 bool follows_product(const model::Scope& scope, const std::string& tensor) {
   return comes_from(scope, tensor, at_site(is_product), at_site(is_pointwise), kFarthestNeighbour);
+}
+
+bool is_linear_layer(const model::Scope& scope, const std::string& tensor) {
+  const auto multiplies = [](const model::Site& site) { return model::is_standard(*site.node, "Gemm MatMul"); };
+  const auto passes = [](const model::Site& site) { return adds_bias(site) || model::is_reshaping(*site.node); };
+  return comes_from(scope, tensor, multiplies, passes, kFarthestNeighbour);
 }
 
 bool follows_layer(const model::Scope& scope, const std::string& tensor) {

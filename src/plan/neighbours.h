@@ -22,8 +22,14 @@ bool is_pointwise(const onnx::NodeProto& node);
 /// Whether it only moves elements, and makes no more of them.
 bool is_rearrangement(const model::Site& site);
 
+/// Whether it is an Add of a constant vector.
+bool adds_bias(const model::Site& site);
+
 /// Whether TensorRT can fuse the tensor's maker into a convolution or a product, as its epilogue.
 bool follows_product(const model::Scope& scope, const std::string& tensor);
+
+/// Whether the tensor is the result of a matrix product, but for its bias and its shape.
+bool is_linear_layer(const model::Scope& scope, const std::string& tensor);
 
 // Whether the tensor comes from a convolution or a product, or goes to one, through layers that work in its type.
 bool follows_layer(const model::Scope& scope, const std::string& tensor);

@@ -54,5 +54,6 @@ def test_a_loop(shop):
 def test_parallel_convolutions(shop, name, precision):
     model, inputs = sum_of_branches(MERGED[name])
     shop.save(model)
-    expected = [onnxruntime_outputs(shop.model, inputs)]
-    assert assert_engine_is_right(shop, [inputs], expected, precision, "--optimize")["rewritten"]
+    cases = [inputs, {"x": -inputs["x"][:1]}]
+    expected = [onnxruntime_outputs(shop.model, inputs) for inputs in cases]
+    assert assert_engine_is_right(shop, cases, expected, precision, "--optimize")["rewritten"]

@@ -44,9 +44,7 @@ def inputs_of(batch):
     return {name: torch.rand(shape) for name, shape in shapes.items()}
 
 
-@pytest.mark.parametrize("dynamo", [False, True])
-@pytest.mark.parametrize("family", ["deformable_detr", "rt_detr", "d_fine"])
-def test_the_layer_becomes_one_plugin(shop, monkeypatch, family, dynamo):
+def build_layer(shop, monkeypatch, family, dynamo, *flags, engine=True):
     monkeypatch.setenv("TRANSFORMERS_DISABLE_TORCH_CHECK", "1")  # Its assertions have no form in ONNX.
     torch.manual_seed(0)
     layer, example = Layer(family).eval(), inputs_of(2)
@@ -59,9 +57,25 @@ def test_the_layer_becomes_one_plugin(shop, monkeypatch, family, dynamo):
         dynamo=dynamo,
         **{"dynamic_shapes" if dynamo else "dynamic_axes": {name: {0: "batch"} for name in example}},
     )
-    shop.build(None, "--optimize", inputs={name: tensor.numpy() for name, tensor in example.items()})
-    op_types = [node.op_type for node in shop.rewired.graph.node]
-    assert [name for name in op_types if "GridSample" in name or "Plugsmith" in name] == ["PlugsmithDeformAttention"]
+    shop.build(
+        None, "--optimize", *flags, inputs={name: tensor.numpy() for name, tensor in example.items()}, engine=engine
+    )
     inputs = inputs_of(3)
     outputs = shop.run({name: tensor.numpy() for name, tensor in inputs.items()})
     assert_close(outputs, {"y": layer(**inputs).detach().numpy()})
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize("family", ["deformable_detr", "rt_detr", "d_fine"])
+def test_the_layer_becomes_one_plugin(shop, monkeypatch, family, dynamo):
+    build_layer(shop, monkeypatch, family, dynamo)
+    op_types = [node.op_type for node in shop.rewired.graph.node]
+    assert [name for name in op_types if "GridSample" in name or "Plugsmith" in name] == ["PlugsmithDeformAttention"]
+
+
+@pytest.mark.parametrize("family, dynamo", [("deformable_detr", True), ("rt_detr", False)])
+def test_in_float16_tensorrt_8_gets_the_locations_from_a_plugin(shop, monkeypatch, family, dynamo):
+    build_layer(shop, monkeypatch, family, dynamo, "--trt", "8.6", "--fp16", engine=False)
+    arithmetic, attention = (node for node in shop.rewired.graph.node if node.domain == "plugsmith")
+    assert attention.op_type == "PlugsmithDeformAttention"
+    assert attention.input[2] in arithmetic.output

@@ -166,13 +166,8 @@ bool is_rounded_product(const model::Scope& scope, const std::string& tensor, co
   const auto is_rounded = [&](const model::Site& site) {
     return is_product(*site.node) && !hazards.contains(scope.producer(site.node->output(0)).value());
   };
-  const auto is_bias = [&](const std::string& name) {
-    return scope.find(name).is_static && scope.find(name).type.rank() == 1;
-  };
-  const auto passes = [&](const model::Site& site) {
-    const onnx::NodeProto& node = *site.node;
-    return only_reshapes(node) || (site.output(0).is_static && is_pointwise(node)) ||
-           (model::is_standard(node, "Add") && std::ranges::any_of(node.input(), is_bias));
+  const auto passes = [](const model::Site& site) {
+    return only_reshapes(*site.node) || (site.output(0).is_static && is_pointwise(*site.node)) || adds_bias(site);
   };
   return comes_from(scope, tensor, is_rounded, passes, kFarthest);
 }

@@ -49,6 +49,15 @@ void store_as_tensor(Graph& graph, size_t index, const Site& site) {
   *graph.edit(index).mutable_attribute() = constant.attribute();
 }
 
+bool gives_booleans_out(const Site& site) {
+  return !site.in_subgraph() && site.scope->is_output(site.node->output(0)) &&
+         site.output(0).type.element() == onnx::TensorProto::BOOL;
+}
+
+void give_copy(Graph& graph, size_t index, const Site& site) {
+  graph.add(index, model::make_node("Identity", {graph.divert_output(index, 0, "_stored")}, {site.node->output(0)}));
+}
+
 /// -1 if it is not known.
 int64_t split_extent(const Site& site) {
   const model::Extents extents = site.input(0).type.extents();
@@ -224,6 +233,7 @@ const LegacyRule kLegacyRules[] = {
     {"*", Verdict::kRefused, "has plain int8 only by calibration", reads_plain_int8},
     {"*", Verdict::kRefused, "takes no size from a loop's values, or from an input that is not int32 or int64,", is_sized_by_data},
     {"Constant", Verdict::kWrong, "reads value_int and value_ints as reals", lists_integers, store_as_tensor, "to a tensor"},
+    {"Constant", Verdict::kRefused, "has no boolean constant as an output", gives_booleans_out, give_copy, "to give a copy"},
     {"Dropout", Verdict::kRefused, "renames the input of a Dropout with a mask", passes_model_input_on, read_copy, "to read a copy"},
     {"Loop", Verdict::kRefused, "builds no loop that carries images of a dynamic size", carries_dynamic_planes},
     {"Pad", Verdict::kRefused, "takes no axes for Pad", [](const Site& s) { return model::has_input(*s.node, 3); }},

@@ -24,6 +24,9 @@ SYNCHRONIZING = {"If", "Loop", "Scan", "NonZero", "NonMaxSuppression", "Unique",
 SIZED_BY_REALS = ("test_range_float", "test_range_bfloat")
 """No engine can follow another value than the case's."""
 
+UNTELLING = {"test_dynamicquantizelinear", "test_dynamicquantizelinear_zero_input"}
+"""One rounds -127.5, where the last bit of a division decides, and one has only zeros. The operator has others."""
+
 NEEDS_CUDNN = "InstanceNormalization"
 """TensorRT 8.6.0's own needs cuDNN, which these tests do without."""
 
@@ -102,7 +105,11 @@ def batches():
     """Each is one model. Starting TensorRT's builder takes longer than building a small one."""
     best = {}
     for trial in sorted(make_trials("frozen"), key=preference):
-        if not trial.op_type.startswith(RANDOM) and not trial.name.startswith(SIZED_BY_REALS):
+        if (
+            not trial.op_type.startswith(RANDOM)
+            and not trial.name.startswith(SIZED_BY_REALS)
+            and trial.name not in UNTELLING
+        ):
             best.setdefault(trial.op_type, trial)
     groups = defaultdict(list)
     for trial in best.values():

@@ -94,13 +94,11 @@ class Perturber {
     onnx::NodeProto& node = graph_.edit(site);
     const model::Element wide = element == Proto::DOUBLE ? Proto::DOUBLE : Proto::FLOAT;
     const auto error = static_cast<float>(error_of(node, element, precision_));
-    const std::string operand = graph_.add_cast(site, node.input(input), wide);
-    const std::string noise = draw(site, operand, wide, error);
-    const std::string factor = graph_.add(site, "Add", {noise, scalar(site, wide, 1)});
-    std::string moved = graph_.add(site, "Mul", {operand, factor});
+    const std::string operand = cast(site, node.input(input), element, wide);
+    std::string moved = graph_.add(site, "Mul", {operand, draw(site, operand, wide, error, 1)});
     if (picks_by_order(node) || node.op_type() == "Div") {  // A factor leaves zeros tied, and 0 / 0 as it is.
-      const double least = element == Proto::FLOAT16 ? 0x1p-22 : 0x1p-100;
-      moved = graph_.add(site, "Add", {moved, graph_.add(site, "Mul", {noise, scalar(site, wide, least / error)})});
+      const float least = element == Proto::FLOAT16 ? 0x1p-22F : 0x1p-100F;
+      moved = graph_.add(site, "Add", {moved, draw(site, operand, wide, least)});
     }
     if (interpolates(node)) {
       const std::string extents = graph_.add_cast(site, graph_.add(site, "Shape", {operand}), wide);
@@ -108,7 +106,7 @@ class Perturber {
       moved = graph_.add(site, "Add",
                          {moved, graph_.add(site, "Mul", {draw(site, operand, wide, kErrorOfUnit / 2), unit})});
     }
-    node.set_input(input, graph_.add_cast(site, moved, element));
+    node.set_input(input, cast(site, moved, wide, element));
   }
 
   void perturb_float32_result(size_t site) {
@@ -122,39 +120,52 @@ class Perturber {
   /// add up to a share of the result that grows with the root of their number.
   void perturb_running_sum(size_t site, model::Element element, int64_t terms) {
     const auto error = static_cast<float>(0x1p-12 * std::sqrt(static_cast<double>(terms) / 16));
-    add_noise(site, element, Proto::FLOAT, error, std::identity());
+    change_result(site, element, Proto::FLOAT, [&](const std::string& exact) {
+      return graph_.add(site, "Mul", {exact, draw(site, exact, Proto::FLOAT, error, 1)});
+    });
   }
 
   /// A transform's errors are a share of its largest result, also where a bin or its imaginary part should be 0.
   void perturb_transform(size_t site, model::Element element) {
     const auto error = static_cast<float>(error_of(graph_.node(site), element, precision_));
-    add_noise(site, element, Proto::DOUBLE, error, [&](const std::string& exact) { return largest(site, exact); });
+    change_result(site, element, Proto::DOUBLE, [&](const std::string& exact) {
+      const std::string noise =
+          graph_.add(site, "Mul", {draw(site, exact, Proto::DOUBLE, error), largest(site, exact)});
+      return graph_.add(site, "Add", {exact, noise});
+    });
   }
 
  private:
-  /// Moves the node's result by up to `error` times `scale(result)`, computing in the type `wide`.
-  template <class Scale>
-  void add_noise(size_t site, model::Element element, model::Element wide, float error, Scale scale) {
-    const std::string name = graph_.node(site).output(0);
-    const std::string exact = graph_.add_cast(site, graph_.divert_output(site, 0, "_exact"), wide);
-    const std::string noise = graph_.add(site, "Mul", {draw(site, exact, wide, error), scale(exact)});
-    graph_.add(site, model::make_cast(graph_.add(site, "Add", {exact, noise}), name, element));
+  /// ONNX Runtime would copy the tensor for a Cast to its own type.
+  std::string cast(size_t site, const std::string& values, model::Element from, model::Element to) {
+    return from == to ? values : graph_.add_cast(site, values, to);
   }
 
-  /// Values from -reach to reach, in the shape of `like`. Drawing takes far longer than most operators, so the values
-  /// repeat, with a prime period.
-  std::string draw(size_t site, const std::string& like, model::Element element, float reach) {
+  /// Puts `change(result)` in the place of the node's result, computing in the type `wide`.
+  template <class Change>
+  void change_result(size_t site, model::Element element, model::Element wide, Change change) {
+    const std::string name = graph_.node(site).output(0);
+    const std::string changed = change(cast(site, graph_.divert_output(site, 0, "_exact"), element, wide));
+    graph_.add(site, model::make_node("Identity", {cast(site, changed, wide, element)}, {name}));
+  }
+
+  /// Values within `reach` of `centre`, in the shape of `like`. Drawing takes far longer than most operators, so the
+  /// values repeat, with a prime period.
+  std::string draw(size_t site, const std::string& like, model::Element element, float reach, double centre = 0) {
+    const auto draw_around = [&](const std::string& part) {
+      return graph_.add(site, "Add", {draw_each(site, part, element, reach), scalar(site, element, centre)});
+    };
     constexpr int64_t kPeriod = 65521;
     constexpr int kFirstWithAllowZero = 14;
     if (opset_ < kFirstWithAllowZero) {
-      return draw_each(site, like, element, reach);
+      return draw_around(like);
     }
     const auto vector = [&](int64_t value) { return graph_.add_constant(site, model::integer_array({1}, {value})); };
     const std::string size = graph_.add(site, "Reshape", {graph_.add(site, "Size", {like}), vector(1)});
     const std::string repeats = graph_.add(site, "Add", {graph_.add(site, "Div", {size, vector(kPeriod)}), vector(1)});
     const std::string length = graph_.add(site, "Min", {size, vector(kPeriod)});
     const std::string period = graph_.add_cast(site, graph_.add(site, "ConstantOfShape", {length}), element);
-    const std::string tiled = graph_.add(site, "Tile", {draw_each(site, period, element, reach), repeats});
+    const std::string tiled = graph_.add(site, "Tile", {draw_around(period), repeats});
     return reshape_like(site, graph_.add(site, "Slice", {tiled, vector(0), size}), like);
   }
 

@@ -16,6 +16,10 @@ bool reverses(const model::Site& site) {
   return steps && std::ranges::count(steps->integers(), -1) > 0;
 }
 
+bool is_held_to_float32(const model::Site& site) {
+  return model::find_metadata(*site.node, target::kFloat32Key) != nullptr;
+}
+
 class Selector {
  public:
   Selector(const model::Scope& scope, const op::Operators& operators, const Options& options, Examination& found)
@@ -86,16 +90,15 @@ class Selector {
       chain = float32_arithmetic_among_products(site);
     }
     for (const size_t member : chain) {
-      found_.diagnoses[member] = diagnosis_of(scope_.site(member));
+      found_.diagnoses.try_emplace(member, diagnosis_of(scope_.site(member)));
     }
   }
 
   /// Exporters also cast coordinates to float64 and back.
   bool is_held_arithmetic(const model::Site& site) const {
-    const bool is_held =
-        model::find_metadata(*site.node, target::kFloat32Key) != nullptr || model::is_standard(*site.node, "Cast");
-    return is_held && options_.optimizes(*site.node) && (is_pointwise(*site.node) || is_rearrangement(site)) &&
-           site.output(0).type.rank() && !site.output(0).is_static;
+    return (is_held_to_float32(site) || model::is_standard(*site.node, "Cast")) && options_.optimizes(*site.node) &&
+           (is_pointwise(*site.node) || is_rearrangement(site)) && site.output(0).type.rank() &&
+           !site.output(0).is_static;
   }
 
   /// TensorRT 8 fuses matrix products with the layers between them, and gives the whole block one type: either the
@@ -114,14 +117,15 @@ class Selector {
       if (!producer) {
         continue;
       }
-      const onnx::NodeProto& node = *scope_.site(*producer).node;
+      const model::Site& maker = scope_.site(*producer);
       if (is_linear_layer(scope_, name)) {
         reads_product = true;
-      } else if (is_held_arithmetic(scope_.site(*producer)) && held.insert(*producer).second) {
-        open.insert(open.end(), node.input().begin(), node.input().end());
+      } else if (is_held_arithmetic(maker) && held.insert(*producer).second) {
+        open.insert(open.end(), maker.node->input().begin(), maker.node->input().end());
       }
     }
-    return reads_product ? std::vector(held.begin(), held.end()) : std::vector<size_t>();
+    const bool has_flags = std::ranges::any_of(held, [&](size_t one) { return is_held_to_float32(scope_.site(one)); });
+    return reads_product && has_flags ? std::vector(held.begin(), held.end()) : std::vector<size_t>();
   }
 
   bool rearranges_convolution(size_t index) const {

@@ -3,6 +3,7 @@
 #include "plan/neighbours.h"
 #include "plan/precision/hazards.h"
 #include "plan/rewrites/rewrites.h"
+#include "target/verdict.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -78,7 +79,7 @@ Combinations::Combinations(const model::Graph& graph, const op::Operators& opera
   for (size_t index = 0; index < graph.size(); ++index) {
     const model::Site& site = graph.sites()[index];
     const bool is_layer = is_product(*site.node);
-    if ((hazards.contains(index) && !is_layer) || model::find_metadata(*site.node, target::kFloat32Key) != nullptr) {
+    if ((hazards.contains(index) && !is_layer) || target::is_held_to_float32(*site.node)) {
       kept_in_float32_.insert(site.node->output().begin(), site.node->output().end());
     }
     for (const int input : coordinate_inputs(site, operators)) {

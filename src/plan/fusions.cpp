@@ -16,10 +16,6 @@ bool reverses(const model::Site& site) {
   return steps && std::ranges::count(steps->integers(), -1) > 0;
 }
 
-bool is_held_to_float32(const model::Site& site) {
-  return model::find_metadata(*site.node, target::kFloat32Key) != nullptr;
-}
-
 class Selector {
  public:
   Selector(const model::Scope& scope, const op::Operators& operators, const Options& options, Examination& found)
@@ -96,9 +92,9 @@ class Selector {
 
   /// Exporters also cast coordinates to float64 and back.
   bool is_held_arithmetic(const model::Site& site) const {
-    return (is_held_to_float32(site) || model::is_standard(*site.node, "Cast")) && options_.optimizes(*site.node) &&
-           (is_pointwise(*site.node) || is_rearrangement(site)) && site.output(0).type.rank() &&
-           !site.output(0).is_static;
+    return (target::is_held_to_float32(*site.node) || model::is_standard(*site.node, "Cast")) &&
+           options_.optimizes(*site.node) && (is_pointwise(*site.node) || is_rearrangement(site)) &&
+           site.output(0).type.rank() && !site.output(0).is_static;
   }
 
   /// TensorRT 8 fuses matrix products with the layers between them, and gives the whole block one type: either the
@@ -124,7 +120,8 @@ class Selector {
         open.insert(open.end(), maker.node->input().begin(), maker.node->input().end());
       }
     }
-    const bool has_flags = std::ranges::any_of(held, [&](size_t one) { return is_held_to_float32(scope_.site(one)); });
+    const bool has_flags =
+        std::ranges::any_of(held, [&](size_t one) { return target::is_held_to_float32(*scope_.site(one).node); });
     return reads_product && has_flags ? std::vector(held.begin(), held.end()) : std::vector<size_t>();
   }
 

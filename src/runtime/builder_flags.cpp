@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "model/functions.h"
 #include "model/weights.h"
+#include "target/verdict.h"
 
 namespace plugsmith::runtime {
 
@@ -23,7 +24,7 @@ BuilderFlags BuilderFlags::choose(model::Model& model, const model::Inference& i
   for (const model::Site& site : graph.sites()) {
     const onnx::NodeProto& node = *site.node;
     flags.int8 |= model::is_standard(node, "QuantizeLinear") || model::is_standard(node, "DequantizeLinear");
-    if (model::find_metadata(node, target::kFloat32Key) != nullptr) {
+    if (target::is_held_to_float32(node)) {
       flags.float32_layers.push_back(node.name().empty() ? "node_of_" + node.output(0) : node.name());
     }
     for (const auto* names : {&node.input(), &node.output()}) {

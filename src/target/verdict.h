@@ -27,6 +27,10 @@ struct Problem {
 /// Nothing if every release of the target imports the node and computes it rightly.
 std::optional<Problem> judge(const model::Site& site, const Target& target);
 
+inline bool is_held_to_float32(const onnx::NodeProto& node) {
+  return model::find_metadata(node, kFloat32Key) != nullptr;
+}
+
 /// Whether TensorRT's parser has an importer of this name, which then wins over any plugin.
 bool is_built_in(const std::string& op_type);
 

@@ -1,10 +1,9 @@
 // A deformable convolution takes in the nodes that DCNv2's layers have around it: before it, those that cut one
 // convolution's result into offsets and a mask; after it, a batch norm and a Relu.
-#include <cmath>
-
 #include "deform_conv/tool/nodes.h"
 #include "operator/plugin_node.h"
 #include "plan/rewrites/constants.h"
+#include "target/verdict.h"
 
 namespace plugsmith::deform_conv {
 namespace {
@@ -116,7 +115,7 @@ class Fusion {
   bool may_take(size_t index, std::string_view op_types) const {
     const onnx::NodeProto& node = *scope_.site(index).node;
     return model::is_standard(node, op_types) && node.output_size() == 1 && planning_.options.optimizes(node) &&
-           model::find_metadata(node, target::kFloat32Key) == nullptr;
+           !target::is_held_to_float32(node);
   }
 
   void take_mask() {
@@ -141,26 +140,13 @@ class Fusion {
   void take_normalization() {
     const std::optional<size_t> reader = fusible_reader(output_, "BatchNormalization");
     std::optional<Array> weights = reader ? constants_.of(sites_[0], inputs_[1]) : std::nullopt;
-    if (!weights || weights->size() == 0 || model::int_attribute(*scope_.site(*reader).node, "training_mode", 0) != 0) {
+    if (!weights || weights->size() == 0) {
       return;
     }
-    const onnx::NodeProto& node = *scope_.site(*reader).node;
-    const int64_t outputs = weights->extents[0];
     std::optional<Array> bias =
-        op_.has_bias ? constants_.of(sites_[0], inputs_[3]) : Array::zeros(weights->element, {outputs});
-    const auto fits = [&](const std::optional<Array>& values) { return values && values->size() == outputs; };
-    const auto fits_at = [&](int input) { return fits(constants_.of_input(*reader, input)); };
-    if (!fits(bias) || !std::ranges::all_of(std::array{1, 2, 3, 4}, fits_at)) {
+        op_.has_bias ? constants_.of(sites_[0], inputs_[3]) : Array::zeros(weights->element, {weights->extents[0]});
+    if (!bias || !constants_.fold_normalization(*reader, *weights, *bias)) {
       return;
-    }
-    const int64_t depth = weights->size() / outputs;
-    for (int64_t channel = 0; channel < outputs; ++channel) {
-      const auto of = [&](int input) { return constants_.of_input(*reader, input).value().get(channel); };
-      const double factor = of(1) / std::sqrt(of(4) + model::float_attribute(node, "epsilon", 1e-5F));
-      bias->set(channel, (bias->get(channel) - of(3)) * factor + of(2));
-      for (int64_t index = channel * depth; index < (channel + 1) * depth; ++index) {
-        weights->set(index, weights->get(index) * factor);
-      }
     }
     inputs_[1] = add_weights("_weights", *weights);
     if (!std::exchange(op_.has_bias, true)) {

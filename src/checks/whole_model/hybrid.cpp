@@ -5,6 +5,7 @@
 #include "checks/whole_model/outputs.h"
 #include "plan/rewrites/rewrites.h"
 #include "project/sources.h"
+#include "target/verdict.h"
 
 namespace plugsmith::checks {
 namespace {
@@ -162,7 +163,7 @@ bool Hybrid::has_16_bits(const std::vector<size_t>& sites) const {
   };
   return std::ranges::any_of(sites, [&](size_t index) {
     const model::Site& site = graph_.sites()[index];
-    const bool may_be_lowered = flags_.fp16 && model::find_metadata(graph_.node(index), target::kFloat32Key) == nullptr;
+    const bool may_be_lowered = flags_.fp16 && !target::is_held_to_float32(graph_.node(index));
     return may_be_lowered || std::ranges::any_of(site.input_types(), is_16_bit);
   });
 }

@@ -1,5 +1,7 @@
 #include "plan/rewrites/constants.h"
 
+#include <cmath>
+
 #include "compiler/compile.h"
 #include "model/external.h"
 #include "model/weights.h"
@@ -58,6 +60,32 @@ const std::optional<model::Array>& Constants::of(size_t site, const std::string&
 const std::optional<model::Array>& Constants::of_input(size_t site, int input) {
   const onnx::NodeProto& node = *graph_.sites()[site].node;
   return of(site, model::has_input(node, input) ? node.input(input) : "");
+}
+
+bool Constants::fold_normalization(size_t site, model::Array& weights, model::Array& bias) {
+  const onnx::NodeProto& node = *graph_.sites()[site].node;
+  const int64_t channels = weights.extents[0];
+  const auto fits = [&](int input) {
+    return of_input(site, input) && of_input(site, input).value().size() == channels;
+  };
+  if (model::int_attribute(node, "training_mode", 0) != 0 || bias.size() != channels ||
+      !std::ranges::all_of(std::array{1, 2, 3, 4}, fits)) {
+    return false;
+  }
+  const model::Array& scale = of_input(site, 1).value();
+  const model::Array& shift = of_input(site, 2).value();
+  const model::Array& mean = of_input(site, 3).value();
+  const model::Array& variance = of_input(site, 4).value();
+  const double epsilon = model::float_attribute(node, "epsilon", 1e-5F);
+  const int64_t depth = weights.size() / channels;
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const double factor = scale.get(channel) / std::sqrt(variance.get(channel) + epsilon);
+    bias.set(channel, (bias.get(channel) - mean.get(channel)) * factor + shift.get(channel));
+    for (int64_t index = channel * depth; index < (channel + 1) * depth; ++index) {
+      weights.set(index, weights.get(index) * factor);
+    }
+  }
+  return true;
 }
 
 void Constants::assume(const std::string& name, model::Array values) {

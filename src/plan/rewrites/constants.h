@@ -18,6 +18,10 @@ class Constants {
   const std::optional<model::Array>& of(size_t site, const std::string& name);
   const std::optional<model::Array>& of_input(size_t site, int input);
 
+  /// Folds the BatchNormalization at the site into the weights and the bias of the convolution before it. Changes
+  /// nothing, and says so, if it trains or lacks a constant for each of their channels.
+  bool fold_normalization(size_t site, model::Array& weights, model::Array& bias);
+
   /// Takes the tensor to have these values, so that those of the tensors after it follow too.
   void assume(const std::string& name, model::Array values);
 

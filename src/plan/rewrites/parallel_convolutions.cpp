@@ -1,7 +1,5 @@
 // The sum of convolutions of one tensor, as RepVGG's blocks have it for training. By linearity it is one convolution,
 // but TensorRT runs each branch.
-#include <cmath>
-
 #include "plan/rewrites/round.h"
 
 namespace plugsmith::plan {
@@ -50,8 +48,8 @@ std::optional<Branch> identity_like(const Branch& other) {
 /// The taps of `outer` that read what those of `inner` do, in their order. Nothing unless there is one for each, at
 /// every position of the output.
 std::optional<model::Extents> matching_taps(const Branch& outer, const Branch& inner) {
-  if (outer.source != inner.source || outer.strides != inner.strides || outer.groups != inner.groups ||
-      outer.channels() != inner.channels() || outer.weights.extents[1] != inner.weights.extents[1]) {
+  if (outer.strides != inner.strides || outer.groups != inner.groups || outer.channels() != inner.channels() ||
+      outer.weights.extents[1] != inner.weights.extents[1]) {
     return std::nullopt;
   }
   model::Extents taps = {0};
@@ -171,27 +169,8 @@ class Merger {
   /// With the BatchNormalization that makes the tensor, if one does.
   std::optional<Branch> normalized(std::optional<Branch> branch, const std::string& name) {
     const std::optional<size_t> index = maker_of(name, "BatchNormalization");
-    if (!branch || !index) {
-      return branch;
-    }
-    const onnx::NodeProto& node = *scope_.site(*index).node;
-    std::vector<Array> operands;
-    for (int input = 1; input <= 4; ++input) {
-      const std::optional<Array> values = operand(*index, input);
-      if (!values || values->size() != branch->channels()) {
-        return std::nullopt;
-      }
-      operands.push_back(*values);
-    }
-    const auto& [scale, shift, mean, variance] = std::tie(operands[0], operands[1], operands[2], operands[3]);
-    const double epsilon = model::float_attribute(node, "epsilon", 1e-5F);
-    const int64_t per_channel = branch->weights.size() / branch->channels();
-    for (int64_t channel = 0; channel < branch->channels(); ++channel) {
-      const double factor = scale.get(channel) / std::sqrt(variance.get(channel) + epsilon);
-      for (int64_t at = channel * per_channel; at < (channel + 1) * per_channel; ++at) {
-        branch->weights.set(at, branch->weights.get(at) * factor);
-      }
-      branch->bias.set(channel, (branch->bias.get(channel) - mean.get(channel)) * factor + shift.get(channel));
+    if (branch && index && !round_.constants.fold_normalization(*index, branch->weights, branch->bias)) {
+      return std::nullopt;
     }
     return branch;
   }

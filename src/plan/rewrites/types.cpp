@@ -3,6 +3,7 @@
 #include "plan/neighbours.h"
 #include "plan/precision/hazards.h"
 #include "plan/rewrites/round.h"
+#include "target/verdict.h"
 
 namespace plugsmith::plan {
 namespace {
@@ -262,8 +263,7 @@ bool constrain_precision(Planning& planning, const Diagnoses& diagnoses) {
     }
     const auto known = diagnoses.find(index);
     if ((known != diagnoses.end() && known->second.remedy != Remedy::kNative) ||
-        graph.node(index).domain() == model::kPluginDomain ||
-        model::find_metadata(graph.node(index), target::kFloat32Key) != nullptr) {
+        graph.node(index).domain() == model::kPluginDomain || target::is_held_to_float32(graph.node(index))) {
       continue;
     }
     report_float32(planning, site, {target::Verdict::kWrong, "TensorRT 8 may use float16 for " + hazard, {10, 0}});

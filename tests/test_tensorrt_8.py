@@ -121,10 +121,12 @@ def test_a_sign_of_integers_is_taken_in_float32(shop):
     assert build_without_library(shop, model, inputs, flags=["--trt", "8.6"])["rewritten"] == ["y"]
 
 
-@pytest.mark.parametrize("body", ["y = Constant <value = bool {0}> ()", "y = OptionalHasElement ()"])
+@pytest.mark.parametrize(
+    "body", ["{ y = Constant <value = bool {0}> ()", "{ y = OptionalHasElement ()", "<bool y = {1}> {"]
+)
 def test_a_boolean_constant_leaves_through_a_copy(shop, body):
     """TensorRT 8.6.0 builds only that."""
-    model = parse(f"g (float[2] x) => (bool y, float[2] z) {{ {body}  z = Relu (x) }}", 18)
+    model = parse(f"g (float[2] x) => (bool y, float[2] z) {body}  z = Relu (x) }}", 18)
     assert build_without_library(shop, model, {"x": np.float32([-1, 2])}, flags=["--trt", "8.6"])["rewritten"]
     assert [node.op_type for node in shop.rewired.graph.node if "y" in node.output] == ["Identity"]
 

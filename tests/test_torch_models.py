@@ -4,6 +4,7 @@ import importlib
 import sys
 import types
 
+import numpy as np
 import pytest
 
 import plugsmith
@@ -183,3 +184,6 @@ def test_mmcvs_voxelization(shop, dynamo, monkeypatch):
         return voxels[:5], cells[:5], counts[:5], voxels, cells, counts
 
     assert_reproduces(shop, model, lambda n: (torch.randn(3 * n, 4),), dynamo, (0,), by_definition)
+    of_nothing = shop.run({"x0": np.zeros((0, 4), np.float32)})
+    for index, expected in enumerate(by_definition([])):
+        np.testing.assert_array_equal(of_nothing[f"y{index}"], expected.numpy(), strict=True)

@@ -43,6 +43,14 @@ def test_a_folder_without_plugins_is_compared_at_two_shapes(shop):
     assert 'against the original model, the model\'s output "y" has 12 of 12' in message_of(check(shop, status=1))
 
 
+def test_a_float64_grid_is_compared_with_the_original(shop):
+    """ONNX Runtime has no kernel for these types, and ONNX's evaluator lacks the other node."""
+    graph = """g (float[1,2,5,5] x, float[1,3,3,2] grid) => (float[1,2,1,1] y) {
+        wide = Cast <to = 11> (grid)  sampled = GridSample (x, wide)  y = GlobalLpPool (sampled) }"""
+    whole = build(shop, parse(graph, 16))["whole_model"]
+    assert (whole["status"], whole["reference"]) == ("passed", "the original model")
+
+
 def test_a_wrong_replacement_is_named_even_if_a_later_node_hides_it(shop):
     model = parse(SEQUENCE.replace("y = Add (joined, bias)", "size = Abs (joined)  y = Add (size, bias)"))
     model.graph.node[0].name, model.graph.node[1].name = "pair", "join"

@@ -1,5 +1,7 @@
 #include "plan/preparation.h"
 
+#include <onnx/defs/attr_proto_util.h>
+
 #include "model/functions.h"
 #include "model/opsets.h"
 #include "model/renaming.h"
@@ -23,12 +25,31 @@ void unlist_initializers(onnx::ModelProto& model) {
   inputs.erase(std::remove_if(inputs.begin(), inputs.end(), is_constant), inputs.end());
 }
 
+/// TensorRT 8 builds no engine with such an output, and only nodes have verdicts.
+void store_boolean_outputs_in_nodes(onnx::ModelProto& model) {
+  onnx::GraphProto& graph = *model.mutable_graph();
+  const auto lists = [](const auto& values, const std::string& name) {
+    return std::ranges::count(values, name, &onnx::ValueInfoProto::name) > 0;
+  };
+  for (int index = graph.initializer_size() - 1; index >= 0; --index) {
+    const onnx::TensorProto& stored = graph.initializer(index);
+    if (stored.data_type() == onnx::TensorProto::BOOL && lists(graph.output(), stored.name()) &&
+        !lists(graph.input(), stored.name())) {
+      *graph.add_node() = model::make_node("Constant", {}, {stored.name()}, {onnx::MakeAttribute("value", stored)});
+      auto& nodes = *graph.mutable_node();
+      std::rotate(nodes.pointer_begin(), nodes.pointer_end() - 1, nodes.pointer_end());
+      graph.mutable_initializer()->DeleteSubrange(index, 1);
+    }
+  }
+}
+
 }  // namespace
 
 void normalize(model::Model& model) {
   model::read_sparse_constants(model);
   model::make_names_unique(*model.proto.mutable_graph());
   unlist_initializers(model.proto);
+  store_boolean_outputs_in_nodes(model.proto);
 }
 
 void Preparation::record(const onnx::ModelProto& edited) {

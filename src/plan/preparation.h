@@ -9,7 +9,8 @@
 
 namespace plugsmith::plan {
 
-/// Gives each tensor a name of its own, and makes constants of the initializers that are also listed as inputs.
+/// Gives each tensor a name of its own, makes constants of the initializers that are also listed as inputs, and
+/// Constant nodes of the boolean ones that are outputs.
 void normalize(model::Model& model);
 
 struct Preparation {

@@ -54,6 +54,12 @@ def test_defaults_and_corners_that_parsers_misread(shop):
     assert_agrees_with_onnxruntime(shop, graph, cases)
 
 
+def test_boolean_constants_as_outputs(shop):
+    graph = """g (float[N] x) => (float[N] y, bool[2] stored, bool made) <bool[2] stored = {1, 0}> {
+        y = Relu (x)  made = Constant <value = bool {1}> () }"""
+    assert_agrees_with_onnxruntime(shop, graph, [{"x": RANDOM.standard_normal(n, np.float32)} for n in (2, 3)])
+
+
 def test_a_plugin_in_a_branch(shop):
     graph = """g (bool c, float[N,2,2] x) => (float[N] y) <int64[2] axes = {1, 2}> { y = If (c) <
         then_branch = a () => (float[N] d) { d = Det (x) },

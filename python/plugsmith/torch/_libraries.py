@@ -154,19 +154,20 @@ def voxelization(
         return cells
 
     width, height = (round((coors_range[axis + 3] - coors_range[axis]) / voxel_size[axis]) for axis in range(2))
+    # A last point that is outside fills what is spare, also in an empty cloud.
+    points, cells = functional.pad(points, (0, 0, 0, 1)), functional.pad(cells, (0, 0, 0, 1), value=-1)
+    z, y, x = cells.unbind(1)
     keys = (z * height + y) * width + x
     ascending, order = keys.sort(stable=True)
     positions = torch.arange(points.shape[0])
-    beyond = positions[-1] + 1
+    last = positions[-1]
     starts_voxel = (torch.searchsorted(ascending, ascending) == positions) & (ascending >= 0)
-    firsts = torch.cat([order.where(starts_voxel, beyond), beyond.expand(max_voxels)]).sort(stable=True)[0][:max_voxels]
-    exists, firsts = firsts < beyond, firsts.minimum(beyond - 1)
+    firsts = torch.cat([order.where(starts_voxel, last), last.expand(max_voxels)]).sort(stable=True)[0][:max_voxels]
     begins, ends = (torch.searchsorted(ascending, keys[firsts], right=right) for right in (False, True))
-    counts = (ends - begins).clamp(max=max_points) * exists
+    counts = (ends - begins).clamp(max=max_points) * (firsts < last)
     slots = torch.arange(max_points)
-    members = points[order[(begins[:, None] + slots).minimum(beyond - 1)]]
-    voxels = members.where((slots < counts[:, None])[..., None], members.new_zeros(()))
-    return voxels, cells[firsts].where(exists[:, None], -cells.new_ones(())), counts.int()
+    members = order[(begins[:, None] + slots).minimum(last)].where(slots < counts[:, None], last)
+    return points[members], cells[firsts], counts.int()
 
 
 def scatter_extreme(

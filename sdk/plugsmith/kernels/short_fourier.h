@@ -11,8 +11,8 @@ namespace plugsmith {
 namespace detail {
 
 constexpr int kShortFourierThreads = 64;
-constexpr int kEpiloguesInFlight =
-    32;  ///< Few warps fit beside these registers, so a thread must overlap its own loads.
+/// Few warps fit beside the transform's registers, so a thread must overlap its own loads.
+constexpr int kEpiloguesInFlight = 32;
 
 /// The powers of exp(-2 pi i / Length), by Taylor's series, which the compiler can evaluate.
 template <int Length>

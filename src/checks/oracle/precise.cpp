@@ -150,4 +150,27 @@ void make_weights_unsigned(model::Model& model, const model::Inference& inferenc
   graph.commit();
 }
 
+void sample_in_one_type(model::Model& model, const model::Inference& inference) {
+  const auto samples = [](const onnx::NodeProto& node) { return model::is_standard(node, "GridSample"); };
+  if (!model::any_node(model.proto.graph().node(), samples)) {
+    return;
+  }
+  model::Graph graph(model, inference);
+  for (size_t index = 0; index < graph.sites().size(); ++index) {
+    const model::Site& site = graph.sites()[index];
+    const model::Element element = site.input(0).type.element();
+    const model::Element of_grid = site.input(1).type.element();
+    if (!samples(*site.node) || !model::is_float(element) || !model::is_float(of_grid) || element == of_grid) {
+      continue;
+    }
+    onnx::NodeProto& node = graph.edit(index);
+    for (const int input : {0, 1}) {
+      node.set_input(input, graph.add_cast(index, node.input(input), Proto::FLOAT));
+    }
+    const std::string name = node.output(0);
+    graph.add(index, model::make_cast(graph.divert_output(index, 0, "_as_float32"), name, element));
+  }
+  graph.commit();
+}
+
 }  // namespace plugsmith::checks

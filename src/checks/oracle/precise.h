@@ -33,4 +33,8 @@ std::optional<onnx::FunctionProto> with_unsigned_weights(const onnx::FunctionPro
 /// Does the same to a whole model.
 void make_weights_unsigned(model::Model& model, const model::Inference& inference);
 
+/// Has each GridSample whose input and grid differ in type compute in float32, since ONNX Runtime has no such kernel.
+/// TorchScript's exporter makes float64 grids of `linspace`.
+void sample_in_one_type(model::Model& model, const model::Inference& inference);
+
 }  // namespace plugsmith::checks

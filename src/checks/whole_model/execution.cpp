@@ -73,6 +73,7 @@ Execution::Execution(model::Model model, const runtime::Plugins& plugins, const 
   round_each_result(model_, operators, Proto::BFLOAT16);
   is_narrowed_ |= options_.target && round_each_result(model_, operators, Proto::FLOAT16);
   make_weights_unsigned(model_, operators);
+  sample_in_one_type(model_, operators);
   stand_ins_.emplace(model_, operators, *options_.originals, is_excluded, python, options_.engine);
 }
 

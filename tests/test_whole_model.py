@@ -45,8 +45,10 @@ def test_a_folder_without_plugins_is_compared_at_two_shapes(shop):
 
 def test_a_float64_grid_is_compared_with_the_original(shop):
     """ONNX Runtime has no kernel for these types, and ONNX's evaluator lacks the other node."""
-    graph = """g (float[1,2,5,5] x, float[1,3,3,2] grid) => (float[1,2,1,1] y) {
-        wide = Cast <to = 11> (grid)  sampled = GridSample (x, wide)  y = GlobalLpPool (sampled) }"""
+    graph = """g (float[1,2,5,5] x, float[1,3,3,2] grid) => (float[1,2,2,2] y)
+        <float[1,5] box = {0, 0, 0, 2, 2}> {
+        wide = Cast <to = 11> (grid)  sampled = GridSample (x, wide)
+        y = MaxRoiPool <pooled_shape = [2, 2]> (sampled, box) }"""
     whole = build(shop, parse(graph, 16))["whole_model"]
     assert (whole["status"], whole["reference"]) == ("passed", "the original model")
 

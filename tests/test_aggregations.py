@@ -100,34 +100,38 @@ def test_a_volume_is_tried_at_each_disparity_and_at_two_widths(shop, flaw, is_fo
     assert bool(shop.scan(volume_by_shifts(**flaw))) == is_found
 
 
-AGGREGATION = """g (T[N,S,6] features, int32[2,2,2] sizes, int32[2,2] starts, T[N,A,3,2,2] locations,
-    T[N,A,3,2,2,2] weights) => (y, same, third) {
+AGGREGATION = """g (T[N,S,C] features, int32[2,2,2] sizes, int32[2,2] starts, T[N,A,P,2,2] locations,
+    T[N,A,P,2,2,2] weights) => (y, same, third) {
     y = SparseDrive.DeformableAggregation (features, sizes, starts, locations, weights)
     same = sparsedrivev2.DeformableAggregation (features, sizes, starts, locations, weights)
     third = custom.DeformableAttentionAggrPlugin (features, sizes, starts, locations, weights) }"""
 
 
 @FLOAT_TYPES
-def test_deformable_aggregation(shop, name, dtype, tolerance):
+@pytest.mark.parametrize("points, channels", [(3, 6), (13, 16), (101, 16)])
+def test_deformable_aggregation(shop, name, dtype, tolerance, points, channels):
     model = parse(AGGREGATION.replace("T[", f"{name}["), SparseDrive=1, sparsedrivev2=1, custom=1)
     sizes, starts = np.int32([[[4, 5], [2, 3]], [[3, 3], [1, 2]]]), np.int32([[0, 20], [26, 35]])
     features, locations, weights = rounded(
-        dtype, normal(2, 37, 6), normal(2, 9, 3, 2, 2) / 2 + 0.5, normal(2, 9, 3, 2, 2, 2)
+        dtype, normal(2, 37, channels), normal(2, 9, points, 2, 2) / 2 + 0.5, normal(2, 9, points, 2, 2, 2)
     )
     locations[0, :4, 0, 0, 0] = 0, 1, np.nan, 6e4
     is_seen = ((locations > 0) & (locations < 1)).all(-1)
     expected = 0
     for camera, level in np.ndindex(2, 2):
         (height, width), start = sizes[camera, level], starts[camera, level]
-        image = features[:, start : start + height * width].reshape(2, height, width, 6).transpose(0, 3, 1, 2)
+        image = features[:, start : start + height * width].reshape(2, height, width, -1).transpose(0, 3, 1, 2)
         x, y = np.moveaxis(np.where(is_seen[..., None], locations, -9)[:, :, :, camera] * [width, height] - 0.5, -1, 0)
-        expected += np.einsum("ncap,napc->nac", sample(image, x, y), weights[:, :, :, camera, level].repeat(3, -1))
+        shares = weights[:, :, :, camera, level].repeat(channels // 2, -1)
+        expected += np.einsum("ncap,napc->nac", sample(image, x, y), shares)
     inputs = {"features": features, "sizes": sizes, "starts": starts, "locations": locations, "weights": weights}
     assert_gives_in(dtype, tolerance, shop, model, inputs, dict.fromkeys(["y", "same", "third"], expected), "generated")
     wild = shop.run(typed(dtype, inputs) | {"sizes": sizes * 10**8, "starts": -(starts**6)})
     assert np.isfinite(wild["y"]).all()  # No index leaves the features.
     empty = inputs | {"locations": locations[:, :0], "weights": weights[:, :0]}
-    assert shop.run(typed(dtype, empty))["y"].shape == (2, 0, 6)
+    assert shop.run(typed(dtype, empty))["y"].shape == (2, 0, channels)
+    without_points = inputs | {"locations": locations[:, :, :0], "weights": weights[:, :, :0]}
+    np.testing.assert_array_equal(shop.run(typed(dtype, without_points))["y"], np.zeros((2, 9, channels)))
 
 
 @FLOAT_TYPES

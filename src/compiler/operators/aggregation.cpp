@@ -90,28 +90,44 @@ Tensors deformable_aggregation(N n) {
   require_equal({weights.shape[0]}, {features.shape[0]}, "the weights must have the features' batch");
   const Expr groups = weights.shape[5];
   require(groups > 0 && features.shape[2] % max(groups, 1) == 0, "the channels must be a multiple of the groups");
-  return {compute(features.element, features.shape.with(1, weights.shape[1]), [&](Indices i) {
-    const Expr group = i[2] / max(extent(features.shape[2] / max(groups, 1)), 1);
-    return sum(weights.shape.slice(2, 4), [&](Indices k) {
-      const Exprs point = i.slice(0, 2) + k;
-      const Exprs location = {named(as_float(n[3](point + Exprs{1})), "y"),
-                              named(as_float(n[3](point + Exprs{0})), "x")};
-      const Expr is_seen = location[0] > 0 && location[0] < 1 && location[1] > 0 && location[1] < 1;
-      return sum({select(is_seen, weights.shape[4], 0)}, [&](Indices level) {
-        Exprs extents;
-        Exprs places;
-        for (int axis = 0; axis < 2; ++axis) {
-          extents.push_back(named(as_index(clamp(n[1]({k[1], level[0], axis}), 0, kLargestSide)), "side"));
-          places.push_back(named(location[axis] * as_float(extents[axis]) - 0.5, "place"));
-        }
-        const Position start = position_in(n[2]({k[1], level[0]}), features.shape[1]);
-        const Expr sample = sample_map(places, extents, start.valid, [&](Expr y, Expr x, Expr guard) {
-          return features.padded({i[0], start.index + y * extents[1] + x, i[2]}, guard);
-        });
-        return sample * as_float(weights(point + level + Exprs{group}));
+  const Expr width = extent(features.shape[2] / max(groups, 1));
+  // The point is [image, anchor, point, camera].
+  const auto of_camera = [&](const Exprs& point, Expr group, Expr channel) {
+    const Exprs location = {named(as_float(n[3](point + Exprs{1})), "y"), named(as_float(n[3](point + Exprs{0})), "x")};
+    const Expr is_seen = location[0] > 0 && location[0] < 1 && location[1] > 0 && location[1] < 1;
+    return sum({select(is_seen, weights.shape[4], 0)}, [&](Indices level) {
+      Exprs extents;
+      Exprs places;
+      for (int axis = 0; axis < 2; ++axis) {
+        extents.push_back(named(as_index(clamp(n[1]({point[3], level[0], axis}), 0, kLargestSide)), "side"));
+        places.push_back(named(location[axis] * as_float(extents[axis]) - 0.5, "place"));
+      }
+      const Position start = position_in(n[2]({point[3], level[0]}), features.shape[1]);
+      const Expr sample = sample_map(places, extents, start.valid, [&](Expr y, Expr x, Expr guard) {
+        const Expr row = start.index + y * extents[1] + x;
+        return features({point[0], row, group * width + channel}, guard && inside({row}, {features.shape[1]}));
       });
+      return sample * as_float(weights(point + level + Exprs{group}));
     });
-  })};
+  };
+
+  // The anchors are too few to fill a GPU, so several threads take turns at each one's points.
+  constexpr int64_t kPointsOfPart = 3;
+  constexpr int64_t kMostParts = 32;
+  const Expr points = weights.shape[2];
+  const Expr parts = extent(clamp(divide_up(points, kPointsOfPart), 1, kMostParts));
+  const Exprs shape = features.shape.with(1, weights.shape[1]);
+  const Tensor partial = materialized(
+      Proto::FLOAT, shape.slice(0, 2) + Exprs{parts, groups, width},
+      [&](Indices i) {
+        return sum({divide_up(points - i[2], parts), weights.shape[3]}, [&](Indices k) {
+          return of_camera({i[0], i[1], k[0] * parts + i[2], k[1]}, i[3], i[4]);
+        });
+      },
+      "partial");
+  const Tensor joined = reshape(partial, shape.inserting(2, parts));
+  return {compute(features.element, shape,
+                  [&](Indices i) { return sum({parts}, [&](Indices k) { return joined(i.inserting(2, k[0])); }); })};
 }
 
 /// Each group has two offsets for each tap, and then its weights. Taps run down the window's columns.

@@ -119,13 +119,8 @@ std::vector<NodeId> Graph::origins(NodeId id) const {
 }
 
 std::vector<const Scope*> Graph::bodies(size_t site) const {
-  std::vector<const Scope*> found;
-  for (const Scope& scope : scopes()) {
-    if (scope.outer != nullptr && scope.owner == site) {
-      found.push_back(&scope);
-    }
-  }
-  return found;
+  const auto found = inferred().bodies.find(site);
+  return found != inferred().bodies.end() ? found->second : std::vector<const Scope*>();
 }
 
 size_t Graph::end_of(size_t site) const {
@@ -150,7 +145,10 @@ const Graph::Inferred& Graph::inferred() const {
 void Graph::collect(const onnx::GraphProto& graph, const Scope* outer, Inferred& inferred) const {
   Scope& scope = inferred.scopes.emplace_back();
   scope.outer = outer;
-  scope.owner = outer != nullptr ? outer->sites.back() : 0;
+  if (outer != nullptr) {
+    scope.owner = outer->sites.back();
+    inferred.bodies[scope.owner].push_back(&scope);
+  }
   scope.graph = &graph;
   scope.opsets = &inferred.model.opset_import();
   scope.all_sites_ = &inferred.sites;

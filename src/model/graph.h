@@ -209,6 +209,7 @@ class Graph {
     std::deque<onnx::TensorProto> constants;
     std::deque<Scope> scopes;
     std::vector<Site> sites;
+    std::unordered_map<size_t, std::vector<const Scope*>> bodies;  ///< By their owners
   };
 
   /// What editing needs to know of a scope.

@@ -196,8 +196,9 @@ class RegionFormer {
   }
 
   compiler::Region region_of(const Sites& sites, bool repeats) const {
+    const std::set<size_t> none;  // A temporary in its place would have the condition copy the members.
     compiler::Region region =
-        outline(scope_, sites, {options_.target, !options_.portable, repeats}, repeats ? members_ : std::set<size_t>());
+        outline(scope_, sites, {options_.target, !options_.portable, repeats}, repeats ? members_ : none);
     if (options_.optimize) {
       mark_quantized_ports(region, scope_);
     }

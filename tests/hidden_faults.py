@@ -1,4 +1,4 @@
-"""Long models with one node in them that TensorRT 8.6 computes wrongly, for the simulated TensorRT and the real one."""
+"""Models with one node that TensorRT 8.6 computes wrongly or cannot build, for the simulated one and the real one."""
 
 import numpy as np
 from onnx import numpy_helper
@@ -52,3 +52,24 @@ def hide(body, before=311, after=200, dtype=np.float32, opset=18):
         value = WEIGHTS[name].astype(dtype) if WEIGHTS[name].dtype == np.float32 else WEIGHTS[name]
         model.graph.initializer.append(numpy_helper.from_array(value, name))
     return model
+
+
+def sized_by_reals(reduction="ReduceMax", keepdims=1):
+    """It pads to a square, or crops to one. TensorRT 8.6 fails at the norm, long after the cause."""
+    return parse(
+        f"""g (float[H,W,8] x) => (float[?,?,8] y)
+        <int64[2] planes = {{0, 1}}, int64[3] before = {{0, 0, 0}}, int64[1] none = {{0}},
+            float[8] scale = {{1, 2, 3, 4, 5, 6, 7, 8}}> {{
+        shape = Shape (x)  extents = Gather (shape, planes)  reals = Cast <to = 1> (extents)
+        [extreme] side = {reduction} <keepdims = {keepdims}> (reals)
+        whole = Cast <to = 7> (side)  after = Sub (whole, extents)  pads = Concat <axis = 0> (before, after, none)
+        square = Pad (x, pads)  y = LayerNormalization (square, scale, scale) }}""",
+        17,
+    )
+
+
+IMAGES = [{"x": np.random.default_rng(0).standard_normal((*extents, 8), np.float32)} for extents in ((3, 5), (7, 6))]
+
+QUANTIZED_VECTOR = """g (float[N] x) => (float[N] y) <float scale = {0.25}, int8 zero = {0}> {
+    scaled = Mul (x, scale)  q = QuantizeLinear (scaled, scale, zero)  [real] r = DequantizeLinear (q, scale, zero)
+    y = Relu (r) }"""

@@ -112,6 +112,18 @@ def test_the_other_operators_on_integers(shop):
     build_without_library(shop, graph_of(nodes, inputs, constants, dynamic=["x"]), inputs, tolerance=1e-4)
 
 
+@pytest.mark.parametrize("reader, stays_int8", [("Relu", False), ("MatMul", True)])
+def test_an_unsigned_input_is_only_quantized_again_for_a_product(shop, reader, stays_int8):
+    nodes = [
+        node("DequantizeLinear", "x scale middle", "real"),
+        node("Transpose", "real", "moved"),
+        node(reader, "real moved" if reader == "MatMul" else "moved"),
+    ]
+    inputs = {"x": RANDOM.integers(256, size=(3, 5), dtype=np.uint8)}
+    build_without_library(shop, graph_of(nodes, inputs, {"scale": np.float32(0.25), "middle": np.uint8(128)}), inputs)
+    assert ("QuantizeLinear" in types_in(shop.rewired)) == stays_int8
+
+
 def block_product(depth, bits, zero_points, dtype="float32", rows=6, opset=17):
     blocks = -(-depth // 32)
     constants = {

@@ -7,7 +7,8 @@ import onnx
 import pytest
 
 import real_tensorrt
-from rewriting import build_without_library
+from hidden_faults import IMAGES, QUANTIZED_VECTOR, sized_by_reals
+from rewriting import build_without_library, types_in
 from support import DEVICE, LIBRARY, ROOT, Workshop, assert_close, json_of, onnxruntime_outputs, parse, plugsmith
 
 STANDARD = """
@@ -129,6 +130,29 @@ def test_a_boolean_constant_leaves_through_a_copy(shop, body):
     model = parse(f"g (float[2] x) => (bool y, float[2] z) {body}  z = Relu (x) }}", 18)
     assert build_without_library(shop, model, {"x": np.float32([-1, 2])}, flags=["--trt", "8.6"])["rewritten"]
     assert [node.op_type for node in shop.rewired.graph.node if "y" in node.output] == ["Identity"]
+
+
+@pytest.mark.parametrize("reduction", ["ReduceMax", "ReduceMin"])
+@pytest.mark.parametrize("keepdims", [0, 1])
+def test_no_size_comes_from_a_reduction_of_reals(shop, reduction, keepdims):
+    model = sized_by_reals(reduction, keepdims)
+    assert build_without_library(shop, model, *IMAGES, flags=["--trt", "8.6"])["rewritten"] == ["extreme"]
+    assert reduction not in types_in(shop.rewired)
+    assert shop.scan(model, "--trt", "10.3") == []
+
+
+def test_a_reduction_of_fixed_sizes_stays(shop):
+    model = sized_by_reals()
+    model.graph.input[0].CopyFrom(onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [3, 5, 8]))
+    assert shop.scan(model, "--trt", "8.6") == []
+
+
+def test_a_vector_is_quantized_on_reals(shop):
+    inputs = {"x": np.float32([-300, -1, 0.4, 0.6, 17.2, 300])}
+    assert build_without_library(shop, QUANTIZED_VECTOR, inputs, flags=["--trt", "8.6"])["rewritten"]
+    assert "QuantizeLinear" not in types_in(shop.rewired)
+    assert shop.scan(QUANTIZED_VECTOR, "--trt", "10.3") == []
+    assert shop.scan(QUANTIZED_VECTOR.replace("[N]", "[N,3]"), "--trt", "8.6") == []
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ namespace plugsmith::compiler {
 struct Region {
   model::Nodes nodes;  ///< Those that stand for the user's have names. The others give constants and shapes.
   model::Opsets opsets;
-  std::vector<op::Port> inputs;
-  std::vector<op::Port> outputs;  ///< Their types are what the model declares, which may be nothing.
-  bool has_int64 = true;          ///< Whether the target has, which decides the carriers
-  bool pads_channels = false;     ///< Whether the channels of a channel-last port may be no whole vectors
+  std::vector<op::Port> inputs = {};
+  std::vector<op::Port> outputs = {};  ///< Their types are what the model declares, which may be nothing.
+  bool has_int64 = true;               ///< Whether the target has, which decides the carriers
+  bool pads_channels = false;          ///< Whether the channels of a channel-last port may be no whole vectors
 
   // Each gives the port, which is plain.
   op::Port& add_input(const std::string& tensor, const onnx::TypeProto& type);

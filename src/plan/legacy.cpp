@@ -217,6 +217,43 @@ bool carries_dynamic_planes(const Site& loop) {
   return false;
 }
 
+/// As torchvision's detectors find the size of a batch. Other arithmetic on real sizes does no harm.
+bool reduces_real_sizes(const Site& site) {
+  const model::Extents extents = site.input(0).type.extents();
+  const bool is_short_vector = extents.size() == 1 && extents[0] > 0 && extents[0] <= kMaxRank;
+  const auto is_dynamic = [](const onnx::ValueInfoProto& input) {
+    return model::Type(&input.type()).has_dynamic_extent();
+  };
+  return is_short_vector && model::is_float(site.input(0).type.element()) &&
+         std::ranges::any_of(target::conditions::main_graph(site).input(), is_dynamic) &&
+         site.scope->makes_shape(site.scope->producer(site.node->output(0)).value()) &&
+         site.opset >= model::Writer::kOldestOpset;
+}
+
+void compare_in_turn(Graph& graph, size_t index, const Site& site) {
+  model::Writer writer = graph.writer(index);
+  const model::Value x = writer.tensor(site.node->input(0), site.input(0).type.element());
+  const bool keeps_axis = model::int_attribute(*site.node, "keepdims", 1) != 0;
+  const auto element = [&](int64_t at) { return gather(x, keeps_axis ? writer.integers({at}) : writer.integer(at)); };
+  model::Value extreme = element(0);
+  for (int64_t at = 1; at < site.input(0).type.extents()[0]; ++at) {
+    extreme = site.node->op_type() == "ReduceMax" ? maximum(extreme, element(at)) : minimum(extreme, element(at));
+  }
+  writer.give(extreme, site.node->output(0));
+  if (model::has_input(*site.node, 1)) {
+    graph.may_drop(site.node->input(1));
+  }
+  graph.add(index, writer);
+  graph.remove(index);
+}
+
+/// rewrite_quantization computes such a pair on reals.
+bool quantizes_vector(const Site& site) {
+  const model::Scope::Tensor& integers = site.input(0);
+  return integers.producer != nullptr && model::is_standard(*integers.producer, "QuantizeLinear") &&
+         !integers.is_static && integers.type.rank().value_or(2) < 2;
+}
+
 struct LegacyRule {
   std::string_view op_types;  ///< "*" for all
   Verdict verdict;
@@ -234,6 +271,7 @@ const LegacyRule kLegacyRules[] = {
     {"*", Verdict::kRefused, "takes no size from a loop's values, or from an input that is not int32 or int64,", is_sized_by_data},
     {"Constant", Verdict::kWrong, "reads value_int and value_ints as reals", lists_integers, store_as_tensor, "to a tensor"},
     {"Constant", Verdict::kRefused, "has no boolean constant as an output", gives_booleans_out, give_copy, "to give a copy"},
+    {"DequantizeLinear", Verdict::kRefused, "has no elementwise layers for int8 vectors", quantizes_vector},
     {"Dropout", Verdict::kRefused, "renames the input of a Dropout with a mask", passes_model_input_on, read_copy, "to read a copy"},
     {"Loop", Verdict::kRefused, "builds no loop that carries images of a dynamic size", carries_dynamic_planes},
     {"Pad", Verdict::kRefused, "takes no axes for Pad", [](const Site& s) { return model::has_input(*s.node, 3); }},
@@ -242,6 +280,8 @@ const LegacyRule kLegacyRules[] = {
     {"ReduceMean", Verdict::kWrong, "ignores the axes input of opset 18", is_mean_of_reals, divide_sum, "to ReduceSum and Div"},
     {"ReduceL1 ReduceL2 ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSumSquare",
      Verdict::kWrong, "ignores the axes input of opset 18", loses_axes},
+    {"ReduceMax ReduceMin", Verdict::kRefused, "fuses no layers whose sizes come from a reduction of reals", reduces_real_sizes,
+     compare_in_turn, "to compare the elements in turn"},
     {"Reshape", Verdict::kRefused, "cannot infer an extent of an empty tensor", infers_extent_of_empty_tensor, spell_out_extent,
      "with all its extents"},
     {"Resize", Verdict::kWrong, "ignores Resize's axes", [](const Site& s) { return model::find_attribute(*s.node, "axes") != nullptr; }},

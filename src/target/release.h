@@ -29,6 +29,10 @@ struct Target {
   bool is_legacy() const { return lacks({10, 0}); }
 
   bool has_int64() const { return !is_legacy(); }
+  bool has_int8_vectors() const { return !is_legacy(); }
+
+  /// Whether its builder has the preview feature kFASTER_DYNAMIC_SHAPES_0805, and has it on by default.
+  bool previews_faster_dynamic_shapes() const { return is_legacy() && !lacks({8, 6}); }
 
   // What a plugin can have, and where it can stand
   bool has_shape_inputs() const { return !is_legacy(); }
@@ -47,5 +51,8 @@ constexpr std::string_view kFloat32Key = "plugsmith.float32";
 /// The metadata of a model whose quantized layers are computed on reals. TF32 would move some activations to their
 /// neighbouring integers, and those steps add up over the layers.
 constexpr std::string_view kNoTf32Key = "plugsmith.no_tf32";
+
+/// The metadata of a model that TensorRT only builds with that preview feature off.
+constexpr std::string_view kNoFasterDynamicShapesKey = "plugsmith.no_faster_dynamic_shapes";
 
 }  // namespace plugsmith::target

@@ -3,8 +3,10 @@
 import shutil
 
 import numpy as np
+import pytest
 from deployment import QUICK, assert_engine_is_right, build_engine
 
+from hidden_faults import IMAGES, QUANTIZED_VECTOR, sized_by_reals
 from support import WARP, json_of, onnxruntime_outputs, parse, warp_inputs
 
 RANDOM = np.random.default_rng(0)
@@ -58,6 +60,17 @@ def test_boolean_constants_as_outputs(shop):
     graph = """g (float[N] x) => (float[N] y, bool[2] stored, bool made) <bool[2] stored = {1, 0}> {
         y = Relu (x)  made = Constant <value = bool {1}> () }"""
     assert_agrees_with_onnxruntime(shop, graph, [{"x": RANDOM.standard_normal(n, np.float32)} for n in (2, 3)])
+
+
+@pytest.mark.parametrize("reduction, keepdims", [("ReduceMax", 0), ("ReduceMin", 1)])
+def test_a_size_from_a_reduction_of_reals(shop, reduction, keepdims):
+    report = assert_agrees_with_onnxruntime(shop, sized_by_reals(reduction, keepdims), IMAGES)
+    assert report["healing"]["builds"] == 1
+
+
+def test_a_quantized_vector(shop):
+    cases = [{"x": 50 * RANDOM.standard_normal(n, np.float32)} for n in (4, 9)]
+    assert assert_agrees_with_onnxruntime(shop, QUANTIZED_VECTOR, cases)["healing"]["builds"] == 1
 
 
 def test_a_plugin_in_a_branch(shop):

@@ -38,6 +38,25 @@ bool all_are(const model::Array& values, const std::function<bool(double)>& test
   return true;
 }
 
+/// Whether a convolution or a product reads the tensor, behind any nodes that move it. A function may hold one.
+bool reaches_product(const model::Scope& scope, const std::string& tensor) {
+  std::set<size_t> seen;
+  for (std::vector<std::string> pending = {tensor}; !pending.empty();) {
+    const std::string name = std::move(pending.back());
+    pending.pop_back();
+    for (const size_t reader : scope.readers(name)) {
+      const onnx::NodeProto& node = *scope.site(reader).node;
+      if (is_product(node) || !model::is_standard(node.domain())) {
+        return true;
+      }
+      if ((only_moves(node) || model::is_standard(node, "Concat")) && seen.insert(reader).second) {
+        pending.insert(pending.end(), node.output().begin(), node.output().end());
+      }
+    }
+  }
+  return false;
+}
+
 /// The scale and the zero point of a QuantizeLinear or a DequantizeLinear.
 class Parameters {
  public:
@@ -327,7 +346,8 @@ class Quantization {
         const Value x = value(source->input(0));
         const bool is_pair = before == parameters && parameters.is_8_bit() && parameters.block == 0 &&
                              x.element == parameters.scales->element;
-        if (is_pair && (parameters.is_symmetric() || requantizes(parameters))) {
+        const bool has_layers = round_.target().has_int8_vectors() || site().input(0).type.rank().value_or(2) >= 2;
+        if (is_pair && has_layers && (parameters.is_symmetric() || requantizes(parameters))) {
           return signed_pair(parameters.is_symmetric() ? x : within_range(x, parameters), symmetric_scales(parameters),
                              parameters);
         }
@@ -341,6 +361,9 @@ class Quantization {
     Value reals = from_levels(as_reals(name), parameters);
     if (!parameters.is_8_bit() || parameters.block > 0 || !(parameters.is_symmetric() || requantizes(parameters))) {
       return reals;
+    }
+    if (!reaches_product(*site().scope, site().node->output(0))) {
+      return reals;  // Quantizing them again only serves a layer that runs in int8.
     }
     keeps_integers_ = true;
     return signed_pair(cast(reals, parameters.scales->element), symmetric_scales(parameters), parameters);

@@ -6,8 +6,14 @@ Its engines run node by node, in ONNX's reference evaluator and in the emulator'
 - With the builder's fp16 flag, each layer that is not held to float32 rounds its inputs and its outputs to float16.
 - It keeps a float16 MatMul's running sum in float16.
 - Made up: a Sin that is fused with a MatMul before it, even across a Softsign, is a Cos. So is an Atan in float16.
+
+Its builder refuses a model, without naming the node:
+
+- As TensorRT 8.6 does, for int8 without quantized layers, and with faster dynamic shapes for a ReduceMax before a Cast.
+- Made up: for an Acosh.
 """
 
+import itertools
 import json
 import os
 import pickle
@@ -38,7 +44,13 @@ def describe(**_):
 
 
 def build(model, path, _timing_cache, *_libraries, **settings):
-    Path(path).write_bytes(pickle.dumps((onnx.load(model), settings)))
+    model = onnx.load(model)
+    types = [node.op_type for node in model.graph.node]
+    if settings["int8"] and "DequantizeLinear" not in types:
+        raise RuntimeError("Calibration failure occurred with no scaling factors detected")
+    if (settings["faster_dynamic_shapes"] and ("ReduceMax", "Cast") in itertools.pairwise(types)) or "Acosh" in types:
+        raise RuntimeError("Could not find any implementation for node {ForeignNode[...]}")
+    Path(path).write_bytes(pickle.dumps((model, settings)))
 
 
 class Engine:

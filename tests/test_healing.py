@@ -1,4 +1,4 @@
-"""`build` asks the installed TensorRT, here TensorRT-RTX, and mends what that refuses."""
+"""`build` asks the installed TensorRT, here TensorRT-RTX or a simulated 8.6, and mends what that refuses."""
 
 import json
 import math
@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import real_tensorrt
+import simulated_tensorrt
+from hidden_faults import IMAGES, sized_by_reals
 from support import GENERATED, contents, error_of, json_of, parse, plugsmith
 
 INPUTS = {"x": np.random.default_rng(0).standard_normal((2, 3, 3), np.float32)}
@@ -113,6 +115,32 @@ def test_what_the_parser_says_twice_without_a_name_holds_for_the_whole_type(shop
     report = build(shop, model, "--input", shop.npz(INPUTS), env=environment)
     assert [op_type for _, op_type in blamed_in(report)] == ["Erf"] * 6
     assert report["healing"]["builds"] <= 3 + 2 * math.ceil(math.log2(62))
+
+
+def test_parts_without_quantized_layers_are_built_without_int8(shop):
+    steps = {
+        "at5": "Acosh ({})",
+        "at10": "QuantizeLinear ({}, scale, zero)",
+        "at11": "DequantizeLinear ({}, scale, zero)",
+    }
+    model = chain(12, **steps).replace("int64 axis = {1}", "float scale = {0.25}, int8 zero = {0}")
+    flags = ["--trt", "8.6", "--no-check", "--input", shop.npz(INPUTS)]
+    report = build(shop, parse(model, 17), *flags, env=simulated_tensorrt.environment(shop.folder, "8.6.1"))
+    assert (report["healing"]["status"], blamed_in(report)) == ("accepted", [("t6", "Acosh")])
+
+
+def test_a_fusion_that_tensorrt_8_cannot_compile_is_built_without_its_preview(shop):
+    flag = " --preview=-fasterDynamicShapes0805"
+    flags = ["--without-tables", "--input", shop.npz(IMAGES[0]), "--max-shapes", "x:7x6x8"]
+    environment = simulated_tensorrt.environment(shop.folder, "8.6.1")
+    report = build(shop, sized_by_reals(), "--trt", "8.6", *flags, env=environment)
+    assert (report["healing"]["faster_dynamic_shapes"], report["healing"]["builds"]) == (False, 3)
+    assert (blamed_in(report), report["engine"]["status"]) == ([], "passed")
+    assert flag in (shop.out / "README.md").read_text()
+
+    for release in ("8.6", "10.3"):
+        build(shop, sized_by_reals(), "--trt", release, *flags, "--replay", shop.out, env={})
+        assert (flag in (shop.out / "README.md").read_text()) == (release == "8.6")
 
 
 def test_what_only_tensorrt_rtx_lacks_is_left_alone(shop):

@@ -209,6 +209,8 @@ def configure(trt: Any, network: Any, config: Any, settings: dict[str, Any]) -> 
             config.set_flag(getattr(trt.BuilderFlag, flag.upper()))
     if not settings["tf32"]:
         config.clear_flag(trt.BuilderFlag.TF32)
+    if not settings["faster_dynamic_shapes"]:
+        config.set_preview_feature(trt.PreviewFeature.FASTER_DYNAMIC_SHAPES_0805, False)
     if settings["float32_layers"]:
         keep_in_float32(trt, network, config, set(settings["float32_layers"]))
     if settings["describes_layers"]:

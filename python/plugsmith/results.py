@@ -157,6 +157,7 @@ class Healing:
     reason: str | None
     builds: int
     blamed: tuple[Blame, ...]
+    faster_dynamic_shapes: bool
     wrong_results: tuple[WrongResult, ...]
     log: Path | None
 

@@ -9,7 +9,7 @@
 namespace plugsmith::checks {
 
 /// Puts a model before TensorRT. Gives nothing if that takes it.
-using AskTensorRt = std::function<std::optional<runtime::Refusal>(const model::Model&)>;
+using AskTensorRt = std::function<std::optional<runtime::Refusal>(model::Model)>;
 
 struct Culprit {
   size_t site;

@@ -32,7 +32,7 @@ int build(const Arguments& arguments) {
   pipeline::OutputFolder folder(arguments.output, arguments, how);
   const pipeline::Built built = pipeline::build(arguments.subject, folder, arguments, how);
   const checks::Result& checked = built.checked;
-  std::string text = report::plan_text(built.plan) + built.healing.text(built.plan.options.blames, arguments.output) +
+  std::string text = report::plan_text(built.plan) + built.healing.text(built.plan.options, arguments.output) +
                      built.optimization.text() + report::check_text(checked);
   text +=
       folder.is_written()

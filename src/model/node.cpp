@@ -77,21 +77,6 @@ void import_opset(Opsets& opsets, const std::string& domain, int version) {
   }
 }
 
-const std::string* find_metadata(const onnx::NodeProto& node, std::string_view key) {
-  for (const auto& entry : node.metadata_props()) {
-    if (entry.key() == key) {
-      return &entry.value();
-    }
-  }
-  return nullptr;
-}
-
-void add_metadata(onnx::NodeProto& node, std::string_view key, const std::string& value) {
-  onnx::StringStringEntryProto& entry = *node.add_metadata_props();
-  entry.set_key(std::string(key));
-  entry.set_value(value);
-}
-
 std::string label_of(const onnx::NodeProto& node) {
   if (const std::string* original = find_metadata(node, kLabelKey)) {
     return *original;

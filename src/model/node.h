@@ -53,10 +53,23 @@ Error error_at(const onnx::NodeProto& node, fmt::format_string<Arguments...> for
   return Error("{}: {}", place_of(node), fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
-/// The value of a metadata entry, or nothing.
-const std::string* find_metadata(const onnx::NodeProto& node, std::string_view key);
+/// The value of a node's or a model's metadata entry, or nothing.
+template <typename Owner>
+const std::string* find_metadata(const Owner& owner, std::string_view key) {
+  for (const onnx::StringStringEntryProto& entry : owner.metadata_props()) {
+    if (entry.key() == key) {
+      return &entry.value();
+    }
+  }
+  return nullptr;
+}
 
-void add_metadata(onnx::NodeProto& node, std::string_view key, const std::string& value);
+template <typename Owner>
+void add_metadata(Owner& owner, std::string_view key, const std::string& value) {
+  onnx::StringStringEntryProto& entry = *owner.add_metadata_props();
+  entry.set_key(std::string(key));
+  entry.set_value(value);
+}
 
 /// The metadata that an inlined node keeps: the function that it came from, and its label there.
 constexpr std::string_view kFunctionKey = "plugsmith.function";

@@ -97,7 +97,7 @@ fs::path EngineTrials::compile(const Candidate& candidate) {
   }
 }
 
-std::optional<runtime::Refusal> EngineTrials::build(Candidate& candidate, const model::Model* part) {
+std::optional<runtime::Refusal> EngineTrials::build(Candidate& candidate, model::Model* part) {
   const checks::Subject& subject = candidate.whole.subject;
   runtime::Network network = checks::network_of(subject);
   if (part != nullptr) {
@@ -105,8 +105,9 @@ std::optional<runtime::Refusal> EngineTrials::build(Candidate& candidate, const 
     write_file(network.model, part->proto.SerializeAsString());
   }
   const checks::EngineSettings& engine = candidate.engine;
-  const runtime::BuilderFlags flags = runtime::BuilderFlags::choose(subject.model, subject.registry.operators,
-                                                                    installation().release(), engine.precision);
+  // A part has flags of its own: with int8 but no quantized layer, TensorRT asks for a calibration.
+  const runtime::BuilderFlags flags = runtime::BuilderFlags::choose(
+      part != nullptr ? *part : subject.model, subject.registry.operators, installation().release(), engine.precision);
   try {
     tensorrt_.build(network, candidate.profile.value(), flags, engine.effort, engine.file);
     return std::nullopt;

@@ -41,8 +41,8 @@ class EngineTrials {
   plan::Plan plan(const plan::Options& wanted) const;
   std::unique_ptr<Candidate> prepare(plan::Plan plan);
 
-  /// Gives nothing if TensorRT builds it. A part of the candidate's model may stand for the whole.
-  std::optional<runtime::Refusal> build(Candidate& candidate, const model::Model* part = nullptr);
+  /// Gives nothing if TensorRT builds it. A part or a variant of the candidate's model may stand for it.
+  std::optional<runtime::Refusal> build(Candidate& candidate, model::Model* part = nullptr);
 
   /// These two need the engine. `checked` says how the plugins fared by themselves.
   checks::OutputCheck compare(Candidate& candidate, const checks::Result& checked);

@@ -73,7 +73,7 @@ void Healer::mend_refusals() {
   trials_.tensorrt().unload_builder();
 }
 
-/// One round. If TensorRT refuses the model, the next one has more blames.
+/// One round. If TensorRT refuses the model, the next one has more to go by.
 bool Healer::is_accepted() {
   plan::Options wanted = wanted_;
   wanted.blames.insert(wanted.blames.end(), stand_ins_.begin(), stand_ins_.end());
@@ -89,7 +89,11 @@ bool Healer::is_accepted() {
                    only_parses ? "parse" : "build"));
   last_refusal_ = ask(*candidate);
   if (last_refusal_) {
-    blame_refusal(*candidate);
+    if (builds_without_preview(*candidate)) {
+      wanted_.faster_dynamic_shapes = false;
+    } else {
+      blame_refusal(*candidate);
+    }
     return false;
   }
   result_.status = only_parses ? "parsed" : "accepted";
@@ -101,7 +105,7 @@ bool Healer::is_accepted() {
   return true;
 }
 
-std::optional<runtime::Refusal> Healer::ask(Candidate& candidate, const model::Model* part) {
+std::optional<runtime::Refusal> Healer::ask(Candidate& candidate, model::Model* part) {
   const int seconds = trials_.options().heal_seconds;
   if (last_refusal_ && first_refusal_ && Clock::now() - *first_refusal_ > std::chrono::seconds(seconds)) {
     throw Unmended(
@@ -115,9 +119,24 @@ std::optional<runtime::Refusal> Healer::ask(Candidate& candidate, const model::M
   return refusal;
 }
 
+/// With faster dynamic shapes, TensorRT 8.6 fuses long runs of layers that it may then fail to compile. The cause can
+/// lie far before them, in the making of a size, where bisection does not find it.
+bool Healer::builds_without_preview(Candidate& candidate) {
+  const bool is_of_fusion = std::string_view(last_refusal_.value().what()).find("{ForeignNode[") != std::string::npos;
+  const bool is_dynamic = !candidate.profile.value().trtexec_flags().empty();
+  if (!is_of_fusion || !is_dynamic || !wanted_.faster_dynamic_shapes ||
+      !wanted_.target.previews_faster_dynamic_shapes()) {
+    return false;
+  }
+  note("  trying it without the preview feature fasterDynamicShapes0805");
+  model::Model marked = candidate.rewired.model;
+  model::add_metadata(marked.proto, target::kNoFasterDynamicShapesKey, "1");
+  return !ask(candidate, &marked);
+}
+
 void Healer::blame_refusal(Candidate& candidate) {
   const runtime::Refusal& refusal = last_refusal_.value();
-  const auto ask_of_part = [&](const model::Model& part) {
+  const auto ask_of_part = [&](model::Model part) {
     note(fmt::format("  trying {} of its {} nodes", part.proto.graph().node_size(),
                      candidate.rewired.model.proto.graph().node_size()));
     return ask(candidate, &part);

@@ -13,7 +13,7 @@ namespace plugsmith::pipeline {
 
 class Healer {
  public:
-  /// It adds to the blames of `wanted`. Both must outlive it.
+  /// It adds what it learns to `wanted`. Both must outlive it.
   Healer(EngineTrials& trials, plan::Options& wanted) : trials_(trials), wanted_(wanted) {}
 
   /// Until TensorRT builds the model. It does nothing if there is no builder.
@@ -32,7 +32,8 @@ class Healer {
 
  private:
   bool is_accepted();
-  std::optional<runtime::Refusal> ask(Candidate& candidate, const model::Model* part = nullptr);
+  std::optional<runtime::Refusal> ask(Candidate& candidate, model::Model* part = nullptr);
+  bool builds_without_preview(Candidate& candidate);
   void blame_refusal(Candidate& candidate);
   std::vector<size_t> nodes_refused_alike(const Candidate& candidate, const checks::Culprit& culprit);
   bool cure(const checks::WrongLayers& wrong, const std::string& reason);

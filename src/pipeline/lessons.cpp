@@ -26,12 +26,12 @@ plan::Blame blame_in(const Json& json) {
 
 }  // namespace
 
-Json Healing::json(const std::vector<plan::Blame>& blames) const {
-  if (status.empty() && blames.empty()) {
+Json Healing::json(const plan::Options& learned) const {
+  if (status.empty() && learned.blames.empty() && learned.faster_dynamic_shapes) {
     return {};
   }
   Json blamed = Json::array();
-  for (const plan::Blame& blame : blames) {
+  for (const plan::Blame& blame : learned.blames) {
     blamed.push_back({{"node", blame.node},
                       {"op_type", blame.op_type},
                       {"verdict", target::name_of(blame.verdict)},
@@ -50,11 +50,12 @@ Json Healing::json(const std::vector<plan::Blame>& blames) const {
           {"reason", or_null(reason)},
           {"builds", builds},
           {"blamed", blamed},
+          {"faster_dynamic_shapes", learned.faster_dynamic_shapes},
           {"wrong_results", faults},
           {"log", or_null(log)}};
 }
 
-std::string Healing::text(const std::vector<plan::Blame>& blames, const fs::path& folder) const {
+std::string Healing::text(const plan::Options& learned, const fs::path& folder) const {
   std::string text;
   if (status == "skipped") {
     text = fmt::format("{} was not asked: {}.\n", tensorrt, reason);
@@ -62,8 +63,10 @@ std::string Healing::text(const std::vector<plan::Blame>& blames, const fs::path
     text = fmt::format("{} parses the model, but {}.\n", tensorrt, reason);
   } else if (status == "accepted") {
     const std::string after = fmt::format(", after {} that it refused or got wrong, in {}",
-                                          count_of(blames.size(), "node"), count_of(builds, "build"));
-    text = fmt::format("{} builds the model{}.\n", tensorrt, blames.empty() ? "" : after);
+                                          count_of(learned.blames.size(), "node"), count_of(builds, "build"));
+    text = fmt::format("{} builds the model{}{}.\n", tensorrt,
+                       learned.faster_dynamic_shapes ? "" : " only without its preview of faster dynamic shapes",
+                       learned.blames.empty() ? "" : after);
   }
   for (size_t index = 0; index < wrong_results.size(); ++index) {
     if (wrong_results[index].reproducer) {
@@ -122,6 +125,7 @@ Optimization replay(const fs::path& path, plan::Options& wanted) {
     const Json report = Json::parse(text);
     if (const Json& healing = report.at("healing"); !healing.is_null()) {
       std::ranges::transform(healing.at("blamed"), std::back_inserter(wanted.blames), blame_in);
+      wanted.faster_dynamic_shapes = healing.value("faster_dynamic_shapes", true);
     }
     if (const Json& stored = report.at("optimization"); !stored.is_null() && wanted.optimize) {
       optimization = {{}, number_in(stored.at("us")), number_in(stored.at("plain_us"))};

@@ -28,8 +28,8 @@ struct Healing {
   bool has_died = false;  ///< In the end TensorRT crashed, hung or ran out of memory.
   std::string log = {};   ///< A file with what TensorRT printed when it refused
 
-  Json json(const std::vector<plan::Blame>& blames) const;
-  std::string text(const std::vector<plan::Blame>& blames, const fs::path& folder) const;
+  Json json(const plan::Options& learned) const;
+  std::string text(const plan::Options& learned, const fs::path& folder) const;
 };
 
 /// The nodes that --optimize gives one tuned plugin, at the same shapes.

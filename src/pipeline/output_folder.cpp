@@ -127,7 +127,7 @@ void OutputFolder::make_report(const Built& built, const runtime::Profile& profi
   const char* precision = options_.fp16 ? "fp16" : "bf16";
   report_ = report::build_json(built.plan, built.plugins, built.checked, built.status == 0);
   report_.update({{"namespace", built.name_space},
-                  {"healing", built.healing.json(built.plan.options.blames)},
+                  {"healing", built.healing.json(built.plan.options)},
                   {"optimization", built.optimization.json()},
                   {"architectures", devices_.has_gpu_library ? Json(devices_.architectures) : Json::array()},
                   {"shapes", shape_flags(options_)},

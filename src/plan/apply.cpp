@@ -195,9 +195,10 @@ Rewired apply(model::Model model, const Plan& plan, const op::Operators& operato
   Splicer(graph, plan.options.target, naming, result).splice(calls);
   complete_declarations(graph);
   if (plan.quantized.lost > 0) {
-    onnx::StringStringEntryProto& entry = *result.model.proto.add_metadata_props();
-    entry.set_key(std::string(target::kNoTf32Key));
-    entry.set_value("1");
+    model::add_metadata(result.model.proto, target::kNoTf32Key, "1");
+  }
+  if (!plan.options.faster_dynamic_shapes) {
+    model::add_metadata(result.model.proto, target::kNoFasterDynamicShapesKey, "1");
   }
   return result;
 }

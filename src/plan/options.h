@@ -48,6 +48,7 @@ struct Options {
 
   std::set<std::string> declined = {};  ///< The labels of nodes that `optimize` passes over
   std::vector<Blame> blames = {};
+  bool faster_dynamic_shapes = true;  ///< Whether TensorRT 8.6 may keep that preview feature on
   bool uses_tables = true;  ///< Without them, the user's nodes count as native until they are blamed. It is for tests.
 
   std::vector<InputShapes> likely_shapes = {};  ///< Some that the engine must take

@@ -53,9 +53,7 @@ void store_original(model::Model original, const model::Model& rewired, const fs
       tensor = model::tensor_of(model::Array::zeros(model::element_of(tensor), {0}), tensor.name());
     }
   }
-  onnx::StringStringEntryProto& entry = *original.proto.add_metadata_props();
-  entry.set_key(std::string(kSharedKey));
-  entry.set_value(dump(shared));
+  model::add_metadata(original.proto, kSharedKey, dump(shared));
   model::save(original, folder / kOriginalGraphFile);
 }
 

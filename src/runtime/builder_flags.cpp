@@ -11,13 +11,14 @@ BuilderFlags BuilderFlags::choose(model::Model& model, const model::Inference& i
                                   Precision lowered) {
   const bool has_strong_typing = !target.lacks({10, 0});
   const bool has_weak_typing = target.lacks({11, 0});
-  const bool tf32 =
-      std::ranges::count(model.proto.metadata_props(), target::kNoTf32Key, &onnx::StringStringEntryProto::key) == 0;
+  const bool tf32 = model::find_metadata(model.proto, target::kNoTf32Key) == nullptr;
   if (has_strong_typing && (lowered == Precision::kTf32 || !has_weak_typing)) {
     return {.strongly_typed = true, .tf32 = tf32};
   }
   // A weakly typed network only has these types if it is asked for them.
   BuilderFlags flags{.fp16 = lowered == Precision::kFloat16, .bf16 = lowered == Precision::kBfloat16, .tf32 = tf32};
+  flags.faster_dynamic_shapes = !target.previews_faster_dynamic_shapes() ||
+                                model::find_metadata(model.proto, target::kNoFasterDynamicShapesKey) == nullptr;
   model::Model flat{model::without_weights(model), model.path};
   model::inline_all_functions(flat.proto);
   const model::Graph graph(flat, inference);
@@ -47,6 +48,7 @@ Precision BuilderFlags::precision() const {
 std::string BuilderFlags::trtexec_flags() const {
   std::string flags = fmt::format("{}{}{}{}{}", strongly_typed ? " --stronglyTyped" : "", fp16 ? " --fp16" : "",
                                   bf16 ? " --bf16" : "", int8 ? " --int8" : "", tf32 ? "" : " --noTF32");
+  flags += faster_dynamic_shapes ? "" : " --preview=-fasterDynamicShapes0805";
   std::vector<std::string> layers;
   for (const std::string& name : float32_layers) {
     layers.push_back((name.find(':') == std::string::npos ? name : "'" + name + "'") + ":fp32");

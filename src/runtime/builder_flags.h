@@ -20,6 +20,7 @@ struct BuilderFlags {
   bool bf16 = false;
   bool int8 = false;
   bool tf32 = true;
+  bool faster_dynamic_shapes = true;             ///< A preview feature of TensorRT 8.6's
   std::vector<std::string> float32_layers = {};  ///< Those of the nodes with target::kFloat32Key
 
   /// `lowered` is float16 or bfloat16 if the user lets float32 layers run in that, and else kTf32.

@@ -40,6 +40,7 @@ def run(folder, model, libraries, flags):
         "float32_layers": [layer.rpartition(":")[0] for layers in precisions for layer in layers.split(",")],
         "describes_layers": False,
         "tf32": "--noTF32" not in flags,
+        "faster_dynamic_shapes": "--preview=-fasterDynamicShapes0805" not in flags,
         "level": 0,
         "plugins_without_libraries": network.num_layers,
     }

@@ -83,7 +83,7 @@ def test_a_random_graph_is_right_or_refused_by_name(shop, builder, seed):
         assert not is_native, error or "the engine's values are wrong"
         report = build_engine(shop, cases, "float32")
         assert report["engine"]["status"] == "passed"
-        assert report["healing"]["blamed"], error
+        assert report["healing"]["blamed"] or not report["healing"]["faster_dynamic_shapes"], error
         print("healed:", report["healing"]["blamed"], report["healing"]["wrong_results"])
     else:
         print("right:", kind)

@@ -160,6 +160,7 @@ void TensorRt::build(const Network& network, const Profile& profile, const Build
                          {"bf16", flags.bf16},
                          {"int8", flags.int8},
                          {"tf32", flags.tf32},
+                         {"faster_dynamic_shapes", flags.faster_dynamic_shapes},
                          {"float32_layers", flags.float32_layers},
                          {"describes_layers", effort.describes_layers},
                          {"plugins_without_libraries", network.plugins_without_libraries},

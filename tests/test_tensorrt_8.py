@@ -147,6 +147,21 @@ def test_a_reduction_of_fixed_sizes_stays(shop):
     assert shop.scan(model, "--trt", "8.6") == []
 
 
+LEVELS = """g (float[1,A,1] a, float[1,B,1] b) => (float[1,2] y)
+    <int64[2] row = {1, -1}, int64[1] flat = {-1}, int64[1] start = {0}, int64[1] end = {3}, int64[1] one = {1},
+        int64[1] k = {2}> {
+    [levels] all = Concat <axis = 1> (a, b)  scores = Reshape (all, row)  first = Slice (scores, start, end, one)
+    best, places = TopK (first, k)  list = Reshape (scores, flat)  y = Gather (list, places) }"""
+
+
+def test_a_dynamic_concat_that_is_sliced_and_read_whole_becomes_a_plugin(shop):
+    assert [plugin["nodes"] for plugin in shop.build(LEVELS, "--trt", "8.6", engine=False)["plugins"]] == [["levels"]]
+    shop.assert_same_as_original({name: RANDOM.standard_normal((1, 3, 1), np.float32) for name in "ab"})
+    assert shop.scan(LEVELS, "--trt", "10.3") == []
+    assert shop.scan(LEVELS.replace("1,A,1", "1,3,1").replace("1,B,1", "1,3,1"), "--trt", "8.6") == []
+    assert shop.scan(LEVELS.replace("Reshape (scores, flat)", "Reshape (first, flat)"), "--trt", "8.6") == []
+
+
 def test_a_vector_is_quantized_on_reals(shop):
     inputs = {"x": np.float32([-300, -1, 0.4, 0.6, 17.2, 300])}
     assert build_without_library(shop, QUANTIZED_VECTOR, inputs, flags=["--trt", "8.6"])["rewritten"]

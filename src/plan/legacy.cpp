@@ -7,6 +7,7 @@
 #include "model/loops.h"
 #include "model/weights.h"
 #include "plan/legacy_integers.h"
+#include "plan/neighbours.h"
 #include "target/conditions.h"
 
 namespace plugsmith::plan {
@@ -58,13 +59,15 @@ void give_copy(Graph& graph, size_t index, const Site& site) {
   graph.add(index, model::make_node("Identity", {graph.divert_output(index, 0, "_stored")}, {site.node->output(0)}));
 }
 
-/// -1 if it is not known.
-int64_t split_extent(const Site& site) {
-  const model::Extents extents = site.input(0).type.extents();
+/// Along the node's `axis`. -1 if it is not known.
+int64_t extent_on_axis(const Site& site, const model::Scope::Tensor& tensor) {
+  const model::Extents extents = tensor.type.extents();
   const int64_t axis = model::int_attribute(*site.node, "axis", 0);
   const int64_t position = axis < 0 ? axis + std::ssize(extents) : axis;
   return position >= 0 && position < std::ssize(extents) ? extents[position] : -1;
 }
+
+int64_t split_extent(const Site& site) { return extent_on_axis(site, site.input(0)); }
 
 bool may_split_unevenly(const Site& site) {
   return model::find_attribute(*site.node, "num_outputs") != nullptr &&
@@ -254,6 +257,23 @@ bool quantizes_vector(const Site& site) {
          !integers.is_static && integers.type.rank().value_or(2) < 2;
 }
 
+/// As torchvision's detectors rank the scores of each level, and then gather from those of all. Myelin may write only
+/// the part that one slice takes, and leave stale memory for the other readers.
+bool is_sliced_and_read_whole(const Site& concat) {
+  if (concat.node->input_size() < 2 || concat.output(0).is_static || concat.in_loop() ||
+      extent_on_axis(concat, concat.output(0)) >= 0) {
+    return false;
+  }
+  bool is_sliced = false;
+  bool is_read_whole = false;
+  for (const onnx::NodeProto* reader : readers_behind(*concat.scope, concat.node->output(0), model::is_reshaping)) {
+    const bool slices = model::is_standard(*reader, "Slice Split");
+    is_sliced |= slices;
+    is_read_whole |= !slices && !model::reads_only_shape(*reader);
+  }
+  return is_sliced && is_read_whole;
+}
+
 struct LegacyRule {
   std::string_view op_types;  ///< "*" for all
   Verdict verdict;
@@ -269,6 +289,7 @@ struct LegacyRule {
 const LegacyRule kLegacyRules[] = {
     {"*", Verdict::kRefused, "has plain int8 only by calibration", reads_plain_int8},
     {"*", Verdict::kRefused, "takes no size from a loop's values, or from an input that is not int32 or int64,", is_sized_by_data},
+    {"Concat", Verdict::kWrong, "may leave parts of a dynamic Concat unwritten if a slice reads it too", is_sliced_and_read_whole},
     {"Constant", Verdict::kWrong, "reads value_int and value_ints as reals", lists_integers, store_as_tensor, "to a tensor"},
     {"Constant", Verdict::kRefused, "has no boolean constant as an output", gives_booleans_out, give_copy, "to give a copy"},
     {"DequantizeLinear", Verdict::kRefused, "has no elementwise layers for int8 vectors", quantizes_vector},

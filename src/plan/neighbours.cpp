@@ -19,8 +19,6 @@ bool keeps_type(const onnx::NodeProto& node) {
   return keeps_layout(node) || model::is_standard(node, "Flatten GridSample Reshape Slice Squeeze Transpose Unsqueeze");
 }
 
-using NodeTest = bool (*)(const onnx::NodeProto&);
-
 SiteTest at_site(NodeTest test) {
   return [test](const model::Site& site) { return test(*site.node); };
 }
@@ -45,6 +43,25 @@ bool comes_from(const model::Scope& scope, const std::string& tensor, const Site
   return is_goal(site) || (passes(site) && std::ranges::any_of(site.node->input(), [&](const std::string& input) {
                              return comes_from(scope, input, is_goal, passes, steps - 1);
                            }));
+}
+
+std::vector<const onnx::NodeProto*> readers_behind(const model::Scope& scope, const std::string& tensor,
+                                                   NodeTest passes) {
+  std::vector<const onnx::NodeProto*> readers;
+  std::set<size_t> seen;
+  for (std::vector<std::string> pending = {tensor}; !pending.empty();) {
+    const std::string name = std::move(pending.back());
+    pending.pop_back();
+    for (const size_t reader : scope.readers(name)) {
+      const onnx::NodeProto& node = *scope.site(reader).node;
+      if (!passes(node)) {
+        readers.push_back(&node);
+      } else if (seen.insert(reader).second) {
+        pending.insert(pending.end(), node.output().begin(), node.output().end());
+      }
+    }
+  }
+  return readers;
 }
 
 bool is_product(const onnx::NodeProto& node) { return model::is_standard(node, "Conv ConvTranspose Gemm MatMul"); }

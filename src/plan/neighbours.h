@@ -8,10 +8,15 @@
 namespace plugsmith::plan {
 
 using SiteTest = std::function<bool(const model::Site&)>;
+using NodeTest = bool (*)(const onnx::NodeProto&);
 
 /// Whether the tensor comes from a node that `is_goal`, in at most `steps` nodes, through those that it `passes`.
 bool comes_from(const model::Scope& scope, const std::string& tensor, const SiteTest& is_goal, const SiteTest& passes,
                 int steps);
+
+/// The nodes that read the tensor, where those that it `passes` give way to their own readers.
+std::vector<const onnx::NodeProto*> readers_behind(const model::Scope& scope, const std::string& tensor,
+                                                   NodeTest passes);
 
 /// A convolution or a matrix product.
 bool is_product(const onnx::NodeProto& node);

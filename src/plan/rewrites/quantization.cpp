@@ -40,21 +40,10 @@ bool all_are(const model::Array& values, const std::function<bool(double)>& test
 
 /// Whether a convolution or a product reads the tensor, behind any nodes that move it. A function may hold one.
 bool reaches_product(const model::Scope& scope, const std::string& tensor) {
-  std::set<size_t> seen;
-  for (std::vector<std::string> pending = {tensor}; !pending.empty();) {
-    const std::string name = std::move(pending.back());
-    pending.pop_back();
-    for (const size_t reader : scope.readers(name)) {
-      const onnx::NodeProto& node = *scope.site(reader).node;
-      if (is_product(node) || !model::is_standard(node.domain())) {
-        return true;
-      }
-      if ((only_moves(node) || model::is_standard(node, "Concat")) && seen.insert(reader).second) {
-        pending.insert(pending.end(), node.output().begin(), node.output().end());
-      }
-    }
-  }
-  return false;
+  const auto moves = [](const onnx::NodeProto& node) { return only_moves(node) || model::is_standard(node, "Concat"); };
+  return std::ranges::any_of(readers_behind(scope, tensor, moves), [](const onnx::NodeProto* node) {
+    return is_product(*node) || !model::is_standard(node->domain());
+  });
 }
 
 /// The scale and the zero point of a QuantizeLinear or a DequantizeLinear.

@@ -10,7 +10,7 @@ import pytest
 
 import plugsmith as package
 from plugsmith.commands import shapes_text
-from support import execute, json_of, plugsmith
+from support import execute, json_of, onnxruntime_outputs, plugsmith
 
 PYTHON = os.environ.get("PLUGSMITH_TENSORRT_PYTHON", sys.executable)
 QUICK = ["--trt", "installed", "--device", "gpu", "--builder-level", "0"]
@@ -83,6 +83,12 @@ def assert_engine_is_right(shop, cases, expected, precision, *flags, captures=Tr
     ]
     assert not wrong, "\n".join(wrong)
     return report
+
+
+def assert_agrees_with_onnxruntime(shop, model, cases, *flags, precision="float32", **more):
+    shop.save(model)
+    expected = [onnxruntime_outputs(shop.model, inputs) for inputs in cases]
+    return assert_engine_is_right(shop, cases, expected, precision, *flags, **more)
 
 
 def refused_nodes(shop, *flags):

@@ -4,18 +4,12 @@ import shutil
 
 import numpy as np
 import pytest
-from deployment import QUICK, assert_engine_is_right, build_engine
+from deployment import QUICK, assert_agrees_with_onnxruntime, build_engine
 
 from hidden_faults import IMAGES, QUANTIZED_VECTOR, sized_by_reals
-from support import WARP, json_of, onnxruntime_outputs, parse, warp_inputs
+from support import WARP, json_of, parse, warp_inputs
 
 RANDOM = np.random.default_rng(0)
-
-
-def assert_agrees_with_onnxruntime(shop, model, cases, *flags):
-    shop.save(model)
-    expected = [onnxruntime_outputs(shop.model, inputs) for inputs in cases]
-    return assert_engine_is_right(shop, cases, expected, "float32", *flags)
 
 
 def test_forms_that_older_parsers_misread(shop):
@@ -78,9 +72,7 @@ def test_a_plugin_in_a_branch(shop):
         then_branch = a () => (float[N] d) { d = Det (x) },
         else_branch = b () => (float[N] s) { s = ReduceSum <keepdims = 0> (x, axes) }> }"""
     cases = [{"c": np.array(n == 3), "x": RANDOM.standard_normal((n, 2, 2), np.float32)} for n in (3, 5)]
-    shop.save(graph)
-    expected = [onnxruntime_outputs(shop.model, inputs) for inputs in cases]
-    assert_engine_is_right(shop, cases, expected, "float32", captures=False)
+    assert_agrees_with_onnxruntime(shop, graph, cases, captures=False)
 
 
 def test_booleans_and_bytes_cross_to_plugins_without_lowering_float32(shop):

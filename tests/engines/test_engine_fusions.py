@@ -1,19 +1,17 @@
 """What --optimize gives to the compiler, in real engines. The expected values are ONNX Runtime's."""
 
 import pytest
-from deployment import assert_engine_is_right, both_precisions
+from deployment import assert_agrees_with_onnxruntime, both_precisions
 
 import test_counts
 from rewriting import normal
-from support import onnxruntime_outputs, parse
+from support import parse
 from test_fusions import LOOP, LOOPS, QUANTIZED, warp
 from test_shortcuts import MERGED, sum_of_branches
 
 
 def assert_optimized_engine_is_right(shop, model, cases, *flags, precision="float32"):
-    shop.save(model)
-    expected = [onnxruntime_outputs(shop.model, inputs) for inputs in cases]
-    assert assert_engine_is_right(shop, cases, expected, precision, "--optimize", *flags)["plugins"]
+    assert assert_agrees_with_onnxruntime(shop, model, cases, "--optimize", *flags, precision=precision)["plugins"]
 
 
 @pytest.mark.parametrize("name", test_counts.GRAPHS)
@@ -53,7 +51,5 @@ def test_a_loop(shop):
 @pytest.mark.parametrize("name", ["repvgg", "mobileone"])
 def test_parallel_convolutions(shop, name, precision):
     model, inputs = sum_of_branches(MERGED[name])
-    shop.save(model)
     cases = [inputs, {"x": -inputs["x"][:1]}]
-    expected = [onnxruntime_outputs(shop.model, inputs) for inputs in cases]
-    assert assert_engine_is_right(shop, cases, expected, precision, "--optimize")["rewritten"]
+    assert assert_agrees_with_onnxruntime(shop, model, cases, "--optimize", precision=precision)["rewritten"]

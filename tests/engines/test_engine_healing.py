@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from deployment import QUICK, assert_engine_is_right, build_engine
+from deployment import QUICK, assert_agrees_with_onnxruntime, build_engine
 
 from hidden_faults import IMAGES, INPUTS, OVERFLOW_BETWEEN_CASTS, SILENT_FAULTS, hide, sized_by_reals
-from support import json_of, onnxruntime_outputs, parse
+from support import json_of, parse
 
 
 @pytest.mark.parametrize("op_type", SILENT_FAULTS)
@@ -33,9 +33,7 @@ def test_an_overflow_in_float16_is_cured(shop):
 
 
 def test_a_fusion_that_does_not_compile_is_cured_by_a_flag(shop):
-    shop.save(sized_by_reals())
-    expected = [onnxruntime_outputs(shop.model, inputs) for inputs in IMAGES]
-    healing = assert_engine_is_right(shop, IMAGES, expected, "float32", "--without-tables")["healing"]
+    healing = assert_agrees_with_onnxruntime(shop, sized_by_reals(), IMAGES, "--without-tables")["healing"]
     assert healing["blamed"] == []
     assert healing["faster_dynamic_shapes"] != healing["tensorrt"].startswith("TensorRT 8.6")
 
